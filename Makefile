@@ -1,0 +1,95 @@
+# make             builds build/hutch and build/hutch-bwrap
+# make test        runs the tests; T='tests/e2e/test_files.py -k root' picks some
+# make bench       measures hutch beside its peers
+# make install     takes PREFIX and DESTDIR
+# scripts/*.mk add the guest, the packages and the like.
+
+VERSION := $(shell cat VERSION)
+BUILD   ?= build
+PYTHON  ?= /usr/bin/python3
+CFLAGS  ?= -O2 -g
+
+WARNINGS  = -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes \
+            -Wmissing-prototypes -Wvla -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+HARDENING = -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
+            -fstack-clash-protection -fPIE
+LIBRARIES = seccomp cap-ng jansson
+
+# SANITIZE=address,undefined builds everything under those sanitizers.
+ifdef SANITIZE
+HARDENING = -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer \
+            -DHUTCH_SANITIZED -fPIE
+endif
+
+# Each shared library costs every run its loading, so an archive is taken where there is one.
+archive = $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a))
+LDLIBS ?= $(foreach name,$(LIBRARIES),$(or $(call archive,$(name)),-l$(name)))
+LDLIBS := $(LDLIBS)
+
+COMPILE = $(CC) -std=gnu11 -D_GNU_SOURCE -DHUTCH_VERSION='"$(VERSION)"' -Isrc $(WARNINGS) \
+          $(HARDENING) -ffunction-sections -fdata-sections $(CPPFLAGS) $(CFLAGS) -MMD -MP
+LINK    = $(CC) $(HARDENING) $(CFLAGS) -pie -Wl,-z,relro,-z,now,--gc-sections $(LDFLAGS)
+
+objects  = $(patsubst %.c,$(BUILD)/%.o,$(1))
+MAINS    = $(wildcard src/*/main.c)
+SOURCES  = $(filter-out $(MAINS),$(wildcard src/*/*.c))
+OBJECTS  = $(call objects,$(SOURCES)) $(BUILD)/generated/data.o
+LIBRARY  = $(BUILD)/libhutch.a
+PROGRAMS = $(BUILD)/hutch $(if $(wildcard src/bwrap/main.c),$(BUILD)/hutch-bwrap)
+
+.PHONY: all test test-unit test-e2e unit-programs fuzz fuzz-programs lint bench clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(PROGRAMS)
+
+$(BUILD)/hutch: $(BUILD)/src/cli/main.o $(LIBRARY)
+	$(LINK) -o $@ $^ $(LDLIBS)
+
+$(BUILD)/hutch-bwrap: $(BUILD)/src/bwrap/main.o $(LIBRARY)
+	$(LINK) -o $@ $^ $(LDLIBS)
+
+$(LIBRARY): $(OBJECTS)
+	@rm -f $@
+	@$(AR) qcsT $@ $^
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+$(BUILD)/generated/%.o: $(BUILD)/generated/%.c
+	$(COMPILE) -c -o $@ $<
+
+$(BUILD)/generated/data.c: scripts/embed $(sort $(wildcard profiles/*.conf profiles/*.list))
+	@mkdir -p $(@D)
+	sh $^ > $@
+
+# Tests
+
+UNITS   = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+FUZZERS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
+T      ?= tests
+
+$(UNITS): %: %.o $(LIBRARY)
+	$(LINK) -o $@ $^ $(LDLIBS) -lcmocka
+
+$(FUZZERS): %: %.o $(LIBRARY)
+	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LDLIBS)
+
+unit-programs: $(UNITS)
+fuzz-programs: $(FUZZERS)
+
+# The unit tests and the fuzzers are run by pytest too, which builds them under the sanitizers.
+test: all
+	HUTCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(T)
+
+lint:
+	scripts/lint
+
+bench: all
+	HUTCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -B scripts/bench/main.py $(B)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(wildcard scripts/*.mk $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

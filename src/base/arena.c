@@ -1,0 +1,112 @@
+#include "base/arena.h"
+
+#include <errno.h>
+#include <stdalign.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct arena_block {
+    struct arena_block *next;
+    size_t used, size;
+    alignas(max_align_t) char bytes[];
+};
+
+/* Under a sanitizer every allocation is a block of its own, so that overruns are seen. */
+#ifdef HUTCH_SANITIZED
+enum { BLOCK_SIZE = 0, ALIGNMENT = 1 };
+#else
+enum { BLOCK_SIZE = 32 * 1024, ALIGNMENT = alignof(max_align_t) };
+#endif
+
+static _Noreturn void out_of_memory(void)
+{
+    fputs("hutch: out of memory\n", stderr);
+    _exit(EXIT_SETUP_FAILED);
+}
+
+static struct arena_block *add_block(struct arena *arena, size_t needed)
+{
+    int saved = errno;
+    size_t size = needed > BLOCK_SIZE ? needed : BLOCK_SIZE;
+    struct arena_block *block = malloc(sizeof *block + size);
+    if (!block)
+        out_of_memory();
+    *block = (struct arena_block){.next = arena->blocks, .size = size};
+    arena->blocks = block;
+    errno = saved;
+    return block;
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    if (size > SIZE_MAX / 4)
+        out_of_memory();
+    size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+
+    struct arena_block *block = arena->blocks;
+    if (!block || block->size - block->used < size)
+        block = add_block(arena, size);
+    block->used += size;
+    return memset(block->bytes + block->used - size, 0, size);
+}
+
+char *arena_strdup(struct arena *arena, const char *text)
+{
+    return arena_strndup(arena, text, strlen(text));
+}
+
+char *arena_strndup(struct arena *arena, const char *bytes, size_t size)
+{
+    char *copy = arena_alloc(arena, size + 1);
+    return size ? memcpy(copy, bytes, size) : copy;
+}
+
+char *arena_vprintf(struct arena *arena, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    char start[256];
+    int size = vsnprintf(start, sizeof start, format, arguments);
+    if (size < 0)
+        out_of_memory();
+
+    char *text = arena_alloc(arena, (size_t)size + 1);
+    if (size < (int)sizeof start)
+        memcpy(text, start, (size_t)size);
+    else
+        vsnprintf(text, (size_t)size + 1, format, again);
+    va_end(again);
+    return text;
+}
+
+char *arena_printf(struct arena *arena, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = arena_vprintf(arena, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void *arena_make_room(struct arena *arena, void *items, size_t count, size_t *capacity, size_t size)
+{
+    if (count >= *capacity) {
+        *capacity = count ? 2 * count : 8;
+        void *larger = arena_alloc(arena, *capacity * size);
+        return count ? memcpy(larger, items, count * size) : larger;
+    }
+    memset((char *)items + count * size, 0, size);
+    return items;
+}
+
+void arena_free(struct arena *arena)
+{
+    while (arena->blocks) {
+        struct arena_block *next = arena->blocks->next;
+        free(arena->blocks);
+        arena->blocks = next;
+    }
+}

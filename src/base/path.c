@@ -1,0 +1,66 @@
+#include "base/path.h"
+
+#include "base/text.h"
+
+const char *path_join(struct arena *arena, const char *dir, const char *name)
+{
+    if (name[0] == '/')
+        return name;
+    if (!name[0])
+        return dir;
+
+    char *path = arena_alloc(arena, strlen(dir) + strlen(name) + sizeof "/");
+    char *end = stpcpy(path, dir);
+    if (end > path && end[-1] != '/')
+        *end++ = '/';
+    stpcpy(end, name);
+    return path;
+}
+
+const char *path_clean(struct arena *arena, const char *path)
+{
+    char *clean = arena_alloc(arena, strlen(path) + sizeof "/");
+    size_t size = 0;
+    while (*(path += strspn(path, "/"))) {
+        size_t length = strcspn(path, "/");
+        if (length == 2 && starts_with(path, "..")) {
+            while (size && clean[--size] != '/')
+                continue;
+        } else if (length != 1 || *path != '.') {
+            clean[size++] = '/';
+            memcpy(clean + size, path, length);
+            size += length;
+        }
+        path += length;
+    }
+    clean[size] = '\0';
+    return size ? clean : "/";
+}
+
+const char *path_below(const char *path, const char *dir)
+{
+    size_t size = same(dir, "/") ? 0 : strlen(dir);
+    if (strncmp(path, dir, size) != 0 || (path[size] != '/' && path[size] != '\0'))
+        return NULL;
+    return path + size + (path[size] == '/');
+}
+
+const char *path_parent(struct arena *arena, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash && slash > path ? arena_strndup(arena, path, (size_t)(slash - path)) : "/";
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+size_t path_depth(const char *path)
+{
+    size_t depth = 0;
+    for (; *path; path++)
+        depth += path[0] == '/' && path[1];
+    return depth;
+}

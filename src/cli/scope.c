@@ -1,0 +1,9 @@
+#include "base/text.h"
+#include "cli/commands.h"
+
+int command_scope(struct arena *arena, char *const *words)
+{
+    (void)arena, (void)words;
+    say("this build has no scope command");
+    return EXIT_SETUP_FAILED;
+}

@@ -1,0 +1,28 @@
+/* A draft in use by a sandbox. */
+#pragma once
+
+#include "spec/plan.h"
+#include "spec/result.h"
+
+struct draft;
+
+/*
+ * For a spec with --draft or --discard: locks the draft and turns the plan's mount of the workspace
+ * (the MOUNT_BIND whose dest is `workspace_dest`) into one whose writes land in it.
+ */
+struct draft *draft_open(struct plan *plan, struct arena *arena, struct result *result,
+                         struct error *error);
+
+/*
+ * The overlay could not be mounted, for the reason in `error`. True if the plan now mounts a copy
+ * and is worth another try.
+ */
+bool draft_fall_back(struct draft *draft, struct plan *plan, struct result *result,
+                     struct error *error);
+
+/* In a sandbox that serves many commands, around each one. */
+void draft_call_begins(struct draft *draft);
+void draft_call_ended(struct draft *draft, struct result *result);
+
+/* After the sandbox is gone. Takes NULL. */
+void draft_close(struct draft *draft, struct result *result);

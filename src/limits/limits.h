@@ -1,0 +1,56 @@
+/* Limits on memory, processes and cpu, each held by the best mechanism that this host has. */
+#pragma once
+
+#include "spec/result.h"
+#include "spec/spec.h"
+
+struct limits;
+
+/* What the kernel, or the watch, saw since the sandbox started. */
+struct limit_usage {
+    bool out_of_memory;
+    uint64_t forks_refused;
+    uint64_t peak_memory; /* 0 if the mechanism does not know */
+    double cpu_seconds;   /* 0 if the mechanism does not know */
+};
+
+/* What limits_open would choose. Changes nothing. */
+void limits_predict(const struct limit_values *wanted, enum mechanism by[LIMIT_COUNT]);
+
+/*
+ * In the supervisor, before the sandbox starts. `own_processes` of hutch's live inside and do not
+ * count against `pids`. NULL if a limit cannot be held.
+ */
+struct limits *limits_open(struct arena *arena, const struct limit_values *wanted,
+                           unsigned own_processes, struct error *error);
+
+enum mechanism limits_mechanism(const struct limits *limits, enum limit limit);
+
+/* The cgroup v2 leaf for init to be born in, or -1. */
+int limits_birth_cgroup(const struct limits *limits);
+
+/*
+ * In init, before it forks: its ids are mapped, it has every capability in the new user namespace,
+ * it still sees the host's files and descriptors, and the cgroup namespace is not yet made.
+ * `born_inside` is false if there is no leaf or clone3 was refused.
+ */
+bool limits_enter(const struct limits *limits, bool born_inside, struct error *error);
+
+/* In each command's process, before its filter. Needs no file and no descriptor. */
+bool limits_confine(const struct limits *limits, struct error *error);
+
+/* In the supervisor, once the sandbox stands: its /proc and scratch mounts. Both are borrowed. */
+void limits_attach(struct limits *limits, int proc, const int *scratch, size_t scratch_count);
+
+/* Call limits_exceeded when this descriptor (or -1) has POLLIN, or that moment (or NEVER) comes. */
+int limits_event_fd(const struct limits *limits);
+int64_t limits_next_check(const struct limits *limits);
+
+/* True if the sandbox went over its memory and must end. */
+bool limits_exceeded(struct limits *limits);
+
+/* May be called at any time until limits_close. `thorough` is for a command that failed. */
+struct limit_usage limits_usage(struct limits *limits, bool thorough);
+
+/* After the last process is gone. Takes NULL. */
+void limits_close(struct limits *limits);

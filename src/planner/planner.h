@@ -1,0 +1,18 @@
+/* Spec to plan. Planning only reads, so that `explain` can print what `run` would build. */
+#pragma once
+
+#include "spec/plan.h"
+#include "spec/result.h"
+
+bool plan_make(struct plan *plan, const struct spec *spec, struct arena *arena,
+               struct error *error);
+
+/* Finds the caller and the workspace and nothing else: enough to find what is stored for it. */
+bool plan_locate(struct plan *plan, const struct spec *spec, struct arena *arena,
+                 struct error *error);
+
+/* Just before a run: creates the directories in hutch's own state that the plan mounts. */
+bool plan_prepare(const struct plan *plan, struct arena *arena, struct error *error);
+
+/* After a run, or a call: sets aside what the host's git would run, and notes what is new. */
+void plan_review(const struct plan *plan, struct result *result);

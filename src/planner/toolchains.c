@@ -1,0 +1,7 @@
+#include "planner/steps.h"
+
+bool plan_toolchains(struct planner *planner)
+{
+    (void)planner;
+    return true;
+}

@@ -1,0 +1,6 @@
+#include "run/diagnose.h"
+
+void diagnose(struct error *error)
+{
+    (void)error;
+}

@@ -1,0 +1,13 @@
+/* One command, from spec to result. */
+#pragma once
+
+#include "spec/result.h"
+#include "spec/spec.h"
+
+enum run_streams {
+    STREAMS_CALLER,   /* the caller's input and output; the output is captured under --json */
+    STREAMS_CAPTURED, /* no input, and the output goes into the result */
+};
+
+/* Failures are results too. Writes --result and --log, and prints nothing of its own. */
+void run_command(const struct spec *spec, enum run_streams streams, struct result *result);

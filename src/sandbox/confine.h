@@ -1,0 +1,20 @@
+/* The steps that take privileges from a process. None can be undone. */
+#pragma once
+
+#include <linux/filter.h>
+
+#include "spec/plan.h"
+
+/* Empties all five capability sets and forbids new privileges. */
+bool drop_privileges(struct error *error);
+
+/* Puts Unix sockets that were bound outside beyond reach, as far as this kernel's Landlock can. */
+bool fence_sockets(const struct plan *plan, struct error *error);
+
+/* The version of Landlock's ABI, or 0. */
+int landlock_version(void);
+
+enum { LANDLOCK_FENCES_ABSTRACT = 6, LANDLOCK_FENCES_PATHS = 9 };
+
+/* If `referrals` is not NULL it gets the descriptor on which the filter refers calls, or -1. */
+bool load_filter(const struct sock_fprog *filter, int *referrals, struct error *error);

@@ -1,0 +1,52 @@
+/* One table of options drives flags, profile keys, --help, explain and shell completion. */
+#pragma once
+
+#include <stddef.h>
+
+#include "spec/spec.h"
+
+/* The commands that take an option. */
+enum audience {
+    FOR_RUN = 1 << 0,
+    FOR_SHELL = 1 << 1,
+    FOR_EXPLAIN = 1 << 2,
+    FOR_MCP = 1 << 3,
+    FOR_DRAFT = 1 << 4,
+    FOR_DOCTOR = 1 << 5,
+    FOR_SCOPE = 1 << 6,
+};
+
+/* No spec takes more options than this, from flags and profiles together. */
+enum { MAX_SETTINGS = 10000 };
+
+/* One use of an option. */
+struct assignment {
+    struct spec *spec;
+    struct arena *arena;
+    const struct option_entry *option;
+    const char *value, *origin;
+};
+
+struct option_entry {
+    const char *name;
+    char letter;
+    const char *value; /* "SIZE", or choices such as "ro|rw"; NULL for a switch */
+    unsigned audience;
+    const char *help;
+    bool (*apply)(const struct assignment *assignment, struct error *error);
+    size_t field;              /* the offset in the spec, for `apply` */
+    uint64_t minimum, maximum; /* of a number; `minimum` is the access of a path */
+    const char *heading;       /* starts a new section of --help */
+};
+
+/* Ends with an entry whose name is NULL. */
+extern const struct option_entry option_table[];
+
+const struct option_entry *option_find(const char *name);
+
+/* The known option that `name` is most likely a misspelling of, or NULL. */
+const char *option_nearest(const char *name);
+
+/* Applies one option by its name, as a flag or a profile line would. */
+bool spec_set(struct spec *spec, struct arena *arena, const char *name, const char *value,
+              const char *origin, struct error *error);

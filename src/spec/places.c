@@ -1,0 +1,74 @@
+#include "spec/places.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/kernel.h"
+#include "base/path.h"
+#include "base/text.h"
+
+/* Read directly: getpwuid would load the name service's modules into every run. */
+static const char *home_in_passwd(struct arena *arena)
+{
+    const char *text = read_file(arena, AT_FDCWD, "/etc/passwd", 64 << 20, NULL);
+    string_list lines = text_split(arena, text ? text : "", "\n");
+    each (line, &lines) {
+        char *rest = arena_strdup(arena, *line), *fields[6];
+        for (size_t i = 0; i < COUNT(fields); i++)
+            fields[i] = strsep(&rest, ":");
+        uint64_t uid;
+        if (fields[5] && fields[5][0] == '/' && text_to_number(fields[2], UINT32_MAX, &uid) &&
+            uid == geteuid())
+            return fields[5];
+    }
+    return "/nonexistent";
+}
+
+const char *place_home(struct arena *arena)
+{
+    const char *home = getenv("HOME");
+    return path_clean(arena, home && home[0] == '/' ? home : home_in_passwd(arena));
+}
+
+static const char *xdg_place(struct arena *arena, const char *variable, const char *usual)
+{
+    const char *base = getenv(variable);
+    if (!base || base[0] != '/')
+        base = path_join(arena, place_home(arena), usual);
+    return path_clean(arena, path_join(arena, base, "hutch"));
+}
+
+const char *place_config(struct arena *arena)
+{
+    return xdg_place(arena, "XDG_CONFIG_HOME", ".config");
+}
+
+const char *place_state(struct arena *arena)
+{
+    return xdg_place(arena, "XDG_STATE_HOME", ".local/state");
+}
+
+const char *place_workspace_state(struct arena *arena, const char *state, const char *workspace)
+{
+    /* 128-bit FNV-1a. Stored state is found by this name, so it can never change. */
+    const unsigned __int128 prime = (unsigned __int128)1 << 88 | 0x13b;
+    unsigned __int128 hash = (unsigned __int128)0x6c62272e07bb0142 << 64 | 0x62b821756295c58d;
+    for (const char *byte = workspace; *byte; byte++)
+        hash = (hash ^ (unsigned char)*byte) * prime;
+
+    char *name = arena_printf(arena, "%.32s", path_name(workspace));
+    for (char *letter = name; *letter; letter++)
+        if (!strchr("abcdefghijklmnopqrstuvwxyz0123456789", *letter | 0x20) || *letter < '0')
+            *letter = '_';
+    return arena_printf(arena, "%s/workspaces/%s-%016" PRIx64 "%016" PRIx64, state, name,
+                        (uint64_t)(hash >> 64), (uint64_t)hash);
+}
+
+const char *expand_tilde(struct arena *arena, const char *path)
+{
+    if (!same(path, "~") && !starts_with(path, "~/"))
+        return path;
+    return arena_printf(arena, "%s%s", place_home(arena), path + 1);
+}

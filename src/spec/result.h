@@ -1,0 +1,72 @@
+/* A result is the one account of a run. The exit code, message, JSON and log are views of it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/arena.h"
+
+enum status {
+    STATUS_SETUP_FAILED,
+    STATUS_EXITED,
+    STATUS_SIGNALED,
+    STATUS_TIMEOUT,
+    STATUS_OUT_OF_MEMORY,
+    STATUS_CANCELLED,
+    STATUS_NOT_STARTED,
+};
+
+enum wall { WALL_MEMORY, WALL_PIDS, WALL_NETWORK, WALL_SYSCALL, WALL_DISK, WALL_PATH };
+
+enum limit { LIMIT_MEMORY, LIMIT_PIDS, LIMIT_CPUS, LIMIT_COUNT };
+
+enum mechanism { BY_NOTHING, BY_CGROUP2, BY_CGROUP1, BY_RLIMIT, BY_AFFINITY, BY_WATCH };
+
+struct blocked {
+    enum wall wall;
+    const char *detail;
+    const char *allow_with; /* flags that can be pasted into a shell, or NULL if none would do */
+};
+
+struct captured {
+    const char *bytes; /* head, marker and tail; not yet repaired as UTF-8 */
+    size_t size;
+    uint64_t written; /* by the command, in all */
+    bool truncated;
+};
+
+/* Starts as `{.arena = arena}`. */
+struct result {
+    struct arena *arena;
+    enum status status;
+    int exit_code;
+    int signal; /* 0 for none */
+    int64_t duration;
+    const char *message; /* one sentence, not yet escaped */
+    struct captured out, err;
+    double cpu_seconds;
+    uint64_t peak_memory;
+    enum mechanism limits_by[LIMIT_COUNT];
+    LIST(struct blocked) blocked;
+    string_list notes;
+    string_list hosts_reached, hosts_refused; /* for the log */
+};
+
+/* A command cannot grow a result without bound: one last note says that more was left out. */
+enum { MAX_BLOCKED = 64, MAX_NOTES = 256 };
+
+/* Both copy their text and ignore a repeat. */
+void result_block(struct result *result, enum wall wall, const char *detail,
+                  const char *allow_with);
+void result_note(struct result *result, const char *format, ...) PRINTF_LIKE(2);
+
+/* The command never ran. */
+void result_fail(struct result *result, const struct error *error);
+
+/* The names in the JSON. That of BY_NOTHING is NULL. */
+const char *status_name(enum status status);
+const char *wall_name(enum wall wall);
+const char *limit_name(enum limit limit);
+const char *mechanism_name(enum mechanism mechanism);
+
+/* "SIGKILL" */
+const char *signal_name(struct arena *arena, int signal);

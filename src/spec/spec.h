@@ -1,0 +1,102 @@
+/* A spec is what the caller asked for, as plain data. Its zero value opens nothing. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/arena.h"
+
+/* An "origin" says who asked: "--ro", "tests.conf:3" or "profile strict:5". */
+
+/* A value that may be given many times. */
+struct rule {
+    const char *text, *origin;
+};
+typedef LIST(struct rule) rule_list;
+
+enum access { ACCESS_RO, ACCESS_RW, ACCESS_TMPFS, ACCESS_HIDE };
+
+struct path_rule {
+    enum access access;
+    const char *path; /* as written, with ~ expanded; a glob for ACCESS_HIDE */
+    const char *dest; /* absolute, or NULL for the path's own place */
+    const char *origin;
+};
+
+struct port_rule {
+    uint16_t host, inside;
+    const char *origin;
+};
+typedef LIST(struct port_rule) port_list;
+
+struct syscall_rule {
+    const char *name, *origin;
+    bool allow;
+};
+
+enum git_mode { GIT_RO, GIT_RW };
+enum toolchains_mode { TOOLCHAINS_NONE, TOOLCHAINS_AUTO };
+enum home_mode { HOME_RO, HOME_FRESH, HOME_KEEP };
+enum downloads_mode { DOWNLOADS_RO, DOWNLOADS_KEEP };
+enum draft_method { DRAFT_AUTO, DRAFT_OVERLAY, DRAFT_COPY };
+enum limits_mode { LIMITS_AUTO, LIMITS_CGROUP, LIMITS_WATCH };
+enum net_mode { NET_NONE, NET_HOST };
+
+/* 0 is no limit. */
+struct limit_values {
+    uint64_t memory, pids, millicpus, timeout_ms, open_files, file_size;
+    enum limits_mode by;
+};
+
+struct spec {
+    string_list command;
+    const char *shell_text; /* -c */
+    bool interactive;       /* hutch shell */
+
+    struct path_rule workspace; /* no path: find it from the current directory */
+    bool no_workspace;
+    const char *chdir;
+    LIST(struct path_rule) paths;
+    enum git_mode git;
+    enum toolchains_mode toolchains;
+    enum home_mode home;
+    enum downloads_mode downloads;
+    uint64_t tmp_size; /* 0: half the memory limit */
+    bool tmp_exec;
+
+    const char *draft;
+    bool discard;
+    enum draft_method draft_by;
+
+    rule_list env; /* NAME=VALUE, or a NAME or glob to pass on */
+    struct limit_values limits;
+
+    enum net_mode net;
+    rule_list hosts;
+    bool mirrors;
+    port_list publish, reach;
+
+    LIST(struct syscall_rule) syscalls;
+    uint64_t user; /* 0: the caller's */
+
+    bool json, why, quiet, help;
+    uint64_t max_output; /* 0: everything */
+    const char *result_file, *log_file;
+
+    const char *tools; /* hutch mcp */
+    uint64_t max_calls;
+    bool fresh;
+
+    bool stat, ignored, force; /* hutch draft */
+
+    string_list profiles;      /* the names applied, in order */
+    string_list profile_files; /* those that were files; they are read-only inside */
+    LIST(struct setting) settings;
+};
+
+/* One option as it was applied, for `explain` and the log. */
+struct setting {
+    const char *name, *value, *origin;
+};
+
+/* Who last set the option, or NULL if nobody did. */
+const char *spec_origin(const struct spec *spec, const char *name);

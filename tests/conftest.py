@@ -1,0 +1,57 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, UNPRIVILEGED, User
+
+
+def open_folder():
+    """pytest's own temporary folders are closed to other users."""
+    folder = Path(tempfile.mkdtemp(prefix="hutch-test-")).resolve()
+    folder.chmod(0o755)
+    return folder
+
+
+def remove(folder):
+    subprocess.run(["chmod", "-R", "u+rwX", folder], stderr=subprocess.DEVNULL)
+    subprocess.run(["rm", "-rf", folder], check=True)
+
+
+@pytest.fixture(scope="session")
+def programs():
+    """A folder that every user can read, with copies of the programs under test."""
+    folder = open_folder()
+    for name in "hutch", "hutch-bwrap":
+        if (BUILD / name).exists():
+            shutil.copy(BUILD / name, folder)
+    yield folder
+    remove(folder)
+
+
+def make_user(kind, programs):
+    if kind == "root" and os.getuid() != 0:
+        pytest.skip("runs hutch as root, and the tests were not started as root")
+    base = open_folder()
+    yield User(0 if kind == "root" else os.getuid() or UNPRIVILEGED, base, programs)
+    remove(base)
+
+
+@pytest.fixture(params=["unprivileged", "root"])
+def anyone(request, programs):
+    """For walls: the test runs as an unprivileged user, and again as root."""
+    yield from make_user(request.param, programs)
+
+
+@pytest.fixture
+def user(programs):
+    """An unprivileged user."""
+    yield from make_user("unprivileged", programs)
+
+
+@pytest.fixture
+def root(programs):
+    yield from make_user("root", programs)

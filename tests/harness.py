@@ -1,0 +1,129 @@
+"""What the end-to-end tests share: a user with a home and a project, who runs hutch."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("HUTCH_BUILD", REPOSITORY / "build"))
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+# When the tests run as root, "unprivileged" is this uid, which has no entry in /etc/passwd.
+UNPRIVILEGED = 61000
+
+
+class User:
+    """`home` is this user's alone, and `project` is an empty folder in it, where commands start.
+
+    `base` is the home's parent, for decoys that belong to neither. `env` is the whole environment.
+    """
+
+    def __init__(self, uid, base, programs):
+        self.uid = uid
+        self.gid = uid if uid != os.getuid() else os.getgid()
+        self.base = base
+        self.home = base / "home"
+        self.project = self.home / "project"
+        self.binary = str(programs / "hutch")
+        self.bwrap_binary = str(programs / "hutch-bwrap")
+        self.env = {"PATH": SYSTEM_PATH, "HOME": str(self.home), "USER": "tester",
+                    "LANG": "C.UTF-8"}
+        self.env.update({k: v for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")})
+        self.project.mkdir(parents=True)
+        self.own(base)
+
+    @property
+    def is_root(self):
+        return self.uid == 0
+
+    def own(self, path):
+        """Gives a tree to this user."""
+        if self.uid != os.getuid():
+            subprocess.run(["chown", "-hR", f"{self.uid}:{self.gid}", path], check=True)
+
+    def write(self, path, content="", mode=None):
+        """Writes a file of this user's, with its folders. A relative path is in the project."""
+        path = self.project / path
+        created = [path] + [folder for folder in path.parents if not folder.exists()]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        for each in created:
+            os.chown(each, self.uid, self.gid)
+        if mode is not None:
+            path.chmod(mode)
+        return path
+
+    def options(self, env=None, cwd=None, **more):
+        """Keywords for subprocess. `env` adds to the user's; a value of None removes a name."""
+        merged = {k: str(v) for k, v in {**self.env, **(env or {})}.items() if v is not None}
+        options = {"env": merged, "cwd": self.project / (cwd or "."), **more}
+        if self.uid != os.getuid():
+            options.update(user=self.uid, group=self.gid, extra_groups=[])
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        return options
+
+    def start(self, *command, **more):
+        """Starts any command as this user, outside the sandbox."""
+        return subprocess.Popen([os.fspath(word) for word in command], **self.options(**more))
+
+    def outside(self, *command, check=False, **more):
+        """Runs any command as this user, outside the sandbox, and captures its output as text."""
+        defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 120}
+        if more.get("text", True):
+            defaults.update(text=True, errors="surrogateescape")
+        done = subprocess.run([os.fspath(word) for word in command],
+                              **self.options(**{**defaults, **more}))
+        assert not check or done.returncode == 0, (command, done.stdout, done.stderr)
+        return done
+
+    def shell(self, text, check=True, **more):
+        """Runs shell text outside the sandbox, with $HUTCH_BIN naming the program."""
+        env = {"HUTCH_BIN": self.binary, **more.pop("env", {})}
+        return self.outside("bash", "-c", text, check=check, env=env, **more)
+
+    def hutch(self, *words, **more):
+        """hutch WORDS..."""
+        return self.outside(self.binary, *words, **more)
+
+    def run(self, *words, **more):
+        """hutch run WORDS..."""
+        return self.hutch("run", *words, **more)
+
+    def result(self, *words, **more):
+        """hutch run --json WORDS..., parsed."""
+        done = self.run("--json", *words, **more)
+        result = json.loads(done.stdout)
+        assert result["exit_code"] == done.returncode
+        return result
+
+    def git(self, *words, **more):
+        """Runs git outside, as someone with a name, and gives its output."""
+        if not (self.home / ".gitconfig").exists():
+            self.write(self.home / ".gitconfig",
+                       "[user]\nname = Test\nemail = test@example.org\n"
+                       "[init]\ndefaultBranch = main\n")
+        return self.outside("git", *words, check=True, **more).stdout
+
+
+def wait_until(condition, seconds=30):
+    """Gives the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return value
+
+
+def processes_with(marker):
+    """The live processes on this machine that have `marker` in their command line."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            if marker.encode() in (entry / "cmdline").read_bytes():
+                found.append(int(entry.name))
+        except OSError:
+            pass
+    return found
