@@ -41,7 +41,7 @@ void arena_free(struct arena *arena);
 /* Loops with `item` pointing at each element. The body must not push to the same list. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define each(item, list)                                                                           \
-    for (__typeof__((list)->items) item = (list)->items;                                           \
+    for (__typeof__(&*(list)->items) item = (list)->items;                                         \
          item && item < (list)->items + (list)->count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
