@@ -1,0 +1,22 @@
+/*
+ * A leaf is the cgroup of one sandbox, in either version. Its directory is locked while its hutch
+ * lives, which tells a later run, even one in another pid namespace, what it may sweep away.
+ */
+#pragma once
+
+#include "base/error.h"
+
+struct leaf {
+    int parent; /* borrowed */
+    int dir;    /* holds the lock; -1 if there is no leaf */
+    char name[32];
+};
+
+/* `parent` may be an O_PATH descriptor. On failure `dir` is -1 and `error->code` says why. */
+bool leaf_make(struct leaf *leaf, int parent, struct error *error);
+
+/* Once its last process is gone. Does nothing if `dir` is -1. */
+void leaf_remove(struct leaf *leaf);
+
+/* Removes what killed runs left beside this leaf. Best called while the command runs. */
+void leaf_sweep(const struct leaf *leaf);
