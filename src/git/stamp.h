@@ -1,0 +1,32 @@
+/* Telling whether a file has changed, and reading one that a sandbox may have tampered with. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "base/arena.h"
+
+/* Nobody can set a file's ctime, so no change escapes its stamp. The zero value is no file. */
+struct stamp {
+    uint64_t inode, size;
+    int64_t changed;
+};
+
+struct stamp stamp_of(const struct stat *status);
+
+/* Does not follow a link. */
+struct stamp stamp_at(int dir, const char *path);
+
+static inline bool stamp_same(struct stamp left, struct stamp right)
+{
+    return left.inode == right.inode && left.size == right.size && left.changed == right.changed;
+}
+
+/* Whether the clock has moved on, so that a change from now on would give another stamp. */
+bool stamp_is_settled(struct stamp stamp);
+
+/*
+ * A whole regular file with no link in its path, and a NUL after it; or NULL with errno set.
+ * `stamp`, which holds the size, may be NULL.
+ */
+char *read_stamped(struct arena *arena, const char *path, size_t limit, struct stamp *stamp);
