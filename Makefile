@@ -8,6 +8,7 @@ VERSION := $(shell cat VERSION)
 BUILD   ?= build
 PYTHON  ?= /usr/bin/python3
 CFLAGS  ?= -O2 -g
+BUILD_CC ?= cc
 
 WARNINGS  = -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes \
             -Wmissing-prototypes -Wvla -Wno-missing-field-initializers $(if $(WERROR),-Werror)
@@ -33,7 +34,7 @@ LINK    = $(CC) $(HARDENING) $(CFLAGS) -pie -Wl,-z,relro,-z,now,--gc-sections $(
 objects  = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS    = $(wildcard src/*/main.c)
 SOURCES  = $(filter-out $(MAINS),$(wildcard src/*/*.c))
-OBJECTS  = $(call objects,$(SOURCES)) $(BUILD)/generated/data.o
+OBJECTS  = $(call objects,$(SOURCES)) $(BUILD)/generated/data.o $(BUILD)/generated/filters.o
 LIBRARY  = $(BUILD)/libhutch.a
 PROGRAMS = $(BUILD)/hutch $(if $(wildcard src/bwrap/main.c),$(BUILD)/hutch-bwrap)
 
@@ -63,6 +64,16 @@ $(BUILD)/generated/%.o: $(BUILD)/generated/%.c
 $(BUILD)/generated/data.c: scripts/embed $(sort $(wildcard profiles/*.conf profiles/*.list))
 	@mkdir -p $(@D)
 	sh $^ > $@
+
+# The filters are compiled by a program for the machine that builds, whatever CC builds for.
+PRECOMPILE = src/filter/precompile/main.c src/filter/compile.c src/filter/calls.c \
+             $(wildcard src/base/*.c src/spec/*.c) $(BUILD)/generated/data.c
+
+$(BUILD)/precompile: $(PRECOMPILE) $(wildcard src/base/*.h src/spec/*.h src/filter/*.h)
+	$(BUILD_CC) -std=gnu11 -D_GNU_SOURCE -Isrc -o $@ $(PRECOMPILE) -lseccomp
+
+$(BUILD)/generated/filters.c: $(BUILD)/precompile
+	$< $(firstword $(subst -, ,$(shell $(CC) -dumpmachine))) > $@
 
 # Tests
 

@@ -106,6 +106,7 @@ struct plan {
     const char *program; /* looked up in the PATH of `env`; NULL: the first of `argv` */
     string_list argv;
     struct limit_values limits;
+    unsigned core_limit; /* the RLIMIT_CORE that stops core dumps on this host */
     LIST(struct sock_fprog) extra_filters;
     struct loosened loosened;
 
