@@ -8,6 +8,8 @@
 /* Empties all five capability sets and forbids new privileges. */
 bool drop_privileges(struct error *error);
 
+bool forbid_new_privileges(struct error *error);
+
 /* Puts Unix sockets that were bound outside beyond reach, as far as this kernel's Landlock can. */
 bool fence_sockets(const struct plan *plan, struct error *error);
 

@@ -14,11 +14,14 @@ struct launch {
     const struct plan *plan;
     const struct limits *limits;
     struct sock_fprog filter;
+    bool filter_is_custom; /* it may refuse what set-up needs, so it is loaded last */
     int stdio[3];
     const struct termios *terminal; /* give the command a pty of its own, set up like this */
-    struct winsize *window;
-    int64_t deadline; /* init holds it too, in case the supervisor is stopped */
-    bool held;        /* the command waits for sandbox_release */
+    const struct winsize *window;
+    bool in_background; /* of that pty: reading it stops the command */
+    int64_t deadline;   /* or 0. Init holds it too, in case the supervisor is stopped */
+    bool held;          /* the command waits for sandbox_release */
+    bool lingers;       /* init stays after a success too, so that /proc/1/net can be read */
 
     /*
      * For a sandbox that serves many commands. Init calls this, in place of starting the plan's
@@ -37,7 +40,6 @@ struct sandbox {
     /* From REPORT_READY on. All are closed by sandbox_close, and -1 where there is none. */
     int proc, root;
     int user_namespace, mount_namespace, net_namespace; /* for a gateway or `serve` only */
-    int net_counters[2];                                /* /proc/net/snmp and snmp6 */
     int terminal;                                       /* the pty's master */
     int scratch[MAX_SCRATCH];                           /* in the order of the plan's mounts */
     int listeners[MAX_LISTENERS];                       /* in the order of `listen_ports` */
@@ -49,11 +51,11 @@ struct sandbox {
 
 enum report_kind {
     REPORT_READY,       /* every mount stands */
-    REPORT_FILTERED,    /* the command is confined and about to exec */
+    REPORT_FILTERED,    /* the command is confined; may come before REPORT_READY */
     REPORT_FAILED,      /* `error`; `value` is 1 + the index of the mount at fault, or 0 */
     REPORT_NOT_STARTED, /* exec failed with `error.code` */
     REPORT_STOPPED,     /* `value` is the signal */
-    REPORT_ENDED,       /* `value` is the wait status */
+    REPORT_ENDED,       /* `value` is the wait status; init may stay until sandbox_end */
     REPORT_EXPIRED,     /* init saw the deadline pass */
     REPORT_GONE,        /* init has exited, or was killed: there is nothing more to read */
 };
@@ -75,7 +77,16 @@ void sandbox_release(const struct sandbox *sandbox);
 /* Sends a signal to the command's process group, or to the terminal's foreground one. */
 void sandbox_signal(const struct sandbox *sandbox, int signal);
 
-/* Ends every process inside. */
+/* Moves the command to the foreground of its pty, or out of it, and lets it go on. */
+void sandbox_resume(const struct sandbox *sandbox, bool foreground);
+
+/* Stops every process inside until sandbox_resume. */
+void sandbox_suspend(const struct sandbox *sandbox);
+
+/* Asks init to kill and reap everything and exit, which keeps the account of cpu time whole. */
+void sandbox_end(const struct sandbox *sandbox);
+
+/* Ends every process inside, without init's help. */
 void sandbox_kill(const struct sandbox *sandbox);
 
 /* Waits until every process inside is gone, and gives init's wait status. `usage` may be NULL. */

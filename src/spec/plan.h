@@ -99,6 +99,7 @@ struct plan {
     struct identity identity;
     const char *hostname; /* NULL keeps the host's */
     bool host_network;
+    bool second_loopback_address;
     LIST(uint16_t) listen_ports; /* listeners on the sandbox's loopback, for the supervisor */
     mount_list mounts;           /* in order, on an empty tmpfs that becomes the root */
     const char *cwd;

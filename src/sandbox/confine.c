@@ -1,0 +1,121 @@
+#include "sandbox/confine.h"
+
+#include <cap-ng.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+
+#include "base/fd.h"
+#include "base/kernel.h"
+#include "sandbox/network.h"
+
+/*
+ * libcap-ng reads /proc to learn the state that it changes, and says nothing when it cannot drop
+ * the bounding set. So the kernel is asked afterwards.
+ */
+static bool holds_no_capability(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return false;
+    errno = EPERM;
+    if (sets[0].permitted | sets[1].permitted | sets[0].inheritable | sets[1].inheritable)
+        return false;
+
+    int bounded, capability = 0;
+    while ((bounded = prctl(PR_CAPBSET_READ, capability)) == 0)
+        capability++;
+    return bounded < 0 && errno == EINVAL && capability > CAP_AUDIT_READ;
+}
+
+bool drop_privileges(struct error *error)
+{
+    capng_setpid(gettid());
+    capng_clear(CAPNG_SELECT_ALL);
+    if (capng_apply(CAPNG_SELECT_ALL) < 0 || !holds_no_capability())
+        return fail_errno(error, "drop the capabilities");
+    return forbid_new_privileges(error);
+}
+
+bool forbid_new_privileges(struct error *error)
+{
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ||
+           fail_errno(error, "forbid new privileges");
+}
+
+/* From <linux/landlock.h>, whose version in most distributions is older than these. */
+enum {
+    LANDLOCK_ASK_VERSION = 1 << 0,
+    LANDLOCK_PATH_BENEATH = 1,
+    LANDLOCK_REFER = 1 << 13,
+    LANDLOCK_RESOLVE_UNIX = 1 << 16,
+    LANDLOCK_ABSTRACT_UNIX = 1 << 0,
+};
+
+struct landlock_ruleset {
+    uint64_t files, network, scoped;
+};
+
+struct __attribute__((packed)) landlock_path_rule {
+    uint64_t allowed;
+    int32_t folder;
+};
+
+int landlock_version(void)
+{
+    int version = (int)syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_ASK_VERSION);
+    return version < 0 ? 0 : version;
+}
+
+/* Any ruleset about files also forbids moving them between folders, unless a rule allows it. */
+static bool allow_moves(int ruleset)
+{
+    scoped_fd root = open("/", O_PATH | O_CLOEXEC);
+    struct landlock_path_rule rule = {LANDLOCK_REFER, root};
+    return root >= 0 &&
+           syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_PATH_BENEATH, &rule, 0) == 0;
+}
+
+/* Sockets that are bound inside stay in reach: Landlock exempts its own domain. */
+bool fence_sockets(const struct plan *plan, struct error *error)
+{
+    if (plan->loosened.keep_unix_sockets)
+        return true;
+    int version = landlock_version();
+    /* It is absent from the kernel, switched off, or refused by a container's filter. */
+    if (version == 0 && errno != ENOSYS && errno != EOPNOTSUPP && errno != EPERM)
+        return fail_errno(error, "ask for Landlock's version");
+
+    struct landlock_ruleset handled = {0};
+    if (version >= LANDLOCK_FENCES_PATHS)
+        handled.files = LANDLOCK_RESOLVE_UNIX | LANDLOCK_REFER;
+    if (version >= LANDLOCK_FENCES_ABSTRACT && !has_own_network(plan))
+        handled.scoped = LANDLOCK_ABSTRACT_UNIX;
+    if (!handled.files && !handled.scoped)
+        return true;
+
+    scoped_fd ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    if (ruleset < 0 || (handled.files && !allow_moves(ruleset)) ||
+        syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+        return fail_errno(error, "fence off the host's Unix sockets");
+    return true;
+}
+
+bool load_filter(const struct sock_fprog *filter, int *referrals, struct error *error)
+{
+    /* Without this flag, kernels before 5.16 switch on mitigations that slow the command down. */
+    const unsigned long flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    if (referrals) {
+        *referrals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                                  flags | SECCOMP_FILTER_FLAG_NEW_LISTENER, filter);
+        if (*referrals >= 0)
+            return true;
+        /* A filter around us may have the one listener. Referred calls then fail with ENOSYS. */
+        if (errno != EBUSY)
+            return fail_errno(error, "load the seccomp filter");
+    }
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter) == 0 ||
+           fail_errno(error, "load the seccomp filter");
+}

@@ -1,0 +1,296 @@
+#include "sandbox/mounts.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/kernel.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "sandbox/dest.h"
+#include "sandbox/proc.h"
+#include "sandbox/tree.h"
+
+/* A folder of mode 000 on the read-only root: init's capabilities open it, and nothing else. */
+#define STASH ".hutch"
+
+static mode_t mode_or(const struct mount *mount, mode_t usual)
+{
+    return mount->mode ? mount->mode & ~S_IFMT : usual;
+}
+
+static bool is_excused(const struct mount *mount)
+{
+    return mount->flags & MOUNT_OPTIONAL && (errno == ENOENT || errno == ENOTDIR);
+}
+
+/* The new root is stacked on the old one, where it hides nothing: lookups start underneath. */
+bool root_create(struct root *root, const struct plan *plan, struct sandbox *handles,
+                 struct arena *arena, struct error *error)
+{
+    *root = (struct root){.plan = plan, .handles = handles, .arena = arena};
+    unsigned long propagation = plan->loosened.follow_host_mounts ? MS_SLAVE : MS_PRIVATE;
+    if (mount(NULL, "/", NULL, MS_REC | propagation, NULL) < 0)
+        return fail_errno(error, "make the mounts private");
+
+    root->top = root->base = tree_create("tmpfs", "mode=0755", MOUNT_WRITABLE);
+    if (root->base < 0 || !tree_attach(root->base, AT_FDCWD, "/"))
+        return fail_errno(error, "mount the new root");
+    return true;
+}
+
+bool root_prepare_for_guards(const struct root *root, struct error *error)
+{
+    if (faccessat(root->base, STASH, F_OK, 0) == 0)
+        return true;
+    if (mkdirat(root->base, STASH, 0) < 0 || mkdirat(root->base, STASH "/pins", 0) < 0 ||
+        mkdirat(root->base, STASH "/folder", 0555) < 0 ||
+        mknodat(root->base, STASH "/file", S_IFREG | 0444, 0) < 0)
+        return fail_errno(error, "create the covers for hidden files");
+    return true;
+}
+
+static bool attach(struct root *root, const struct mount *mount, int tree, struct error *error)
+{
+    struct stat status;
+    if (fstat(tree, &status) < 0)
+        return fail_errno(error, "look at the mount for %s", mount->dest);
+    scoped_fd dest =
+        dest_make(root, mount, S_ISDIR(status.st_mode) ? S_IFDIR | 0755 : S_IFREG | 0444);
+    if (dest < 0 && is_excused(mount))
+        return true;
+    if (dest < 0) {
+        fail_errno(error, "mount at %s", mount->dest);
+        if (errno == ELOOP)
+            return fail_hint(error, "hutch follows no symbolic link to a mount point");
+        return errno == ENOENT && fail_hint(error, "create it first: hutch creates nothing there");
+    }
+    if (!tree_attach(tree, dest, ""))
+        return fail_errno(error, "mount at %s", mount->dest);
+    if (same(mount->dest, "/") && (root->top = fcntl(tree, F_DUPFD_CLOEXEC, 3)) < 0)
+        return fail_errno(error, "keep the new root");
+    return true;
+}
+
+static bool mount_bind(struct root *root, const struct mount *mount, struct error *error)
+{
+    bool from_fd = mount->flags & MOUNT_FROM_FD;
+    const char *name = mount->source ? mount->source : "a descriptor";
+    scoped_fd source = from_fd ? -1 : open_direct(AT_FDCWD, name, O_PATH, 0);
+    if (!from_fd && source < 0)
+        return is_excused(mount) || fail_errno(error, "open %s", name);
+
+    /* A copy of the host's root must not take in the new one that is stacked on it. */
+    bool is_host_root = same(name, "/");
+    if (is_host_root && !tree_set_bindable(root->base, false))
+        return fail_errno(error, "mount %s", name);
+    scoped_fd tree = tree_clone(from_fd ? mount->source_fd : source, "", mount->flags);
+    if (tree < 0 || (is_host_root && !tree_set_bindable(root->base, true)))
+        return fail_errno(error, "mount %s", name);
+    return attach(root, mount, tree, error);
+}
+
+static bool mount_tmpfs(struct root *root, const struct mount *mount, struct error *error)
+{
+    const char *options = arena_printf(root->arena, "mode=%o", mode_or(mount, 0755));
+    if (mount->size)
+        options = arena_printf(root->arena, "%s,size=%" PRIu64, options, mount->size);
+    scoped_fd tree = tree_create("tmpfs", options, mount->flags | MOUNT_WRITABLE);
+    if (tree < 0)
+        return fail_errno(error, "mount a tmpfs at %s", mount->dest);
+    if (!attach(root, mount, tree, error))
+        return false;
+
+    struct sandbox *handles = root->handles;
+    if (!(mount->flags & MOUNT_WRITABLE))
+        *list_push(root->arena, &root->to_seal) = fd_take(&tree);
+    else if (mount->flags & MOUNT_SCRATCH && handles->scratch_count == MAX_SCRATCH)
+        return fail(error, "a sandbox can have at most %d scratch mounts", MAX_SCRATCH);
+    else if (mount->flags & MOUNT_SCRATCH)
+        handles->scratch[handles->scratch_count++] = fd_take(&tree);
+    return true;
+}
+
+static bool mount_proc(struct root *root, const struct mount *mount, struct error *error)
+{
+    fd_close(&root->handles->proc);
+    int proc = root->handles->proc = tree_create("proc", NULL, MOUNT_WRITABLE | MOUNT_NOEXEC);
+    if (proc < 0)
+        return fail_errno(error, "mount proc on %s", mount->dest);
+    return attach(root, mount, proc, error) && guard_proc(proc, root->plan, root->arena, error);
+}
+
+static bool mount_kernel(struct root *root, const struct mount *mount, struct error *error)
+{
+    scoped_fd tree = tree_create(mount->source, mount->options, mount->flags);
+    if (tree < 0)
+        return mount->flags & MOUNT_OPTIONAL ||
+               fail_errno(error, "mount %s on %s", mount->source, mount->dest);
+    return attach(root, mount, tree, error);
+}
+
+/* The layers are named by descriptor, which also keeps their paths out of the options' syntax. */
+static bool mount_overlay(struct root *root, const struct mount *mount, struct error *error)
+{
+    scoped_fd lower = open_direct(AT_FDCWD, mount->source, O_PATH, 0);
+    scoped_fd upper = lower < 0 ? -1 : open_direct(AT_FDCWD, mount->upper, O_PATH, 0);
+    scoped_fd work = upper < 0 ? -1 : open_direct(AT_FDCWD, mount->work, O_PATH, 0);
+    if (work < 0)
+        return fail_errno(error, "open the layers of %s", mount->dest);
+
+    const char *options = arena_printf(
+        root->arena,
+        "lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d,%s", lower,
+        upper, work, mount->options ? mount->options : "");
+    scoped_fd tree = tree_create("overlay", options, mount->flags);
+    if (tree < 0)
+        return fail_errno(error, "mount an overlay on %s", mount->dest);
+    return attach(root, mount, tree, error);
+}
+
+static bool write_data(int dir, const char *name, const struct mount *mount, mode_t usual_mode)
+{
+    scoped_fd file = openat(dir, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
+                            mode_or(mount, usual_mode));
+    return file >= 0 && write_all(file, mount->data, mount->data_size);
+}
+
+static bool mount_data(struct root *root, const struct mount *mount, struct error *error)
+{
+    const char *name = STASH "-data";
+    scoped_fd tree =
+        write_data(root->base, name, mount, 0644) ? tree_clone(root->base, name, mount->flags) : -1;
+    if (tree < 0)
+        return fail_errno(error, "write %s", mount->dest);
+    return attach(root, mount, tree, error) &&
+           (unlinkat(root->base, name, 0) == 0 || fail_errno(error, "write %s", mount->dest));
+}
+
+static bool create_directory(struct root *root, const struct mount *mount, struct error *error)
+{
+    scoped_fd dest = dest_make(root, mount, S_IFDIR | mode_or(mount, 0755));
+    return dest >= 0 || mount->flags & MOUNT_OPTIONAL ||
+           fail_errno(error, "create %s", mount->dest);
+}
+
+static bool links_there_already(struct root *root, int parent, const struct mount *mount)
+{
+    const char *target = read_link(root->arena, parent, path_name(mount->dest));
+    errno = EEXIST;
+    return target && same(target, mount->source);
+}
+
+static bool create_entry(struct root *root, const struct mount *mount, struct error *error)
+{
+    bool is_optional = mount->flags & MOUNT_OPTIONAL;
+    if (!dest_is_ours(root, mount))
+        return is_optional ||
+               fail(error, "cannot create %s in a folder of the host's", mount->dest);
+
+    scoped_fd parent = dest_open_parent(root, mount->dest);
+    const char *name = path_name(mount->dest);
+    bool made =
+        parent >= 0 && (mount->kind == MOUNT_FILE
+                            ? write_data(parent, name, mount, 0644)
+                            : symlinkat(mount->source, parent, name) == 0 ||
+                                  (errno == EEXIST && links_there_already(root, parent, mount)));
+    return made || (is_optional && (errno == EEXIST || errno == ELOOP)) ||
+           fail_errno(error, "create %s", mount->dest);
+}
+
+static bool freeze(int dest)
+{
+    scoped_fd tree = tree_clone(dest, "", 0);
+    return tree >= 0 && tree_attach(tree, dest, "");
+}
+
+static bool hide(const struct root *root, int dest)
+{
+    struct stat status;
+    if (fstat(dest, &status) < 0)
+        return false;
+    scoped_fd cover =
+        tree_clone(root->base, S_ISDIR(status.st_mode) ? STASH "/folder" : STASH "/file", 0);
+    return cover >= 0 && tree_attach(cover, dest, "");
+}
+
+/*
+ * The kernel will not rename or remove a folder that has a mount on it anywhere in the namespace.
+ * So a copy of its mount goes on a pile in the stash, with another on top. Mounting the folder on
+ * itself would pin it too, but then files could not be renamed into it or out of it.
+ */
+static bool pin(const struct root *root, int dest)
+{
+    scoped_fd copy = tree_clone(dest, "", 0);
+    scoped_fd lid = tree_clone(root->base, STASH "/folder", 0);
+    return copy >= 0 && lid >= 0 && tree_attach(copy, root->base, STASH "/pins") &&
+           tree_attach(lid, copy, "");
+}
+
+static bool change_mode(struct root *root, int dest, mode_t mode)
+{
+    return chmod(arena_printf(root->arena, "/proc/self/fd/%d", dest), mode & ~S_IFMT) == 0;
+}
+
+static bool act_on_dest(struct root *root, const struct mount *mount, struct error *error)
+{
+    scoped_fd dest = dest_open(root, mount->dest, true);
+    if (dest < 0)
+        return is_excused(mount) || fail_errno(error, "guard %s", mount->dest);
+    if ((mount->kind == MOUNT_HIDE || mount->kind == MOUNT_PIN) &&
+        !root_prepare_for_guards(root, error))
+        return false;
+
+    bool done = mount->kind == MOUNT_FREEZE ? freeze(dest)
+                : mount->kind == MOUNT_HIDE ? hide(root, dest)
+                : mount->kind == MOUNT_PIN  ? pin(root, dest)
+                : mount->kind == MOUNT_SEAL ? tree_seal(dest)
+                                            : change_mode(root, dest, mount->mode);
+    return done || fail_errno(error, "guard %s", mount->dest);
+}
+
+bool root_apply(struct root *root, const struct mount *mount, struct error *error)
+{
+    switch (mount->kind) {
+    case MOUNT_BIND:
+        return mount_bind(root, mount, error);
+    case MOUNT_TMPFS:
+        return mount_tmpfs(root, mount, error);
+    case MOUNT_PROC:
+        return mount_proc(root, mount, error);
+    case MOUNT_KERNEL:
+        return mount_kernel(root, mount, error);
+    case MOUNT_OVERLAY:
+        return mount_overlay(root, mount, error);
+    case MOUNT_DATA:
+        return mount_data(root, mount, error);
+    case MOUNT_DIRECTORY:
+        return create_directory(root, mount, error);
+    case MOUNT_FILE:
+    case MOUNT_SYMLINK:
+        return create_entry(root, mount, error);
+    case MOUNT_CHMOD:
+    case MOUNT_SEAL:
+    case MOUNT_FREEZE:
+    case MOUNT_HIDE:
+    case MOUNT_PIN:
+        break;
+    }
+    return act_on_dest(root, mount, error);
+}
+
+bool root_enter(struct root *root, struct error *error)
+{
+    each (tree, &root->to_seal)
+        if (!tree_seal(*tree))
+            return fail_errno(error, "make a tmpfs read-only");
+
+    /* With both arguments the same, the old root ends up on top of the new, ready to be dropped. */
+    if (fchdir(root->top) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+        umount2(".", MNT_DETACH) < 0)
+        return fail_errno(error, "enter the new root");
+    return true;
+}

@@ -1,0 +1,25 @@
+/* The sandbox's tree of mounts, built by descriptor on an empty tmpfs. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+/* For a sandbox that stands, `{.top = ROOT, .base = ROOT, .arena = ...}` takes further guards. */
+struct root {
+    int base; /* the tmpfs that everything starts from */
+    int top;  /* the same, unless something was mounted over "/" itself */
+    struct arena *arena;
+    const struct plan *plan; /* only while it is being built */
+    struct sandbox *handles; /* takes /proc and the scratch mounts */
+    LIST(int) to_seal;       /* read-only tmpfs mounts, which first get their mount points */
+};
+
+bool root_create(struct root *root, const struct plan *plan, struct sandbox *handles,
+                 struct arena *arena, struct error *error);
+
+/* Makes what MOUNT_HIDE and MOUNT_PIN need, which cannot be done once the root is read-only. */
+bool root_prepare_for_guards(const struct root *root, struct error *error);
+
+bool root_apply(struct root *root, const struct mount *mount, struct error *error);
+
+/* Makes it this namespace's root, and lets go of the host's. */
+bool root_enter(struct root *root, struct error *error);

@@ -1,0 +1,34 @@
+#include "sandbox/namespaces.h"
+
+#include <errno.h>
+#include <sched.h>
+
+#include "base/clock.h"
+
+bool wait_for_namespaces(struct patience *patience)
+{
+    enum { ATTEMPTS = 44 }; /* about a second in all */
+    if (errno != ENOSPC || ++patience->attempts > ATTEMPTS)
+        return false;
+    struct timespec pause = clock_timespec(patience->attempts * MILLISECOND);
+    nanosleep(&pause, NULL);
+    return true;
+}
+
+bool fail_namespaces(struct error *error, const char *action)
+{
+    if (errno != ENOSPC)
+        return fail_errno(error, "%s", action);
+    fail(error, "cannot %s: the kernel has no more of them for this user", action);
+    error->code = ENOSPC;
+    return false;
+}
+
+bool make_namespace(int flag, const char *action, struct error *error)
+{
+    struct patience patience = {0};
+    while (unshare(flag) < 0)
+        if (!wait_for_namespaces(&patience))
+            return fail_namespaces(error, action);
+    return true;
+}

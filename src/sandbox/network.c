@@ -1,0 +1,61 @@
+#include "sandbox/network.h"
+
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "base/fd.h"
+#include "sandbox/namespaces.h"
+
+bool has_own_network(const struct plan *plan)
+{
+    return !plan->host_network && !(plan->loosened.shared_namespaces & CLONE_NEWNET);
+}
+
+static struct sockaddr_in ipv4(uint32_t address, uint16_t port)
+{
+    return (struct sockaddr_in){
+        .sin_family = AF_INET,
+        .sin_addr.s_addr = htonl(address),
+        .sin_port = htons(port),
+    };
+}
+
+bool make_network(const struct plan *plan, struct error *error)
+{
+    if (!has_own_network(plan))
+        return true;
+    if (!make_namespace(CLONE_NEWNET, "create the network namespace", error))
+        return false;
+
+    scoped_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 ||
+        ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP}) < 0)
+        return fail_errno(error, "raise loopback");
+
+    /* getaddrinfo with AI_ADDRCONFIG does not count 127.0.0.1 as having IPv4. */
+    struct ifreq alias = {.ifr_name = "lo:1"};
+    struct sockaddr_in second = ipv4(INADDR_LOOPBACK + 1, 0);
+    memcpy(&alias.ifr_addr, &second, sizeof second);
+    if (plan->second_loopback_address && ioctl(fd, SIOCSIFADDR, &alias) < 0)
+        return fail_errno(error, "give loopback its second address");
+    return true;
+}
+
+bool open_listeners(const struct plan *plan, struct sandbox *handles, struct error *error)
+{
+    if (plan->listen_ports.count > MAX_LISTENERS)
+        return fail(error, "at most %d ports can be opened inside", MAX_LISTENERS);
+
+    each (port, &plan->listen_ports) {
+        struct sockaddr_in address = ipv4(INADDR_LOOPBACK, *port);
+        int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        handles->listeners[handles->listener_count++] = fd;
+        if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+            listen(fd, SOMAXCONN) < 0)
+            return fail_errno(error, "listen on port %u inside", *port);
+    }
+    return true;
+}

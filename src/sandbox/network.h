@@ -1,0 +1,12 @@
+/* The sandbox's own network: a loopback interface and nothing else. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+bool has_own_network(const struct plan *plan);
+
+/* Moves this process to a new network namespace and raises its loopback. */
+bool make_network(const struct plan *plan, struct error *error);
+
+/* Listens on the plan's ports, in this process's network namespace. */
+bool open_listeners(const struct plan *plan, struct sandbox *handles, struct error *error);

@@ -1,0 +1,122 @@
+#include "sandbox/sandbox.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/kernel.h"
+#include "sandbox/channel.h"
+#include "sandbox/ids.h"
+#include "sandbox/init.h"
+#include "sandbox/namespaces.h"
+
+/* The network and cgroup namespaces are made inside, where they are off the critical path. */
+static pid_t clone_init(const struct launch *launch, int *pidfd, bool *born_in_cgroup)
+{
+    const int usual = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
+    uint64_t flags = (uint64_t)(usual & ~launch->plan->loosened.shared_namespaces) | CLONE_NEWNS;
+    int cgroup = limits_birth_cgroup(launch->limits);
+
+    struct patience patience = {0};
+    for (;;) {
+        *born_in_cgroup = cgroup >= 0;
+        pid_t pid = sys_clone(flags, cgroup, pidfd);
+        if (pid < 0 && cgroup >= 0 && (errno == ENOSYS || errno == EPERM))
+            cgroup = -1;
+        else if (pid >= 0 || !wait_for_namespaces(&patience))
+            return pid;
+    }
+}
+
+bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct arena *arena,
+                   struct error *error)
+{
+    *sandbox = sandbox_empty();
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "make a channel to the sandbox");
+    scoped_fd outer = ends[0];
+    scoped_fd inner = ends[1];
+
+    bool born_in_cgroup;
+    int pidfd = -1;
+    pid_t pid = clone_init(launch, &pidfd, &born_in_cgroup);
+    if (pid < 0)
+        return fail_namespaces(error, "create the namespaces");
+    if (pid == 0) {
+        fd_close(&outer);
+        init_main(launch, inner, born_in_cgroup, arena);
+    }
+
+    sandbox->pid = pid;
+    sandbox->pidfd = pidfd;
+    sandbox->channel = fd_take(&outer);
+    if (ids_need_outside_help(launch->plan) &&
+        !map_ids_from_outside(launch->plan, pid, sandbox->channel, error)) {
+        sandbox_close(sandbox);
+        return false;
+    }
+    return true;
+}
+
+/* A request that cannot be delivered ends the sandbox, rather than leave it waiting. */
+static void ask(const struct sandbox *sandbox, enum request_kind kind, int value)
+{
+    if (!send_request(sandbox->channel, kind, value) && errno != EPIPE && errno != ECONNRESET)
+        sandbox_kill(sandbox);
+}
+
+void sandbox_release(const struct sandbox *sandbox)
+{
+    ask(sandbox, REQUEST_RELEASE, 0);
+}
+
+void sandbox_signal(const struct sandbox *sandbox, int signal)
+{
+    ask(sandbox, REQUEST_SIGNAL, signal);
+}
+
+void sandbox_resume(const struct sandbox *sandbox, bool foreground)
+{
+    ask(sandbox, REQUEST_RESUME, foreground);
+}
+
+void sandbox_suspend(const struct sandbox *sandbox)
+{
+    ask(sandbox, REQUEST_SUSPEND, 0);
+}
+
+void sandbox_end(const struct sandbox *sandbox)
+{
+    ask(sandbox, REQUEST_END, 0);
+}
+
+/* Init is our child and not yet reaped, so its pid cannot have passed to another process. */
+void sandbox_kill(const struct sandbox *sandbox)
+{
+    if (sandbox->pid > 0)
+        kill(sandbox->pid, SIGKILL);
+}
+
+/* The kernel lets a PID 1 be reaped only when its whole namespace is empty. */
+int sandbox_wait(struct sandbox *sandbox, struct rusage *usage)
+{
+    int status = SIGKILL;
+    if (sandbox->pid > 0)
+        TEMP_FAILURE_RETRY(wait4(sandbox->pid, &status, 0, usage));
+    sandbox->pid = 0;
+    return status;
+}
+
+void sandbox_close(struct sandbox *sandbox)
+{
+    sandbox_kill(sandbox);
+    sandbox_wait(sandbox, NULL);
+    close_handles(sandbox);
+    fd_close(&sandbox->channel);
+    fd_close(&sandbox->pidfd);
+}
