@@ -6,6 +6,9 @@
 
 #include "limits/limits.h"
 
+/* The kernel has no more process ids than this. */
+enum { MAX_PIDS = 1 << 22 };
+
 /* In bytes, processes (hutch's own included) and thousandths of a cpu. 0 is not asked for. */
 struct demand {
     uint64_t of[LIMIT_COUNT];
@@ -18,7 +21,7 @@ struct hold {
     enum mechanism by[LIMIT_COUNT];
     int birth_cgroup;
 
-    /* When to call `exceeded`. Only the keeper of the memory limit is asked. */
+    /* When to call `exceeded`. Only the keeper of the memory limit may have a descriptor. */
     int event_fd;
     int64_t next_check;
 };
