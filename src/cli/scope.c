@@ -1,9 +1,36 @@
+/* hutch scope: starts a program, unsandboxed, where the runs below it get their cgroups at once. */
+#include <errno.h>
+#include <unistd.h>
+
 #include "base/text.h"
 #include "cli/commands.h"
+#include "limits/scope.h"
+#include "spec/flags.h"
+
+enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
 
 int command_scope(struct arena *arena, char *const *words)
 {
-    (void)arena, (void)words;
-    say("this build has no scope command");
-    return EXIT_SETUP_FAILED;
+    struct spec spec = {0};
+    struct error error;
+    if (!flags_parse(&spec, arena, FOR_SCOPE, NULL, words, &error)) {
+        say("%s", error.text);
+        return EXIT_SETUP_FAILED;
+    }
+    if (spec.help)
+        return print_help(FOR_SCOPE);
+    if (spec.command.count == 0) {
+        say("scope needs a program to start, as in: hutch scope -- bash");
+        return EXIT_SETUP_FAILED;
+    }
+
+    /* A scope is no wall. Each run still holds its limits, or refuses to start. */
+    if (!scope_enter(&error) && !spec.quiet)
+        say("starting without a delegated cgroup: %s", error.text);
+
+    *list_push(arena, &spec.command) = NULL;
+    execvp(spec.command.items[0], (char *const *)spec.command.items);
+    fail_errno(&error, "start %s", spec.command.items[0]);
+    say("%s", error.text);
+    return error.code == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 }
