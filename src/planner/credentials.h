@@ -4,5 +4,19 @@
 
 #include "base/arena.h"
 
-/* Whether `path` is such a place or lies in one. Both paths are clean and absolute. */
+/* All paths are clean and absolute. These compare names, and never touch the file system. */
+
+/* Whether `path` is such a place or lies in one. */
 bool is_credential(struct arena *arena, const char *home, const char *path);
+
+/* Whether `path` is such a place, lies in one, or is a folder in which one is usually found. */
+bool exposes_credential(struct arena *arena, const char *home, const char *path);
+
+/* Like is_credential, for another list in profiles/ that is written the same way. */
+bool is_listed_place(struct arena *arena, const char *list, const char *home, const char *path);
+
+/* The places of the caller and the system, for whoever wants to know where their links lead. */
+string_list credential_places(struct arena *arena, const char *home);
+
+/* "~/..." or "$NAME/..." as a path; NULL unless the variable names one. Else `pattern` itself. */
+const char *expand_place(struct arena *arena, const char *home, const char *pattern);

@@ -11,8 +11,11 @@ bool plan_make(struct plan *plan, const struct spec *spec, struct arena *arena,
 bool plan_locate(struct plan *plan, const struct spec *spec, struct arena *arena,
                  struct error *error);
 
-/* Just before a run: creates the directories in hutch's own state that the plan mounts. */
-bool plan_prepare(const struct plan *plan, struct arena *arena, struct error *error);
+/*
+ * Just before a run: creates the directories in hutch's own state that the plan mounts. It may wait
+ * for another run. `*lock` is -1, or a descriptor to close once the sandbox is gone.
+ */
+bool plan_prepare(const struct plan *plan, int *lock, struct arena *arena, struct error *error);
 
 /* After a run, or a call: sets aside what the host's git would run, and notes what is new. */
 void plan_review(const struct plan *plan, struct result *result);

@@ -1,0 +1,91 @@
+/* What the parts of plan_toolchains share. profiles/toolchains.list explains each key. */
+#pragma once
+
+#include "planner/steps.h"
+
+/* toolchains_list.c */
+
+enum toolchain_key {
+    KEY_ROOT,
+    KEY_FOR,
+    KEY_MARKER,
+    KEY_UNDER,
+    KEY_SHOW,
+    KEY_HIDE,
+    KEY_REPLACE,
+    KEY_EXCERPT,
+    KEY_CACHE,
+    KEY_ABOVE,
+    KEY_EXPORT,
+    KEY_ENV,
+    KEY_COUNT,
+};
+
+struct toolchain {
+    const char *name;
+    const char *values[KEY_COUNT]; /* words between spaces, or NULL */
+};
+typedef LIST(struct toolchain) toolchain_list;
+
+toolchain_list toolchains_read(struct arena *arena);
+string_list toolchain_words(struct arena *arena, const struct toolchain *toolchain,
+                            enum toolchain_key key);
+
+/* Where it is installed if nobody says otherwise; NULL if there is no such place. */
+const char *toolchain_usual_root(const struct planner *planner, const struct toolchain *toolchain);
+
+/* toolchains_show.c */
+
+/* A toolchain at one root. */
+struct choice {
+    const struct toolchain *toolchain;
+    const char *root, *origin;
+    bool guessed; /* from the look of a folder, so links that leave the root are not followed */
+};
+
+/* A host path without links, and a name that it gets inside. */
+struct shown {
+    const char *source, *dest, *origin;
+};
+
+struct selection {
+    struct planner *planner;
+    LIST(struct choice) choices;
+    LIST(struct shown) shown;
+};
+
+void select_toolchain(struct selection *selection, const struct toolchain *toolchain,
+                      const char *root, bool guessed);
+
+/* One file or folder, under this name and under its real one. */
+void select_path(struct selection *selection, const char *path, const char *origin);
+
+/* Whether something selected, or a mount that is not a toolchain's, decides what is at `path`. */
+bool is_settled(const struct selection *selection, const char *path);
+
+/* Whether the workspace, or an option of the caller's, decides what is at `path` inside. */
+bool is_ruled(const struct planner *planner, const char *path);
+
+/* Whether a host path without links is narrow enough to be shown unasked. */
+bool may_show(const struct planner *planner, const char *path);
+
+void show_selection(struct selection *selection);
+
+/* toolchains_excerpt.c */
+
+/* The named tables of a TOML text and their subtables, less each line that may be a credential. */
+const char *toml_excerpt(struct arena *arena, const char *text, const string_list *tables);
+
+/* toolchains_downloads.c */
+
+void plan_downloads(struct selection *selection);
+
+/* home.c */
+
+/* What is stored for this workspace under `name`. */
+const char *stored_at(const struct plan *plan, struct arena *arena, const char *name);
+
+bool is_kept_home(const struct plan *plan, const struct mount *mount);
+
+/* Whether another run is writing to this workspace's downloads. */
+bool downloads_are_busy(const struct plan *plan, struct arena *arena);
