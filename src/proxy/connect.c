@@ -1,0 +1,122 @@
+#include "proxy/connect.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/text.h"
+
+/* RFC 8305: an address that is silent for this long gets a rival. */
+#define HEAD_START (250 * MILLISECOND)
+
+static struct in6_addr address_of(const struct addrinfo *entry)
+{
+    if (entry->ai_family == AF_INET)
+        return address_from_ipv4(((const struct sockaddr_in *)entry->ai_addr)->sin_addr);
+    return ((const struct sockaddr_in6 *)entry->ai_addr)->sin6_addr;
+}
+
+bool resolve_host(const char *host, struct addresses *addresses, struct error *error)
+{
+    addresses->count = 0;
+    if (same(host, "localhost")) {
+        struct in_addr ipv4 = {htonl(INADDR_LOOPBACK)};
+        *addresses = (struct addresses){{address_from_ipv4(ipv4), in6addr_loopback}, 2};
+        return true;
+    }
+    if (host_address(host, &addresses->items[0])) {
+        addresses->count = 1;
+        return true;
+    }
+
+    struct addrinfo *found;
+    int failure = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (failure)
+        return fail(error, "cannot look up %s: %s", host,
+                    failure == EAI_SYSTEM ? strerror(errno) : gai_strerror(failure));
+    for (struct addrinfo *entry = found; entry; entry = entry->ai_next)
+        if (addresses->count < MAX_ADDRESSES)
+            addresses->items[addresses->count++] = address_of(entry);
+    freeaddrinfo(found);
+    return true;
+}
+
+static int start_connecting(const struct in6_addr *address, uint16_t port)
+{
+    struct sockaddr_in6 ipv6 = {AF_INET6, htons(port), .sin6_addr = *address};
+    struct sockaddr_in ipv4 = {AF_INET, htons(port), {address->s6_addr32[3]}};
+    bool is_ipv4 = IN6_IS_ADDR_V4MAPPED(address);
+
+    scoped_fd fd =
+        socket(is_ipv4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    /* The client has chosen its packets already, and holding them back again only adds delay. */
+    if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0)
+        return -1;
+    int started = is_ipv4 ? connect(fd, (struct sockaddr *)&ipv4, sizeof ipv4)
+                          : connect(fd, (struct sockaddr *)&ipv6, sizeof ipv6);
+    return started == 0 || errno == EINPROGRESS ? fd_take(&fd) : -1;
+}
+
+struct race {
+    struct pollfd attempts[MAX_ADDRESSES];
+    size_t started, running;
+    int failure; /* the most telling one so far */
+};
+
+static void note_failure(struct race *race, int failure)
+{
+    /* That there is no route for IPv6 says less than that IPv4 was refused. */
+    if (race->failure != ECONNREFUSED)
+        race->failure = failure;
+}
+
+/* Waits for one attempt to end. Returns its socket if it succeeded. */
+static int await_attempt(struct race *race, int64_t until)
+{
+    if (poll(race->attempts, race->started, clock_poll_timeout(until)) <= 0)
+        return -1;
+    for (struct pollfd *attempt = race->attempts; attempt < race->attempts + race->started;
+         attempt++) {
+        if (!attempt->revents)
+            continue;
+        int failure = EIO;
+        getsockopt(attempt->fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+        if (!failure)
+            return fd_take(&attempt->fd);
+        note_failure(race, failure);
+        fd_close(&attempt->fd);
+        race->running--;
+    }
+    return -1;
+}
+
+int connect_any(const struct addresses *addresses, uint16_t port, int64_t deadline)
+{
+    struct race race = {0};
+    int winner = -1;
+    while (winner < 0 && (race.running || race.started < addresses->count)) {
+        if (clock_now() >= deadline) {
+            race.failure = ETIMEDOUT;
+            break;
+        }
+        if (race.started < addresses->count) {
+            int fd = start_connecting(&addresses->items[race.started], port);
+            race.attempts[race.started++] = (struct pollfd){.fd = fd, .events = POLLOUT};
+            if (fd < 0) {
+                note_failure(&race, errno);
+                continue;
+            }
+            race.running++;
+        }
+        bool more = race.started < addresses->count;
+        winner = await_attempt(&race, more ? MIN(deadline, clock_now() + HEAD_START) : deadline);
+    }
+    for (size_t i = 0; i < race.started; i++)
+        fd_close(&race.attempts[i].fd);
+    errno = race.failure;
+    return winner;
+}

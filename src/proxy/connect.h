@@ -1,0 +1,17 @@
+/* From a host to a connected socket. These wait, so only a dialer or the usher calls them. */
+#pragma once
+
+#include "proxy/host.h"
+
+enum { MAX_ADDRESSES = 32 };
+
+struct addresses {
+    struct in6_addr items[MAX_ADDRESSES];
+    size_t count;
+};
+
+/* The one place where hutch asks the resolver. "localhost" and addresses need no lookup. */
+bool resolve_host(const char *host, struct addresses *addresses, struct error *error);
+
+/* A socket that does not block, connected to the first address that answers; or -1 and errno. */
+int connect_any(const struct addresses *addresses, uint16_t port, int64_t deadline);

@@ -1,0 +1,261 @@
+#include "proxy/connection.h"
+
+#include <poll.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+/* A fast download gives way to the other connections after this many reads. */
+enum { READS_IN_A_TURN = 16 };
+
+_Static_assert(sizeof(struct head) <= FLOW_SIZE, "a flow holds a rewritten head");
+
+void connection_start(struct connection *connection, uint32_t id, int client,
+                      const struct patience *patience)
+{
+    /* The buffers are left alone: pages that were never touched cost nothing. */
+    memset(connection, 0, offsetof(struct connection, up_bytes));
+    connection->patience = patience;
+    connection->deadline = clock_now() + patience->head;
+    connection->client = client;
+    connection->server = -1;
+    connection->up.bytes = connection->up_bytes;
+    connection->down.bytes = connection->down_bytes;
+    connection->errand.id = id;
+}
+
+static void ask(struct connection *connection)
+{
+    connection->stage = STAGE_ASKING;
+    connection->deadline = clock_now() + connection->patience->dial;
+}
+
+void connection_forward(struct connection *connection, enum purpose purpose, uint32_t forward)
+{
+    connection->errand.purpose = purpose;
+    connection->errand.forward = forward;
+    ask(connection);
+}
+
+static bool is_forwarded(const struct connection *connection)
+{
+    return connection->errand.purpose == PURPOSE_REACH ||
+           connection->errand.purpose == PURPOSE_PUBLISH;
+}
+
+static void end(struct connection *connection)
+{
+    fd_close(&connection->client);
+    fd_close(&connection->server);
+    connection->stage = STAGE_ENDED;
+}
+
+/*
+ * Answers in the server's place. What the client still sends is read and dropped, because closing
+ * over unread bytes would reset the connection and lose the answer.
+ */
+static void reply(struct connection *connection, const char *status, const char *why)
+{
+    if (is_forwarded(connection)) {
+        end(connection);
+        return;
+    }
+    fd_close(&connection->server);
+    struct flow *down = &connection->down;
+    down->ready += (size_t)snprintf(down->bytes + down->ready, FLOW_SIZE - down->ready,
+                                    "HTTP/1.1 %s\r\nContent-Type: text/plain\r\n"
+                                    "Content-Length: %zu\r\nConnection: close\r\n\r\nhutch: %s\n",
+                                    status, strlen(why) + strlen("hutch: \n"), why);
+    down->end = down->ready;
+    down->source_ended = true;
+
+    connection->up.start = connection->up.ready = connection->up.end = 0;
+    connection->body = (struct body){0};
+    connection->one_request = true;
+    connection->awaits_response = false;
+    connection->stage = STAGE_OPEN;
+    connection->deadline = clock_now() + connection->patience->linger;
+}
+
+/* Makes ready as much of what is held as may go to the server. False if the body is malformed. */
+static bool admit(struct connection *connection)
+{
+    struct flow *up = &connection->up;
+    struct span held = flow_held(up);
+    ssize_t size = connection->one_request ? body_take(&connection->body, held.bytes, held.size)
+                                           : (ssize_t)held.size;
+    up->end = up->ready += size < 0 ? 0 : (size_t)size;
+    return size >= 0;
+}
+
+static void read_request(struct connection *connection)
+{
+    struct flow *up = &connection->up;
+    flow_receive(up, connection->client, MAX_HEAD);
+    struct span head = {up->bytes, http_head_size(flow_held(up))};
+    if (!head.size) {
+        if (up->end == MAX_HEAD)
+            reply(connection, "431 Request Header Fields Too Large",
+                  "the head of a request has at most 32K");
+        else if (up->source_ended)
+            end(connection);
+        return;
+    }
+
+    struct head fields;
+    struct error error;
+    if (!http_parse_request(head, &connection->errand, &connection->body, &fields, &error)) {
+        reply(connection, "400 Bad Request", error.text);
+        return;
+    }
+    flow_replace(up, head.size, (struct span){fields.bytes, fields.size});
+    connection->one_request = connection->errand.purpose == PURPOSE_PLAIN;
+    connection->awaits_response = connection->one_request;
+    if (admit(connection))
+        ask(connection);
+    else
+        reply(connection, "400 Bad Request", "the chunks of the request are malformed");
+}
+
+/* Interim responses go by as they are. The final one says that the connection ends with it. */
+static void read_response(struct connection *connection)
+{
+    struct flow *down = &connection->down;
+    struct span head;
+    while ((head = flow_held(down), head.size = http_head_size(head)) && http_status(head)) {
+        if (http_status(head) >= 200) {
+            struct head rewritten;
+            http_rewrite_response(head, &rewritten);
+            flow_replace(down, head.size, (struct span){rewritten.bytes, rewritten.size});
+            down->ready = down->end;
+            connection->awaits_response = false;
+            return;
+        }
+        down->ready += head.size;
+    }
+    if (head.size || down->source_ended || flow_held(down).size == MAX_HEAD)
+        reply(connection, "502 Bad Gateway", "the server sent no HTTP/1 head of at most 32K");
+}
+
+/* Each of these returns whether bytes came, so that more may. */
+
+static bool move_up(struct connection *connection, const int pipe[2])
+{
+    struct flow *up = &connection->up;
+    flow_send(up, connection->server);
+    if (!flow_wants_input(up))
+        return false;
+
+    bool came = connection->one_request
+                    ? flow_receive(up, connection->client, FLOW_SIZE)
+                    : flow_splice(up, connection->client, connection->server, pipe);
+    if (!admit(connection)) {
+        up->source_ended = connection->down.sink_failed = true;
+        return false;
+    }
+    flow_send(up, connection->server);
+    return came;
+}
+
+static bool move_down(struct connection *connection, const int pipe[2])
+{
+    struct flow *down = &connection->down;
+    flow_send(down, connection->client);
+    if (!flow_wants_input(down) || down->sink_failed)
+        return false;
+
+    bool came;
+    if (connection->awaits_response) {
+        came = flow_receive(down, connection->server, MAX_HEAD);
+        read_response(connection);
+    } else {
+        came = flow_splice(down, connection->server, connection->client, pipe);
+    }
+    flow_send(down, connection->client);
+    return came;
+}
+
+static void renew_deadline(struct connection *connection)
+{
+    const struct flow *up = &connection->up, *down = &connection->down;
+    int64_t now = clock_now(), *deadline = &connection->deadline;
+    if (down->finished && (connection->one_request || up->sink_failed)) {
+        /* What the client sends is only being dropped, so it earns no more time. */
+        if (*deadline > now + connection->patience->linger)
+            *deadline = now + connection->patience->linger;
+    } else if (is_forwarded(connection) && !up->source_ended && !down->source_ended) {
+        *deadline = NEVER;
+    } else {
+        *deadline = now + connection->patience->idle;
+    }
+}
+
+void connection_advance(struct connection *connection, const int pipe[2])
+{
+    if (connection->stage == STAGE_READING)
+        read_request(connection);
+    if (connection->stage != STAGE_OPEN)
+        return;
+
+    for (int reads = 0; reads < READS_IN_A_TURN && move_up(connection, pipe);)
+        reads++;
+    for (int reads = 0; reads < READS_IN_A_TURN && move_down(connection, pipe);)
+        reads++;
+
+    if (connection->down.sink_failed || (connection->up.finished && connection->down.finished))
+        end(connection);
+    else
+        renew_deadline(connection);
+}
+
+static short events(const struct flow *from, const struct flow *to)
+{
+    return (flow_wants_input(from) ? POLLIN : 0) | (flow_has_ready(to) ? POLLOUT : 0);
+}
+
+short connection_client_events(const struct connection *connection)
+{
+    if (connection->stage == STAGE_READING)
+        return POLLIN;
+    return connection->stage == STAGE_OPEN ? events(&connection->up, &connection->down) : 0;
+}
+
+short connection_server_events(const struct connection *connection)
+{
+    return connection->stage == STAGE_OPEN ? events(&connection->down, &connection->up) : 0;
+}
+
+void connection_conclude(struct connection *connection, const struct outcome *outcome, int server)
+{
+    if (server < 0) {
+        scoped_arena arena = {0};
+        const char *flag = outcome_allow_with(&arena, outcome);
+        reply(connection, outcome->verdict == VERDICT_REFUSED ? "403 Forbidden" : "502 Bad Gateway",
+              flag ? arena_printf(&arena, "%s; allow it with %s", outcome->why, flag)
+                   : outcome->why);
+        return;
+    }
+    connection->server = server;
+    connection->stage = STAGE_OPEN;
+    if (connection->errand.purpose == PURPOSE_TUNNEL)
+        flow_replace(&connection->down, 0, span_of("HTTP/1.1 200 Connection established\r\n\r\n"));
+    renew_deadline(connection);
+}
+
+void connection_expire(struct connection *connection)
+{
+    switch (connection->stage) {
+    case STAGE_READING:
+        reply(connection, "408 Request Timeout", "the request did not arrive in time");
+        break;
+    case STAGE_ASKING:
+    case STAGE_DIALING:
+        reply(connection, "504 Gateway Timeout", "the host did not answer in time");
+        break;
+    case STAGE_OPEN:
+    case STAGE_ENDED:
+        end(connection);
+        break;
+    }
+}

@@ -1,0 +1,171 @@
+#include "proxy/dial.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "proxy/connect.h"
+#include "proxy/http.h"
+#include "proxy/upstream.h"
+
+struct dial {
+    struct arena *arena;
+    const struct network_plan *network;
+    const struct errand *errand;
+    const struct endpoint *target;
+    const struct upstream *upstream; /* NULL to go directly */
+    int64_t deadline;
+    struct outcome *outcome;
+};
+
+/* Leaves only the addresses that the policy allows. What is checked is what is connected to. */
+static bool screen(const struct dial *dial, struct addresses *addresses)
+{
+    struct in6_addr first = addresses->items[0];
+    size_t kept = 0;
+    for (size_t i = 0; i < addresses->count; i++)
+        if (policy_allows_address(dial->network, dial->target, &addresses->items[i]))
+            addresses->items[kept++] = addresses->items[i];
+    addresses->count = kept;
+    if (kept)
+        return true;
+
+    struct outcome *outcome = dial->outcome;
+    outcome->missing = address_endpoint(&first, dial->target->port);
+    outcome_set(outcome, VERDICT_REFUSED, "%s resolves to the %s address %s, which is not listed",
+                endpoint_text(dial->arena, dial->target, 0), scope_name(address_scope(&first)),
+                outcome->missing.host);
+    return false;
+}
+
+static int connect_next_hop(const struct dial *dial, struct error *error)
+{
+    const struct endpoint *hop = dial->upstream ? &dial->upstream->endpoint : dial->target;
+    struct addresses addresses;
+    if (!resolve_host(hop->host, &addresses, error))
+        return -1;
+    /* The caller chose its proxy's address, and the command has no say in it. */
+    if (!dial->upstream && !screen(dial, &addresses))
+        return -1;
+
+    int server = connect_any(&addresses, hop->port, dial->deadline);
+    if (server < 0)
+        fail_errno(error, "connect");
+    return server;
+}
+
+/* Reads the head and not a byte more: what follows it belongs to the tunnel. */
+static int receive_status(int server, int64_t deadline)
+{
+    char bytes[MAX_HEAD];
+    for (size_t size = 0; size < sizeof bytes;) {
+        struct pollfd input = {.fd = server, .events = POLLIN};
+        if (poll(&input, 1, clock_poll_timeout(deadline)) != 1)
+            break;
+        ssize_t seen = recv(server, bytes + size, sizeof bytes - size, MSG_PEEK);
+        if (seen <= 0)
+            break;
+        struct span head = {bytes, http_head_size((struct span){bytes, size + (size_t)seen})};
+        size_t wanted = head.size ? head.size - size : (size_t)seen;
+        if (recv(server, bytes + size, wanted, 0) != (ssize_t)wanted)
+            break;
+        if (head.size)
+            return http_status(head);
+        size += wanted;
+    }
+    return 0;
+}
+
+static const char *authorization(const struct dial *dial)
+{
+    const char *url = dial->upstream ? getenv(dial->upstream->variable) : NULL;
+    return url ? upstream_authorization(dial->arena, url) : "";
+}
+
+static bool send_text(int server, const char *text, struct error *error)
+{
+    return write_all(server, text, strlen(text)) || fail_errno(error, "send the request");
+}
+
+static bool open_tunnel(const struct dial *dial, int server, struct error *error)
+{
+    const char *target = endpoint_text(dial->arena, dial->target, 0);
+    const char *request = arena_printf(dial->arena, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n",
+                                       target, target, authorization(dial));
+    if (!send_text(server, request, error))
+        return false;
+
+    int status = receive_status(server, dial->deadline);
+    if (status == 0)
+        return fail(error, "it gave no answer in HTTP");
+    if (status == 407)
+        return fail(error, "it answered 407, so it wants a user and password that it accepts");
+    return status / 100 == 2 || fail(error, "it answered %d", status);
+}
+
+/* Every line that names a host is written here. The relay sends the rest. */
+static bool open_request(const struct dial *dial, int server, struct error *error)
+{
+    const struct errand *errand = dial->errand;
+    const char *host = endpoint_text(dial->arena, dial->target, HTTP_PORT);
+    const char *site = dial->upstream ? arena_printf(dial->arena, "http://%s", host) : "";
+    const char *start =
+        arena_printf(dial->arena, "%s %s%s HTTP/1.%d\r\nHost: %s\r\n%s", errand->method, site,
+                     errand->path, errand->minor_version != 0, host, authorization(dial));
+    return send_text(server, start, error);
+}
+
+static bool greet(const struct dial *dial, int server, struct error *error)
+{
+    if (dial->errand->purpose == PURPOSE_PLAIN)
+        return open_request(dial, server, error);
+    return !dial->upstream || open_tunnel(dial, server, error);
+}
+
+int dial_host(const struct network_plan *network, const struct errand *errand,
+              struct outcome *outcome)
+{
+    scoped_arena arena = {0};
+    const struct upstream *upstream =
+        errand->purpose == PURPOSE_PLAIN ? &network->for_plain : &network->for_tunnels;
+    bool direct = !upstream->variable || upstream_bypassed(&network->no_proxy, &outcome->target);
+    struct dial dial = {
+        .arena = &arena,
+        .network = network,
+        .errand = errand,
+        .target = &outcome->target,
+        .upstream = direct ? NULL : upstream,
+        .deadline = clock_now() + DIAL_SECONDS * SECOND / 2,
+        .outcome = outcome,
+    };
+
+    struct error error;
+    scoped_fd server = connect_next_hop(&dial, &error);
+    if (server >= 0 && greet(&dial, server, &error)) {
+        outcome->verdict = VERDICT_REACHED;
+        return fd_take(&server);
+    }
+    if (outcome->verdict != VERDICT_REFUSED)
+        outcome_set(outcome, VERDICT_FAILED, "%s is allowed but was not reached%s%s: %s",
+                    endpoint_text(&arena, dial.target, 0), direct ? "" : " through the proxy in ",
+                    direct ? "" : upstream->variable, error.text);
+    return -1;
+}
+
+int dial_forward(struct outcome *outcome, int64_t deadline)
+{
+    struct addresses addresses;
+    struct error error;
+    int server = -1;
+    if (resolve_host(outcome->target.host, &addresses, &error))
+        server = connect_any(&addresses, outcome->target.port, deadline);
+    if (server >= 0)
+        outcome->verdict = VERDICT_REACHED;
+    else
+        outcome_set(outcome, VERDICT_FAILED, "port %u of the host's loopback was not reached: %s",
+                    outcome->target.port, strerror(errno));
+    return server;
+}

@@ -1,0 +1,43 @@
+/* Host names and addresses, each in exactly one spelling, so that comparing them is safe. */
+#pragma once
+
+#include <netinet/in.h>
+#include <stdint.h>
+
+#include "base/arena.h"
+#include "proxy/span.h"
+
+enum { MAX_HOST = 253, HTTP_PORT = 80, HTTPS_PORT = 443 };
+
+struct endpoint {
+    char host[MAX_HOST + 1]; /* in lower case, with no trailing dot and no brackets */
+    uint16_t port;           /* 0 if none was given */
+};
+
+/* HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. The error does not repeat the text. */
+bool endpoint_parse(struct endpoint *endpoint, struct span text, struct error *error);
+
+/* What endpoint_parse reads back. The port is left out if it is 0 or `usual_port`. */
+const char *endpoint_text(struct arena *arena, const struct endpoint *endpoint,
+                          uint16_t usual_port);
+
+/* Whether `host` ends in a dot and `domain`. */
+bool host_is_below(const char *host, const char *domain);
+
+/* "localhost", or an address of the loopback interface. */
+bool host_is_loopback(const char *host);
+
+/* IPv4 addresses are held in their mapped form, ::ffff:A.B.C.D, so that there is one type. */
+
+/* False if `host` is a name. */
+bool host_address(const char *host, struct in6_addr *address);
+struct in6_addr address_from_ipv4(struct in_addr ipv4);
+struct endpoint address_endpoint(const struct in6_addr *address, uint16_t port);
+
+/* Whether the address lies in a network such as "10.0.0.0/8". False if that is no network. */
+bool address_within(const struct in6_addr *address, const char *network);
+
+enum scope { SCOPE_PUBLIC, SCOPE_PRIVATE, SCOPE_LOOPBACK, SCOPE_LINK_LOCAL };
+
+enum scope address_scope(const struct in6_addr *address);
+const char *scope_name(enum scope scope);

@@ -1,0 +1,193 @@
+#include "proxy/http.h"
+
+#include "base/text.h"
+#include "proxy/url.h"
+
+#define TOKEN LETTERS DIGITS "!#$%&'*+-.^_`|~"
+
+size_t http_head_size(struct span bytes)
+{
+    for (struct span rest = bytes; rest.size;) {
+        const char *end = memchr(rest.bytes, '\n', rest.size);
+        if (!end)
+            break;
+        span_take(&rest, (size_t)(end + 1 - rest.bytes));
+        if (span_skip(&rest, "\r\n") || span_skip(&rest, "\n"))
+            return bytes.size - rest.size;
+    }
+    return 0;
+}
+
+static struct span take_line(struct span *rest)
+{
+    struct span line = span_take_until(rest, "\n");
+    span_skip(rest, "\n");
+    line.size -= line.size && line.bytes[line.size - 1] == '\r';
+    return line;
+}
+
+static void add_line(struct head *head, struct span line)
+{
+    memcpy(head->bytes + head->size, line.bytes, line.size);
+    head->size += line.size;
+    head->bytes[head->size++] = '\r';
+    head->bytes[head->size++] = '\n';
+}
+
+static void end_head(struct head *head)
+{
+    add_line(head, span_of("Connection: close\r\n"));
+}
+
+/* Fields about one connection, and not about the message. */
+static bool is_hop_by_hop(struct span name)
+{
+    static const char *const names[] = {
+        "connection",         "keep-alive",          "upgrade",
+        "proxy-authenticate", "proxy-authorization", "proxy-connection",
+    };
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (span_is(name, names[i]))
+            return true;
+    return false;
+}
+
+static bool parse_field(struct span line, struct span *name, struct span *value)
+{
+    *name = span_take_until(&line, ":");
+    if (!name->size || !span_only(*name, TOKEN) || !span_skip(&line, ":"))
+        return false;
+    for (size_t i = 0; i < line.size; i++)
+        if ((unsigned char)line.bytes[i] < ' ' && line.bytes[i] != '\t')
+            return false;
+
+    while (span_skip(&line, " ") || span_skip(&line, "\t"))
+        continue;
+    while (line.size && strchr(" \t", line.bytes[line.size - 1]))
+        line.size--;
+    *value = line;
+    return true;
+}
+
+static bool parse_framing(struct span name, struct span value, struct body *body)
+{
+    if (span_is(name, "transfer-encoding")) {
+        body->state = BODY_CHUNK_START;
+        return span_is(value, "chunked");
+    }
+    char digits[20];
+    if (!span_copy(value, digits, sizeof digits) || !text_to_number(digits, INT64_MAX, &body->left))
+        return false;
+    body->state = body->left ? BODY_COUNTED : BODY_ENDED;
+    return true;
+}
+
+static bool parse_fields(struct span rest, struct body *body, struct head *fields,
+                         struct error *error)
+{
+    bool framed = false;
+    for (struct span line, name, value; (line = take_line(&rest)).size;) {
+        if (!parse_field(line, &name, &value))
+            return fail(error, "a header field is malformed");
+
+        /* Two accounts of the length would let the server find a second request in the body. */
+        if (span_is(name, "content-length") || span_is(name, "transfer-encoding")) {
+            if (framed || !parse_framing(name, value, body))
+                return fail(error, "a request has one Content-Length, or else is chunked");
+            framed = true;
+        }
+        /* The dialer writes Host, so that it cannot name another site at the same address. */
+        if (!is_hop_by_hop(name) && !span_is(name, "host"))
+            add_line(fields, line);
+    }
+    end_head(fields);
+    return true;
+}
+
+bool http_method_is_plain(struct span method)
+{
+    /* The caller's proxy would answer TRACE with the request, and so with its own credentials. */
+    return method.size && span_only(method, CAPITALS "-_") && !span_is(method, "CONNECT") &&
+           !span_is(method, "TRACE") && !span_is(method, "TRACK");
+}
+
+/* An odd spelling is left as no host at all, for the broker to refuse and record. */
+static void set_target(struct errand *errand, struct span authority, uint16_t usual_port)
+{
+    struct error ignored;
+    if (!endpoint_parse(&errand->target, authority, &ignored))
+        errand->target = (struct endpoint){0};
+    else if (!errand->target.port)
+        errand->target.port = usual_port;
+}
+
+static bool parse_plain(struct span method, struct span target, struct errand *errand,
+                        struct error *error)
+{
+    if (!http_method_is_plain(method) || !span_copy(method, errand->method, sizeof errand->method))
+        return fail(error, "the proxy does not pass on this method");
+
+    struct url url = url_split(target);
+    if (!span_is(url.scheme, "http"))
+        return fail(error, "this is a proxy, which takes CONNECT or a whole http:// URL");
+    if (!url.credentials.bytes)
+        set_target(errand, url.authority, HTTP_PORT);
+
+    struct span path = span_take_until(&url.path, "#");
+    if (!span_visible(path))
+        return fail(error, "a URL has only visible ASCII characters");
+    span_skip(&path, "/");
+    errand->path[0] = '/';
+    return span_copy(path, errand->path + 1, sizeof errand->path - 1) ||
+           fail(error, "a URL's path has at most %d characters", MAX_TARGET);
+}
+
+bool http_parse_request(struct span head, struct errand *errand, struct body *body,
+                        struct head *fields, struct error *error)
+{
+    *errand = (struct errand){.id = errand->id};
+    *body = (struct body){0};
+    fields->size = 0;
+
+    struct span line = take_line(&head);
+    struct span method = span_take_until(&line, " ");
+    span_skip(&line, " ");
+    struct span target = span_take_until(&line, " ");
+    if (!span_skip(&line, " HTTP/1.") || line.size != 1 || !span_only(line, "01"))
+        return fail(error, "the first line must be METHOD TARGET HTTP/1.1");
+    errand->minor_version = (uint8_t)(line.bytes[0] - '0');
+
+    if (!parse_fields(head, body, fields, error))
+        return false;
+    if (span_is(method, "CONNECT")) {
+        errand->purpose = PURPOSE_TUNNEL;
+        set_target(errand, target, HTTPS_PORT);
+        fields->size = 0;
+        return true;
+    }
+    if (body->state == BODY_CHUNK_START && errand->minor_version == 0)
+        return fail(error, "HTTP/1.0 has no chunks");
+    errand->purpose = PURPOSE_PLAIN;
+    return parse_plain(method, target, errand, error);
+}
+
+int http_status(struct span head)
+{
+    if (!span_skip(&head, "HTTP/1.0 ") && !span_skip(&head, "HTTP/1.1 "))
+        return 0;
+    struct span code = span_take_until(&head, " \r\n");
+    if (code.size != 3 || !span_only(code, DIGITS) || code.bytes[0] == '0')
+        return 0;
+    return (code.bytes[0] - '0') * 100 + (code.bytes[1] - '0') * 10 + (code.bytes[2] - '0');
+}
+
+void http_rewrite_response(struct span head, struct head *rewritten)
+{
+    rewritten->size = 0;
+    for (struct span line; (line = take_line(&head)).size;) {
+        struct span rest = line;
+        if (!is_hop_by_hop(span_take_until(&rest, ":")))
+            add_line(rewritten, line);
+    }
+    end_head(rewritten);
+}

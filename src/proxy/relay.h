@@ -1,0 +1,24 @@
+/* The relay's loop: it accepts clients, sends their errands, and moves their bytes. */
+#pragma once
+
+#include "proxy/connection.h"
+#include "proxy/policy.h"
+
+enum { MAX_RELAY_LISTENERS = 2 * MAX_FORWARDS + 1 };
+
+struct relay_sockets {
+    int outward; /* to the broker */
+    int inward;  /* to the usher, or -1 if nothing is published */
+
+    /* Those of --publish, then those of --reach, then the proxy's. None of them blocks. */
+    int listeners[MAX_RELAY_LISTENERS];
+    size_t publish_count, reach_count, listener_count;
+};
+
+struct relay;
+
+/* Takes all that the loop will need from the kernel. The relay lasts as long as the process. */
+struct relay *relay_create(const struct patience *patience, struct error *error);
+
+/* Returns when the broker or the usher is gone. SIGPIPE must be blocked. */
+void relay_run(struct relay *relay, const struct relay_sockets *sockets);

@@ -1,0 +1,119 @@
+#include "proxy/upstream.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "proxy/url.h"
+
+/* The first of the names that has a value, or NULL. */
+static const char *first_set(const char *const *names)
+{
+    for (; *names; names++) {
+        const char *value = getenv(*names);
+        if (value && *value)
+            return *names;
+    }
+    return NULL;
+}
+
+/* No error shows the value, which may hold a password. */
+static bool configure(struct upstream *upstream, const char *lower, const char *upper,
+                      struct error *error)
+{
+    upstream->variable = first_set((const char *[]){lower, upper, "all_proxy", "ALL_PROXY", NULL});
+    const char *value = upstream->variable ? getenv(upstream->variable) : NULL;
+    if (!value)
+        return true;
+
+    struct url url = url_split(span_of(value));
+    if (url.scheme.size && !span_is(url.scheme, "http"))
+        return fail(error,
+                    "%s must name an http:// proxy, the only kind that --allow-host can go "
+                    "through; set %s to one, or unset %s to connect directly",
+                    upstream->variable, upper, upstream->variable);
+    if (memchr(url.path.bytes, '@', url.path.size))
+        return fail(error, "%s: write '/', '?' and '#' in a password as %%2F, %%3F and %%23",
+                    upstream->variable);
+    if (!endpoint_parse(&upstream->endpoint, url.authority, error))
+        return fail_within(error, "%s", upstream->variable);
+    if (!upstream->endpoint.port)
+        upstream->endpoint.port = HTTP_PORT;
+    return true;
+}
+
+bool upstream_configure(struct network_plan *network, struct arena *arena, struct error *error)
+{
+    const char *name = first_set((const char *[]){"no_proxy", "NO_PROXY", NULL});
+    if (name)
+        network->no_proxy = text_split(arena, getenv(name), ", \t");
+    return configure(&network->for_tunnels, "https_proxy", "HTTPS_PROXY", error) &&
+           configure(&network->for_plain, "http_proxy", "HTTP_PROXY", error);
+}
+
+/* No standard defines the list. This takes the forms that curl and Go take. */
+static bool exempts(const char *entry, const struct endpoint *target)
+{
+    struct in6_addr address;
+    if (same(entry, "*") ||
+        (host_address(target->host, &address) && address_within(&address, entry)))
+        return true;
+
+    struct span text = span_of(entry);
+    (void)(span_skip(&text, "*.") || span_skip(&text, "."));
+    struct endpoint listed;
+    struct error ignored;
+    return endpoint_parse(&listed, text, &ignored) &&
+           (!listed.port || listed.port == target->port) &&
+           (same(target->host, listed.host) || host_is_below(target->host, listed.host));
+}
+
+bool upstream_bypassed(const string_list *no_proxy, const struct endpoint *target)
+{
+    each (entry, no_proxy)
+        if (exempts(*entry, target))
+            return true;
+    /* Whoever lists localhost means this machine, and not the proxy's. */
+    return host_is_loopback(target->host);
+}
+
+static void add_unescaped(struct buffer *out, struct span text)
+{
+    while (text.size) {
+        char byte = *span_take(&text, 1).bytes;
+        int high = byte == '%' && text.size >= 2 ? hex_value(text.bytes[0]) : -1;
+        int low = high < 0 ? -1 : hex_value(text.bytes[1]);
+        if (low >= 0) {
+            byte = (char)(high << 4 | low);
+            span_take(&text, 2);
+        }
+        buffer_add(out, &byte, 1);
+    }
+}
+
+static void add_base64(struct buffer *out, const char *bytes, size_t size)
+{
+    static const char alphabet[] = LETTERS DIGITS "+/";
+    for (size_t at = 0; at < size; at += 3) {
+        uint32_t group = 0;
+        for (size_t i = 0; i < 3; i++)
+            group = group << 8 | (at + i < size ? (unsigned char)bytes[at + i] : 0);
+        for (size_t i = 0; i < 4; i++)
+            buffer_add(out, at + i <= size ? &alphabet[group >> (18 - 6 * i) & 63] : "=", 1);
+    }
+}
+
+const char *upstream_authorization(struct arena *arena, const char *url)
+{
+    struct span credentials = url_split(span_of(url)).credentials;
+    if (!credentials.size)
+        return "";
+
+    struct buffer plain = {.arena = arena}, line = {.arena = arena};
+    add_unescaped(&plain, credentials);
+    if (!memchr(credentials.bytes, ':', credentials.size))
+        buffer_add_text(&plain, ":");
+    buffer_add_text(&line, "Proxy-Authorization: Basic ");
+    add_base64(&line, plain.bytes, plain.size);
+    buffer_add_text(&line, "\r\n");
+    return buffer_text(&line);
+}
