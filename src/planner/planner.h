@@ -19,3 +19,9 @@ bool plan_prepare(const struct plan *plan, int *lock, struct arena *arena, struc
 
 /* After a run, or a call: sets aside what the host's git would run, and notes what is new. */
 void plan_review(const struct plan *plan, struct result *result);
+
+/* For a sandbox in a cgroup v2 leaf: shows it read-only, so that runtimes can size themselves. */
+void plan_show_cgroup(struct plan *plan, struct arena *arena);
+
+/* Opens --result or --log for writing, without following a link that a run could have planted. */
+int open_output_file(const struct spec *spec, const char *path, int flags, struct error *error);

@@ -20,6 +20,7 @@ struct planner {
     const char *git_top; /* the nearest folder at or above the workspace that has a .git, or NULL */
     string_list writable; /* host folders that a sandbox can write to: the workspace, each --rw */
     LIST(struct resolved_rule) rules;
+    mount_list guards; /* order_mounts merges them into the plan */
 };
 
 /* mounts.c */
@@ -30,11 +31,21 @@ struct mount *add_mount(struct planner *planner, enum mount_kind kind, const cha
 struct mount *add_bind(struct planner *planner, const char *source, const char *dest,
                        unsigned flags, const char *origin);
 
+/* A writable tmpfs of the size and kind that the spec asks for. */
+struct mount *add_scratch(struct planner *planner, const char *dest, const char *origin);
+
 /* A generated, read-only file. It costs no mount if it lies on the root, as /etc does. */
 void add_file(struct planner *planner, const char *dest, const char *text, const char *origin);
 
 /* Where a host path, without links in it, can be seen inside; or NULL. */
 const char *seen_at(const struct planner *planner, const char *path);
+const char *seen_through(const struct planner *planner, const struct mount *mount,
+                         const char *path);
+
+/* The bind or other file system that holds a path inside, whatever guards lie on it; or NULL. */
+const struct mount *backing_of(const struct planner *planner, const char *dest);
+
+enum { MAX_MOUNTS = 20000 };
 
 bool order_mounts(struct planner *planner);
 
@@ -50,6 +61,13 @@ bool is_tainted(const struct planner *planner, const char *path);
  */
 const char *resolve(struct planner *planner, const char *path, struct stat *status);
 
+/* The same, but no link in a writable place is followed. `links` (or NULL) gets the other links. */
+const char *resolve_strictly(struct planner *planner, const char *path, struct stat *status,
+                             string_list *links);
+
+/* Follows every link, as far as the path exists. `links` (or NULL) gets them. */
+const char *resolve_loosely(struct planner *planner, const char *path, string_list *links);
+
 /*
  * guards.c. Each takes a host path with no link in its directory part, and acts wherever that path
  * can be seen inside. The folders above it are pinned, so it cannot be renamed away. A --ro or --rw
@@ -62,6 +80,12 @@ void guard_pin(struct planner *planner, const char *path, const char *origin);
 /* `rule` is the --hide that asks, or NULL. False if the path stays visible or never was. */
 bool guard_hide(struct planner *planner, const char *path, const struct path_rule *rule,
                 const char *origin);
+
+/* Hides the path whatever the options say. False if it is out of sight anyway. */
+bool guard_hide_always(struct planner *planner, const char *path, const char *origin);
+
+/* caller.c: the name of the user inside. */
+const char *user_inside(const struct plan *plan);
 
 /* The steps. */
 

@@ -63,3 +63,8 @@ int dest_make(const struct root *root, const struct mount *mount, mode_t mode)
         return fd;
     return make(root, mount->dest, mode);
 }
+
+bool dest_is_excused(const struct mount *mount)
+{
+    return mount->flags & MOUNT_OPTIONAL && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP);
+}

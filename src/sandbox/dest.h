@@ -16,3 +16,6 @@ int dest_open_parent(const struct root *root, const char *path);
 
 /* Like dest_open, but first creates an empty folder or file if there is nothing, and it may. */
 int dest_make(const struct root *root, const struct mount *mount, mode_t mode);
+
+/* After a failure: whether the mount is optional, and errno says that its path is not there. */
+bool dest_is_excused(const struct mount *mount);

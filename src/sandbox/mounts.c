@@ -10,21 +10,15 @@
 #include "base/kernel.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/covers.h"
 #include "sandbox/dest.h"
+#include "sandbox/overlay.h"
 #include "sandbox/proc.h"
 #include "sandbox/tree.h"
-
-/* A folder of mode 000 on the read-only root: init's capabilities open it, and nothing else. */
-#define STASH ".hutch"
 
 static mode_t mode_or(const struct mount *mount, mode_t usual)
 {
     return mount->mode ? mount->mode & ~S_IFMT : usual;
-}
-
-static bool is_excused(const struct mount *mount)
-{
-    return mount->flags & MOUNT_OPTIONAL && (errno == ENOENT || errno == ENOTDIR);
 }
 
 /* The new root is stacked on the old one, where it hides nothing: lookups start underneath. */
@@ -42,17 +36,6 @@ bool root_create(struct root *root, const struct plan *plan, struct sandbox *han
     return true;
 }
 
-bool root_prepare_for_guards(const struct root *root, struct error *error)
-{
-    if (faccessat(root->base, STASH, F_OK, 0) == 0)
-        return true;
-    if (mkdirat(root->base, STASH, 0) < 0 || mkdirat(root->base, STASH "/pins", 0) < 0 ||
-        mkdirat(root->base, STASH "/folder", 0555) < 0 ||
-        mknodat(root->base, STASH "/file", S_IFREG | 0444, 0) < 0)
-        return fail_errno(error, "create the covers for hidden files");
-    return true;
-}
-
 static bool attach(struct root *root, const struct mount *mount, int tree, struct error *error)
 {
     struct stat status;
@@ -60,7 +43,7 @@ static bool attach(struct root *root, const struct mount *mount, int tree, struc
         return fail_errno(error, "look at the mount for %s", mount->dest);
     scoped_fd dest =
         dest_make(root, mount, S_ISDIR(status.st_mode) ? S_IFDIR | 0755 : S_IFREG | 0444);
-    if (dest < 0 && is_excused(mount))
+    if (dest < 0 && dest_is_excused(mount))
         return true;
     if (dest < 0) {
         fail_errno(error, "mount at %s", mount->dest);
@@ -81,7 +64,7 @@ static bool mount_bind(struct root *root, const struct mount *mount, struct erro
     const char *name = mount->source ? mount->source : "a descriptor";
     scoped_fd source = from_fd ? -1 : open_direct(AT_FDCWD, name, O_PATH, 0);
     if (!from_fd && source < 0)
-        return is_excused(mount) || fail_errno(error, "open %s", name);
+        return dest_is_excused(mount) || fail_errno(error, "open %s", name);
 
     /* A copy of the host's root must not take in the new one that is stacked on it. */
     bool is_host_root = same(name, "/");
@@ -98,6 +81,10 @@ static bool mount_tmpfs(struct root *root, const struct mount *mount, struct err
     const char *options = arena_printf(root->arena, "mode=%o", mode_or(mount, 0755));
     if (mount->size)
         options = arena_printf(root->arena, "%s,size=%" PRIu64, options, mount->size);
+    /* The size counts data alone, and an empty file takes a kilobyte of the kernel's memory. */
+    if (mount->size && mount->flags & MOUNT_SCRATCH)
+        options =
+            arena_printf(root->arena, "%s,nr_inodes=%" PRIu64, options, 1024 + mount->size / 2048);
     scoped_fd tree = tree_create("tmpfs", options, mount->flags | MOUNT_WRITABLE);
     if (tree < 0)
         return fail_errno(error, "mount a tmpfs at %s", mount->dest);
@@ -132,20 +119,9 @@ static bool mount_kernel(struct root *root, const struct mount *mount, struct er
     return attach(root, mount, tree, error);
 }
 
-/* The layers are named by descriptor, which also keeps their paths out of the options' syntax. */
 static bool mount_overlay(struct root *root, const struct mount *mount, struct error *error)
 {
-    scoped_fd lower = open_direct(AT_FDCWD, mount->source, O_PATH, 0);
-    scoped_fd upper = lower < 0 ? -1 : open_direct(AT_FDCWD, mount->upper, O_PATH, 0);
-    scoped_fd work = upper < 0 ? -1 : open_direct(AT_FDCWD, mount->work, O_PATH, 0);
-    if (work < 0)
-        return fail_errno(error, "open the layers of %s", mount->dest);
-
-    const char *options = arena_printf(
-        root->arena,
-        "lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d,%s", lower,
-        upper, work, mount->options ? mount->options : "");
-    scoped_fd tree = tree_create("overlay", options, mount->flags);
+    scoped_fd tree = overlay_create(root, mount);
     if (tree < 0)
         return fail_errno(error, "mount an overlay on %s", mount->dest);
     return attach(root, mount, tree, error);
@@ -160,7 +136,7 @@ static bool write_data(int dir, const char *name, const struct mount *mount, mod
 
 static bool mount_data(struct root *root, const struct mount *mount, struct error *error)
 {
-    const char *name = STASH "-data";
+    const char *name = ".hutch-data";
     scoped_fd tree =
         write_data(root->base, name, mount, 0644) ? tree_clone(root->base, name, mount->flags) : -1;
     if (tree < 0)
@@ -201,57 +177,6 @@ static bool create_entry(struct root *root, const struct mount *mount, struct er
            fail_errno(error, "create %s", mount->dest);
 }
 
-static bool freeze(int dest)
-{
-    scoped_fd tree = tree_clone(dest, "", 0);
-    return tree >= 0 && tree_attach(tree, dest, "");
-}
-
-static bool hide(const struct root *root, int dest)
-{
-    struct stat status;
-    if (fstat(dest, &status) < 0)
-        return false;
-    scoped_fd cover =
-        tree_clone(root->base, S_ISDIR(status.st_mode) ? STASH "/folder" : STASH "/file", 0);
-    return cover >= 0 && tree_attach(cover, dest, "");
-}
-
-/*
- * The kernel will not rename or remove a folder that has a mount on it anywhere in the namespace.
- * So a copy of its mount goes on a pile in the stash, with another on top. Mounting the folder on
- * itself would pin it too, but then files could not be renamed into it or out of it.
- */
-static bool pin(const struct root *root, int dest)
-{
-    scoped_fd copy = tree_clone(dest, "", 0);
-    scoped_fd lid = tree_clone(root->base, STASH "/folder", 0);
-    return copy >= 0 && lid >= 0 && tree_attach(copy, root->base, STASH "/pins") &&
-           tree_attach(lid, copy, "");
-}
-
-static bool change_mode(struct root *root, int dest, mode_t mode)
-{
-    return chmod(arena_printf(root->arena, "/proc/self/fd/%d", dest), mode & ~S_IFMT) == 0;
-}
-
-static bool act_on_dest(struct root *root, const struct mount *mount, struct error *error)
-{
-    scoped_fd dest = dest_open(root, mount->dest, true);
-    if (dest < 0)
-        return is_excused(mount) || fail_errno(error, "guard %s", mount->dest);
-    if ((mount->kind == MOUNT_HIDE || mount->kind == MOUNT_PIN) &&
-        !root_prepare_for_guards(root, error))
-        return false;
-
-    bool done = mount->kind == MOUNT_FREEZE ? freeze(dest)
-                : mount->kind == MOUNT_HIDE ? hide(root, dest)
-                : mount->kind == MOUNT_PIN  ? pin(root, dest)
-                : mount->kind == MOUNT_SEAL ? tree_seal(dest)
-                                            : change_mode(root, dest, mount->mode);
-    return done || fail_errno(error, "guard %s", mount->dest);
-}
-
 bool root_apply(struct root *root, const struct mount *mount, struct error *error)
 {
     switch (mount->kind) {
@@ -275,11 +200,12 @@ bool root_apply(struct root *root, const struct mount *mount, struct error *erro
     case MOUNT_CHMOD:
     case MOUNT_SEAL:
     case MOUNT_FREEZE:
+    case MOUNT_THAW:
     case MOUNT_HIDE:
     case MOUNT_PIN:
         break;
     }
-    return act_on_dest(root, mount, error);
+    return apply_cover(root, mount, error);
 }
 
 bool root_enter(struct root *root, struct error *error)

@@ -62,6 +62,11 @@ bool tree_seal(int tree)
     return change(tree, 0, (struct mount_attr){.attr_set = MOUNT_ATTR_RDONLY});
 }
 
+bool tree_unseal(int tree)
+{
+    return change(tree, 0, (struct mount_attr){.attr_clr = MOUNT_ATTR_RDONLY});
+}
+
 bool tree_set_bindable(int tree, bool bindable)
 {
     return change(tree, 0,

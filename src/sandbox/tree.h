@@ -13,8 +13,9 @@ int tree_clone(int dir, const char *path, unsigned flags);
 
 bool tree_attach(int tree, int dir, const char *path);
 
-/* Makes one mount read-only, and none below it. */
+/* Makes one mount read-only, or writable again, and none below it. */
 bool tree_seal(int tree);
+bool tree_unseal(int tree);
 
 /* While a mount is unbindable, copies of the trees above it leave it out. */
 bool tree_set_bindable(int tree, bool bindable);

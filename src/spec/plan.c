@@ -47,6 +47,7 @@ static bool covers(enum mount_kind kind)
     case MOUNT_OVERLAY:
     case MOUNT_DATA:
     case MOUNT_FREEZE:
+    case MOUNT_THAW:
     case MOUNT_HIDE:
         return true;
     case MOUNT_DIRECTORY:

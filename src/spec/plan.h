@@ -13,7 +13,7 @@ enum mount_kind {
     MOUNT_TMPFS,     /* `size`, `mode` */
     MOUNT_PROC,      /* a fresh /proc whose global entries cannot be written */
     MOUNT_KERNEL,    /* `source` is the type (devpts, mqueue, cgroup2), with `options` */
-    MOUNT_OVERLAY,   /* `source` below, with the host paths `upper` and `work`, and `options` */
+    MOUNT_OVERLAY,   /* the host paths `source`, `upper` and `work`: see sandbox/overlay.h */
     MOUNT_DATA,      /* `data` as a file mounted over the destination */
     MOUNT_DIRECTORY, /* no mount: mkdir with `mode` */
     MOUNT_FILE,      /* no mount: a file of `data` with `mode` */
@@ -23,6 +23,7 @@ enum mount_kind {
     MOUNT_CHMOD,
     MOUNT_SEAL,   /* makes that one mount read-only */
     MOUNT_FREEZE, /* makes the path and all below it read-only */
+    MOUNT_THAW,   /* makes the path writable, on a mount that hutch made read-only */
     MOUNT_HIDE,   /* covers it with an empty, read-only file or directory */
     MOUNT_PIN,    /* leaves a directory writable, but it cannot be renamed or removed */
 };
@@ -117,6 +118,7 @@ struct plan {
     const char *home;           /* inside */
     const char *shell;          /* inside */
     string_list hidden;         /* host paths of the hidden files */
+    string_list own_folders;    /* hutch's, to be created first: the command could plant them */
     string_list notes;
     struct git_plan *git;         /* NULL outside a repository */
     struct network_plan *network; /* NULL unless something crosses the network's wall */

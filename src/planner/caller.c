@@ -1,0 +1,71 @@
+/* Who is calling, and who they are inside. */
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "planner/steps.h"
+#include "spec/places.h"
+
+/* The name goes into /etc/passwd, so it must not be able to add a field or a line. */
+static const char *user_name(struct arena *arena)
+{
+    const char *name = getenv("USER");
+    if (!name || !*name)
+        name = getenv("LOGNAME");
+    bool usable = name && *name && strlen(name) < 256 && !strpbrk(name, ":/,\n") && *name != '.';
+    return usable ? arena_strdup(arena, name) : "user";
+}
+
+bool plan_caller(struct planner *planner)
+{
+    struct arena *arena = planner->arena;
+    struct caller *caller = &planner->plan->caller;
+    char cwd[PATH_MAX];
+    if (!getcwd(cwd, sizeof cwd))
+        return fail_errno(planner->error, "find the current directory");
+
+    *caller = (struct caller){
+        .uid = geteuid(),
+        .gid = getegid(),
+        .name = user_name(arena),
+        .cwd = arena_strdup(arena, cwd),
+    };
+    caller->home = resolve_loosely(planner, place_home(arena), NULL);
+    caller->config_dir = resolve_loosely(planner, place_config(arena), NULL);
+    caller->state_dir = resolve_loosely(planner, place_state(arena), NULL);
+    return true;
+}
+
+bool plan_identity(struct planner *planner)
+{
+    enum { STAND_IN_FOR_ROOT = 1000 };
+    struct plan *plan = planner->plan;
+    struct identity *id = &plan->identity;
+    id->host_uid = plan->caller.uid;
+    id->host_gid = plan->caller.gid;
+
+    /* Without capabilities root could not write in another's workspace, so it works as the owner.
+     */
+    if (plan->caller.uid == 0 && plan->workspace) {
+        struct stat workspace;
+        if (stat(plan->workspace, &workspace) < 0)
+            return fail_errno(planner->error, "look at %s", plan->workspace);
+        if (workspace.st_uid != 0) {
+            id->host_uid = workspace.st_uid;
+            id->host_gid = workspace.st_gid;
+        }
+    }
+
+    uid_t asked = (uid_t)planner->spec->user;
+    id->uid = asked ? asked : id->host_uid ? id->host_uid : STAND_IN_FOR_ROOT;
+    id->gid = asked ? asked : id->host_gid ? id->host_gid : STAND_IN_FOR_ROOT;
+    plan->hostname = "hutch";
+    plan->second_loopback_address = true;
+    return true;
+}
+
+const char *user_inside(const struct plan *plan)
+{
+    return same(plan->caller.name, "root") ? "user" : plan->caller.name;
+}

@@ -1,0 +1,53 @@
+/* What runs, and where it starts. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "planner/steps.h"
+
+static const char *start_directory(const struct planner *planner)
+{
+    const struct plan *plan = planner->plan;
+    const char *rest = plan->workspace ? path_below(plan->caller.cwd, plan->workspace) : NULL;
+    const char *usual = path_join(planner->arena, plan->workspace_dest, rest ? rest : "");
+    return planner->spec->chdir ? path_join(planner->arena, usual, planner->spec->chdir) : usual;
+}
+
+/* The caller's own, if it is one of the system's. */
+static const char *interactive_shell(struct planner *planner)
+{
+    const char *shell = getenv("SHELL");
+    if (!shell || !(starts_with(shell, "/bin/") || starts_with(shell, "/usr/")) ||
+        access(shell, X_OK) < 0)
+        shell = planner->plan->shell;
+    shell = arena_strdup(planner->arena, shell);
+
+    plan_setenv(planner->plan, planner->arena, "SHELL", shell, "hutch shell");
+    if (same(path_name(shell), "bash"))
+        plan_setenv(planner->plan, planner->arena, "PS1", "\\u@\\h:\\w\\$ ", "hutch shell");
+    return shell;
+}
+
+bool plan_command(struct planner *planner)
+{
+    const struct spec *spec = planner->spec;
+    struct plan *plan = planner->plan;
+    plan->cwd = start_directory(planner);
+    plan->shell = access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
+
+    if (spec->shell_text && spec->command.count)
+        return fail(planner->error, "give either -c TEXT or a command, and quote TEXT as one word");
+    if (spec->interactive) {
+        const char *shell = interactive_shell(planner);
+        *list_push(planner->arena, &plan->argv) = shell;
+    } else if (spec->shell_text) {
+        plan->program = plan->shell;
+        *list_push(planner->arena, &plan->argv) = path_name(plan->shell);
+        *list_push(planner->arena, &plan->argv) = "-c";
+        *list_push(planner->arena, &plan->argv) = spec->shell_text;
+    } else {
+        plan->argv = spec->command;
+    }
+    return true;
+}

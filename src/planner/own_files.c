@@ -1,0 +1,133 @@
+/* hutch's own files, through which one run could rewrite the next one's policy or its own record.
+ */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "planner/steps.h"
+#include "spec/places.h"
+
+/* The links that lead to a file decide which file it is. */
+static const char *freeze_links_to(struct planner *planner, const char *path, const char *origin)
+{
+    string_list links = {0};
+    const char *resolved = resolve_loosely(planner, path, &links);
+    each (link, &links)
+        guard_freeze(planner, *link, origin);
+    return resolved;
+}
+
+static void freeze_file(struct planner *planner, const char *path, const char *origin)
+{
+    if (path)
+        guard_freeze(planner, freeze_links_to(planner, path, origin), origin);
+}
+
+/* Installed by pip, the program comes with a package that the host's Python imports. */
+static void freeze_program(struct planner *planner)
+{
+    const char *program = read_link(planner->arena, AT_FDCWD, "/proc/self/exe");
+    if (!program || !is_tainted(planner, program))
+        return;
+    guard_freeze(planner, program, "hutch itself");
+
+    string_list pythons = {0};
+    const char *lib = path_clean(planner->arena, path_join(planner->arena, program, "../../lib"));
+    list_directory(planner->arena, AT_FDCWD, lib, &pythons);
+    each (python, &pythons)
+        if (starts_with(*python, "python"))
+            freeze_file(planner,
+                        arena_printf(planner->arena, "%s/%s/site-packages/hutch", lib, *python),
+                        "hutch itself");
+}
+
+static void guard_folders(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    const char *config = plan->caller.config_dir, *state = plan->caller.state_dir;
+    if (!same(config, place_config(planner->arena)))
+        freeze_links_to(planner, place_config(planner->arena), "hutch's profiles");
+    if (!same(state, place_state(planner->arena)))
+        freeze_links_to(planner, place_state(planner->arena), "hutch's state");
+
+    guard_freeze(planner, config, "hutch's profiles");
+    if (seen_at(planner, config) && is_tainted(planner, config))
+        *list_push(planner->arena, &plan->own_folders) = config;
+    if (guard_hide_always(planner, state, "hutch's state") && is_tainted(planner, state))
+        *list_push(planner->arena, &plan->own_folders) = state;
+}
+
+bool plan_own_files(struct planner *planner)
+{
+    const struct spec *spec = planner->spec;
+    guard_folders(planner);
+    freeze_program(planner);
+    each (file, &spec->profile_files)
+        freeze_file(planner, *file, "a profile");
+    freeze_file(planner, spec->result_file, "--result");
+    freeze_file(planner, spec->log_file, "--log");
+    return true;
+}
+
+/* The number in /dev/fd/N and its kin, or -1. */
+static int named_descriptor(const char *path)
+{
+    uint64_t number;
+    if (same(path, "/dev/stdout") || same(path, "/dev/stderr"))
+        return same(path, "/dev/stdout") ? 1 : 2;
+    if ((starts_with(path, "/dev/fd/") || starts_with(path, "/proc/self/fd/")) &&
+        text_to_number(path_name(path), INT32_MAX, &number))
+        return (int)number;
+    return -1;
+}
+
+static int open_resolved(struct planner *planner, const char *path, int flags)
+{
+    const char *resolved = resolve_strictly(planner, path, NULL, NULL);
+    if (!resolved && planner->error->code == ENOENT) {
+        const char *whole = path_join(planner->arena, planner->plan->caller.cwd, path);
+        const char *folder =
+            resolve_strictly(planner, path_parent(planner->arena, whole), NULL, NULL);
+        resolved = folder ? path_join(planner->arena, folder, path_name(whole)) : NULL;
+    }
+    if (!resolved)
+        return -1;
+
+    /* A planted FIFO must not hold hutch up, and a second name would get round the guard. */
+    bool tainted = is_tainted(planner, resolved);
+    struct stat status;
+    if (tainted && lstat(resolved, &status) == 0 && S_ISREG(status.st_mode) &&
+        status.st_nlink > 1) {
+        fail(planner->error, "%s has a second hard link; remove it, or name another file",
+             resolved);
+        return -1;
+    }
+    int fd = open_direct(AT_FDCWD, resolved,
+                         flags | O_WRONLY | O_CREAT | O_NOCTTY | (tainted ? O_NONBLOCK : 0), 0666);
+    if (fd < 0)
+        fail_errno(planner->error, "write to %s", resolved);
+    return fd;
+}
+
+int open_output_file(const struct spec *spec, const char *path, int flags, struct error *error)
+{
+    if (named_descriptor(path) >= 0) {
+        int fd = fcntl(named_descriptor(path), F_DUPFD_CLOEXEC, 3);
+        if (fd < 0)
+            fail_errno(error, "write to %s", path);
+        return fd;
+    }
+
+    scoped_arena arena = {0};
+    struct plan plan = {.spec = spec};
+    struct planner planner = {.arena = &arena, .spec = spec, .plan = &plan, .error = error};
+    if (!plan_caller(&planner))
+        return -1;
+    /* These are to learn the writable places. Their faults are reported later, into this file. */
+    plan_workspace(&planner);
+    plan_rules(&planner);
+    return open_resolved(&planner, path, flags);
+}

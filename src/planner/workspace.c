@@ -1,0 +1,120 @@
+/* Which folder the command may change. */
+#include <errno.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "planner/credentials.h"
+#include "planner/steps.h"
+
+static bool is_system_folder(const char *path)
+{
+    static const char *const folders[] = {
+        "/dev", "/home",     "/media",     "/mnt",       "/opt",       "/root",
+        "/run", "/run/user", "/usr",       "/usr/local", "/usr/share", "/usr/local/share",
+        "/var", "/var/lib",  "/var/cache", "/var/log",   "/var/spool",
+    };
+    static const char *const trees[] = {
+        "/bin",           "/boot",           "/etc",           "/lib",
+        "/lib64",         "/proc",           "/sbin",          "/sys",
+        "/usr/bin",       "/usr/include",    "/usr/lib",       "/usr/lib64",
+        "/usr/libexec",   "/usr/sbin",       "/usr/local/bin", "/usr/local/etc",
+        "/usr/local/lib", "/usr/local/sbin",
+    };
+    for (size_t i = 0; i < COUNT(folders); i++)
+        if (same(path, folders[i]))
+            return true;
+    for (size_t i = 0; i < COUNT(trees); i++)
+        if (path_within(path, trees[i]))
+            return true;
+    return false;
+}
+
+/* Why a folder is never taken as the workspace unless it is named, or NULL. */
+static const char *objection(const struct planner *planner, const char *path)
+{
+    const struct caller *caller = &planner->plan->caller;
+    const char *in_home = path_below(path, caller->home);
+    if (same(path, caller->home))
+        return "is your home";
+    if (path_within(caller->home, path))
+        return "holds your home";
+    if (is_system_folder(path))
+        return "is a system folder";
+    if (is_credential(planner->arena, caller->home, path) ||
+        (in_home &&
+         (same(in_home, ".config") || same(in_home, ".local") || same(in_home, ".local/share"))))
+        return "holds credentials";
+    if (path_within(path, caller->config_dir))
+        return "holds hutch's own profiles";
+    return NULL;
+}
+
+/* Anyone could put a .git in a folder that is open to all, such as /tmp. */
+static bool is_shared(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_mode & S_ISVTX;
+}
+
+static const char *find_git_top(const struct planner *planner, const char *start)
+{
+    const char *home = planner->plan->caller.home;
+    for (const char *at = start; at == start || !path_within(home, at);
+         at = path_parent(planner->arena, at)) {
+        struct stat status;
+        if (lstat(path_join(planner->arena, at, ".git"), &status) == 0)
+            return at == start || (!objection(planner, at) && !is_shared(at)) ? at : NULL;
+    }
+    return NULL;
+}
+
+static bool take_named(struct planner *planner, const struct path_rule *rule)
+{
+    struct stat status;
+    const char *path = resolve(planner, rule->path, &status);
+    if (!path)
+        return fail_within(planner->error, "%s", rule->origin);
+    if (!S_ISDIR(status.st_mode))
+        return fail(planner->error, "%s: %s is not a folder", rule->origin, path);
+    if (same(path, "/") || (rule->dest && same(rule->dest, "/")))
+        return fail(planner->error, "%s: / cannot be the workspace", rule->origin);
+
+    planner->plan->workspace = path;
+    planner->git_top = find_git_top(planner, path);
+    *list_push(planner->arena, &planner->writable) = path;
+    return true;
+}
+
+bool plan_workspace(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    const struct path_rule *rule = &planner->spec->workspace;
+    const char *top = find_git_top(planner, plan->caller.cwd);
+    const char *usual = top ? top : plan->caller.cwd;
+    const char *why_not = objection(planner, usual);
+
+    /* Earlier runs may have had it as their workspace, even if this one does not. */
+    if (!why_not)
+        *list_push(planner->arena, &planner->writable) = usual;
+
+    if (planner->spec->no_workspace) {
+        plan->workspace_dest = "/workspace";
+        return true;
+    }
+    if (rule->path && !take_named(planner, rule))
+        return false;
+    if (!rule->path && why_not)
+        return fail(planner->error,
+                    "%s %s, so it is not taken as the workspace; go to a project, or pass "
+                    "--workspace DIR or --workspace none",
+                    usual, why_not);
+    if (!rule->path) {
+        plan->workspace = usual;
+        planner->git_top = top;
+    }
+    if (path_within(plan->workspace, plan->caller.state_dir))
+        return fail(planner->error, "%s lies in hutch's own state; pass another --workspace",
+                    plan->workspace);
+    plan->workspace_dest = rule->dest ? rule->dest : plan->workspace;
+    return true;
+}
