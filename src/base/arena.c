@@ -18,7 +18,7 @@ struct arena_block {
 #ifdef HUTCH_SANITIZED
 enum { BLOCK_SIZE = 0, ALIGNMENT = 1 };
 #else
-enum { BLOCK_SIZE = 32 * 1024, ALIGNMENT = alignof(max_align_t) };
+enum { BLOCK_SIZE = 8 * 1024, ALIGNMENT = alignof(max_align_t) };
 #endif
 
 static _Noreturn void out_of_memory(void)
@@ -27,11 +27,11 @@ static _Noreturn void out_of_memory(void)
     _exit(EXIT_SETUP_FAILED);
 }
 
-static struct arena_block *add_block(struct arena *arena, size_t needed)
+/* A large block comes zeroed from the kernel, and takes no memory until it is written to. */
+static struct arena_block *add_block(struct arena *arena, size_t size)
 {
     int saved = errno;
-    size_t size = needed > BLOCK_SIZE ? needed : BLOCK_SIZE;
-    struct arena_block *block = malloc(sizeof *block + size);
+    struct arena_block *block = calloc(1, sizeof *block + size);
     if (!block)
         out_of_memory();
     *block = (struct arena_block){.next = arena->blocks, .size = size};
@@ -48,9 +48,9 @@ void *arena_alloc(struct arena *arena, size_t size)
 
     struct arena_block *block = arena->blocks;
     if (!block || block->size - block->used < size)
-        block = add_block(arena, size);
+        block = add_block(arena, size > BLOCK_SIZE ? size : BLOCK_SIZE);
     block->used += size;
-    return memset(block->bytes + block->used - size, 0, size);
+    return block->bytes + block->used - size;
 }
 
 char *arena_strdup(struct arena *arena, const char *text)

@@ -11,5 +11,18 @@ int command_scope(struct arena *arena, char *const *words);
 int command_draft(struct arena *arena, char *const *words);
 int command_mcp(struct arena *arena, char *const *words);
 
+struct command {
+    const char *name;
+    enum audience audience;
+    int (*main)(struct arena *arena, char *const *words);
+    const char *summary;
+    const char *usage; /* one form on each line */
+};
+
+/* Ends with an entry whose name is NULL. */
+extern const struct command command_table[];
+
+int print_overview(void);
+
 /* For a spec with `help` set: prints the command's usage and its options, and gives 0. */
 int print_help(enum audience audience);

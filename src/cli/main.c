@@ -1,8 +1,67 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+
+#include "base/text.h"
 #include "cli/commands.h"
+#include "cli/probe.h"
+
+/* If the caller closed one of these, the next file that hutch opened would take its place. */
+static bool fill_standard_descriptors(void)
+{
+    struct pollfd standard[] = {{.fd = 0}, {.fd = 1}, {.fd = 2}};
+    if (poll(standard, COUNT(standard), 0) < 0)
+        return false;
+    for (size_t fd = 0; fd < COUNT(standard); fd++)
+        if (standard[fd].revents & POLLNVAL && open("/dev/null", O_RDWR) != (int)fd)
+            return false;
+    return true;
+}
+
+static int refuse(struct arena *arena, const char *word)
+{
+    string_list names = {0};
+    for (const struct command *command = command_table; command->name; command++)
+        *list_push(arena, &names) = command->name;
+
+    const char *nearest = text_nearest(word, &names);
+    if (nearest)
+        say("unknown command '%s'; did you mean '%s'?", word, nearest);
+    else
+        say("unknown command '%s'; did you mean hutch run %s? hutch --help lists the commands", word,
+            text_quote(arena, word));
+    return EXIT_SETUP_FAILED;
+}
+
+static int dispatch(struct arena *arena, const char *word, char *const *rest)
+{
+    bool wants_help = same(word, "help") || same(word, "--help") || same(word, "-h");
+    for (const struct command *command = command_table; command->name; command++) {
+        if (same(word, command->name))
+            return command->main(arena, rest);
+        if (wants_help && *rest && same(*rest, command->name))
+            return print_help(command->audience);
+    }
+    if (wants_help)
+        return print_overview();
+    if (same(word, "--version") || same(word, "-V"))
+        return puts("hutch " HUTCH_VERSION) < 0;
+    if (same(word, "probe"))
+        return command_probe(arena, rest);
+    return refuse(arena, word);
+}
 
 int main(int argc, char **argv)
 {
-    (void)argc;
+    if (!fill_standard_descriptors()) {
+        say("cannot set up the standard descriptors: %s", strerror(errno));
+        return EXIT_SETUP_FAILED;
+    }
+    if (argc < 2) {
+        say("no command is given; try hutch run COMMAND, or hutch --help");
+        return EXIT_SETUP_FAILED;
+    }
     scoped_arena arena = {0};
-    return command_run(&arena, argv + 1);
+    return dispatch(&arena, argv[1], argv + 2);
 }

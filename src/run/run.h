@@ -11,3 +11,6 @@ enum run_streams {
 
 /* Failures are results too. Writes --result and --log, and prints nothing of its own. */
 void run_command(const struct spec *spec, enum run_streams streams, struct result *result);
+
+/* For a spec that could not be read whole: reports `error` in the ways that it asks for. */
+void run_refuse(const struct spec *spec, const struct error *error, struct result *result);

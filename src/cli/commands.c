@@ -1,0 +1,66 @@
+#include "cli/commands.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+
+const struct command command_table[] = {
+    {"run", FOR_RUN, command_run, "run one command in a sandbox",
+     "run [OPTION...] [--] COMMAND [ARG...]\nrun [OPTION...] -c TEXT"},
+    {"shell", FOR_SHELL, command_shell, "start an interactive shell in a sandbox",
+     "shell [OPTION...]"},
+    {"explain", FOR_EXPLAIN, command_explain,
+     "print what run would build, and who asked for each part", "explain [OPTION...]"},
+    {"doctor", FOR_DOCTOR, command_doctor, "try each wall on this machine", "doctor [--json]"},
+    {"scope", FOR_SCOPE, command_scope, "run an agent or shell in a delegated cgroup",
+     "scope [--] PROGRAM [ARG...]"},
+    {"draft", FOR_DRAFT, command_draft, "review, keep or drop what a draft changed",
+     "draft list\ndraft diff NAME\ndraft apply NAME [PATH...]\ndraft discard NAME"},
+    {"mcp", FOR_MCP, command_mcp, "serve sandboxed tools to an agent", "mcp [OPTION...]"},
+    {0},
+};
+
+static void print_options(struct arena *arena, enum audience audience)
+{
+    const char *heading = NULL;
+    for (const struct option_entry *option = option_table; option->name; option++) {
+        heading = option->heading ? option->heading : heading;
+        if (!(option->audience & audience))
+            continue;
+        if (heading)
+            printf("\n%s:\n", heading);
+        heading = NULL;
+
+        const char *letter = option->letter ? arena_printf(arena, "-%c,", option->letter) : "";
+        const char *form =
+            arena_printf(arena, "--%s %s", option->name, option->value ? option->value : "");
+        printf("  %-3s %-30s %s\n", letter, form, option->help);
+    }
+}
+
+int print_help(enum audience audience)
+{
+    scoped_arena arena = {0};
+    const struct command *command = command_table;
+    while (command->audience != audience)
+        command++;
+
+    string_list forms = text_split(&arena, command->usage, "\n");
+    each (form, &forms)
+        printf("%s hutch %s\n", form == forms.items ? "Usage:" : "      ", *form);
+    printf("\n%c%s.\n", command->summary[0] - 'a' + 'A', command->summary + 1);
+    print_options(&arena, audience);
+    return 0;
+}
+
+int print_overview(void)
+{
+    puts("Usage: hutch COMMAND [OPTION...]\n\n"
+         "Runs a command with no network, no secrets and limits on. Only the project is "
+         "writable.\n\n"
+         "Commands:");
+    for (const struct command *command = command_table; command->name; command++)
+        printf("  %-9s %s\n", command->name, command->summary);
+    puts("\n`hutch COMMAND --help` lists a command's options, and `man hutch` has the rest.");
+    return 0;
+}

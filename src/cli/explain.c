@@ -1,0 +1,234 @@
+/* hutch explain: the plan, as rows of what would be built and who asked for it. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "planner/planner.h"
+#include "run/box.h"
+#include "run/report.h"
+#include "spec/flags.h"
+#include "spec/units.h"
+
+/* A section is printed as a table, and is an array of objects in the JSON. */
+struct section {
+    const char *key, *title;
+    const char *columns[3]; /* each row also has an origin */
+    LIST(struct row) rows;
+};
+
+struct row {
+    const char *cells[3], *origin;
+};
+
+static void add_row(struct arena *arena, struct section *section, const char *first,
+                    const char *second, const char *third, const char *origin)
+{
+    *list_push(arena, &section->rows) = (struct row){{first, second, third}, origin};
+}
+
+static const char *mount_kind(const struct mount *mount)
+{
+    bool is_writable = mount->flags & MOUNT_WRITABLE;
+    switch (mount->kind) {
+    case MOUNT_BIND:
+        return mount->flags & MOUNT_DEVICES ? "device" : is_writable ? "rw" : "ro";
+    case MOUNT_TMPFS:
+        return is_writable ? "tmpfs" : "tmpfs-ro";
+    case MOUNT_PROC:
+        return "proc";
+    case MOUNT_KERNEL:
+        return mount->source;
+    case MOUNT_OVERLAY:
+        return "overlay";
+    case MOUNT_DATA:
+    case MOUNT_FILE:
+        return "generated";
+    case MOUNT_DIRECTORY:
+    case MOUNT_CHMOD:
+        return "folder";
+    case MOUNT_SYMLINK:
+        return "link";
+    case MOUNT_SEAL:
+    case MOUNT_FREEZE:
+        return "ro";
+    case MOUNT_THAW:
+        return "rw";
+    case MOUNT_HIDE:
+        return "hidden";
+    case MOUNT_PIN:
+        break;
+    }
+    return "pinned";
+}
+
+static struct section list_mounts(struct arena *arena, const struct plan *plan)
+{
+    struct section section = {"mounts", "Mounts, in order", {"kind", "dest", "source"}};
+    each (mount, &plan->mounts) {
+        const char *source = mount->kind == MOUNT_KERNEL ? NULL : mount->source;
+        if (mount->kind == MOUNT_TMPFS && mount->size)
+            source = arena_printf(arena, "up to %s%s", format_size(arena, mount->size),
+                                  mount->flags & MOUNT_NOEXEC ? ", noexec" : "");
+        add_row(arena, &section, mount_kind(mount), mount->dest, source, mount->origin);
+    }
+    return section;
+}
+
+/* What the user passes on by name is often a token, and explanations get pasted. */
+static struct section list_environment(struct arena *arena, const struct plan *plan)
+{
+    struct section section = {"env", "Environment", {"name", "value"}};
+    each (variable, &plan->env) {
+        bool is_passed = false;
+        each (rule, &plan->spec->env)
+            is_passed |= rule->origin == variable->origin && !strchr(rule->text, '=');
+        add_row(arena, &section, variable->name, is_passed ? "(yours)" : variable->value, NULL,
+                variable->origin);
+    }
+    return section;
+}
+
+static const char *format_count(struct arena *arena, uint64_t count)
+{
+    return arena_printf(arena, "%" PRIu64, count);
+}
+
+static struct section list_limits(struct arena *arena, const struct plan *plan,
+                                  const enum mechanism by[LIMIT_COUNT])
+{
+    const struct limit_values *values = &plan->limits;
+    const struct {
+        const char *name;
+        uint64_t value;
+        const char *(*format)(struct arena *, uint64_t);
+        const char *by;
+    } limits[] = {
+        {"memory", values->memory, format_size, mechanism_name(by[LIMIT_MEMORY])},
+        {"pids", values->pids, format_count, mechanism_name(by[LIMIT_PIDS])},
+        {"cpus", values->millicpus, format_cpus, mechanism_name(by[LIMIT_CPUS])},
+        {"timeout", values->timeout_ms, format_time, "supervisor"},
+        {"open-files", values->open_files, format_count, "rlimit"},
+        {"file-size", values->file_size, format_size, "rlimit"},
+    };
+    struct section section = {"limits", "Limits", {"name", "value", "by"}};
+    for (size_t i = 0; i < COUNT(limits); i++)
+        add_row(arena, &section, limits[i].name,
+                limits[i].value ? limits[i].format(arena, limits[i].value) : "none",
+                limits[i].value ? limits[i].by : NULL, spec_origin(plan->spec, limits[i].name));
+    return section;
+}
+
+static struct section list_network(struct arena *arena, const struct spec *spec)
+{
+    struct section section = {"network", "Network", {"name", "value"}};
+    add_row(arena, &section, "net", spec->net == NET_HOST ? "host" : "none", NULL,
+            spec_origin(spec, "net"));
+    each (host, &spec->hosts)
+        add_row(arena, &section, "allow-host", host->text, NULL, host->origin);
+    each (port, &spec->publish)
+        add_row(arena, &section, "publish", arena_printf(arena, "%u:%u", port->host, port->inside),
+                NULL, port->origin);
+    each (port, &spec->reach)
+        add_row(arena, &section, "reach", format_count(arena, port->host), NULL, port->origin);
+    return section;
+}
+
+static struct section list_process(struct arena *arena, const struct plan *plan)
+{
+    const struct spec *spec = plan->spec;
+    struct section section = {"process", "Process", {"name", "value"}};
+    add_row(arena, &section, "user", format_count(arena, plan->identity.uid), NULL,
+            spec_origin(spec, "user"));
+    add_row(arena, &section, "chdir", plan->cwd, NULL, spec_origin(spec, "chdir"));
+    add_row(arena, &section, "filter", "allowlist", NULL, "syscalls.list");
+    each (rule, &spec->syscalls)
+        add_row(arena, &section, rule->allow ? "allow-syscall" : "deny-syscall", rule->name, NULL,
+                rule->origin);
+    if (spec->max_output && spec->max_output < UINT64_MAX)
+        add_row(arena, &section, "max-output", format_size(arena, spec->max_output), NULL,
+                spec_origin(spec, "max-output"));
+    if (spec->draft || spec->discard)
+        add_row(arena, &section, "draft", spec->draft ? spec->draft : "(discarded)", NULL,
+                spec_origin(spec, spec->draft ? "draft" : "discard"));
+    return section;
+}
+
+static void print_section(struct arena *arena, const struct section *section)
+{
+    printf("\n%s\n", section->title);
+    each (row, &section->rows) {
+        const char *second = row->cells[1], *third = row->cells[2];
+        if (third && !same(second, third))
+            second = arena_printf(arena, "%s (%s)", second, third);
+        printf("  %-16s %-44s # %s\n", text_escape(arena, row->cells[0]),
+               text_escape(arena, second),
+               text_escape(arena, row->origin ? row->origin : "default"));
+    }
+}
+
+static json_t *section_json(const struct section *section)
+{
+    json_t *rows = json_array();
+    each (row, &section->rows) {
+        json_t *object = json_object();
+        for (size_t i = 0; i < COUNT(row->cells) && section->columns[i]; i++)
+            json_object_set_new(object, section->columns[i], json_text(row->cells[i]));
+        json_object_set_new(object, "origin", json_text(row->origin ? row->origin : "default"));
+        json_array_append_new(rows, object);
+    }
+    return rows;
+}
+
+static bool explain(struct arena *arena, const struct spec *spec, struct error *error)
+{
+    struct plan plan;
+    enum mechanism by[LIMIT_COUNT];
+    struct sock_fprog filter;
+    if (!plan_make(&plan, spec, arena, error))
+        return false;
+    limits_predict(&plan.limits, by);
+    struct filter_request request = box_filter_request(&plan, by[LIMIT_CPUS]);
+    if (!filter_select(arena, &request, &filter, error))
+        return false;
+
+    const struct section sections[] = {
+        list_limits(arena, &plan, by),  list_network(arena, spec), list_process(arena, &plan),
+        list_environment(arena, &plan), list_mounts(arena, &plan),
+    };
+    if (spec->json) {
+        json_t *all = json_pack("{s:o, s:o, s:o, s:o}", "workspace", json_text(plan.workspace),
+                                "profiles", json_texts(&spec->profiles), "command",
+                                json_texts(&plan.argv), "notes", json_texts(&plan.notes));
+        for (size_t i = 0; i < COUNT(sections); i++)
+            json_object_set_new(all, sections[i].key, section_json(&sections[i]));
+        return json_write_line(STDOUT_FILENO, all) || fail_errno(error, "write the plan");
+    }
+
+    printf("Workspace: %s\n", plan.workspace ? text_escape(arena, plan.workspace) : "none");
+    printf("Profiles:  %s\n", text_escape(arena, text_join(arena, &spec->profiles, ", ")));
+    for (size_t i = 0; i < COUNT(sections); i++)
+        print_section(arena, &sections[i]);
+    each (note, &plan.notes)
+        printf("\nNote: %s\n", text_escape(arena, *note));
+    return fflush(stdout) == 0 || fail_errno(error, "write the plan");
+}
+
+int command_explain(struct arena *arena, char *const *words)
+{
+    struct spec spec = {0};
+    struct error error;
+    bool parsed = flags_parse(&spec, arena, FOR_EXPLAIN, NULL, words, &error);
+    if (parsed && spec.help)
+        return print_help(FOR_EXPLAIN);
+    if (parsed && explain(arena, &spec, &error))
+        return 0;
+
+    struct result result = {.arena = arena};
+    result_fail(&result, &error);
+    if (!spec.json || !json_write_line(STDOUT_FILENO, report_json(&result)))
+        say("%s", error.text);
+    return result.exit_code;
+}

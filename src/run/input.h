@@ -1,0 +1,29 @@
+/* The caller's input, lent to the command through a pipe. What it does not read is left in place.
+ */
+#pragma once
+
+#include <poll.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+
+enum input_kind { INPUT_FILE, INPUT_PIPE, INPUT_SOCKET, INPUT_DEVICE };
+
+struct input {
+    enum input_kind kind;
+    int source;          /* borrowed */
+    int reader, writer;  /* `reader` is the command's end; `writer` is -1 after the last byte */
+    off_t start, offset; /* in a file: where the caller was, and the next byte to offer */
+    size_t offered;      /* bytes in the pipe that are still in the source too */
+    bool awaits_source;
+};
+
+#define INPUT_UNUSED ((struct input){.reader = -1, .writer = -1})
+
+bool input_open(struct input *input, int source, const struct stat *status, struct error *error);
+
+struct pollfd input_watch(const struct input *input);
+void input_serve(struct input *input);
+
+/* When the sandbox is gone: takes from the source exactly what the command read. */
+void input_close(struct input *input);
