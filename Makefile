@@ -92,12 +92,15 @@ fuzz-programs: $(FUZZERS)
 
 # The unit tests and the fuzzers are run by pytest too, which builds them under the sanitizers.
 test: all
-	HUTCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(T)
+	HUTCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(if $(J),-n $(J) --dist loadgroup) $(T)
 
 lint:
 	scripts/lint
 
-bench: all
+$(BUILD)/turns: $(BUILD)/scripts/bench/core_turns.o
+	$(LINK) -o $@ $^
+
+bench: all $(BUILD)/turns
 	HUTCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -B scripts/bench/main.py $(B)
 
 clean:

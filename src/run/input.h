@@ -3,6 +3,7 @@
 #pragma once
 
 #include <poll.h>
+#include <stddef.h>
 #include <sys/stat.h>
 
 #include "base/error.h"

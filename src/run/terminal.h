@@ -9,6 +9,7 @@
 #pragma once
 
 #include <poll.h>
+#include <stddef.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 
