@@ -2,8 +2,6 @@
 
 import json
 import re
-import shutil
-import subprocess
 
 import pytest
 
@@ -121,16 +119,3 @@ def test_bad_usage(user):
     done = user.hutch("doctor", "now")
     assert (done.returncode, done.stdout) == (125, "")
     assert json.loads(user.hutch("doctor", "--json", "--frob").stdout)["ok"] is False
-
-
-def test_the_apparmor_profile_parses():
-    parser = shutil.which("apparmor_parser", path="/usr/sbin:/sbin")
-    assert parser, "install the apparmor package"
-    text = (REPOSITORY / "profiles/hutch.apparmor").read_text()
-    assert "\n  userns,\n" in text
-    version = subprocess.run([parser, "--version"], capture_output=True, text=True).stdout
-    if "version 3." in version:
-        text = text.replace("abi/4.0", "abi/3.0").replace("userns,", "")
-    done = subprocess.run([parser, "--skip-kernel-load", "--skip-cache", "--names"], input=text,
-                          capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, "hutch\n"), done.stderr

@@ -261,7 +261,8 @@ def test_strict_stops_forks_after_31(holder):
     result = holder.python(FORKS, "-p", "strict")
     assert result["stdout"] == "31\n"
     assert "pids" in walls(result)
-    expected = CGROUPS if holder.mode == "cgroup" else ["watch" if holder.user.is_root else "rlimit"]
+    without_cgroup = "watch" if holder.user.is_root else "rlimit"
+    expected = CGROUPS if holder.mode == "cgroup" else [without_cgroup]
     assert result["limits_by"]["pids"] in expected
     assert open("/proc/sys/kernel/pid_max").read() == before
 

@@ -1,4 +1,4 @@
-"""Under load nothing leaks, and when the kernel runs out of namespaces hutch waits, then says so."""
+"""Under load nothing leaks. Out of namespaces, hutch waits and then says so."""
 
 import json
 import os

@@ -1,0 +1,101 @@
+"""Each system call of the set-up fails in turn: the command never runs, or has all its walls."""
+
+import errno
+import itertools
+import json
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+FIXTURES = Path(__file__).parent / "fixtures"
+PROCESSES = ["supervisor", "init", "command"]
+
+# These are mere failures. ENOENT, ENOSYS and EPERM are answers too, which hutch has to believe.
+ERRORS = os.environ.get("FAULT_ERRORS", "EIO").split()
+
+
+@pytest.fixture(scope="module")
+def tools(programs):
+    for name in "fail_call", "walls":
+        subprocess.run(["cc", "-D_GNU_SOURCE", "-o", programs / name, FIXTURES / f"{name}.c"],
+                       check=True)
+    return programs
+
+
+class Bench:
+    def __init__(self, user, tools):
+        self.user, self.tools = user, tools
+        self.ran, self.report = user.project / "ran", user.base / "report"
+        self.host_namespaces = {os.readlink(link) for link in Path("/proc/self/ns").iterdir()}
+        user.git("init", "-q")
+        user.write(".env", "TOKEN=decoy\n")
+        self.listener = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.listener.bind(str(user.project / "socket"))
+        user.own(user.project / "socket")
+
+    def walls(self):
+        """What the command saw, or None if it never ran."""
+        if not self.ran.exists():
+            return None
+        lines = self.ran.read_text().splitlines()
+        self.ran.unlink()
+        return [f"{line.split(':')[0]} {line.split()[1] in self.host_namespaces}"
+                if line.startswith("namespace ") else line for line in lines]
+
+    def run(self, process, index, error):
+        """Gives the number of the call that failed (None if there was none), and the outcome."""
+        with open(os.devnull) as inherited:
+            done = self.user.outside(
+                self.tools / "fail_call", str(PROCESSES.index(process)), str(index),
+                str(getattr(errno, error)), self.report,
+                self.user.binary, "run", "--json", "-p", "strict", "--pids", "4",
+                "--file-size", "1M", "--ro", self.tools, self.tools / "walls", "socket",
+                pass_fds=[inherited.fileno()], env={"DECOY": "1"}, timeout=60)
+        return self.report.read_text().strip() or None, done
+
+
+def breaches(walls, expected, done):
+    if walls is None:
+        # The loader gives 127, and malloc or the C library may abort, before there is a result.
+        if done.returncode == 0 or not (done.stdout or done.stderr):
+            return [f"never ran, yet gave {done.returncode} {done.stdout} {done.stderr}"]
+        return []
+    if not walls:
+        return [] if done.returncode != 0 else ["was killed, yet gave 0"]
+
+    # Only the mounts that show something may be missing.
+    found = [f"has {line!r}" for line in walls if line not in expected]
+    found += [f"lacks {line!r}" for line in expected
+              if line not in walls and not line.startswith(("mount /etc", "mount /sys"))]
+    if done.returncode == 0 and None in json.loads(done.stdout)["limits_by"].values():
+        found.append("lacks a limit")
+    return found
+
+
+@pytest.mark.parametrize("error", ERRORS)
+@pytest.mark.parametrize("process", PROCESSES)
+def test_a_failed_call_never_costs_a_wall(anyone, tools, process, error):
+    bench = Bench(anyone, tools)
+    with bench.listener:
+        call, done = bench.run(process, 10 ** 6, error)
+        expected = bench.walls()
+        assert (call, done.returncode) == (None, 0), done.stdout
+        assert {"descriptors 0", "forks 3", "git -1", "namespace net False"} <= set(expected)
+        anyone.outside(tools / "walls", "socket", check=True)
+        assert {"forks 8", "git 0", "namespace net True", "socket 0"} <= set(bench.walls())
+
+        faults, refusals = [], 0
+        for index in itertools.count():
+            call, done = bench.run(process, index, error)
+            if call is None:
+                break
+            walls = bench.walls()
+            refusals += walls is None
+            faults += [f"call {index} (number {call}): {breach}"
+                       for breach in breaches(walls, expected, done)]
+    print(f"{index} calls, of which {refusals} stopped the run")
+    assert refusals > 20
+    assert not faults, "\n".join(faults)
