@@ -1,5 +1,6 @@
 /* The limits, each tried by going over it, and how to get a cgroup where there is none. */
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -11,6 +12,12 @@
 static bool exists(const char *path)
 {
     return access(path, F_OK) == 0;
+}
+
+static bool is_mounted_writable(const char *path)
+{
+    struct statvfs mount;
+    return statvfs(path, &mount) == 0 && !(mount.f_flag & ST_RDONLY);
 }
 
 static bool is_cgroup(enum mechanism mechanism)
@@ -26,7 +33,7 @@ static const char *cgroup1_fix(struct arena *arena, const char *controller)
     struct error error;
     read_setting(AT_FDCWD, "/proc/self/cgroup", memberships, sizeof memberships);
     if (cgroup1_find(arena, memberships, controller, &place, &error) || !place.path ||
-        !exists(place.path))
+        !is_mounted_writable(place.path))
         return NULL;
     const char *dir =
         text_quote(arena, arena_printf(arena, "%s%suser-%u", place.path,
@@ -38,6 +45,8 @@ static const char *cgroup1_fix(struct arena *arena, const char *controller)
 static const char *cgroup2_fix(struct arena *arena)
 {
     uid_t uid = geteuid();
+    if (!is_mounted_writable("/sys/fs/cgroup"))
+        return NULL;
     if (!exists("/run/systemd/system"))
         return arena_printf(
             arena,
@@ -64,10 +73,12 @@ static const char *cgroup_fix(struct arena *arena, enum limit limit)
     static const char *const controllers[] = {"memory", "pids", "cpu"};
     static const char *const docker_flags[] = {"--memory 4g", "--pids-limit 4096", "--cpus 2"};
 
-    if (exists("/.dockerenv") || exists("/run/.containerenv"))
+    const char *fix = exists("/sys/fs/cgroup/cgroup.controllers")
+                          ? cgroup2_fix(arena)
+                          : cgroup1_fix(arena, controllers[limit]);
+    if (!fix && (exists("/.dockerenv") || exists("/run/.containerenv")))
         return arena_printf(arena, "docker run %s ...", docker_flags[limit]);
-    return exists("/sys/fs/cgroup/cgroup.controllers") ? cgroup2_fix(arena)
-                                                       : cgroup1_fix(arena, controllers[limit]);
+    return fix;
 }
 
 /* Asks for this one limit by cgroup, to hear why there is none. */

@@ -16,6 +16,8 @@ static const struct keeper *const keepers[KEEPER_COUNT] = {
 
 struct limits {
     struct hold holds[KEEPER_COUNT];
+    uint64_t pids;
+    uint64_t times_full;
     bool out_of_memory;
 };
 
@@ -96,6 +98,7 @@ struct limits *limits_open(struct arena *arena, const struct limit_values *wante
                            unsigned own_processes, struct error *error)
 {
     struct limits *limits = arena_alloc(arena, sizeof *limits);
+    limits->pids = wanted->pids;
     for (int i = 0; i < KEEPER_COUNT; i++)
         limits->holds[i] =
             (struct hold){.arena = arena, .birth_cgroup = -1, .event_fd = -1, .next_check = NEVER};
@@ -174,12 +177,20 @@ bool limits_exceeded(struct limits *limits)
     return limits->out_of_memory;
 }
 
+/* A cgroup counts the forks that it refuses, and needs no such hint. */
+void limits_witness(struct limits *limits, uint64_t processes)
+{
+    if (limits->holds[WATCH].by[LIMIT_PIDS] != BY_NOTHING && processes >= limits->pids)
+        limits->times_full++;
+}
+
 struct limit_usage limits_usage(struct limits *limits, bool thorough)
 {
     struct limit_usage usage = {0};
     for (int i = 0; i < KEEPER_COUNT; i++)
         if (is_held(&limits->holds[i]) && keepers[i]->usage)
             keepers[i]->usage(&limits->holds[i], thorough, &usage);
+    usage.forks_refused += limits->times_full;
     usage.out_of_memory |= limits->out_of_memory;
     return usage;
 }

@@ -49,6 +49,9 @@ int64_t limits_next_check(const struct limits *limits);
 /* True if the sandbox went over its memory and must end. */
 bool limits_exceeded(struct limits *limits);
 
+/* Evidence from inside: the command had at least this many processes at once. */
+void limits_witness(struct limits *limits, uint64_t processes);
+
 /* May be called at any time until limits_close. `thorough` is for a command that failed. */
 struct limit_usage limits_usage(struct limits *limits, bool thorough);
 

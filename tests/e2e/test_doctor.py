@@ -105,8 +105,6 @@ def test_the_fix_for_cgroup_v1_works(user, root):
     with private_cgroups() as (enter, folders):
         _, checks = doctor(root, *enter, *become, **place)
         fix = checks["memory"]["fix"]
-        if fix.startswith("docker"):
-            pytest.skip("in a container the fix is Docker's")
         assert any(str(folder) in fix for folder in folders)
 
         mended = ["sh", "-c", f'{{ {fix.replace("sudo ", "")}; }} >&2 && exec "$@"', "sh"]
