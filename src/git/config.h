@@ -1,0 +1,28 @@
+/* The syntax of git's configuration files, and of the small files that name a folder. */
+#pragma once
+
+#include "base/text.h"
+
+enum { MAX_CONFIG_SIZE = 16 << 20 };
+
+/* `[section "subsection"] name = value`, with the section and the name in lower case. */
+struct config_entry {
+    const char *section, *subsection, *name; /* the subsection may be NULL */
+    const char *value;                       /* NULL for a name that stands alone */
+};
+typedef LIST(struct config_entry) config_list;
+
+/* Appends the entries. Stops with false where git would stop with "bad config line". */
+bool gitconfig_parse(struct arena *arena, const char *bytes, size_t size, config_list *entries);
+
+/* Appends text that git reads back as the same entry. */
+void gitconfig_format(struct buffer *out, const struct config_entry *entry);
+
+/* `key` is "section.name", or "section.SUBSECTION.name" where a "*" stands for any subsection. */
+bool gitconfig_is(const struct config_entry *entry, const char *key);
+
+/* The last value of a key, or NULL. */
+const char *gitconfig_value(const config_list *entries, const char *key);
+
+/* The path in a .git file (whose `prefix` is "gitdir: "), or in commondir or gitdir; or NULL. */
+const char *pointer_parse(struct arena *arena, const char *bytes, size_t size, const char *prefix);
