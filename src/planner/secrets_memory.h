@@ -1,0 +1,38 @@
+/*
+ * What one run leaves for the next, in a file that no sandbox sees. `known` is a wall: a command
+ * cannot uncover a secret by leading the next search astray. The rest only saves time.
+ */
+#pragma once
+
+#include "git/index.h"
+#include "git/reader.h"
+
+/* Each name in `names` follows one of these letters, and ends with a NUL. */
+enum { NAME_FOLDER = 'd', NAME_SECRET = 's', NAME_REPOSITORY = 'g', NAME_DOT = '.' };
+
+/* What the search needs from a folder. It holds for as long as the stamp does. */
+struct folder {
+    const char *path; /* from the workspace */
+    struct stamp stamp;
+    uint32_t subfolder_count; /* `names` may have only the first ones */
+    struct reader names;
+};
+
+/* What every run needs from an index. */
+struct digest {
+    const char *dir;
+    struct stamp stamp;
+    entry_list entries;
+};
+
+struct memory {
+    string_list known; /* from the workspace: the secrets and nested .git that were guarded */
+    LIST(struct folder) folders;
+    LIST(struct digest) digests;
+};
+
+/* Bytes that are damaged give an empty memory. It points into them. */
+struct memory memory_parse(struct arena *arena, const char *bytes, size_t size);
+
+struct memory memory_load(struct arena *arena, const char *path);
+bool memory_store(const struct memory *memory, const char *path);
