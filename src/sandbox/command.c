@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/kernel.h"
+#include "base/text.h"
 #include "sandbox/channel.h"
 #include "sandbox/confine.h"
 #include "sandbox/network.h"
@@ -49,7 +50,8 @@ bool command_confine(const struct launch *launch, struct error *error)
     const struct loosened *loosened = &launch->plan->loosened;
     return (loosened->keep_signals || reset_signals(error)) && lower_limits(launch->plan, error) &&
            limits_confine(launch->limits, error) &&
-           (loosened->keep_capabilities ? forbid_new_privileges(error) : drop_privileges(error));
+           (loosened->kept_capabilities ? keep_capabilities(loosened->kept_capabilities, error)
+                                        : drop_privileges(error));
 }
 
 /*
@@ -113,9 +115,20 @@ static bool wait_at_gate(int gate, struct error *error)
            fail_errno(error, "hear from init");
 }
 
-static bool enter_directory(const char *path, struct error *error)
+static bool enter_directory(const struct plan *plan, char **envp, struct arena *arena,
+                            struct error *error)
 {
-    return chdir(path) == 0 || fail_errno(error, "start in %s", path);
+    if (chdir(plan->cwd) == 0)
+        return true;
+    each (other, &plan->other_cwds) {
+        if (chdir(*other) < 0)
+            continue;
+        for (; *envp; envp++)
+            if (starts_with(*envp, "PWD="))
+                *envp = arena_printf(arena, "PWD=%s", *other);
+        return true;
+    }
+    return fail_errno(error, "start in %s", plan->cwd);
 }
 
 void command_main(const struct launch *launch, int channel, int gate, bool makes_network,
@@ -133,7 +146,7 @@ void command_main(const struct launch *launch, int channel, int gate, bool makes
         (!filter_last && !command_load_filters(launch, channel, &error)) ||
         !wait_at_gate(gate, &error) || !fence_sockets(plan, &error) ||
         !command_take_stdio(plan, launch->stdio, channel, &error) ||
-        !enter_directory(plan->cwd, &error) ||
+        !enter_directory(plan, envp, arena, &error) ||
         (filter_last && !command_load_filters(launch, channel, &error)))
         exit_failed(channel, REPORT_FAILED, 0, &error);
 

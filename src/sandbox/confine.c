@@ -39,6 +39,25 @@ bool drop_privileges(struct error *error)
     return forbid_new_privileges(error);
 }
 
+/* What uid 0 has after exec is the bounding set and the inheritable one. */
+bool keep_capabilities(uint64_t kept, struct error *error)
+{
+    capng_setpid(gettid());
+    if (capng_get_caps_process() < 0)
+        return fail_errno(error, "read the capabilities");
+    int bounded;
+    for (unsigned bit = 0; (bounded = prctl(PR_CAPBSET_READ, bit)) >= 0; bit++) {
+        if (kept >> bit & 1)
+            continue;
+        if (bounded && prctl(PR_CAPBSET_DROP, bit) < 0)
+            return fail_errno(error, "drop capability %u", bit);
+        capng_update(CAPNG_DROP, CAPNG_INHERITABLE, bit);
+    }
+    if (capng_apply(CAPNG_SELECT_CAPS) < 0)
+        return fail_errno(error, "drop the inheritable capabilities");
+    return forbid_new_privileges(error);
+}
+
 bool forbid_new_privileges(struct error *error)
 {
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ||

@@ -8,6 +8,9 @@
 /* Empties all five capability sets and forbids new privileges. */
 bool drop_privileges(struct error *error);
 
+/* Leaves the next program no capability but those with a bit in `kept`, and no new privileges. */
+bool keep_capabilities(uint64_t kept, struct error *error);
+
 bool forbid_new_privileges(struct error *error);
 
 /* Puts Unix sockets that were bound outside beyond reach, as far as this kernel's Landlock can. */

@@ -11,8 +11,8 @@ int dest_open(const struct root *root, const char *path, bool link_itself);
 /* Whether the mount's destination may be created: never in a folder of the host's. */
 bool dest_is_ours(const struct root *root, const struct mount *mount);
 
-/* The folder that is to hold `path`, made if need be. */
-int dest_open_parent(const struct root *root, const char *path);
+/* The folder that is to hold the destination, made if need be. */
+int dest_open_parent(const struct root *root, const struct mount *mount);
 
 /* Like dest_open, but first creates an empty folder or file if there is nothing, and it may. */
 int dest_make(const struct root *root, const struct mount *mount, mode_t mode);

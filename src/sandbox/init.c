@@ -20,6 +20,7 @@
 #include "sandbox/network.h"
 #include "sandbox/pty.h"
 #include "sandbox/reaper.h"
+#include "sandbox/tree.h"
 
 struct init {
     struct launch launch;
@@ -118,6 +119,9 @@ static bool build_root(struct init *init, struct error *error)
         }
     }
     umask(callers_mask);
+    if (init->launch.needs_proc && init->handles.proc < 0 &&
+        (init->handles.proc = tree_create("proc", NULL, MOUNT_NOEXEC)) < 0)
+        return fail_errno(error, "mount a proc to watch the sandbox by");
     return root_enter(&init->root, error);
 }
 
@@ -192,7 +196,7 @@ static bool forget_host(struct init *init, struct error *error)
     wipe_arguments();
     const int kept[] = {init->channel, init->gate, init->tty};
     if (!fd_close_others(init->launch.serve ? 3 : 0, kept, COUNT(kept)) ||
-        prctl(PR_SET_DUMPABLE, 0) < 0)
+        prctl(PR_SET_DUMPABLE, init->plan->loosened.traceable_init) < 0)
         return fail_errno(error, "close init to the sandbox");
     return true;
 }

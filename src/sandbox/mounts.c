@@ -58,19 +58,28 @@ static bool attach(struct root *root, const struct mount *mount, int tree, struc
     return true;
 }
 
+static bool is_same_file(int left, int right)
+{
+    struct stat one, other;
+    return fstat(left, &one) == 0 && fstat(right, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
 static bool mount_bind(struct root *root, const struct mount *mount, struct error *error)
 {
-    bool from_fd = mount->flags & MOUNT_FROM_FD;
-    const char *name = mount->source ? mount->source : "a descriptor";
-    scoped_fd source = from_fd ? -1 : open_direct(AT_FDCWD, name, O_PATH, 0);
-    if (!from_fd && source < 0)
+    const char *name = mount->source;
+    scoped_fd source = open_direct(AT_FDCWD, name, O_PATH, 0);
+    if (source < 0)
         return dest_is_excused(mount) || fail_errno(error, "open %s", name);
+    /* The kernel mounts no descriptor that was opened in another mount namespace. */
+    if (mount->flags & MOUNT_FROM_FD && !is_same_file(source, mount->source_fd))
+        return fail(error, "%s is no longer what descriptor %d is open on", name, mount->source_fd);
 
     /* A copy of the host's root must not take in the new one that is stacked on it. */
     bool is_host_root = same(name, "/");
     if (is_host_root && !tree_set_bindable(root->base, false))
         return fail_errno(error, "mount %s", name);
-    scoped_fd tree = tree_clone(from_fd ? mount->source_fd : source, "", mount->flags);
+    scoped_fd tree = tree_clone(source, "", mount->flags);
     if (tree < 0 || (is_host_root && !tree_set_bindable(root->base, true)))
         return fail_errno(error, "mount %s", name);
     return attach(root, mount, tree, error);
@@ -166,7 +175,7 @@ static bool create_entry(struct root *root, const struct mount *mount, struct er
         return is_optional ||
                fail(error, "cannot create %s in a folder of the host's", mount->dest);
 
-    scoped_fd parent = dest_open_parent(root, mount->dest);
+    scoped_fd parent = dest_open_parent(root, mount);
     const char *name = path_name(mount->dest);
     bool made =
         parent >= 0 && (mount->kind == MOUNT_FILE

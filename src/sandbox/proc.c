@@ -41,6 +41,8 @@ static bool guard_from_root(int proc, struct arena *arena, struct error *error)
 
 bool guard_proc(int proc, const struct plan *plan, struct arena *arena, struct error *error)
 {
+    if (plan->loosened.no_proc_guards)
+        return true;
     struct stat entry;
     if (fstatat(proc, "sys", &entry, 0) < 0)
         return fail_errno(error, "look at /proc/sys");
@@ -48,5 +50,5 @@ bool guard_proc(int proc, const struct plan *plan, struct arena *arena, struct e
         return false;
 
     /* It lists the caller's keys by name. A kernel without keyrings has no such file. */
-    return plan->loosened.follow_links || cover(proc, "keys", true, error) || error->code == ENOENT;
+    return cover(proc, "keys", true, error) || error->code == ENOENT;
 }

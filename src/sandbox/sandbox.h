@@ -22,6 +22,7 @@ struct launch {
     int64_t deadline;   /* or 0. Init holds it too, in case the supervisor is stopped */
     bool held;          /* the command waits for sandbox_release */
     bool lingers;       /* init stays after a success too, so that /proc/1/net can be read */
+    bool needs_proc;    /* the supervisor gets a /proc even if the plan mounts none */
 
     /*
      * For a sandbox that serves many commands. Init calls this, in place of starting the plan's

@@ -9,7 +9,7 @@
 
 enum mount_kind {
     /* These create their mount point if it would lie on a tmpfs of the sandbox's own. */
-    MOUNT_BIND,      /* `source`, a host path without links, or `source_fd` */
+    MOUNT_BIND,      /* `source`, a host path without links */
     MOUNT_TMPFS,     /* `size`, `mode` */
     MOUNT_PROC,      /* a fresh /proc whose global entries cannot be written */
     MOUNT_KERNEL,    /* `source` is the type (devpts, mqueue, cgroup2), with `options` */
@@ -35,7 +35,7 @@ enum mount_flag {
     MOUNT_DEVICES = 1 << 2,
     MOUNT_OPTIONAL = 1 << 3, /* skipped if the source, or what it acts on, does not exist */
     MOUNT_SCRATCH = 1 << 4,  /* a tmpfs whose use counts as the sandbox's memory */
-    MOUNT_FROM_FD = 1 << 5,
+    MOUNT_FROM_FD = 1 << 5,  /* `source` must be the very file that `source_fd` is open on */
 };
 
 struct mount {
@@ -49,7 +49,8 @@ struct mount {
     const char *data;
     size_t data_size;
     uint64_t size;
-    mode_t mode; /* 0 is the kind's usual mode; add S_IFMT bits to really ask for 0 */
+    mode_t mode;          /* 0 is the kind's usual mode; add S_IFMT bits to really ask for 0 */
+    mode_t parents_umask; /* for the folders that are created above `dest` */
     const char *origin;
 };
 typedef LIST(struct mount) mount_list;
@@ -77,17 +78,19 @@ struct identity {
  * value keeps every wall.
  */
 struct loosened {
-    int shared_namespaces;   /* CLONE_NEW* flags of those not to make */
-    bool follow_links;       /* in destinations, within the new root, creating what is missing */
-    bool follow_host_mounts; /* mounts that the host makes later appear inside */
-    bool keep_descriptors;   /* all but those that are close-on-exec */
-    bool keep_session;       /* the caller's terminal stays the controlling one */
-    bool keep_signals;       /* the caller's mask and ignored signals */
-    bool keep_capabilities;  /* all that the new user namespace, or root, has */
+    int shared_namespaces;      /* CLONE_NEW* flags of those not to make */
+    bool follow_links;          /* above a destination, within the new root; creates anywhere */
+    bool follow_host_mounts;    /* mounts that the host makes later appear inside */
+    bool keep_descriptors;      /* all but those that are close-on-exec */
+    bool keep_session;          /* the caller's terminal stays the controlling one */
+    bool keep_signals;          /* the caller's mask and ignored signals */
+    uint64_t kept_capabilities; /* a bit for each, which only a command with uid 0 gets */
     bool keep_core_dumps;
     bool keep_unix_sockets; /* no Landlock */
     bool no_filter;
-    bool no_init; /* the command is PID 1 */
+    bool no_proc_guards;
+    bool traceable_init; /* so that the caller can join its namespaces */
+    bool no_init;        /* the command is PID 1 */
     bool outlive_caller;
     bool outlive_command; /* what the command left behind goes on running */
 };
@@ -104,6 +107,7 @@ struct plan {
     LIST(uint16_t) listen_ports; /* listeners on the sandbox's loopback, for the supervisor */
     mount_list mounts;           /* in order, on an empty tmpfs that becomes the root */
     const char *cwd;
+    string_list other_cwds; /* tried in turn if `cwd` cannot be entered; $PWD follows */
     LIST(struct variable) env;
     const char *program; /* looked up in the PATH of `env`; NULL: the first of `argv` */
     string_list argv;
