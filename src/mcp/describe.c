@@ -1,0 +1,179 @@
+#include "mcp/describe.h"
+
+#include <inttypes.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "spec/units.h"
+
+/* Every word is paid for in each of the model's turns, and some clients cut at 2,048 characters. */
+enum { MOST_NAMED = 8 };
+
+static const char *some_of(struct arena *arena, string_list items)
+{
+    size_t more = items.count > MOST_NAMED ? items.count - MOST_NAMED : 0;
+    items.count -= more;
+    const char *named = text_escape(arena, text_join(arena, &items, ", "));
+    return more ? arena_printf(arena, "%s and %zu more", named, more) : named;
+}
+
+static bool is_writable(const struct plan *plan, const char *path)
+{
+    const struct mount *mount = plan_mount_at(plan, path);
+    return mount && mount->flags & MOUNT_WRITABLE;
+}
+
+static bool is_drafted(const struct plan *plan)
+{
+    return plan->spec->draft || plan->spec->discard;
+}
+
+bool changes_the_host(const struct plan *plan)
+{
+    each (rule, &plan->spec->paths)
+        if (rule->access == ACCESS_RW)
+            return true;
+    return plan->workspace && !is_drafted(plan) && is_writable(plan, plan->workspace_dest);
+}
+
+bool reaches_a_network(const struct plan *plan)
+{
+    return plan->host_network || plan->spec->hosts.count || plan->spec->reach.count;
+}
+
+static const char *workspace_terms(const struct plan *plan)
+{
+    if (!plan->workspace)
+        return "is temporary and starts empty";
+    if (!is_writable(plan, plan->workspace_dest))
+        return "is read-only";
+    if (plan->spec->discard)
+        return "is writable, but the changes are thrown away with the sandbox";
+    if (plan->spec->draft)
+        return "is writable; the changes go to a draft, which the user reviews and applies, and "
+               "until then only these tools see them";
+    return "is writable, and holds the user's real files";
+}
+
+static string_list other_paths(const struct plan *plan, enum access access, struct arena *arena)
+{
+    string_list paths = {0};
+    each (rule, &plan->spec->paths)
+        if (rule->access == access)
+            *list_push(arena, &paths) = rule->dest ? rule->dest : rule->path;
+    return paths;
+}
+
+static void add_files(struct buffer *out, const struct plan *plan)
+{
+    struct arena *arena = out->arena;
+    buffer_printf(out, "\nFiles: the workspace %s %s.", text_escape(arena, plan->workspace_dest),
+                  workspace_terms(plan));
+    if (!same(plan->cwd, plan->workspace_dest))
+        buffer_printf(out, " Calls start in %s.", text_escape(arena, plan->cwd));
+
+    string_list writable = other_paths(plan, ACCESS_RW, arena);
+    string_list readable = other_paths(plan, ACCESS_RO, arena);
+    if (writable.count)
+        buffer_printf(out, " Also writable: %s.", some_of(arena, writable));
+    if (readable.count)
+        buffer_printf(out, " Read-only: %s.", some_of(arena, readable));
+    buffer_printf(out, " %s scratch space. The system is read-only, and there is no sudo.",
+                  is_writable(plan, plan->home) ? "/tmp and $HOME are" : "/tmp is");
+    if (plan->git)
+        buffer_add_text(out, plan->spec->git == GIT_RW
+                                 ? " Git can commit, but its hooks and configuration are read-only."
+                                 : " Git's data is read-only: status, diff and log work, add and "
+                                   "commit do not.");
+    if (plan->workspace)
+        buffer_add_text(out, " Secret files such as .env appear empty.");
+}
+
+static void add_network(struct buffer *out, const struct plan *plan)
+{
+    const struct spec *spec = plan->spec;
+    string_list hosts = {0};
+    each (host, &spec->hosts)
+        *list_push(out->arena, &hosts) = host->text;
+
+    if (plan->host_network)
+        buffer_add_text(out, "\nNetwork: the host's, without restriction.");
+    else if (hosts.count)
+        buffer_printf(out, "\nNetwork: only %s, through the proxy named in the environment.",
+                      some_of(out->arena, hosts));
+    else
+        buffer_add_text(out, "\nNetwork: none, apart from the sandbox's own localhost.");
+    each (port, &spec->reach)
+        buffer_printf(out, " localhost:%u leads to a server of the user's.", port->inside);
+    each (port, &spec->publish)
+        buffer_printf(out, " The user sees localhost:%u as port %u.", port->inside, port->host);
+}
+
+static void add_limits(struct buffer *out, const struct plan *plan)
+{
+    struct arena *arena = out->arena;
+    const struct limit_values *limits = &plan->limits;
+    string_list items = {0};
+    if (limits->timeout_ms)
+        *list_push(arena, &items) =
+            arena_printf(arena, "%.10g seconds for each call", (double)limits->timeout_ms / 1000);
+    if (limits->memory)
+        *list_push(arena, &items) =
+            arena_printf(arena, "%s of memory", format_size(arena, limits->memory));
+    if (limits->pids)
+        *list_push(arena, &items) = arena_printf(arena, "%" PRIu64 " processes", limits->pids);
+    if (limits->millicpus)
+        *list_push(arena, &items) =
+            arena_printf(arena, "%s cpu", format_cpus(arena, limits->millicpus));
+    if (plan->spec->max_calls)
+        *list_push(arena, &items) =
+            arena_printf(arena, "%" PRIu64 " calls in all", plan->spec->max_calls);
+
+    buffer_printf(out, "\nLimits: %s.", items.count ? text_join(arena, &items, ", ") : "none");
+    if (plan->spec->max_output)
+        buffer_printf(out, " Output over %" PRIu64 " bytes loses its middle.",
+                      plan->spec->max_output);
+}
+
+static const char *describe_sandbox(const struct plan *plan, const char *opening,
+                                    struct arena *arena)
+{
+    struct buffer out = {.arena = arena};
+    buffer_add_text(&out, opening);
+    buffer_add_text(&out, plan->spec->fresh
+                              ? " Each call has a new sandbox: scratch files and background "
+                                "processes end with the call."
+                              : " Calls share the sandbox: scratch files and background processes "
+                                "last, but what those print after their call returns is dropped.");
+    add_files(&out, plan);
+    add_network(&out, plan);
+    add_limits(&out, plan);
+    return buffer_text(&out);
+}
+
+const char *describe_tool(const struct plan *plan, enum tool tool, struct arena *arena)
+{
+    if (tool == TOOL_CHANGES)
+        return "Shows, as a diff, what the draft changes in the user's workspace.";
+    if (tool == TOOL_PYTHON)
+        return describe_sandbox(plan,
+                                "Runs Python code in a sandbox and returns its exit code and "
+                                "output. Each call is a new interpreter, so variables do not last.",
+                                arena);
+    return describe_sandbox(plan,
+                            arena_printf(arena,
+                                         "Runs a %s command in a sandbox and returns its exit code "
+                                         "and output. Each call is a new shell without a terminal, "
+                                         "so cd and variables do not last.",
+                                         path_name(plan->shell)),
+                            arena);
+}
+
+const char *describe_server(const struct plan *plan, struct arena *arena)
+{
+    return arena_printf(arena,
+                        "These tools run commands in a sandbox. Its workspace %s %s. A result says "
+                        "when a command hit one of the sandbox's walls. Only the user can move a "
+                        "wall, by starting the server with other options.",
+                        text_escape(arena, plan->workspace_dest), workspace_terms(plan));
+}

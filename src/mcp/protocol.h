@@ -1,0 +1,55 @@
+/*
+ * JSON-RPC, and both generations of the Model Context Protocol: the one that opens with
+ * `initialize`, and the one whose every request names its version. Nothing here does any I/O.
+ */
+#pragma once
+
+#include "mcp/framing.h"
+
+enum rpc_code {
+    RPC_PARSE_ERROR = -32700,
+    RPC_INVALID_REQUEST = -32600,
+    RPC_METHOD_NOT_FOUND = -32601,
+    RPC_INVALID_PARAMS = -32602,
+    RPC_INTERNAL_ERROR = -32603,
+    RPC_UNSUPPORTED_VERSION = -32022,
+};
+
+struct protocol {
+    json_t *tools; /* the array that tools/list gives */
+    const char *instructions;
+    bool initialized;
+};
+
+/* Whom a reply goes to, and in which generation's form. */
+struct address {
+    json_t *id;
+    bool stateless;
+};
+
+enum demand_kind {
+    DEMAND_NOTHING,
+    DEMAND_REPLY,  /* send `reply`, which is the caller's to free */
+    DEMAND_CALL,   /* call `tool` with `arguments`, an object or NULL */
+    DEMAND_CANCEL, /* end the call that came from `from` */
+    DEMAND_OPEN,   /* build the sandbox now */
+};
+
+/* What a message asks of the server. It borrows from the frame. */
+struct demand {
+    enum demand_kind kind;
+    struct address from;
+    json_t *reply;
+    const char *tool;
+    json_t *arguments;
+};
+
+struct demand protocol_read(struct protocol *protocol, const struct frame *frame);
+
+/* These make a reply, and take over `result` and `data`. `data` may be NULL. */
+json_t *protocol_result(struct address to, json_t *result);
+json_t *protocol_error(struct address to, enum rpc_code code, json_t *data, const char *format, ...)
+    PRINTF_LIKE(4);
+
+/* The text of a JSON string; NULL for anything else, and for one that a NUL would cut short. */
+const char *protocol_string(const json_t *value);

@@ -1,0 +1,45 @@
+/* The tools: which there are, what they take, and the command that each call becomes. */
+#pragma once
+
+#include <jansson.h>
+
+#include "run/session.h"
+
+enum tool { TOOL_SHELL, TOOL_PYTHON, TOOL_CHANGES, TOOL_COUNT };
+
+/* What the server offers, settled when it starts. */
+struct toolbox {
+    const struct plan *plan;
+    bool offers[TOOL_COUNT];
+};
+
+/* A call's arguments, checked. The strings are borrowed from the JSON. */
+struct tool_use {
+    enum tool tool;
+    const char *source; /* the command or the code */
+    const char *cwd;    /* or NULL */
+    const char *input;  /* or NULL */
+    size_t input_size;
+    uint64_t timeout_ms; /* as asked; 0 if it was not */
+};
+
+bool toolbox_fill(struct toolbox *toolbox, const struct plan *plan, struct arena *arena,
+                  struct error *error);
+
+/* The array for tools/list. */
+json_t *toolbox_list(const struct toolbox *toolbox, struct arena *arena);
+
+/* False if no such tool is offered. */
+bool toolbox_find(const struct toolbox *toolbox, const char *name, enum tool *tool,
+                  struct error *error);
+
+/* Fills in the rest of a `use` whose tool is set. `arguments` may be NULL. */
+bool tool_read_arguments(struct tool_use *use, json_t *arguments, struct error *error);
+
+/* The command line as it would be if an argument could have any size. */
+string_list tool_command(const struct toolbox *toolbox, const struct tool_use *use,
+                         struct arena *arena);
+
+/* For the tools that run in the sandbox. The call's descriptors are the caller's to close. */
+bool tool_prepare_call(const struct toolbox *toolbox, const struct tool_use *use,
+                       struct session_call *call, struct error *error);

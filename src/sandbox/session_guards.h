@@ -1,0 +1,22 @@
+/*
+ * Bringing a standing sandbox's guards up to a newer plan. New secrets appear, and when the host
+ * replaces a file the kernel drops the mount that covered it. Nothing is ever opened this way.
+ */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+/* What cannot be read off the sandbox itself. Start with the zero value. */
+struct guard_record {
+    struct arena arena;
+    LIST(struct pinned) pins;
+    const char *files; /* the names and texts of the generated files, one after another */
+};
+
+/* For a sandbox that has just been built from this plan. */
+void guards_remember(struct guard_record *record, const struct sandbox *sandbox,
+                     const struct plan *plan);
+
+/* In the supervisor. While nothing is amiss it only looks. */
+bool guards_renew(struct guard_record *record, const struct sandbox *sandbox,
+                  const struct plan *plan, struct error *error);
