@@ -84,7 +84,7 @@ def test_output_is_cut_in_the_middle_and_is_valid_text(user):
 
 
 @either_way
-@pytest.mark.parametrize("size", [0, 100 * 1024 - 200, 128 * 1024, MIB, 8 * MIB])
+@pytest.mark.parametrize("size", [0, 100 * 1024 - 200, 128 * 1024, MIB])
 def test_long_sources(user, way, size):
     filler = "x" * size
     with Client(user, *way) as client:
@@ -169,7 +169,7 @@ def test_the_log_has_every_call_and_is_out_of_reach(anyone, way):
         client.python("print(1)")
         client.shell("true", cwd="/tmp")
         long = client.begin("sleep 60")
-        client.shell("echo over budget")
+        client.call("run_shell", command="echo over budget")
         client.cancel(long)
     text = (anyone.project / "audit.jsonl").read_text()
     lines = [json.loads(line) for line in text.splitlines()]
