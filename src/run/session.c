@@ -78,7 +78,7 @@ static bool build(struct session *session, struct result *result, struct error *
     struct watched sources[OWN_SOURCES];
     list_own_sources(box, sources);
     for (size_t i = 0; i < OWN_SOURCES; i++)
-        if (!watch(session, sources[i]))
+        if (!events_watch(session, sources[i]))
             return fail_errno(error, "watch the sandbox");
     return true;
 }
@@ -93,7 +93,7 @@ static void dismantle(struct session *session, struct result *result)
             epoll_ctl(session->events, EPOLL_CTL_DEL, sources[i].fd, NULL);
     }
     while (tenure->leftover_count)
-        unwatch(session, &tenure->leftovers[--tenure->leftover_count]);
+        events_close(session, &tenure->leftovers[--tenure->leftover_count]);
 
     box_close(&tenure->box, result);
     arena_free(&tenure->guards.arena);

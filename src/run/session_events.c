@@ -14,13 +14,13 @@ static bool control(const struct session *session, int operation, struct watched
     return epoll_ctl(session->events, operation, watched.fd, &event) == 0;
 }
 
-bool watch(struct session *session, struct watched watched)
+bool events_watch(struct session *session, struct watched watched)
 {
     return watched.fd < 0 || control(session, EPOLL_CTL_ADD, watched);
 }
 
 /* Closing is not enough: epoll goes on reporting a file as long as any process has it open. */
-void unwatch(struct session *session, int *fd)
+void events_close(struct session *session, int *fd)
 {
     if (*fd >= 0)
         control(session, EPOLL_CTL_DEL, (struct watched){*fd});
@@ -43,7 +43,7 @@ static void drop_leftover(struct session *session, int fd)
     for (size_t i = 0; i < tenure->leftover_count; i++)
         if (tenure->leftovers[i] == fd)
             tenure->leftovers[i] = tenure->leftovers[--tenure->leftover_count];
-    unwatch(session, &fd);
+    events_close(session, &fd);
 }
 
 /* A server in the background must neither block on its log nor die of SIGPIPE. */

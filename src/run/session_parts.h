@@ -82,10 +82,10 @@ struct session {
 /* session_events.c */
 
 /* A negative descriptor is passed over. */
-bool watch(struct session *session, struct watched watched);
+bool events_watch(struct session *session, struct watched watched);
 
 /* Takes a descriptor off the watch, and closes it. */
-void unwatch(struct session *session, int *fd);
+void events_close(struct session *session, int *fd);
 
 /* Goes on serving one of a finished call's descriptors. False if there is no room for it. */
 bool keep_leftover(struct session *session, int *fd, enum source source);

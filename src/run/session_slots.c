@@ -119,7 +119,7 @@ static struct slot *engage(struct tenure *tenure, const struct session_call *cal
 static void listen_to(struct session *session, struct slot *slot, enum source source)
 {
     struct tenure *tenure = &session->tenure;
-    if (watch(session, (struct watched){slot->fds[source], source, index_of(tenure, slot)}))
+    if (events_watch(session, (struct watched){slot->fds[source], source, index_of(tenure, slot)}))
         return;
     result_note(&slot->call->result, "hutch could not watch the command, and ended it: %s.",
                 strerror(errno));
@@ -155,7 +155,7 @@ static size_t read_output(struct session *session, struct slot *slot, enum sourc
     if (got > 0)
         capture_add(&slot->captures[source], bytes, (size_t)got);
     else if (got == 0 || errno != EAGAIN)
-        unwatch(session, &slot->fds[source]);
+        events_close(session, &slot->fds[source]);
     return got > 0 ? (size_t)got : 0;
 }
 
@@ -187,7 +187,7 @@ static void read_line(struct session *session, struct slot *slot)
         slot_end_at(&session->tenure, slot, clock_now());
     }
     slot->never_ran = report.kind != REPORT_GONE;
-    unwatch(session, &slot->fds[SOURCE_LINE]);
+    events_close(session, &slot->fds[SOURCE_LINE]);
 }
 
 void slot_serve(struct session *session, struct slot *slot, enum source source, uint32_t events)
@@ -199,7 +199,7 @@ void slot_serve(struct session *session, struct slot *slot, enum source source, 
     else if (events & EPOLLIN)
         referrals_answer(&session->tenure.referrals, slot->fds[source], &slot->call->result);
     else
-        unwatch(session, &slot->fds[source]);
+        events_close(session, &slot->fds[source]);
 }
 
 /* What is in the pipe now was printed in time. A background process could add to it for ever. */
@@ -234,7 +234,7 @@ void slot_release(struct session *session, struct slot *slot)
             result_note(&slot->call->result,
                         "Too many background processes hold their calls' output, so this call's "
                         "get SIGPIPE if they print. Redirect their output to a file.");
-        unwatch(session, fd);
+        events_close(session, fd);
     }
     if (slot->call)
         slot->call->finished = true;
