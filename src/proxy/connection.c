@@ -12,12 +12,12 @@ enum { READS_IN_A_TURN = 16 };
 _Static_assert(sizeof(struct head) <= FLOW_SIZE, "a flow holds a rewritten head");
 
 void connection_start(struct connection *connection, uint32_t id, int client,
-                      const struct patience *patience)
+                      const struct timeouts *timeouts)
 {
     /* The buffers are left alone: pages that were never touched cost nothing. */
     memset(connection, 0, offsetof(struct connection, up_bytes));
-    connection->patience = patience;
-    connection->deadline = clock_now() + patience->head;
+    connection->timeouts = timeouts;
+    connection->deadline = clock_now() + timeouts->head;
     connection->client = client;
     connection->server = -1;
     connection->up.bytes = connection->up_bytes;
@@ -28,7 +28,7 @@ void connection_start(struct connection *connection, uint32_t id, int client,
 static void ask(struct connection *connection)
 {
     connection->stage = STAGE_ASKING;
-    connection->deadline = clock_now() + connection->patience->dial;
+    connection->deadline = clock_now() + connection->timeouts->dial;
 }
 
 void connection_forward(struct connection *connection, enum purpose purpose, uint32_t forward)
@@ -75,7 +75,7 @@ static void reply(struct connection *connection, const char *status, const char 
     connection->one_request = true;
     connection->awaits_response = false;
     connection->stage = STAGE_OPEN;
-    connection->deadline = clock_now() + connection->patience->linger;
+    connection->deadline = clock_now() + connection->timeouts->linger;
 }
 
 /* Makes ready as much of what is held as may go to the server. False if the body is malformed. */
@@ -182,12 +182,12 @@ static void renew_deadline(struct connection *connection)
     int64_t now = clock_now(), *deadline = &connection->deadline;
     if (down->finished && (connection->one_request || up->sink_failed)) {
         /* What the client sends is only being dropped, so it earns no more time. */
-        if (*deadline > now + connection->patience->linger)
-            *deadline = now + connection->patience->linger;
+        if (*deadline > now + connection->timeouts->linger)
+            *deadline = now + connection->timeouts->linger;
     } else if (is_forwarded(connection) && !up->source_ended && !down->source_ended) {
         *deadline = NEVER;
     } else {
-        *deadline = now + connection->patience->idle;
+        *deadline = now + connection->timeouts->idle;
     }
 }
 

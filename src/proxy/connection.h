@@ -5,7 +5,7 @@
 #include "proxy/http.h"
 
 /* How long the relay waits, in nanoseconds. */
-struct patience {
+struct timeouts {
     int64_t head;   /* for the whole head of a request */
     int64_t dial;   /* for the outcome of an errand */
     int64_t idle;   /* for the next byte; not on a forwarded port that is open both ways */
@@ -22,7 +22,7 @@ enum stage {
 
 struct connection {
     enum stage stage;
-    const struct patience *patience;
+    const struct timeouts *timeouts;
     int64_t deadline;
     int client, server;
     struct flow up, down; /* to the server, and back */
@@ -35,7 +35,7 @@ struct connection {
 
 /* A client of a forwarded port gets that purpose. For the others the request decides. */
 void connection_start(struct connection *connection, uint32_t id, int client,
-                      const struct patience *patience);
+                      const struct timeouts *timeouts);
 void connection_forward(struct connection *connection, enum purpose purpose, uint32_t forward);
 
 /* The events to poll for on `client` and on `server`. */

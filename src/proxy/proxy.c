@@ -15,8 +15,9 @@
 #include "proxy/cell.h"
 #include "proxy/relay.h"
 #include "sandbox/confine.h"
+#include "sandbox/namespaces.h"
 
-static const struct patience patience = {
+static const struct timeouts timeouts = {
     .head = 30 * SECOND,
     .dial = DIAL_SECONDS * SECOND,
     .idle = 600 * SECOND,
@@ -92,7 +93,7 @@ static _Noreturn void be_relay(const struct network_plan *network, int control, 
     struct error error;
     struct relay *relay = NULL;
     bool confined = leave_caller("hutch-relay", (int[]){control, broker}, 2, &error) &&
-                    unblock(broker, &error) && (relay = relay_create(&patience, &error)) &&
+                    unblock(broker, &error) && (relay = relay_create(&timeouts, &error)) &&
                     enter_cell(&error);
     report(control, confined, &error);
 
@@ -171,11 +172,15 @@ bool proxy_start(struct proxy *proxy, const struct network_plan *network, struct
         !make_channel(&proxy->journal, &journal, error) || !unblock(proxy->journal, error))
         return false;
 
-    pid_t broker = sys_clone(CLONE_NEWUSER | CLONE_NEWPID, -1, NULL);
+    struct patience patience = {0};
+    pid_t broker;
+    do
+        broker = sys_clone(CLONE_NEWUSER | CLONE_NEWPID, -1, NULL);
+    while (broker < 0 && wait_for_namespaces(&patience));
     if (broker == 0)
         be_broker(network, control, journal);
     if (broker < 0)
-        return fail_errno(error, "create the proxy's namespaces");
+        return fail_namespaces(error, "create the proxy's namespaces");
     proxy->broker = broker;
     return true;
 }

@@ -15,7 +15,7 @@
 enum { CHANNELS = 2, OWN_DESCRIPTORS = 8 };
 
 struct relay {
-    const struct patience *patience;
+    const struct timeouts *timeouts;
     const struct relay_sockets *sockets;
     int pipe[2];
     size_t descriptor_limit;
@@ -30,7 +30,7 @@ struct relay {
     struct connection connections[MAX_CONNECTIONS];
 };
 
-struct relay *relay_create(const struct patience *patience, struct error *error)
+struct relay *relay_create(const struct timeouts *timeouts, struct error *error)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
@@ -50,7 +50,7 @@ struct relay *relay_create(const struct patience *patience, struct error *error)
         fail_errno(error, "make a pipe");
         return NULL;
     }
-    relay->patience = patience;
+    relay->timeouts = timeouts;
     relay->descriptor_limit = limit.rlim_max;
     return relay;
 }
@@ -158,7 +158,7 @@ static void accept_clients(struct relay *relay, size_t listener)
 
         struct connection *connection = &relay->connections[slot];
         uint32_t id = ++relay->serial * MAX_CONNECTIONS + slot;
-        connection_start(connection, id, client, relay->patience);
+        connection_start(connection, id, client, relay->timeouts);
         if (listener < sockets->publish_count)
             connection_forward(connection, PURPOSE_PUBLISH, listener);
         else if (listener < sockets->publish_count + sockets->reach_count)

@@ -18,7 +18,7 @@ struct relay_sockets {
 struct relay;
 
 /* Takes all that the loop will need from the kernel. The relay lasts as long as the process. */
-struct relay *relay_create(const struct patience *patience, struct error *error);
+struct relay *relay_create(const struct timeouts *timeouts, struct error *error);
 
 /* Returns when the broker or the usher is gone. SIGPIPE must be blocked. */
 void relay_run(struct relay *relay, const struct relay_sockets *sockets);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "proxy/messages.h"
 #include "proxy/proxy.h"
+#include "run/diagnose.h"
 
 enum { MAX_RECORDED_HOSTS = 1024, MAX_RECORDED_FAILURES = 8 };
 
@@ -23,6 +24,7 @@ struct record {
 
 struct gateway {
     struct proxy proxy;
+    const struct sandbox *sandbox; /* NULL until it is attached */
     struct record record;
 };
 
@@ -31,12 +33,16 @@ struct gateway *gateway_open(const struct plan *plan, struct arena *arena, struc
     struct gateway *gateway = arena_alloc(arena, sizeof *gateway);
     if (proxy_start(&gateway->proxy, plan->network, error))
         return gateway;
+    /* The proxy's namespaces are the first that a run makes, so a host that forbids them says so
+     * here. */
+    diagnose(error);
     gateway_close(gateway);
     return NULL;
 }
 
 bool gateway_attach(struct gateway *gateway, const struct sandbox *sandbox, struct error *error)
 {
+    gateway->sandbox = sandbox;
     return proxy_attach(&gateway->proxy, sandbox, error);
 }
 
@@ -87,9 +93,17 @@ static void record_outcome(struct record *record, const struct outcome *outcome)
     }
 }
 
+/* The supervisor holds the listeners too, so clients would wait in their queues for ever. */
+static void turn_clients_away(struct gateway *gateway)
+{
+    fd_close(&gateway->proxy.journal);
+    for (size_t i = 0; gateway->sandbox && i < gateway->sandbox->listener_count; i++)
+        shutdown(gateway->sandbox->listeners[i], SHUT_RDWR);
+}
+
 void gateway_serve(struct gateway *gateway)
 {
-    int *journal = &gateway->proxy.journal;
+    const int *journal = &gateway->proxy.journal;
     for (int turn = 0; turn < OUTCOMES_IN_A_TURN && *journal >= 0; turn++) {
         struct outcome outcome;
         ssize_t got = TEMP_FAILURE_RETRY(read(*journal, &outcome, sizeof outcome));
@@ -98,7 +112,7 @@ void gateway_serve(struct gateway *gateway)
         else if (got < 0 && errno == EAGAIN)
             break;
         else
-            fd_close(journal);
+            turn_clients_away(gateway);
     }
 }
 

@@ -8,7 +8,7 @@ struct gateway;
 /* Before the sandbox starts, for a plan that has a `network`. Binds the published ports. */
 struct gateway *gateway_open(const struct plan *plan, struct arena *arena, struct error *error);
 
-/* At REPORT_READY. The command is held until this has succeeded. */
+/* At REPORT_READY. The command is held until this has succeeded. Keeps the pointer. */
 bool gateway_attach(struct gateway *gateway, const struct sandbox *sandbox, struct error *error);
 
 /* Call gateway_serve when this descriptor (or -1) has POLLIN. */

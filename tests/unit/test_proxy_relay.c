@@ -35,7 +35,7 @@ struct rig {
 
 static const struct sockaddr_un addresses[LISTENERS] = {{AF_UNIX, "reach"}, {AF_UNIX, "proxy"}};
 
-static struct rig start(struct patience patience)
+static struct rig start(struct timeouts timeouts)
 {
     int ends[2];
     assert_return_code(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), errno);
@@ -53,7 +53,7 @@ static struct rig start(struct patience patience)
         struct error error;
         close(ends[0]);
         signal(SIGPIPE, SIG_IGN);
-        relay_run(relay_create(&patience, &error), &sockets);
+        relay_run(relay_create(&timeouts, &error), &sockets);
         _exit(0);
     }
     for (int i = 0; i < LISTENERS; i++)
@@ -108,7 +108,7 @@ static void assert_ends_with_reply(int fd, const char *start)
 static void a_request_that_never_ends_is_cut_off(void **state)
 {
     (void)state;
-    struct rig rig = start((struct patience){SOON, LATE, LATE, SOON});
+    struct rig rig = start((struct timeouts){SOON, LATE, LATE, SOON});
     scoped_fd client = call(PROXY, "CONNECT a.te");
     assert_ends_with_reply(client, "HTTP/1.1 408 ");
     struct pollfd closed = {.fd = client};
@@ -119,7 +119,7 @@ static void a_request_that_never_ends_is_cut_off(void **state)
 static void a_late_outcome_goes_to_no_other_client(void **state)
 {
     (void)state;
-    struct rig rig = start((struct patience){LATE, 5 * SOON, LATE, LATE});
+    struct rig rig = start((struct timeouts){LATE, 5 * SOON, LATE, LATE});
     int first = call(REACH, "");
     uint32_t stale = next_errand(&rig);
     assert_ends_with_reply(first, "");
@@ -136,7 +136,7 @@ static void a_late_outcome_goes_to_no_other_client(void **state)
 static void an_idle_tunnel_ends_but_a_forwarded_port_stays(void **state)
 {
     (void)state;
-    struct rig rig = start((struct patience){LATE, LATE, SOON, LATE});
+    struct rig rig = start((struct timeouts){LATE, LATE, SOON, LATE});
     scoped_fd forwarded = call(REACH, "");
     scoped_fd database = grant(&rig, next_errand(&rig));
     scoped_fd tunnel = call(PROXY, CONNECT);
