@@ -1,0 +1,157 @@
+"""Behind a company's set-up: its proxy, its certificate authority and its mirrors."""
+
+import base64
+import shutil
+import subprocess
+
+import pytest
+
+from network_world import LINK_LOCAL, PRIVATE, PUBLIC, resident
+
+CURL = ("curl", "-sS", "--max-time", "60")
+PASSWORD = "decoy/password"
+ESCAPED = "decoy%2Fpassword"
+AUTHORIZATION = "Basic " + base64.b64encode(f"me:{PASSWORD}".encode()).decode()
+SHOW_EVERYTHING = "env; cat /proc/[0-9]*/environ /etc/hutch/* ~/.npmrc 2>/dev/null; true"
+
+
+@pytest.fixture
+def me(user):
+    with resident(user) as inhabitant:
+        yield inhabitant
+
+
+def variables(me, *words, **more):
+    lines = me.run(*words, "env", check=True, **more).stdout.splitlines()
+    return dict(line.split("=", 1) for line in lines)
+
+
+def test_the_callers_proxy_is_used_and_its_credentials_stay_outside(me):
+    me.world.secure_site("a.test")
+    del me.world.names["a.test"]
+    proxy = me.world.company_proxy({"a.test:443": (PUBLIC, 443)}, AUTHORIZATION)
+    url = f"http://me:{ESCAPED}@proxy.corp.test:{proxy.port}/"
+    env = {"HTTPS_PROXY": url, "http_proxy": url, "CURL_CA_BUNDLE": me.world.authority}
+
+    done = me.run("--allow-host=a.test", *CURL, "https://a.test/", "http://a.test/p",
+                  "https://b.test/", env=env)
+    assert done.stdout == "helloproxied" and "403" in done.stderr
+    assert [head.split("\r\n")[0] for head in proxy.requests] == [
+        "CONNECT a.test:443 HTTP/1.1", "GET http://a.test/p HTTP/1.1"]
+    assert set(me.world.lookups) == {"proxy.corp.test"}
+
+    seen = me.run("--allow-host=a.test", "--log", me.home / "log", "-c", SHOW_EVERYTHING,
+                  env=env).stdout
+    seen += me.hutch("explain", "--allow-host=a.test", env=env).stdout
+    assert "HTTPS_PROXY" in seen and "decoy" not in seen + (me.home / "log").read_text()
+
+
+def test_no_proxy_goes_direct_and_allows_nothing(me):
+    me.world.site("a.direct.test", "b.direct.test")
+    proxy = me.world.company_proxy({})
+    done = me.run("--allow-host=a.direct.test", "--allow-host=a.test", *CURL,
+                  "a.direct.test", "a.test", "b.direct.test",
+                  env={"HTTP_PROXY": f"{PRIVATE}:{proxy.port}", "NO_PROXY": "x, .direct.test"})
+    assert done.stdout.startswith("helloproxiedhutch: b.direct.test:80 is not among")
+
+
+def test_a_proxy_that_wants_a_password_is_named_in_the_notes(me):
+    proxy = me.world.company_proxy({}, AUTHORIZATION)
+    result = me.result("--allow-host=a.test", *CURL, "https://a.test/",
+                       env={"HTTPS_PROXY": f"http://{PRIVATE}:{proxy.port}"})
+    assert any("through the proxy in HTTPS_PROXY: it answered 407" in note
+               for note in result["notes"])
+
+
+@pytest.mark.parametrize("url", ["socks5://me:decoy@p.test:1", "http://me:decoy/x@p.test:1",
+                                 "http://me:decoy@p.test:port"])
+def test_a_proxy_that_cannot_be_used_is_an_error_without_its_password(me, url):
+    done = me.run("--allow-host=a.test", "true", env={"HTTPS_PROXY": url})
+    assert done.returncode == 125 and "HTTPS_PROXY" in done.stderr and "decoy" not in done.stderr
+    assert me.run("true", env={"HTTPS_PROXY": url}).returncode == 0
+
+
+def test_a_bundle_goes_inside_without_its_private_key(me):
+    me.world.secure_site("a.test")
+    key = (me.world.folder / "authority.key").read_text()
+    bundle = me.write(me.home / "corp.pem", key + me.world.authority.read_text() + key)
+    assert me.run("--allow-host=a.test", *CURL, "https://a.test/").returncode == 60
+    done = me.run("--allow-host=a.test", "-c", "curl -sS https://a.test/; cat $CURL_CA_BUNDLE",
+                  env={"CURL_CA_BUNDLE": bundle})
+    assert done.stdout == "hello" + me.world.authority.read_text()
+    assert "CURL_CA_BUNDLE" not in variables(me, env={"CURL_CA_BUNDLE": bundle})
+
+
+def test_a_folder_of_certificates_goes_inside(me):
+    me.world.secure_site("a.test")
+    folder = me.write(me.home / "certs/other", "decoy").parent
+    shutil.copy(me.world.authority, folder)
+    subprocess.run(["openssl", "rehash", folder], check=True)
+    fetch = "import urllib.request as u; print(u.urlopen('https://a.test/').read().decode())"
+    done = me.run("--allow-host=a.test", "-c", f'python3 -c "{fetch}"; ls $SSL_CERT_DIR | wc -l',
+                  env={"SSL_CERT_DIR": folder})
+    assert done.stdout.split() == ["hello", "1"]
+
+
+def test_a_bundle_that_is_missing_is_noted(me):
+    result = me.result("--allow-host=a.test", "true", env={"SSL_CERT_FILE": me.home / "gone"})
+    assert result["exit_code"] == 0 and any("SSL_CERT_FILE" in note for note in result["notes"])
+
+
+def test_pips_indexes_are_passed_on_in_pips_order_without_credentials(me):
+    (me.world.etc / "pip.conf").write_text(
+        "[install]\nindex-url = https://me:decoy@install.test/simple?decoy\n"
+        "[global]\ntrusted-host = old.test\n")
+    me.write(me.home / ".config/pip/pip.conf",
+             "[global]\nindex-url = https://global.test/\ntrusted_host: b.test\nextra-index-url =\n"
+             "    https://decoy@a.test/\n#   https://c.test/\n    http://b.test:81/s\n")
+    seen = variables(me, "-p", "install")
+    assert {name: value for name, value in seen.items() if "INDEX" in name or "TRUST" in name} == {
+        "PIP_INDEX_URL": "https://install.test/simple", "PIP_TRUSTED_HOST": "b.test",
+        "PIP_EXTRA_INDEX_URL": "https://a.test/ http://b.test:81/s"}
+    assert variables(me, "-p", "install", env={"PIP_INDEX_URL": "https://me:decoy@env.test"})[
+        "PIP_INDEX_URL"] == "https://env.test"
+    assert "PIP_INDEX_URL" not in variables(me, "--allow-host=a.test")
+
+
+def test_npms_registries_are_passed_on_without_credentials(me):
+    me.write(me.home / ".npmrc",
+             "registry=https://old.test/\nregistry = \"https://me:decoy@a.test/npm/\"\n"
+             "@corp:registry=https://b.test/ ; decoy\n//a.test/npm/:_authToken=decoy\n")
+    me.write("own/.npmrc", "registry=https://own.test/\n")
+    me.write("own/package.json", "{}")
+    done = me.run("-p", "install", "-c", "npm config get registry @corp:registry; "
+                  "cd own; npm config get registry; " + SHOW_EVERYTHING)
+    assert done.stdout.splitlines()[:3] == [
+        "registry=https://a.test/npm/", "@corp:registry=https://b.test/", "https://own.test/"]
+    assert "decoy" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("host, address, reached", [
+    ("mirror.test", PRIVATE, True), ("mirror.test", "127.0.0.1", True),
+    ("localhost", "127.0.0.1", True), ("mirror.test", LINK_LOCAL, False),
+])
+def test_a_mirror_may_be_private_on_its_own_port(me, host, address, reached):
+    mirror, other = (me.world.site("mirror.test", address=address, port=p) for p in (3141, 3142))
+    me.run("-p", "install", *CURL, f"{host}:3141", f"{host}:3142", f"{address}:3142",
+           env={"PIP_INDEX_URL": f"http://{host}:3141/simple"})
+    assert (mirror.connections, other.connections) == (reached, 0)
+
+
+def test_the_workspace_chooses_no_mirror(me):
+    site = me.world.site("a.test")
+    config = me.write(".npmrc", "registry=http://a.test/\n")
+    (me.home / ".npmrc").symlink_to(config)
+    result = me.result("-p", "install", *CURL, "-f", "a.test")
+    assert site.connections == 0 and any("No mirror was taken" in n for n in result["notes"])
+    (me.home / ".npmrc").unlink()
+    me.write(me.home / ".npmrc", config.read_text())
+    assert me.run("-p", "install", *CURL, "a.test").stdout == "hello"
+
+
+@pytest.mark.parametrize("url", ["https://${HOST}/", "https://me:12/decoy@a.test/", "decoy.test"])
+def test_a_mirror_that_cannot_be_read_stops_the_run(me, url):
+    me.write(me.home / ".npmrc", f"registry={url}\n")
+    done = me.run("-p", "install", "true")
+    assert done.returncode == 125 and ".npmrc" in done.stderr and "decoy" not in done.stderr
+    assert me.run("-p", "install", "--mirrors=no", "true").returncode == 0
