@@ -72,7 +72,8 @@ def measure(bench: Bench) -> None:
             "as a plain request": [*run, "curl"]}
     rounds = [[download_speed(command, f"http://{server.host}/big") for command in ways.values()]
               for _ in range(7)]
-    speeds = dict(zip(ways, map(statistics.median, zip(*rounds))))
+    speeds: dict[str, float] = {way: statistics.median(row[column] for row in rounds)
+                                for column, way in enumerate(ways)}
     for way, speed in speeds.items():
         bench.report(f"1 GiB {way}", speed, "GiB/s")
         if way != "direct":
