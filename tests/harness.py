@@ -79,10 +79,10 @@ class User:
         assert not check or done.returncode == 0, (command, done.stdout, done.stderr)
         return done
 
-    def shell(self, text, check=True, **more):
+    def shell(self, script, check=True, **more):
         """Runs shell text outside the sandbox, with $HUTCH_BIN naming the program."""
         env = {"HUTCH_BIN": self.binary, **more.pop("env", {})}
-        return self.outside("bash", "-c", text, check=check, env=env, **more)
+        return self.outside("bash", "-c", script, check=check, env=env, **more)
 
     def hutch(self, *words, **more):
         """hutch WORDS..."""
