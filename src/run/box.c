@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "draft/draft.h"
 #include "planner/planner.h"
+#include "planner/secrets.h"
 #include "run/diagnose.h"
 #include "run/gateway.h"
 #include "sandbox/channel.h"
@@ -26,6 +27,7 @@ bool box_plan(struct box *box, const struct spec *spec, struct arena *arena, str
     if ((spec->draft || spec->discard) &&
         !(box->draft = draft_open(&box->plan, arena, result, error)))
         return false;
+    remember_secrets(&box->plan); /* plan_review tries again, and reports a failure */
     return plan_prepare(&box->plan, &box->state_lock, arena, error);
 }
 
