@@ -103,6 +103,8 @@ static void take_report(struct supervisor *supervisor)
     case REPORT_FILTERED:
         supervisor->listener = supervisor->sandbox->referrals;
         return;
+    case REPORT_SWEPT:
+        return;
     case REPORT_STOPPED:
         command_stopped(supervisor, report.value);
         return;
@@ -192,6 +194,17 @@ static struct rusage end_sandbox(struct supervisor *supervisor)
     return usage;
 }
 
+/* A command that gives up at a refused fork is often gone before any sample is taken. */
+static void count_leftovers(struct supervisor *supervisor)
+{
+    struct report report;
+    if (poll(&(struct pollfd){supervisor->sandbox->channel, POLLIN}, 1, 0) != 1)
+        return;
+    sandbox_receive(supervisor->sandbox, &report);
+    if (report.kind == REPORT_SWEPT)
+        limits_witness(supervisor->box->limits, 1 + (uint64_t)report.value);
+}
+
 static double in_seconds(struct timeval time)
 {
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;
@@ -206,6 +219,8 @@ static void conclude(struct supervisor *supervisor)
 
     struct evidence evidence = is_asked ? evidence_read(box) : (struct evidence){0};
     struct rusage usage = end_sandbox(supervisor);
+    if (is_asked)
+        count_leftovers(supervisor);
     struct limit_usage limits = limits_usage(box->limits, is_asked);
     if (has_run && limits.out_of_memory)
         verdict_out_of_memory(result, &box->plan);

@@ -25,12 +25,14 @@ struct reaper {
 };
 
 /* Reaping them, rather than leaving them to the kernel, adds their cpu time to init's. */
-static void kill_everyone(void)
+static int kill_everyone(void)
 {
+    int reaped = 0;
     /* Sent again each time, for a child that was being forked. */
     while (kill(EVERYONE, SIGKILL) == 0 && wait(NULL) > 0)
-        while (waitpid(-1, NULL, WNOHANG) > 0)
-            continue;
+        for (reaped++; waitpid(-1, NULL, WNOHANG) > 0;)
+            reaped++;
+    return reaped;
 }
 
 static void command_ended(struct reaper *reaper, int status)
@@ -40,7 +42,9 @@ static void command_ended(struct reaper *reaper, int status)
     send_report(reaper->channel, REPORT_ENDED, status, NULL, NULL);
     if (launch->plan->loosened.outlive_command)
         return;
-    kill_everyone();
+    int left = kill_everyone();
+    if (left)
+        send_report(reaper->channel, REPORT_SWEPT, left, NULL, NULL);
     reaper->deadline = NEVER;
     reaper->done = status == 0 && !launch->lingers;
 }

@@ -57,6 +57,7 @@ enum report_kind {
     REPORT_NOT_STARTED, /* exec failed with `error.code` */
     REPORT_STOPPED,     /* `value` is the signal */
     REPORT_ENDED,       /* `value` is the wait status; init may stay until sandbox_end */
+    REPORT_SWEPT,       /* follows REPORT_ENDED if the command left `value` processes behind */
     REPORT_EXPIRED,     /* init saw the deadline pass */
     REPORT_GONE,        /* init has exited, or was killed: there is nothing more to read */
 };
