@@ -31,7 +31,7 @@ const struct option_entry option_table[] = {
      add_path_rule, .minimum = ACCESS_RW},
     {"tmpfs", 0, "PATH", POLICY, "put an empty scratch folder at a path",
      add_path_rule, .minimum = ACCESS_TMPFS},
-    {"hide", 0, "GLOB", POLICY, "hide the files and folders that match",
+    {"hide", 0, "GLOB", POLICY | FOR_DRAFT, "hide the files and folders that match",
      add_path_rule, .minimum = ACCESS_HIDE},
     {"git", 0, "ro|rw", POLICY, "rw lets commits through, but never hooks",
      set_choice, AT(git)},
