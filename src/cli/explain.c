@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "planner/planner.h"
+#include "proxy/policy.h"
 #include "run/box.h"
 #include "run/report.h"
 #include "spec/flags.h"
@@ -121,18 +122,30 @@ static struct section list_limits(struct arena *arena, const struct plan *plan,
     return section;
 }
 
-static struct section list_network(struct arena *arena, const struct spec *spec)
+static struct section list_network(struct arena *arena, const struct plan *plan)
 {
     struct section section = {"network", "Network", {"name", "value"}};
-    add_row(arena, &section, "net", spec->net == NET_HOST ? "host" : "none", NULL,
-            spec_origin(spec, "net"));
-    each (host, &spec->hosts)
-        add_row(arena, &section, "allow-host", host->text, NULL, host->origin);
-    each (port, &spec->publish)
-        add_row(arena, &section, "publish", arena_printf(arena, "%u:%u", port->host, port->inside),
-                NULL, port->origin);
-    each (port, &spec->reach)
-        add_row(arena, &section, "reach", format_count(arena, port->host), NULL, port->origin);
+    add_row(arena, &section, "net", plan->host_network ? "host" : "none", NULL,
+            spec_origin(plan->spec, "net"));
+    const struct network_plan *network = plan->network;
+    if (!network)
+        return section;
+
+    each (rule, &network->hosts)
+        add_row(arena, &section, "allow-host",
+                arena_printf(arena, "%s%s", rule->wildcard ? "*." : "",
+                             endpoint_text(arena, &rule->endpoint, 0)),
+                NULL, rule->origin);
+    each (port, &network->publish)
+        add_row(arena, &section, "publish",
+                arena_printf(arena, "%u:%u", port->port, port->target.port), NULL, port->origin);
+    each (port, &network->reach)
+        add_row(arena, &section, "reach", format_count(arena, port->port), NULL, port->origin);
+    const struct upstream *upstreams[] = {&network->for_tunnels, &network->for_plain};
+    for (size_t i = 0; i < COUNT(upstreams); i++)
+        if (upstreams[i]->variable)
+            add_row(arena, &section, "through", endpoint_text(arena, &upstreams[i]->endpoint, 0),
+                    NULL, upstreams[i]->variable);
     return section;
 }
 
@@ -195,7 +208,7 @@ static bool explain(struct arena *arena, const struct spec *spec, struct error *
         return false;
 
     const struct section sections[] = {
-        list_limits(arena, &plan, by),  list_network(arena, spec), list_process(arena, &plan),
+        list_limits(arena, &plan, by),  list_network(arena, &plan), list_process(arena, &plan),
         list_environment(arena, &plan), list_mounts(arena, &plan),
     };
     if (spec->json) {

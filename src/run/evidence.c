@@ -88,12 +88,14 @@ void evidence_report(const struct box *box, const struct evidence *evidence, str
     if (evidence->forks_refused && pids)
         result_block(result, WALL_PIDS, arena_printf(arena, "limit %" PRIu64, pids),
                      arena_printf(arena, "--pids %" PRIu64, 2 * pids));
+    /* What ignores the proxy is often what the list is there to stop, and the two flags clash. */
+    const char *open_network = box->plan.network ? NULL : "--net host";
     if (evidence->unrouted)
         result_block(result, WALL_NETWORK, "a connection had no route out of the sandbox",
-                     "--net host");
+                     open_network);
     if (evidence->unanswered)
         result_block(result, WALL_NETWORK, "a name lookup or other datagram went unanswered",
-                     "--net host");
+                     open_network);
     report_full_scratch(box, result);
     if (failed)
         report_hidden(&box->plan, result);
