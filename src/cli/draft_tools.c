@@ -1,5 +1,6 @@
 /* Git and diff read files that a command wrote, so they run in a sandbox of their own. */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -30,10 +31,14 @@ static const char diff_script[] =
     "export GIT_CONFIG_NOSYSTEM=1 GIT_CONFIG_GLOBAL=/dev/null GIT_ATTR_NOSYSTEM=1\n"
     "exec git diff --no-index --binary --no-renames a b";
 
-/* A folder that the sandbox can read whoever it runs as, inside one that nobody else can enter. */
+/*
+ * A folder that the sandbox can read whoever it runs as, inside one that nobody else can enter.
+ * While it exists, signals wait, so that Ctrl-C leaves no copies of the user's files behind.
+ */
 struct stage {
     const char *outer, *path;
     int dir;
+    sigset_t signals;
 };
 
 static void stage_remove(struct stage *stage)
@@ -41,6 +46,7 @@ static void stage_remove(struct stage *stage)
     fd_close(&stage->dir);
     if (stage->outer)
         remove_tree(AT_FDCWD, stage->outer);
+    sigprocmask(SIG_SETMASK, &stage->signals, NULL);
 }
 
 #define scoped_stage __attribute__((cleanup(stage_remove))) struct stage
@@ -50,7 +56,12 @@ static bool stage_make(struct stage *stage, struct request *request)
     const char *tmp = getenv("TMPDIR");
     tmp = real_path(request->arena, tmp && *tmp ? tmp : "/tmp");
     char *outer = arena_printf(request->arena, "%s/hutch-draft-XXXXXX", tmp ? tmp : "/tmp");
-    *stage = (struct stage){mkdtemp(outer), path_join(request->arena, outer, "stage"), -1};
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &stage->signals);
+    stage->dir = -1;
+    stage->outer = mkdtemp(outer);
+    stage->path = path_join(request->arena, outer, "stage");
     if (stage->outer && mkdir(stage->path, 0755) == 0)
         stage->dir = open(stage->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (stage->dir >= 0)

@@ -19,7 +19,8 @@ struct draft {
     struct store store;
     struct plan *plan;
     struct arena *arena;
-    size_t mount; /* the index of the workspace's */
+    size_t mount;      /* the index of the workspace's */
+    record_list noted; /* the hidden paths that are known to be on record */
     int64_t next_scan;
 };
 
@@ -122,15 +123,25 @@ static bool choose_method(struct draft *draft, struct result *result, struct err
     return true;
 }
 
-static bool remember_hidden(const struct draft *draft, struct error *error)
+bool draft_note_hidden(struct draft *draft, const struct plan *plan, struct error *error)
 {
-    string_list paths = hidden_paths(draft->plan, draft->arena);
-    record_list hidden;
-    if (!paths.count || !draft->store.name)
+    if (!draft || !draft->store.name)
         return true;
-    return records_load(&hidden, draft->arena, draft->store.dir, "hidden", error) &&
-           (!records_add(&hidden, draft->arena, &paths, 0) ||
-            records_save(&hidden, draft->store.dir, "hidden", error));
+    scoped_arena scratch = {0};
+    string_list paths = hidden_paths(plan, &scratch), news = {0};
+    each (path, &paths)
+        if (!records_find(&draft->noted, *path))
+            *list_push(&scratch, &news) = arena_strdup(draft->arena, *path);
+    if (!news.count)
+        return true;
+
+    record_list hidden;
+    if (!records_load(&hidden, &scratch, draft->store.dir, "hidden", error) ||
+        (records_add(&hidden, &scratch, &news, 0) &&
+         !records_save(&hidden, draft->store.dir, "hidden", error)))
+        return false;
+    records_add(&draft->noted, draft->arena, &news, 0);
+    return true;
 }
 
 static void note_unreadable(const struct draft *draft, struct result *result)
@@ -190,7 +201,7 @@ struct draft *draft_open(struct plan *plan, struct arena *arena, struct result *
     }
 
     bool is_new = draft->store.method == DRAFT_AUTO;
-    if (choose_method(draft, result, error) && remember_hidden(draft, error) &&
+    if (choose_method(draft, result, error) && draft_note_hidden(draft, plan, error) &&
         begin_run(draft, result, error))
         return draft;
     struct error unheard;

@@ -20,7 +20,10 @@ struct draft *draft_open(struct plan *plan, struct arena *arena, struct result *
 bool draft_fall_back(struct draft *draft, struct plan *plan, struct result *result,
                      struct error *error);
 
-/* In a sandbox that serves many commands, around each one. */
+/* For a sandbox that has planned again: what it hides now stays out of the diff. Takes NULL. */
+bool draft_note_hidden(struct draft *draft, const struct plan *plan, struct error *error);
+
+/* In a sandbox that serves many commands, around each one. Both take NULL. */
 void draft_call_begins(struct draft *draft);
 void draft_call_ended(struct draft *draft, struct result *result);
 
