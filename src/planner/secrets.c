@@ -274,7 +274,7 @@ static bool same_names(const string_list *left, const string_list *right)
 bool remember_secrets(const struct plan *plan)
 {
     /* Below this, searching again is cheaper than writing the file. */
-    enum { EFFORT_WORTH_SAVING = 300 };
+    enum { EFFORT_WORTH_SAVING = 200 };
     struct git_survey *survey = plan->git ? plan->git->survey : NULL;
     if (!survey || !survey->memory_file || survey->stored)
         return true;

@@ -18,12 +18,13 @@ enum { MAX_MEMORY_SIZE = 64 << 20 };
 static const char first_line[] = "hutch search 1\n";
 enum { KNOWN = 'k', RULES = 'r', FOLDER = 'f', DIGEST = 'i' };
 
-static struct folder take_folder(struct reader *in)
+static struct folder *take_folder(struct arena *arena, struct reader *in)
 {
-    struct folder folder = {.path = take_text(in)};
-    take_into(in, &folder.stamp, sizeof folder.stamp);
-    folder.subfolder_count = take_number(in, 4);
-    folder.names = take_bytes(in, take_number(in, 4));
+    struct folder *folder = arena_alloc(arena, sizeof *folder);
+    folder->path = take_text(in);
+    take_into(in, &folder->stamp, sizeof folder->stamp);
+    folder->subfolder_count = take_number(in, 4);
+    folder->names = take_bytes(in, take_number(in, 4));
     return folder;
 }
 
@@ -53,7 +54,7 @@ struct memory memory_parse(struct arena *arena, const char *bytes, size_t size)
         if (kind == KNOWN)
             *list_push(arena, &memory.known) = take_text(&in);
         else if (kind == FOLDER)
-            *list_push(arena, &memory.folders) = take_folder(&in);
+            *list_push(arena, &memory.folders) = take_folder(arena, &in);
         else if (kind == DIGEST)
             *list_push(arena, &memory.digests) = take_digest(arena, &in);
         else if (kind != RULES || !same(take_text(&in), data_text("secrets.list")))
@@ -94,7 +95,8 @@ static void add_memory(struct buffer *out, const struct memory *memory)
     each (path, &memory->known)
         add_record(out, KNOWN, *path);
     add_record(out, RULES, data_text("secrets.list"));
-    each (folder, &memory->folders) {
+    each (item, &memory->folders) {
+        const struct folder *folder = *item;
         add_record(out, FOLDER, folder->path);
         buffer_add(out, &folder->stamp, sizeof folder->stamp);
         add_number(out, folder->subfolder_count);

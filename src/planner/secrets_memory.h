@@ -18,6 +18,8 @@ struct folder {
     struct reader names;
 };
 
+typedef LIST(const struct folder *) folder_list;
+
 /* What every run needs from an index. */
 struct digest {
     const char *dir;
@@ -27,7 +29,7 @@ struct digest {
 
 struct memory {
     string_list known; /* from the workspace: the secrets and nested .git that were guarded */
-    LIST(struct folder) folders;
+    folder_list folders;
     LIST(struct digest) digests;
 };
 

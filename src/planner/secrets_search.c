@@ -39,14 +39,14 @@ static void add_subfolders(struct buffer *names, string_list *subfolders)
         add_name(names, NAME_FOLDER, subfolders->items[i]);
 }
 
-static bool read_folder(struct search *search, struct folder *folder, int depth)
+static const struct folder *read_folder(struct search *search, const char *path, int depth)
 {
     struct git_survey *survey = search->survey;
     struct arena *arena = search->planner->arena;
     struct stat status;
     scoped_listing listing;
-    if (!listing_open(&listing, search->workspace, folder->path) || fstat(listing.fd, &status) < 0)
-        return false;
+    if (!listing_open(&listing, search->workspace, path) || fstat(listing.fd, &status) < 0)
+        return NULL;
     bool settled = stamp_is_settled(stamp_of(&status)), stop = depth == SEARCH_DEPTH;
 
     struct buffer names = {.arena = arena};
@@ -67,30 +67,29 @@ static bool read_folder(struct search *search, struct folder *folder, int depth)
     subfolders.count = stop ? 0 : subfolders.count;
     add_subfolders(&names, &subfolders);
 
+    struct folder *folder = arena_alloc(arena, sizeof *folder);
+    folder->path = arena_strdup(arena, path);
     folder->stamp = settled ? stamp_of(&status) : (struct stamp){0};
     folder->subfolder_count = subfolders.count;
     folder->names = (struct reader){buffer_text(&names), buffer_text(&names) + names.size};
     survey->effort += settled ? effort : 0;
-    return !listing.failed;
+    return listing.failed ? NULL : folder;
 }
 
 /* Folders are mostly met in the order in which they were stored. */
-static bool recall_folder(struct search *search, struct folder *folder)
+static const struct folder *recall_folder(struct search *search, const char *path)
 {
-    const struct memory *memory = &search->survey->remembered;
-    for (size_t i = 0; i < memory->folders.count; i++) {
-        size_t at = (search->next_remembered + i) % memory->folders.count;
-        const struct folder *known = &memory->folders.items[at];
-        if (!same(known->path, folder->path))
+    const folder_list *folders = &search->survey->remembered.folders;
+    for (size_t i = 0; i < folders->count; i++) {
+        size_t at = (search->next_remembered + i) % folders->count;
+        const struct folder *known = folders->items[at];
+        if (!same(known->path, path))
             continue;
         search->next_remembered = at + 1;
-        const char *path = folder->path[0] ? folder->path : ".";
-        if (!known->stamp.inode || !stamp_same(known->stamp, stamp_at(search->workspace, path)))
-            return false;
-        *folder = *known;
-        return true;
+        struct stamp now = stamp_at(search->workspace, path[0] ? path : ".");
+        return now.inode && stamp_same(known->stamp, now) ? known : NULL;
     }
-    return false;
+    return NULL;
 }
 
 static void add_path(struct search *search, string_list *list, const char *dir, const char *name)
@@ -118,15 +117,15 @@ static bool cannot_read(struct search *search, const char *path)
 static bool visit(struct search *search, const char *path, int depth)
 {
     struct git_survey *survey = search->survey;
-    struct folder folder = {.path = path};
+    const struct folder *folder = recall_folder(search, path);
     search->visited++;
-    if (!recall_folder(search, &folder) && !read_folder(search, &folder, depth))
+    if (!folder && !(folder = read_folder(search, path, depth)))
         return cannot_read(search, path);
     *list_push(search->planner->arena, &survey->learnt.folders) = folder;
 
-    while (reader_left(&folder.names)) {
-        uint64_t kind = take_number(&folder.names, 1);
-        const char *name = take_text(&folder.names);
+    for (struct reader names = folder->names; reader_left(&names);) {
+        uint64_t kind = take_number(&names, 1);
+        const char *name = take_text(&names);
         if (kind == NAME_FOLDER)
             break;
         if (kind == NAME_DOT)
@@ -137,13 +136,19 @@ static bool visit(struct search *search, const char *path, int depth)
     return true;
 }
 
-static bool visit_subfolders(struct search *search, struct folder parent, int depth)
+static bool visit_subfolders(struct search *search, const struct folder *parent, int depth)
 {
-    while (reader_left(&parent.names) && search->visited < SEARCH_FOLDERS) {
-        uint64_t kind = take_number(&parent.names, 1);
-        const char *name = take_text(&parent.names);
-        if (kind == NAME_FOLDER &&
-            !visit(search, path_join(search->planner->arena, parent.path, name), depth))
+    char path[PATH_MAX];
+    size_t start = strlen(parent->path) + (depth > 1);
+    stpcpy(stpcpy(path, parent->path), "/");
+    for (struct reader names = parent->names;
+         reader_left(&names) && search->visited < SEARCH_FOLDERS;) {
+        uint64_t kind = take_number(&names, 1);
+        const char *name = take_text(&names);
+        if (kind != NAME_FOLDER || start + strlen(name) + 2 > sizeof path)
+            continue;
+        stpcpy(path + start, name);
+        if (!visit(search, path, depth))
             return false;
     }
     return true;
@@ -151,7 +156,8 @@ static bool visit_subfolders(struct search *search, struct folder parent, int de
 
 static int by_subfolders(const void *left, const void *right)
 {
-    const struct folder *first = left, *second = right;
+    const struct folder *first = *(const struct folder *const *)left;
+    const struct folder *second = *(const struct folder *const *)right;
     if (first->subfolder_count != second->subfolder_count)
         return first->subfolder_count < second->subfolder_count ? -1 : 1;
     return strcmp(first->path, second->path);
@@ -165,9 +171,9 @@ static bool visit_levels(struct search *search)
     if (!visit(search, "", 0))
         return false;
     for (int depth = 1; depth <= SEARCH_DEPTH && search->visited < SEARCH_FOLDERS; depth++) {
-        LIST(struct folder) parents = {0};
+        folder_list parents = {0};
         for (; start < learnt->folders.count; start++)
-            if (learnt->folders.items[start].subfolder_count)
+            if (learnt->folders.items[start]->subfolder_count)
                 *list_push(search->planner->arena, &parents) = learnt->folders.items[start];
         if (parents.count)
             qsort(parents.items, parents.count, sizeof *parents.items, by_subfolders);

@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     each (path, &memory.known)
         assert(*path >= start && *path + strlen(*path) < end);
     each (folder, &memory.folders)
-        assert(folder->names.at >= start && folder->names.end <= end);
+        assert((*folder)->names.at >= start && (*folder)->names.end <= end);
     each (digest, &memory.digests)
         each (entry, &digest->entries)
             assert(entry->path >= start && entry->path + strlen(entry->path) < end);

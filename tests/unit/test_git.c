@@ -182,8 +182,8 @@ static void memory_comes_back(void **state)
     static const char names[] = "s.env\0dsub";
     struct memory memory = {0};
     *list_push(&arena, &memory.known) = "a/.env";
-    *list_push(&arena, &memory.folders) =
-        (struct folder){"a", {1, 2, 3}, 4, {names, names + sizeof names}};
+    struct folder folder = {"a", {1, 2, 3}, 4, {names, names + sizeof names}};
+    *list_push(&arena, &memory.folders) = &folder;
     struct digest *digest = list_push(&arena, &memory.digests);
     digest->dir = "/p/.git";
     *list_push(&arena, &digest->entries) = (struct index_entry){"sub", ENTRY_GITLINK, .hash = {7}};
@@ -191,8 +191,8 @@ static void memory_comes_back(void **state)
     assert_true(memory_store(&memory, "state/search"));
     struct memory again = memory_load(&arena, "state/search");
     assert_string_equal(again.known.items[0], "a/.env");
-    assert_true(stamp_same(again.folders.items[0].stamp, (struct stamp){1, 2, 3}));
-    assert_memory_equal(again.folders.items[0].names.at, names, sizeof names);
+    assert_true(stamp_same(again.folders.items[0]->stamp, (struct stamp){1, 2, 3}));
+    assert_memory_equal(again.folders.items[0]->names.at, names, sizeof names);
     assert_int_equal(again.digests.items[0].entries.items[0].kind, ENTRY_GITLINK);
     assert_int_equal(again.digests.items[0].entries.items[0].hash[0], 7);
 }
