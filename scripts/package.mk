@@ -43,7 +43,7 @@ $(foreach file,$(wildcard profiles/hutch.apparmor),\
 endef
 
 # `make install PREFIX=~/.local` reaches make with its tilde from zsh and dash.
-place          = '$(DESTDIR)$(subst ','\'',$(patsubst ~/%,$(HOME)/%,$(1)))'
+place          = '$(subst ','\'',$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(1)))'
 install_file   = install -D -m $(1) $(2) $(call place,$(3))
 uninstall_file = rm -f $(call place,$(3))
 

@@ -45,42 +45,45 @@ static bool has_name(const char *path, const char *name)
 
 enum relation { UNRELATED, ABOVE, WITHIN };
 
-/* Compares name by name, so that a `*` in the place also works for the folders above it. */
-static enum relation relate(struct arena *arena, const char *path, const char *place)
+static enum relation relate_to_glob(struct arena *arena, const char *path, const char *glob)
 {
-    if (!strchr(place, '*'))
-        return path_within(path, place) ? WITHIN : path_within(place, path) ? ABOVE : UNRELATED;
     enum relation relation = WITHIN;
-    for (; path_depth(place) > path_depth(path); relation = ABOVE)
-        place = path_parent(arena, place);
-    return fnmatch(place, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0 ? relation : UNRELATED;
+    for (; path_depth(glob) > path_depth(path); relation = ABOVE)
+        glob = path_parent(arena, glob);
+    return fnmatch(glob, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0 ? relation : UNRELATED;
 }
 
-static enum relation relate_to_entry(struct arena *arena, const char *home, const char *path,
-                                     const char *entry)
+/* Every run makes hundreds of these comparisons, and most end within three letters. */
+static enum relation relate(struct arena *arena, const char *path, const char *place)
 {
-    const char *other;
-    switch (entry[0]) {
-    case '~':
-        other = below_a_home(home, path);
-        return other ? relate(arena, *other ? other : "/", entry + 1) : UNRELATED;
-    case '$':
-    case '/':
-        /* DOCKER_CONFIG=$HOME does not turn every project into a secret. */
-        other = expand_place(arena, home, entry);
-        return other && !path_within(home, other) ? relate(arena, path, other) : UNRELATED;
-    default:
-        return has_name(path, entry) ? WITHIN : UNRELATED;
-    }
+    size_t at = 0;
+    while (path[at] && path[at] == place[at] && place[at] != '*')
+        at++;
+    if (place[at] == '*')
+        return relate_to_glob(arena, path, place);
+    if (!place[at] && (!path[at] || path[at] == '/'))
+        return WITHIN;
+    return !path[at] && place[at] == '/' ? ABOVE : UNRELATED;
 }
 
 static bool is_related(struct arena *arena, const char *list, const char *home, const char *path,
                        enum relation least)
 {
+    const char *in_home = below_a_home(home, path);
     char *rest = arena_strdup(arena, data_text(list));
-    for (const char *entry; (entry = strsep(&rest, " \n"));)
-        if (*entry && relate_to_entry(arena, home, path, entry) >= least)
+    for (const char *entry; (entry = strsep(&rest, " \n")) && *entry;) {
+        enum relation relation = UNRELATED;
+        if (*entry == '~')
+            relation = in_home ? relate(arena, in_home, entry + 1) : UNRELATED;
+        else if (*entry == '/')
+            relation = relate(arena, path, entry);
+        else if (*entry != '$')
+            relation = has_name(path, entry) ? WITHIN : UNRELATED;
+        else if ((entry = expand_place(arena, home, entry)) && !path_within(home, entry))
+            relation = relate(arena, path, entry); /* DOCKER_CONFIG=$HOME makes no project secret */
+        if (relation >= least)
             return true;
+    }
     return false;
 }
 

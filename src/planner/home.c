@@ -89,8 +89,8 @@ static int open_as(const struct plan *plan, struct arena *arena, int dir, const 
 }
 
 /* A sandbox has written here, and may be writing now: go name by name, and follow no link. */
-static bool make_mount_point(const struct plan *plan, struct arena *arena, const char *home,
-                             const char *path, mode_t type)
+static int open_in_home(const struct plan *plan, struct arena *arena, const char *home,
+                        const char *path, mode_t type)
 {
     scoped_fd dir = open_direct(AT_FDCWD, home, O_PATH | O_DIRECTORY, 0);
     string_list names = text_split(arena, path, "/");
@@ -99,37 +99,34 @@ static bool make_mount_point(const struct plan *plan, struct arena *arena, const
         fd_close(&dir);
         dir = next;
     }
-    return dir >= 0;
+    return fd_take(&dir);
 }
 
 /* What a mount needs at its destination: S_IFDIR, S_IFREG, or 0 for nothing. */
 static mode_t mount_point_type(const struct mount *mount)
 {
-    struct stat status;
-    switch (mount->kind) {
-    case MOUNT_BIND:
-        if (mount->flags & MOUNT_FROM_FD ? fstat(mount->source_fd, &status)
-                                         : stat(mount->source, &status))
-            return 0;
-        return S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG;
-    case MOUNT_TMPFS:
-    case MOUNT_PROC:
-    case MOUNT_KERNEL:
-    case MOUNT_OVERLAY:
-    case MOUNT_DIRECTORY:
-        return S_IFDIR;
-    case MOUNT_DATA:
+    if (mount->kind == MOUNT_DATA)
         return S_IFREG;
-    case MOUNT_FILE:
-    case MOUNT_SYMLINK:
-    case MOUNT_CHMOD:
-    case MOUNT_SEAL:
-    case MOUNT_FREEZE:
-    case MOUNT_HIDE:
-    case MOUNT_PIN:
-        break;
-    }
-    return 0;
+    if (mount->kind == MOUNT_TMPFS || mount->kind == MOUNT_OVERLAY)
+        return S_IFDIR;
+    struct stat status;
+    if (mount->kind != MOUNT_BIND || stat(mount->source, &status) < 0)
+        return 0;
+    return S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG;
+}
+
+static bool make_room(const struct plan *plan, struct arena *arena, const struct mount *home,
+                      const struct mount *mount)
+{
+    mode_t type = mount_point_type(mount);
+    if (!type && mount->kind != MOUNT_SYMLINK)
+        return true;
+    const char *path = type ? mount->dest : path_parent(arena, mount->dest);
+    scoped_fd made = open_in_home(plan, arena, home->source, path_below(path, home->dest),
+                                  type ? type : S_IFDIR);
+    /* The name by which a --ro or --rw was given. If the sandbox has taken it, so be it. */
+    return made >= 0 &&
+           (type || symlinkat(mount->source, made, path_name(mount->dest)) == 0 || errno == EEXIST);
 }
 
 static bool prepare_mount_points(const struct plan *plan, const struct mount *home,
@@ -139,10 +136,8 @@ static bool prepare_mount_points(const struct plan *plan, const struct mount *ho
     each (mount, &plan->mounts) {
         so_far.mounts.count = (size_t)(mount - plan->mounts.items);
         const char *path = path_below(mount->dest, home->dest);
-        if (!path || plan_mount_at(&so_far, mount->dest) != home)
-            continue;
-        mode_t type = mount_point_type(mount);
-        if (type && !make_mount_point(plan, arena, home->source, path, type)) {
+        if (path && *path && plan_mount_at(&so_far, mount->dest) == home &&
+            !make_room(plan, arena, home, mount)) {
             fail_errno(error, "make room for %s in the kept home", mount->dest);
             return fail_hint(error, "remove %s to start with an empty one", home->source);
         }

@@ -18,6 +18,7 @@ enum toolchain_key {
     KEY_ABOVE,
     KEY_EXPORT,
     KEY_ENV,
+    KEY_SET,
     KEY_COUNT,
 };
 
@@ -40,7 +41,7 @@ const char *toolchain_usual_root(const struct planner *planner, const struct too
 struct choice {
     const struct toolchain *toolchain;
     const char *root, *origin;
-    bool guessed; /* from the look of a folder, so links that leave the root are not followed */
+    bool exists; /* if not, it is chosen only so that its downloads can be kept */
 };
 
 /* A host path without links, and a name that it gets inside. */
@@ -54,6 +55,7 @@ struct selection {
     LIST(struct shown) shown;
 };
 
+/* If the root was `guessed` from the look of a folder, links that leave it are not followed. */
 void select_toolchain(struct selection *selection, const struct toolchain *toolchain,
                       const char *root, bool guessed);
 
@@ -73,8 +75,11 @@ void show_selection(struct selection *selection);
 
 /* toolchains_excerpt.c */
 
-/* The named tables of a TOML text and their subtables, less each line that may be a credential. */
-const char *toml_excerpt(struct arena *arena, const char *text, const string_list *tables);
+/*
+ * The named tables of a TOML text and their subtables, less each line that may be a credential.
+ * `text` is taken apart in place, so that the rest of it is copied nowhere.
+ */
+const char *toml_excerpt(struct arena *arena, char *text, const string_list *tables);
 
 /* toolchains_downloads.c */
 

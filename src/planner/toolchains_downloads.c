@@ -79,6 +79,11 @@ static void mount_kept(struct planner *planner, const struct cache *cache)
             cache->users);
 }
 
+static uint64_t scratch_size(const struct spec *spec)
+{
+    return spec->tmp_size ? spec->tmp_size : spec->limits.memory / 2;
+}
+
 static void mount_unchanged(struct planner *planner, const struct cache *cache, enum writes writes)
 {
     const char *kept = cache->store ? path_join(planner->arena, cache->store, "files") : NULL;
@@ -88,11 +93,14 @@ static void mount_unchanged(struct planner *planner, const struct cache *cache, 
     const char *lower = users ? users : kept, *upper = users ? kept : NULL;
 
     if (lower && writes == WRITES_DISCARDED)
-        add_layers(planner, cache, lower, upper, MOUNT_WRITABLE)->size = planner->spec->tmp_size;
+        add_layers(planner, cache, lower, upper, MOUNT_WRITABLE)->size =
+            scratch_size(planner->spec);
     else if (upper)
         add_layers(planner, cache, lower, upper, 0);
     else if (lower)
         add_bind(planner, lower, cache->dest, 0, cache->origin);
+    else if (writes == WRITES_DISCARDED && !path_within(cache->dest, planner->plan->home))
+        add_scratch(planner, cache->dest, cache->origin);
 }
 
 static void find_users(struct planner *planner, struct cache *cache, const char *path)
@@ -144,7 +152,8 @@ static void plan_caches(struct selection *selection, const struct choice *choice
         if (store)
             cache.store = path_clean(
                 arena, arena_printf(arena, "%s/%s/%s", store, choice->toolchain->name, *name));
-        find_users(planner, &cache, path_clean(arena, path_join(arena, choice->root, *name)));
+        if (choice->exists)
+            find_users(planner, &cache, path_clean(arena, path_join(arena, choice->root, *name)));
         if (store && writes == WRITES_KEPT)
             mount_kept(planner, &cache);
         else

@@ -32,11 +32,11 @@ static bool is_whole(const char *line)
            !strstr(line, "'''") && !strchr("[{,=", line[strlen(line) - 1]) && line[0] != '{';
 }
 
-const char *toml_excerpt(struct arena *arena, const char *text, const string_list *tables)
+const char *toml_excerpt(struct arena *arena, char *text, const string_list *tables)
 {
     struct buffer excerpt = {.arena = arena};
     bool wanted = false;
-    for (char *rest = arena_strdup(arena, text), *line; (line = strsep(&rest, "\n"));) {
+    for (char *line; (line = strsep(&text, "\n"));) {
         char *comment = strstr(line, " #");
         if (comment)
             *comment = '\0';

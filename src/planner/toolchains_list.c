@@ -9,6 +9,7 @@ static const char *const key_names[KEY_COUNT] = {
     [KEY_UNDER] = "under",     [KEY_SHOW] = "show",       [KEY_HIDE] = "hide",
     [KEY_REPLACE] = "replace", [KEY_EXCERPT] = "excerpt", [KEY_CACHE] = "cache",
     [KEY_ABOVE] = "above",     [KEY_EXPORT] = "export",   [KEY_ENV] = "env",
+    [KEY_SET] = "set",
 };
 
 static void add_value(struct arena *arena, struct toolchain *toolchain, const char *key,

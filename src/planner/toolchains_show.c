@@ -1,14 +1,12 @@
 /* Turns the toolchains that were found into mounts and variables, less their credentials. */
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <glob.h>
 #include <stdlib.h>
 
-#include "base/fd.h"
-#include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "planner/credentials.h"
+#include "planner/private_text.h"
 #include "planner/toolchains.h"
 
 enum { MAX_SETTINGS_SIZE = 1 << 20 };
@@ -125,17 +123,18 @@ void select_toolchain(struct selection *selection, const struct toolchain *toolc
     each (choice, &selection->choices)
         if (choice->toolchain == toolchain && same(choice->root, root))
             return;
+    const char *real = resolve(planner, root, NULL);
     struct choice *choice = list_push(planner->arena, &selection->choices);
     *choice = (struct choice){
         .toolchain = toolchain,
         .root = root,
         .origin = arena_printf(planner->arena, "--toolchains auto (%s)", toolchain->name),
+        .exists = real,
     };
-
-    struct stat status;
-    const char *fence = guessed ? resolve(planner, root, &status) : NULL;
-    if (guessed && !fence)
+    if (!real)
         return;
+
+    const char *fence = guessed ? real : NULL;
     string_list names = toolchain_words(planner->arena, toolchain, KEY_SHOW);
     each (name, &names)
         select_within(selection, path_in(planner, choice, *name), fence, choice->origin);
@@ -154,21 +153,28 @@ static void mount_shown(const struct selection *selection)
     }
 }
 
+/* Unlike add_file's, this file is mounted, and so takes the place of one that is there. */
+static void add_cover(struct planner *planner, const char *dest, const char *text,
+                      const char *origin)
+{
+    struct mount *mount = add_mount(planner, MOUNT_DATA, dest, origin);
+    mount->data = text;
+    mount->data_size = strlen(text);
+}
+
 /* Covers a host path wherever it can be seen: with `text`, or else with nothing. */
 static void cover(struct planner *planner, const char *path, const char *text, const char *origin)
 {
     struct stat status;
     const char *real = resolve(planner, path, &status);
-    for (size_t i = 0, count = planner->plan->mounts.count; real && i < count; i++) {
-        const struct mount *bind = &planner->plan->mounts.items[i];
-        const char *rest = bind->kind == MOUNT_BIND ? path_below(real, bind->source) : NULL;
-        const char *dest = rest ? path_join(planner->arena, bind->dest, rest) : NULL;
-        if (!dest || is_ruled(planner, dest))
-            continue;
-        if (text && S_ISREG(status.st_mode))
-            add_file(planner, dest, text, origin);
-        else
-            add_mount(planner, MOUNT_HIDE, dest, origin);
+    if (real && !(text && S_ISREG(status.st_mode))) {
+        guard_hide(planner, real, NULL, origin);
+        return;
+    }
+    for (size_t i = 0; real && i < planner->plan->mounts.count; i++) {
+        const char *dest = seen_through(planner, &planner->plan->mounts.items[i], real);
+        if (dest && !is_ruled(planner, dest))
+            add_cover(planner, dest, text, origin);
     }
 }
 
@@ -209,14 +215,16 @@ static void show_excerpt(const struct selection *selection, const struct choice 
     string_list words = toolchain_words(planner->arena, choice->toolchain, KEY_EXCERPT);
     if (!words.count)
         return;
-    struct stat status;
     const char *path = path_in(planner, choice, words.items[0]);
-    const char *real = is_settled(selection, path) ? NULL : resolve(planner, path, &status);
-    const char *text =
-        real ? read_file(planner->arena, AT_FDCWD, real, MAX_SETTINGS_SIZE, NULL) : NULL;
+    const char *real = is_settled(selection, path) ? NULL : resolve(planner, path, NULL);
+    struct private_text text;
+    if (!real || !private_text_read(&text, real, MAX_SETTINGS_SIZE))
+        return;
     string_list tables = {.items = words.items + 1, .count = words.count - 1};
-    if (text && *(text = toml_excerpt(planner->arena, text, &tables)))
-        add_file(planner, path, text, choice->origin);
+    const char *excerpt = toml_excerpt(planner->arena, text.bytes, &tables);
+    private_text_drop(&text);
+    if (*excerpt)
+        add_cover(planner, path, excerpt, choice->origin);
 }
 
 static void pass_variables(struct planner *planner, const struct choice *choice)
@@ -232,14 +240,22 @@ static void pass_variables(struct planner *planner, const struct choice *choice)
         if (value)
             plan_setenv(planner->plan, planner->arena, *name, value, choice->origin);
     }
+
+    if (choice->exists && choice->toolchain->values[KEY_SET]) {
+        char *value = arena_strdup(planner->arena, choice->toolchain->values[KEY_SET]);
+        const char *name = strsep(&value, "=");
+        plan_setenv(planner->plan, planner->arena, name, value, choice->origin);
+    }
 }
 
 void show_selection(struct selection *selection)
 {
     mount_shown(selection);
     each (choice, &selection->choices) {
-        hide_credentials(selection->planner, choice);
-        show_excerpt(selection, choice);
+        if (choice->exists) {
+            hide_credentials(selection->planner, choice);
+            show_excerpt(selection, choice);
+        }
         pass_variables(selection->planner, choice);
     }
 }
