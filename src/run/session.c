@@ -218,6 +218,9 @@ static bool launch(struct session *session, struct session_call *call, bool is_n
     struct box *box = &tenure->box;
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         call->result.limits_by[limit] = limits_mechanism(box->limits, limit);
+    /* The process confines itself on another cpu while the guards are checked. */
+    if (!tenure->spare && !(tenure->spare = slot_prepare(tenure, error)))
+        return false;
     if (!is_new && !renew_plan(tenure, &call->result, error))
         return false;
     /* What background processes have run into meanwhile is not this call's doing. */

@@ -105,7 +105,7 @@ void review_plan(struct tenure *tenure, struct result *result);
 /* Has init make a process. NULL if that cannot be asked. */
 struct slot *slot_prepare(struct tenure *tenure, struct error *error);
 
-/* Hands a call to the process that was made ahead, or to a new one. */
+/* Hands a call to the spare. */
 bool slot_launch(struct session *session, struct session_call *call, struct error *error);
 
 /* Has init end the call at that moment. */

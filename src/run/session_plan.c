@@ -1,5 +1,6 @@
 /* The workspace changes under a sandbox that lasts, so each call gets a plan of its own. */
 #include "planner/planner.h"
+#include "planner/secrets.h"
 #include "run/session_parts.h"
 
 enum { MAX_ATTEMPTS = 8 };
@@ -25,6 +26,7 @@ static bool replan(struct tenure *tenure, struct result *result, struct error *e
             tenure->plan_arena = arena;
             arena = old;
             tenure->plan = plan;
+            remember_secrets(&plan); /* plan_review tries again, and reports a failure */
             tenure->box.plan.hidden = plan.hidden; /* which a failed call's result names */
         }
         return made;

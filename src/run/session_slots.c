@@ -102,20 +102,6 @@ void slot_end_at(struct tenure *tenure, struct slot *slot, int64_t moment)
     slot->give_up = MIN(slot->give_up, moment + patience);
 }
 
-static struct slot *engage(struct tenure *tenure, const struct session_call *call,
-                           struct error *error)
-{
-    struct slot *slot = tenure->spare ? tenure->spare : slot_prepare(tenure, error);
-    tenure->spare = NULL;
-    /* If the process is gone already, its line or its outcome will say why. */
-    if (!slot || send_errand(slot, &tenure->box.plan, call) || errno == EPIPE ||
-        errno == ECONNRESET)
-        return slot;
-    fail_errno(error, "send the command");
-    slot_end_at(tenure, slot, 0);
-    return NULL;
-}
-
 static void listen_to(struct session *session, struct slot *slot, enum source source)
 {
     struct tenure *tenure = &session->tenure;
@@ -130,9 +116,11 @@ bool slot_launch(struct session *session, struct session_call *call, struct erro
 {
     struct tenure *tenure = &session->tenure;
     int64_t began = clock_now();
-    struct slot *slot = engage(tenure, call, error);
-    if (!slot)
-        return false;
+    struct slot *slot = tenure->spare;
+    /* If the process is gone already, its line or its outcome will say why. */
+    if (!send_errand(slot, &tenure->box.plan, call) && errno != EPIPE && errno != ECONNRESET)
+        return fail_errno(error, "send the command");
+    tenure->spare = NULL;
 
     slot->call = call;
     slot->began = began;

@@ -140,24 +140,35 @@ static bool write_new_file(int dir, const struct mount *mount)
     return file >= 0 && write_all(file, mount->data, mount->data_size);
 }
 
+/* The folder of a generated file that lies on the root, which may have had no such file before. */
+static int open_root_folder(const struct root *root, const char *path, int *writable)
+{
+    const char *relative = path_join(root->arena, ".", path + 1);
+    *writable = open_for_writing(root->top);
+    return *writable >= 0 && make_directories(*writable, relative, 0755)
+               ? sys_openat2(*writable, relative, O_PATH, 0, RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV)
+               : -1;
+}
+
+/* Only where it lies on the root, or right in a read-only tmpfs: the rest is not hutch's alone. */
 static bool renew_file(const struct renewal *renewal, const struct mount *mount)
 {
     const struct root *root = &renewal->root;
-    const struct mount *below = plan_mount_at(renewal->plan, mount->dest);
-    scoped_fd dir = dest_open(root, path_parent(root->arena, mount->dest), false);
-    struct sight sight = look_at(dir);
-    bool is_ours = below ? below->kind == MOUNT_TMPFS && sight.is_mount && sight.is_tmpfs
-                         : sight.device == look_at(root->top).device;
-    if (!is_ours || !sight.is_read_only)
-        return true;
-
-    const char *name = path_name(mount->dest);
-    const char *text = read_file(root->arena, dir, name, mount->data_size, NULL);
+    const char *text = read_file(root->arena, root->top, mount->dest + 1, mount->data_size, NULL);
     if (text && same(text, mount->data))
         return true;
-    scoped_fd writable = open_for_writing(dir);
-    return writable >= 0 && write_new_file(writable, mount) &&
-           renameat(writable, new_file, writable, name) == 0;
+
+    const struct mount *below = plan_mount_at(renewal->plan, mount->dest);
+    const char *folder = path_parent(root->arena, mount->dest);
+    scoped_fd held = below ? dest_open(root, folder, false) : -1;
+    struct sight sight = look_at(held);
+    if (below &&
+        (below->kind != MOUNT_TMPFS || !sight.is_mount || !sight.is_tmpfs || !sight.is_read_only))
+        return true;
+
+    scoped_fd dir = below ? open_for_writing(held) : open_root_folder(root, folder, &held);
+    return dir >= 0 && write_new_file(dir, mount) &&
+           renameat(dir, new_file, dir, path_name(mount->dest)) == 0;
 }
 
 static bool cover_with_data(const struct root *root, const struct mount *mount)

@@ -352,8 +352,27 @@ def test_git_does_not_stage_a_secret_that_was_hidden_later(user):
         for name in ".env", ".env.local", ".netrc":
             user.write(name, "secret")
             assert client.output("git add -A; git ls-files") == "file\n"
-        assert client.output("cut -d' ' -f5 /proc/self/mountinfo | sort | uniq -d | grep git; :") \
-            == ""
+
+
+def test_a_token_that_git_is_given_meanwhile_is_kept_from_the_sandbox(anyone):
+    anyone.git("init")
+    with Client(anyone, "--git", "rw") as client:
+        for remote in "first", "second":
+            client.output("true")
+            anyone.git("remote", "add", remote, "https://user:swordfish@example.org/repo")
+            config = client.output("cat .git/config; ! echo >> .git/config")
+            assert remote in config and "swordfish" not in config
+
+
+def test_guards_that_stand_are_not_put_up_again(user):
+    user.git("init")
+    user.write("deep/down/.env")
+    user.write("rules")
+    with Client(user, "--git", "rw", "--ro", "rules", "--tmpfs", "deep") as client:
+        assert len({client.output("cat /proc/self/mountinfo") for _ in range(3)}) == 1
+    with Client(user) as client:
+        client.output("chmod 0 deep")
+        assert len({client.shell("cat /proc/self/mountinfo")["stdout"] for _ in range(3)}) == 1
 
 
 def test_read_only_files_stay_so_when_the_host_replaces_them(anyone):
