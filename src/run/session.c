@@ -308,7 +308,8 @@ static void finish(struct session *session, struct slot *slot, const struct outc
      */
     struct error unheard;
     bool is_last = --tenure->running == 0;
-    if (is_last && outcome->alone && !outcome->fork_error && !session->spec->fresh)
+    if (is_last && outcome->alone && !outcome->fork_error && !tenure->spare &&
+        !session->spec->fresh)
         tenure->spare = slot_prepare(tenure, &unheard);
 
     slot_drain(session, slot);

@@ -143,6 +143,40 @@ def test_a_timeout_ends_a_process_that(user, name):
         client.output("test -e /tmp/lock && flock -w 2 /tmp/lock true")
 
 
+def test_the_deadline_holds_if_a_command_cripples_init(user):
+    sleeper = Sleeper()
+    with Client(user) as client:
+        result = client.shell(INSIDE + f"prlimit --pid 1 --nofile=3:3 && echo done; {sleeper}",
+                              timeout=1)
+        assert (result["status"], result["stdout"], sleeper.count()) == ("timeout", "done\n", 0)
+        assert "The sandbox ended" in result["notes"][0]
+        assert client.output("echo again") == "again\n"
+
+
+def test_the_deadline_holds_if_init_hangs(user):
+    sleeper = Sleeper()
+    with Client(user) as client:
+        id = client.begin(f"{sleeper}", timeout=1)
+        wait_until(sleeper.count)
+        [init] = children(client.process.pid)
+        os.kill(int(init), signal.SIGSTOP)
+        assert (client.finish(id)["status"], sleeper.count()) == ("timeout", 0)
+
+
+def test_background_processes_that_leave_no_room_do_not_block_the_sandbox_for_good(anyone):
+    hog = ("import os, time\nif os.fork(): exit()\nfor _ in range(3000):\n"
+           "    try:\n        os.fork() or time.sleep(30) or os._exit(0)\n"
+           "    except OSError:\n        time.sleep(0.01)\n"
+           "    if sum(name.isdigit() for name in os.listdir('/proc')) > 50: break")
+    with Client(anyone, "--pids", "8") as client:
+        client.python(hog)
+        [init] = children(client.process.pid)
+        wait_until(lambda: len(children(children(init)[0])) == 7)
+        refused = client.shell("touch ran")
+        assert refused["status"] == "not_started" and "no room" in refused["notes"][-1]
+        assert client.output("ls") == ""
+
+
 def test_the_deadline_holds_while_the_server_is_stopped(user):
     sleeper = Sleeper()
     with Client(user) as client:
