@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "draft/store.h"
 #include "run/verdict.h"
 
 static _Noreturn void become_diff(const struct session_call *call, int out, int err, pid_t server)
@@ -31,6 +32,15 @@ static _Noreturn void become_diff(const struct session_call *call, int out, int 
 bool changes_start(struct changes *changes, const struct plan *plan, struct session_call *call,
                    struct error *error)
 {
+    /* The first command makes the draft. Until then there is none, and so no change. */
+    string_list drafts = {0};
+    if (store_names(plan, call->result.arena, &drafts, error) &&
+        !list_has(&drafts, plan->spec->draft)) {
+        verdict_ended(&call->result, plan, 0);
+        call->finished = true;
+        return true;
+    }
+
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(error, "start the diff");

@@ -1,5 +1,6 @@
 #include "run/session.h"
 
+#include <ctype.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/files.h"
 #include "draft/draft.h"
 #include "planner/planner.h"
 #include "run/gateway.h"
@@ -290,11 +292,25 @@ static void report_walls(struct tenure *tenure, const struct slot *slot)
     referrals_report(&tenure->referrals, result);
 }
 
+/* Without a cgroup, what a failed command leaves behind is the only sign of a refused fork. */
+static void count_survivors(const struct box *box)
+{
+    scoped_arena scratch = {0};
+    string_list names = {0};
+    uint64_t processes = 0; /* with init in place of the command */
+    list_directory(&scratch, box->sandbox.proc, ".", &names);
+    each (name, &names)
+        processes += isdigit((unsigned char)**name) != 0;
+    limits_witness(box->limits, processes);
+}
+
 static void finish(struct session *session, struct slot *slot, const struct outcome *outcome)
 {
     struct tenure *tenure = &session->tenure;
     struct box *box = &tenure->box;
     struct result *result = &slot->call->result;
+    if (outcome->wait_status != 0 && !outcome->alone)
+        count_survivors(box);
     struct limit_usage usage =
         limits_usage(box->limits, outcome->wait_status != 0 || outcome->fork_error);
     if (usage.out_of_memory) {

@@ -164,17 +164,17 @@ def test_the_deadline_holds_if_init_hangs(user):
 
 
 def test_background_processes_that_leave_no_room_do_not_block_the_sandbox_for_good(anyone):
-    hog = ("import os, time\nif os.fork(): exit()\nfor _ in range(3000):\n"
-           "    try:\n        os.fork() or time.sleep(30) or os._exit(0)\n"
-           "    except OSError:\n        time.sleep(0.01)\n"
-           "    if sum(name.isdigit() for name in os.listdir('/proc')) > 50: break")
+    hog = ("import os, time\nif os.fork(): exit()\nroom = 7\nwhile room:\n"
+           "    try:\n        os.fork() or time.sleep(30) or os._exit(0)\n        room -= 1\n"
+           "    except OSError:\n        time.sleep(0.01)\nopen('full', 'w')\ntime.sleep(30)")
     with Client(anyone, "--pids", "8") as client:
         client.python(hog)
-        [init] = children(client.process.pid)
-        wait_until(lambda: len(children(children(init)[0])) == 7)
-        refused = client.shell("touch ran")
-        assert refused["status"] == "not_started" and "no room" in refused["notes"][-1]
-        assert client.output("ls") == ""
+        wait_until((anyone.project / "full").exists)
+        result = client.shell("test $PPID = 1 && kill -9 -1")
+        # A cgroup has no place for that shell. An rlimit has, and only keeps it from forking.
+        if result["limits_by"]["pids"] != "rlimit":
+            assert result["status"] == "not_started" and "no room" in result["notes"][-1]
+        wait_until(lambda: client.shell("ls; ls")["stdout"] == "full\nfull\n")
 
 
 def test_the_deadline_holds_while_the_server_is_stopped(user):
@@ -239,7 +239,7 @@ def test_killing_everything_inside_leaves_the_sandbox_standing(anyone):
 def test_pids_counts_only_the_commands_processes(anyone):
     forks = ("import os, time\ncount = 0\ntry:\n    while count < 50:\n"
              "        os.fork() or time.sleep(30) or os._exit(0)\n        count += 1\n"
-             "finally:\n    print(count)\n    os.killpg(0, 9)")
+             "finally:\n    print(count)")
     with Client(anyone, "--pids", "8") as client:
         assert client.output("echo warm") == "warm\n"
         result = client.python(forks)

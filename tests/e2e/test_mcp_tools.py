@@ -205,6 +205,16 @@ def test_a_draft_takes_the_writes_and_shows_them(user, way):
     assert (user.project / "file").read_text() == "new\n"
 
 
+def test_show_changes_keeps_hidden_files_from_the_model(user):
+    with Client(user, "--draft", "task", "--hide", "*.key") as client:
+        client.output("echo guess | tee .env a.key plain")
+        user.write(".env", "swordfish\n")
+        user.write("a.key", "swordfish\n")
+        user.write("plain", "visible\n")
+        diff = text_of(client.call("show_changes"))
+    assert "-visible" in diff and "swordfish" not in diff
+
+
 def test_a_sandbox_that_cannot_be_built_is_a_result_and_the_next_call_tries_again(user):
     with Client(user, "--draft", "task") as second:
         with Client(user, "--draft", "task") as first:
