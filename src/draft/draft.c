@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -22,6 +23,7 @@ struct draft {
     size_t mount;      /* the index of the workspace's */
     record_list noted; /* the hidden paths that are known to be on record */
     int64_t next_scan;
+    bool untidy;
 };
 
 static bool record_job(void *context, struct error *error)
@@ -155,20 +157,31 @@ static void note_unreadable(const struct draft *draft, struct result *result)
                             record->path);
 }
 
-/* A volatile overlay leaves this mark, and refuses to be mounted again while it is there. */
-static bool clear_volatile_mark(const struct store *store, struct error *error)
+/*
+ * A volatile overlay leaves a mark in work/work, and will not be mounted again while that is there.
+ * Removing directories can wait for the disk, so here they are only moved out of the way.
+ */
+static bool set_work_aside(struct draft *draft, struct error *error)
 {
-    if (fchmodat(store->dir, "work/work", S_IRWXU, 0) < 0 && errno == ENOENT)
-        return true;
-    return remove_tree(store->dir, "work/work/incompat") ||
-           fail_errno(error, "clear %s/work", store->path);
+    int dir = draft->store.dir;
+    draft->untidy = renameat(dir, "work/work", dir, "work/spent") == 0 ||
+                    (errno != ENOENT && remove_tree(dir, "work/spent") &&
+                     renameat(dir, "work/work", dir, "work/spent") == 0);
+    return draft->untidy || errno == ENOENT ||
+           fail_errno(error, "clear %s/work", draft->store.path);
+}
+
+void draft_tidy(struct draft *draft)
+{
+    if (draft && draft->untidy)
+        draft->untidy = !remove_tree(draft->store.dir, "work/spent");
 }
 
 static bool begin_run(struct draft *draft, struct result *result, struct error *error)
 {
     struct store *store = &draft->store;
     mounts_point_at(&draft->plan->mounts.items[draft->mount], store, draft->arena);
-    if (store->method == DRAFT_OVERLAY && store->name && !clear_volatile_mark(store, error))
+    if (store->method == DRAFT_OVERLAY && store->name && !set_work_aside(draft, error))
         return false;
 
     /* The command may be what mends the draft, so it runs, as a part of the unfinished run. */
@@ -253,6 +266,7 @@ void draft_close(struct draft *draft, struct result *result)
 {
     if (!draft)
         return;
+    draft_tidy(draft);
     struct error error;
     if (!draft->store.name && !store_drop(&draft->store, &error))
         result_note(result, "The discarded changes are still on disk: %s.", error.text);

@@ -20,6 +20,9 @@ struct draft *draft_open(struct plan *plan, struct arena *arena, struct result *
 bool draft_fall_back(struct draft *draft, struct plan *plan, struct result *result,
                      struct error *error);
 
+/* Work that can be done while the sandbox is being built. Takes NULL. */
+void draft_tidy(struct draft *draft);
+
 /* For a sandbox that has planned again: what it hides now stays out of the diff. Takes NULL. */
 bool draft_note_hidden(struct draft *draft, const struct plan *plan, struct error *error);
 
