@@ -1,0 +1,178 @@
+"""hutch draft apply: parts, conflicts and interruptions."""
+
+import os
+import re
+
+import pytest
+
+from drafting import Draft, both_methods, commit_all, drafts, snapshot
+
+
+@both_methods
+def test_some_paths_now_and_the_rest_later(user, method):
+    user.shell("mkdir d; echo 1 | tee d/a d/b c")
+    commit_all(user)
+    draft = Draft(user, method)
+    draft.run("echo 2 > d/a; rm d/b; echo 2 > c; mkdir e; touch e/f e/g")
+    done = draft.hutch("apply", ".", "../e/f", cwd="d", check=True)
+    assert "applied 3 changes; draft fix still has 2" in done.stderr
+    assert draft.changes() == {"c": "modified", "e/g": "added"}
+
+    user.shell("echo 3 | tee d/a d/b e/f")
+    assert draft.run("cat d/a d/b e/f c; echo 4 > d/a").stdout == "3\n3\n3\n2\n"
+    assert draft.apply()["applied"] == ["c", "d/a", "e/g"]
+    assert not drafts(user)
+
+
+START = "mkdir d; echo 1 | tee a d/f; mkdir ../spare; echo other > ../spare/f"
+CLASHES = {
+    "both edit": ("echo 2 > a", "echo 3 > a", "a"),
+    "the host hides its edit's time": ("echo 2 > a", "cp -p a ../t; echo 3 > a; touch -r ../t a",
+                                       "a"),
+    "the host changes the mode": ("echo 2 > a", "chmod +x a", "a"),
+    "the host deletes": ("echo 2 > a", "rm a", "a"),
+    "the draft deletes": ("rm a", "echo 3 > a", "a"),
+    "both create": ("echo 2 > n", "echo 3 > n", "n"),
+    "both create in a new directory": ("mkdir e; echo 2 > e/n", "mkdir e; echo 3 > e/n", "e/n"),
+    "an edit in a deleted directory": ("rm -r d", "echo 3 > d/f", "d/f"),
+    "a new file in a deleted directory": ("rm -r d", "echo 3 > d/n", "d/n"),
+    "old files move into a deleted directory": ("rm -r d", "mv ../spare d", "d/spare/f"),
+    "the host swaps a directory": ("echo 2 > d/f", "mv d ../d; mv ../spare d", "d/f"),
+    "the host deletes a directory": ("echo 2 > d/n", "rm -r d", "d"),
+}
+
+
+@both_methods
+@pytest.mark.parametrize("when", ["during", "after"])
+@pytest.mark.parametrize("clash", CLASHES)
+def test_a_conflict_is_named_and_changes_nothing(user, method, clash, when):
+    in_draft, on_host, path = CLASHES[clash]
+    user.shell(START)
+    draft = Draft(user, method)
+    with draft.running("touch innocent; " + in_draft):
+        if when == "during":
+            user.shell(on_host)
+    if when == "after":
+        user.shell(on_host)
+    draft.run("true")
+
+    before = snapshot(user.project)
+    assert f"# conflict: {path} " in draft.patch()
+    done = draft.hutch("apply")
+    assert done.returncode == 1 and f"conflict: {path}\n" in done.stderr
+    assert snapshot(user.project) == before
+    assert draft.apply("innocent")["applied"] == ["innocent"]
+    assert path in draft.apply(code=1)["conflicts"]
+    assert path in draft.apply("--force")["applied"] and not drafts(user)
+
+
+@both_methods
+def test_what_counts_is_the_run_that_first_changed_the_path(user, method):
+    user.shell("echo 1 | tee early late")
+    draft = Draft(user, method)
+    draft.run("sed -i s/1/2/ early")
+    user.shell("echo 3 | tee early late")
+    draft.run("sed -i 's/$/ again/' early late")
+    assert draft.apply(code=1)["conflicts"] == ["early"]
+    draft.apply("late")
+    assert (user.project / "late").read_text() == "3 again\n"
+
+
+@both_methods
+def test_these_are_no_conflicts(user, method):
+    user.shell("mkdir d; echo 1 | tee touched same gone d/a d/b moved")
+    draft = Draft(user, method)
+    with draft.running("echo 2 | tee touched same d/a d/new; rm gone; mv moved there; mkdir e"):
+        user.shell("echo 3 | tee d/b d/other")
+    user.shell("touch touched; echo 2 > same; rm gone; mkdir e; echo 3 > e/host")
+    assert draft.apply()["applied"] == ["d/a", "d/new", "moved", "there", "touched"]
+    assert user.shell("cat d/b d/other e/host").stdout == "3\n3\n3\n"
+
+
+def test_a_write_just_before_the_run_is_no_conflict(user):
+    user.shell("""for i in $(seq 20); do echo $i > a; $HUTCH_BIN run --draft fix sh -c 'echo >> a'
+               $HUTCH_BIN draft apply fix || exit; done""")
+    assert (user.project / "a").read_text() == "20\n\n"
+
+
+def test_of_two_drafts_that_change_one_file_only_one_is_applied(user):
+    user.write("a", "0\n")
+    for name in "12":
+        Draft(user, name=name).run(f"echo {name} > a")
+    out = user.shell("for n in 1 2; do $HUTCH_BIN draft apply $n && echo $n & done; wait").stdout
+    assert out == (user.project / "a").read_text() and len(drafts(user)) == 1
+
+
+@both_methods
+def test_closed_files_and_directories_are_carried_as_they_are(user, method):
+    user.shell("mkdir ro; echo 1 > ro/a; chmod 555 ro")
+    draft = Draft(user, method)
+    draft.run("echo 2 > ro/a; mkdir shut; echo 3 > shut/b; chmod 0 shut/b shut")
+    draft.run("test $(stat -c %a shut) = 0")
+    assert "+3" in draft.patch()
+    draft.apply()
+    assert snapshot(user.project) == {
+        "ro": ("dr-xr-xr-x", None), "ro/a": ("-rw-r--r--", b"2\n"),
+        "shut": ("d---------", None), "shut/b": ("----------", b"3\n")}
+
+
+def test_a_directory_keeps_its_ignored_files(user):
+    user.shell("echo '*.o' > .gitignore; mkdir d e; touch d/a.c d/a.o e/a.o")
+    draft = Draft(user)
+    draft.run("rm -r d e; touch e")
+    assert "e/a.o stays in it; add --ignored" in draft.apply(code=125)["error"]
+    draft.apply("d")
+    assert os.listdir(user.project / "d") == ["a.o"]
+    assert draft.apply("--ignored")["dropped"]
+    assert sorted(snapshot(user.project)) == [".gitignore", "e"]
+
+
+BEFORE = """chmod -R u+w .; find . -mindepth 1 -delete; mkdir gone to-file; seq 9 | tee edit to-dir
+    seq 5 > gone/a; ln gone/a gone/b; seq 3 > to-file/a"""
+AFTER = """seq 99 > edit; rm -r gone to-file to-dir; seq 7 > to-file; mkdir to-dir; seq 8 > to-dir/a
+    ln -s edit link; chmod 555 to-dir"""
+STEPS = "sendfile,fdatasync,fchmod,mkdirat,symlinkat,renameat,renameat2,unlinkat,write"
+
+
+@both_methods
+@pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
+def test_a_fault_at_any_step_leaves_whole_files_and_a_second_apply_finishes(user, method, fault):
+    draft = Draft(user, method)
+    user.shell(f"{BEFORE}; {AFTER}")
+    after = snapshot(user.project)
+
+    def attempt(*options):
+        user.shell(BEFORE)
+        before = snapshot(user.project)
+        draft.run(AFTER)
+        return before, user.outside("strace", "-y", *options, user.binary, "draft", "apply", "fix",
+                                    env={"TMPDIR": user.base}).stderr
+
+    # Every call that writes to the workspace, and the first few that drop the draft.
+    calls = re.findall(r"^(\w+)\((.*)", attempt("-e", f"trace={STEPS}")[1], re.MULTILINE)
+    last = max(i for i, (_, words) in enumerate(calls) if str(user.project) in words)
+    steps = [(name, [call[0] for call in calls[:i + 1]].count(name))
+             for i, (name, words) in enumerate(calls[:last + 4])
+             if str(user.project) in words or "/drafts/" in words]
+    assert len(steps) > 20
+
+    for name, nth in steps:
+        before, trace = attempt("-e", f"trace={name}", "-e", f"inject={name}:{fault}:when={nth}")
+        assert "killed by SIGKILL" in trace or "(INJECTED)" in trace
+        for path, (mode, content) in snapshot(user.project).items():
+            whole = [tree[path][1] for tree in (before, after) if path in tree]
+            assert content in whole or (path.endswith(".hutch-apply") and "KILL" in fault)
+        again = draft.hutch("apply")
+        assert again.returncode == 0 or "no draft named" in again.stderr, (name, nth, again)
+        assert snapshot(user.project) == after, (name, nth)
+
+
+def test_a_disk_that_really_fills(user):
+    script = """mount -t tmpfs -o size=1m none .; cd "$PWD"; echo old | tee a b c >/dev/null
+        $HUTCH_BIN run --draft fix -c 'echo new | tee a c >/dev/null; head -c 600K /dev/zero > b'
+        head -c 600K /dev/zero > filler; $HUTCH_BIN draft apply fix 2>&1; cat a b c; ls -A | xargs
+        rm filler; $HUTCH_BIN draft apply -q fix; cat c; wc -c < b"""
+    out = user.outside("unshare", "-Urm", "sh", "-c", script, check=True,
+                       env={"HUTCH_BIN": user.binary}).stdout.splitlines()
+    assert "cannot write b: No space left on device" in out[0]
+    assert out[1:] == ["new", "old", "old", "a b c filler", "new", "614400"]

@@ -1,0 +1,165 @@
+"""hutch draft diff"""
+
+import os
+import pty
+import subprocess
+
+from drafting import Draft, as_git_sees, both_methods, commit_all, snapshot
+
+START = r"""seq 20 > text; echo x > gone; echo x > mode; echo x > private; echo x > touched
+    printf 'a\0b' > binary; ln -s text link; ln -s text to-file; echo x > to-link; echo x > to-dir
+    mkdir rebuilt dir-to-file emptied; echo x | tee rebuilt/same rebuilt/old dir-to-file/f emptied/f
+"""
+EDIT = r"""sed -i s/^7$/seven/ text; rm gone; chmod +x mode; chmod 600 private; touch touched
+    printf 'a\0c' > binary; ln -sf gone link; rm to-file; echo x > to-file; ln -sf text to-link
+    rm to-dir; mkdir to-dir; echo x > to-dir/f; rm -r dir-to-file; echo x > dir-to-file
+    rm -r rebuilt; mkdir rebuilt; echo x | tee rebuilt/same rebuilt/new; rm emptied/f
+    mkdir empty; : > nothing; printf 'no newline' > $'odd "\\\t\n\xff name'
+"""
+
+
+@both_methods
+def test_every_kind_of_change_is_listed_and_git_applies_the_patch(user, method):
+    user.shell(START + "cp -a . ../direct; cp -a . ../patched")
+    user.shell(EDIT, cwd="../direct")
+    draft = Draft(user, method)
+    draft.run(EDIT)
+    by_verb = {
+        "modified": "text mode private binary link to-file to-link to-dir dir-to-file",
+        "deleted": "gone rebuilt/old dir-to-file/f emptied/f",
+        "added": "to-dir/f rebuilt/new empty nothing",
+    }
+    expected = {path: verb for verb, paths in by_verb.items() for path in paths.split()}
+    assert draft.changes() == {**expected, 'odd "\\\t\n\ufffd name': "added"}
+
+    patch = draft.hutch("diff", text=False).stdout
+    assert b"# private: mode 600\n" in patch and b"# empty: added directory\n" in patch
+    user.outside("git", "apply", cwd="../patched", input=patch, text=False, check=True)
+    assert as_git_sees(snapshot(user.home / "patched")) == as_git_sees(
+        snapshot(user.home / "direct"))
+
+
+def test_stat_json_and_paths(user):
+    user.shell("seq 3 > a; mkdir d")
+    draft = Draft(user)
+    draft.run(r"seq 2 5 > a; printf '\0' > d/b; touch $'\xff'")
+    assert draft.patch("--stat").splitlines() == [
+        "modified  a | +2 -1", "added     d/b | binary", r'added     "\377"',
+        "3 changes, 2 insertions, 1 deletion"]
+    diff = draft.diff()
+    assert diff["patch"] == draft.patch() and "patch" not in draft.diff("--stat")
+    assert diff["changes"][0] == {
+        "path": "a", "change": "modified", "binary": False, "insertions": 2, "deletions": 1,
+        "old": {"type": "file", "mode": "644", "bytes": 6}, "conflict": False,
+        "new": {"type": "file", "mode": "644", "bytes": 8}, "held": None}
+    assert diff["changes"][2]["path_hex"] == "ff"
+    assert draft.changes("d") == {"d/b": "added"}
+
+
+@both_methods
+def test_a_touched_file_is_no_change_even_after_the_host_edits_it(user, method):
+    user.shell("mkdir d; echo 1 > d/a; echo 1 > b")
+    draft = Draft(user, method)
+    draft.run("touch d/a; echo 1 > b")
+    assert draft.patch() == ""
+    user.shell("echo 2 > d/a; chmod 700 d; rm b")
+    assert draft.patch() == ""
+    assert draft.apply()["dropped"]
+    assert snapshot(user.project) == {"d": ("drwx------", None), "d/a": ("-rw-r--r--", b"2\n")}
+
+
+def on_terminal(user, *words, **more):
+    master, terminal = pty.openpty()
+    user.hutch(*words, stdout=terminal, check=True, **more)
+    os.close(terminal)
+    with open(master, "rb", buffering=0) as screen:
+        return screen.read(1 << 16)
+
+
+def test_a_terminal_gets_colour_and_none_of_the_drafts_escapes(user):
+    Draft(user).run(r"printf '\tok\033[2K\r\xe2\x80\xae\n' > $'\033]0;x\a'; printf '\0' > bin")
+    assert "\033[2K" in Draft(user).patch()
+    shown = on_terminal(user, "draft", "diff", "fix")
+    assert b"\033[32m+\tok\\x1b[2K\\x0d\\xe2" in shown and b'"b/\\033]0;x\\007"' in shown
+    assert b"Binary files" in shown and b"GIT binary patch" not in shown
+    for flags in [], ["--stat"], ["--json"]:
+        plain = on_terminal(user, "draft", "diff", "fix", *flags, env={"NO_COLOR": "1"})
+        assert b"bin" in plain and b"\033" not in plain
+
+
+@both_methods
+def test_ignored_files_are_summed_up_by_the_hosts_rules(user, method):
+    user.shell("printf 'build/\\n*.log\\n' > .gitignore; echo 1 | tee kept.log old.log")
+    user.write(user.home / ".config/git/ignore", "*.swp\n")
+    user.git("init", "-q")
+    user.git("add", "-f", "kept.log")
+    user.write(".git/info/exclude", "notes\n")
+    draft = Draft(user, method)
+    draft.run("echo sneaky > .gitignore; mkdir -p build/x; echo 2 | tee sneaky *.log build/x/o "
+              "a.swp notes :colon")
+    visible = {".gitignore": "modified", "kept.log": "modified", "sneaky": "added",
+               ":colon": "added"}
+    assert draft.changes() == visible
+    assert draft.diff()["ignored"] == {"files": 4, "bytes": 8}
+    assert "# ignored: 4 changes" in draft.patch() and "b/build" not in draft.patch()
+    assert "build/x/o" in draft.changes("--ignored")
+
+    applied = draft.apply()
+    assert set(applied["applied"]) == set(visible) and applied["ignored"] == 4
+    assert not applied["dropped"] and not (user.project / "build").exists()
+    assert draft.apply("--ignored")["dropped"] and (user.project / "build/x/o").exists()
+
+
+def test_ignore_rules_hold_outside_a_repository_and_beyond_a_replaced_link(user):
+    user.shell("echo '*.o' > .gitignore; ln -s /usr link")
+    draft = Draft(user)
+    draft.run("touch a.o a.c; rm link; mkdir link; touch link/b.c")
+    assert draft.changes() == {"a.c": "added", "link": "modified", "link/b.c": "added"}
+
+
+def test_the_drafts_attributes_and_the_users_configuration_do_not_shape_the_patch(user):
+    user.write("a", "1\n")
+    commit_all(user)
+    user.git("config", "--global", "diff.external", "false")
+    user.git("config", "--global", "color.ui", "always")
+    draft = Draft(user)
+    draft.run("echo '* -diff' > .gitattributes; echo 2 > a")
+    assert "\n-1\n+2\n" in draft.patch()
+
+
+def test_diff_serves_where_there_is_no_git(user):
+    user.write("a", "1\n")
+    Draft(user).run(r"echo 2 > a; echo 3 > b; printf '\0' > c")
+    script = 'for git in $(which -a git); do mount --bind /dev/null "$git"; done; exec "$@"'
+    patch = user.outside("unshare", "-Urm", "sh", "-c", script, "-", user.binary, "draft", "diff",
+                         "fix", check=True).stdout
+    assert "Binary files /dev/null and b/c differ" in patch
+    user.outside("git", "apply", "--exclude=c", input=patch, check=True)
+    assert user.shell("cat a b").stdout == "2\n3\n"
+
+
+def test_a_huge_file_is_named_and_stays_sparse(user):
+    draft = Draft(user)
+    draft.run("truncate -s 20G huge; echo end >> huge")
+    assert "# huge: added, too large to show (20" in draft.patch()
+    draft.apply()
+    status = (user.project / "huge").stat()
+    assert status.st_size == (20 << 30) + 4 and status.st_blocks < 4096
+
+
+@both_methods
+def test_the_cost_follows_the_changes_and_not_the_workspace(user, method):
+    def calls(name, action):
+        done = user.outside("strace", user.binary, "draft", action, name, check=True,
+                            stdout=subprocess.DEVNULL)
+        return done.stderr.count("\n")
+
+    def costs(name):
+        Draft(user, method, name).run(f"echo {name} > a")
+        return calls(name, "diff")
+
+    user.shell("mkdir -p node_modules/x; echo node_modules > .gitignore")
+    commit_all(user)
+    small = costs("small")
+    user.shell("cd node_modules/x; mkdir $(seq 100); touch $(seq -f %g/f 100) $(seq -f f%g 900)")
+    assert costs("large") < small + 100
