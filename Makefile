@@ -38,7 +38,7 @@ OBJECTS  = $(call objects,$(SOURCES)) $(BUILD)/generated/data.o $(BUILD)/generat
 LIBRARY  = $(BUILD)/libhutch.a
 PROGRAMS = $(BUILD)/hutch $(if $(wildcard src/bwrap/main.c),$(BUILD)/hutch-bwrap)
 
-.PHONY: all test test-unit test-e2e unit-programs fuzz fuzz-programs lint bench clean
+.PHONY: all test test-sanitized fuzz lint bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -87,12 +87,19 @@ $(UNITS): %: %.o $(LIBRARY)
 $(FUZZERS): %: %.o $(LIBRARY)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LDLIBS)
 
-unit-programs: $(UNITS)
-fuzz-programs: $(FUZZERS)
-
 # The unit tests and the fuzzers are run by pytest too, which builds them under the sanitizers.
 test: all
 	HUTCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(if $(J),-n $(J) --dist loadgroup) $(T)
+
+# The end-to-end tests of the core, on programs built with ASan and UBSan.
+SANITIZED_TESTS ?= $(patsubst %,tests/e2e/test_%.py,process files streams result options terminal)
+
+test-sanitized:
+	ASAN_OPTIONS=abort_on_error=1 $(MAKE) test BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
+	    SANITIZE=address,undefined T='$(SANITIZED_TESTS)' J=3
+
+fuzz:
+	FUZZ_SECONDS=$(or $(FUZZ_SECONDS),180) $(MAKE) test T='tests/test_native.py -k fuzzer'
 
 lint:
 	scripts/lint
