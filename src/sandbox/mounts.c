@@ -53,9 +53,11 @@ static bool attach(struct root *root, const struct mount *mount, int tree, struc
     }
     if (!tree_attach(tree, dest, ""))
         return fail_errno(error, "mount at %s", mount->dest);
-    if (same(mount->dest, "/") && (root->top = fcntl(tree, F_DUPFD_CLOEXEC, 3)) < 0)
-        return fail_errno(error, "keep the new root");
-    return true;
+    if (!same(mount->dest, "/"))
+        return true;
+    root->covered++;
+    return (root->top = fcntl(tree, F_DUPFD_CLOEXEC, 3)) >= 0 ||
+           fail_errno(error, "keep the new root");
 }
 
 static bool is_same_file(int left, int right)
@@ -224,8 +226,11 @@ bool root_enter(struct root *root, struct error *error)
             return fail_errno(error, "make a tmpfs read-only");
 
     /* With both arguments the same, the old root ends up on top of the new, ready to be dropped. */
-    if (fchdir(root->top) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
-        umount2(".", MNT_DETACH) < 0)
+    if (fchdir(root->top) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
         return fail_errno(error, "enter the new root");
+    /* Each call takes the topmost mount, and the roots that `top` covered lie on the old one. */
+    for (unsigned i = 0; i <= root->covered; i++)
+        if (umount2(".", MNT_DETACH) < 0)
+            return fail_errno(error, "let go of the host's root");
     return true;
 }

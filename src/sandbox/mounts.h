@@ -5,8 +5,9 @@
 
 /* For a sandbox that stands, `{.top = ROOT, .base = ROOT, .arena = ...}` takes further guards. */
 struct root {
-    int base; /* the tmpfs that everything starts from */
-    int top;  /* the same, unless something was mounted over "/" itself */
+    int base;         /* the tmpfs that everything starts from */
+    int top;          /* the same, unless something was mounted over "/" itself */
+    unsigned covered; /* how many times that was done */
     struct arena *arena;
     const struct plan *plan; /* only while it is being built */
     struct sandbox *handles; /* takes /proc and the scratch mounts */
