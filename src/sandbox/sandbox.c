@@ -49,6 +49,8 @@ bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct 
         return fail_namespaces(error, "create the namespaces");
     if (pid == 0) {
         fd_close(&outer);
+        each (fd, &launch->withheld)
+            close(*fd);
         init_main(launch, inner, born_in_cgroup, arena);
     }
 

@@ -23,6 +23,7 @@ struct launch {
     bool held;          /* the command waits for sandbox_release */
     bool lingers;       /* init stays after a success too, so that /proc/1/net can be read */
     bool needs_proc;    /* the supervisor gets a /proc even if the plan mounts none */
+    LIST(int) withheld; /* closed in init at once: their readers must not wait for a held sandbox */
 
     /*
      * For a sandbox that serves many commands. Init calls this, in place of starting the plan's
