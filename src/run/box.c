@@ -69,6 +69,7 @@ static bool try_start(struct box *box, const struct mount **at_fault, struct err
     *at_fault = NULL;
     if (!sandbox_start(&box->sandbox, &box->launch, box->arena, error))
         return false;
+    draft_tidy(box->draft);
 
     struct report report;
     do
