@@ -8,6 +8,7 @@
 #include "draft/draft.h"
 #include "planner/planner.h"
 #include "planner/secrets.h"
+#include "proxy/policy.h"
 #include "run/diagnose.h"
 #include "run/gateway.h"
 #include "sandbox/channel.h"
@@ -42,9 +43,20 @@ struct filter_request box_filter_request(const struct plan *plan, enum mechanism
     };
 }
 
+/* For --publish one process joins the sandbox's user namespace, which is what the rlimit counts. */
+static bool usher_counts(const struct plan *plan)
+{
+    if (!plan->network || !plan->network->publish.count)
+        return false;
+    enum mechanism by[LIMIT_COUNT];
+    limits_predict(&plan->limits, by);
+    return by[LIMIT_PIDS] == BY_RLIMIT;
+}
+
 bool box_equip(struct box *box, unsigned own_processes, struct error *error)
 {
     struct plan *plan = &box->plan;
+    own_processes += usher_counts(plan);
     if (!(box->limits = limits_open(box->arena, &plan->limits, own_processes, error)))
         return false;
     if (limits_birth_cgroup(box->limits) >= 0)
