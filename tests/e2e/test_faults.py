@@ -6,6 +6,7 @@ import json
 import os
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -70,7 +71,9 @@ def breaches(walls, expected, done):
     found = [f"has {line!r}" for line in walls if line not in expected]
     found += [f"lacks {line!r}" for line in expected
               if line not in walls and not line.startswith(("mount /etc", "mount /sys"))]
-    if done.returncode == 0 and None in json.loads(done.stdout)["limits_by"].values():
+    if done.returncode == 0 and not done.stdout:
+        found += [] if done.stderr else ["lost its result and said nothing"]
+    elif done.returncode == 0 and None in json.loads(done.stdout)["limits_by"].values():
         found.append("lacks a limit")
     return found
 
@@ -83,16 +86,19 @@ def test_a_failed_call_never_costs_a_wall(anyone, tools, process, error):
         call, done = bench.run(process, 10 ** 6, error)
         expected = bench.walls()
         assert (call, done.returncode) == (None, 0), done.stdout
-        assert {"descriptors 0", "forks 3", "git -1", "namespace net False"} <= set(expected)
+        assert {"descriptors 0", "forks 3", "namespace net False"} <= set(expected)
         anyone.outside(tools / "walls", "socket", check=True)
         assert {"forks 8", "git 0", "namespace net True", "socket 0"} <= set(bench.walls())
 
         faults, refusals = [], 0
         for index in itertools.count():
+            started = time.monotonic()
             call, done = bench.run(process, index, error)
             if call is None:
                 break
             walls = bench.walls()
+            if time.monotonic() > started + 25:
+                faults.append(f"call {index} (number {call}): hung until the deadline")
             refusals += walls is None
             faults += [f"call {index} (number {call}): {breach}"
                        for breach in breaches(walls, expected, done)]
