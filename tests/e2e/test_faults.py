@@ -86,7 +86,7 @@ def test_a_failed_call_never_costs_a_wall(anyone, tools, process, error):
         call, done = bench.run(process, 10 ** 6, error)
         expected = bench.walls()
         assert (call, done.returncode) == (None, 0), done.stdout
-        assert {"descriptors 0", "forks 3", "namespace net False"} <= set(expected)
+        assert {"descriptors 0", "forks 3", "git -1", "namespace net False"} <= set(expected)
         anyone.outside(tools / "walls", "socket", check=True)
         assert {"forks 8", "git 0", "namespace net True", "socket 0"} <= set(bench.walls())
 

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from cgroups import leaves_of, private_cgroups
 
-RUNS = int(os.environ.get("STRESS_RUNS", 10000))
+# STRESS_RUNS=10000 is the full trial, which takes a minute or two.
+RUNS = int(os.environ.get("STRESS_RUNS", 1500))
 
 
 def stress(user, runs, prefix=()):
     driver = shutil.copy(Path(__file__).parent / "fixtures/stress.py", user.base)
     temporary = user.write(user.base / "tmp/.keep").parent
     files = set(user.base.rglob("*"))
-    done = user.outside(*prefix, "python3", "-I", driver, user.binary, str(runs),
+    done = user.outside(*prefix, "nice", "python3", "-I", driver, user.binary, str(runs),
                         env={"TMPDIR": temporary}, timeout=900, check=True)
     report = json.loads(done.stdout)
     print(report)
@@ -31,7 +32,7 @@ def calls_of_a_run(user, prefix):
     return [line.split("(")[0] for line in done.stderr.splitlines()]
 
 
-def test_ten_thousand_runs_leave_nothing(root):
+def test_runs_in_cgroups_leave_nothing(root):
     with private_cgroups() as (enter, folders):
         before = calls_of_a_run(root, enter)
         stress(root, RUNS, enter)
@@ -41,7 +42,7 @@ def test_ten_thousand_runs_leave_nothing(root):
 
 
 def test_runs_without_a_cgroup_leave_nothing(user):
-    stress(user, RUNS // 10)
+    stress(user, RUNS)
 
 
 def with_few_namespaces(user, kind, most, text):
@@ -55,7 +56,7 @@ def test_running_out_of_namespaces_is_named(user):
     for kind in "user", "net", "pid":
         done = with_few_namespaces(user, kind, 1, """
             coproc $HUTCH_BIN run -c 'echo; cat'
-            read -r <&"${COPROC[0]}" && $HUTCH_BIN run touch ran
+            read -r <&"${COPROC[0]}" && $HUTCH_BIN run touch ran || exit
         """.strip())
         assert done.returncode == 125
         assert f"run out of {kind} namespaces" in done.stderr
