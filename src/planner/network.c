@@ -111,15 +111,26 @@ static bool add_ports(struct planner *planner, struct network_plan *network)
     return true;
 }
 
+static bool lists_address_in(const struct network_plan *network, const char *range)
+{
+    struct in6_addr address;
+    each (rule, &network->hosts)
+        if (!stays_inside(rule) && host_address(rule->endpoint.host, &address) &&
+            address_within(&address, range))
+            return true;
+    return false;
+}
+
+/* All of the sandbox's own loopback, less the addresses that are listed as the host's. */
 static string_list direct_hosts(struct planner *planner, const struct network_plan *network)
 {
-    string_list hosts = text_split(planner->arena, "localhost 127.0.0.1 0.0.0.0 ::1", " ");
+    static const char *const ranges[] = {"::1", "0.0.0.0", "127.0.0.0/8"};
+    string_list hosts = text_split(planner->arena, "localhost 127.0.0.1", " ");
     if (planner->plan->hostname)
         *list_push(planner->arena, &hosts) = planner->plan->hostname;
-    each (rule, &network->hosts)
-        if (host_is_loopback(rule->endpoint.host) && !stays_inside(rule))
-            return hosts;
-    *list_push(planner->arena, &hosts) = "127.0.0.0/8";
+    for (size_t i = 0; i < COUNT(ranges); i++)
+        if (!lists_address_in(network, ranges[i]))
+            *list_push(planner->arena, &hosts) = ranges[i];
     return hosts;
 }
 

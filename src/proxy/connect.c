@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/text.h"
 
 /* RFC 8305: an address that is silent for this long gets a rival. */
 #define HEAD_START (250 * MILLISECOND)
@@ -23,7 +22,7 @@ static struct in6_addr address_of(const struct addrinfo *entry)
 bool resolve_host(const char *host, struct addresses *addresses, struct error *error)
 {
     addresses->count = 0;
-    if (same(host, "localhost")) {
+    if (host_is_localhost(host)) {
         struct in_addr ipv4 = {htonl(INADDR_LOOPBACK)};
         *addresses = (struct addresses){{address_from_ipv4(ipv4), in6addr_loopback}, 2};
         return true;

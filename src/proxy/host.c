@@ -96,11 +96,16 @@ bool host_is_below(const char *host, const char *domain)
     return size > tail && host[size - tail - 1] == '.' && same(host + size - tail, domain);
 }
 
+bool host_is_localhost(const char *host)
+{
+    return same(host, "localhost") || host_is_below(host, "localhost");
+}
+
 bool host_is_loopback(const char *host)
 {
     struct in6_addr address;
     return host_address(host, &address) ? address_scope(&address) == SCOPE_LOOPBACK
-                                        : same(host, "localhost");
+                                        : host_is_localhost(host);
 }
 
 struct in6_addr address_from_ipv4(struct in_addr ipv4)

@@ -24,7 +24,10 @@ const char *endpoint_text(struct arena *arena, const struct endpoint *endpoint,
 /* Whether `host` ends in a dot and `domain`. */
 bool host_is_below(const char *host, const char *domain);
 
-/* "localhost", or an address of the loopback interface. */
+/* "localhost" or a name below it, which RFC 6761 keeps for loopback. */
+bool host_is_localhost(const char *host);
+
+/* Such a name, or an address of the loopback interface. */
 bool host_is_loopback(const char *host);
 
 /* IPv4 addresses are held in their mapped form, ::ffff:A.B.C.D, so that there is one type. */

@@ -56,17 +56,22 @@ static bool await_report(int channel, struct error *error)
     return !error->text[0];
 }
 
+static bool take_role(const char *name, const int *kept, size_t count, struct error *error)
+{
+    return (prctl(PR_SET_NAME, name) == 0 && fd_close_others(0, kept, count)) ||
+           fail_errno(error, "close the caller's descriptors");
+}
+
 /*
  * Should the supervisor die before the parent-death signal is set, the report fails or the channels
  * close, and that ends the process too.
  */
-static bool leave_caller(const char *name, const int *kept, size_t count, struct error *error)
+static bool leave_caller(struct error *error)
 {
     sigset_t all;
     sigfillset(&all);
-    bool left = sigprocmask(SIG_SETMASK, &all, NULL) == 0 && fd_close_others(0, kept, count) &&
-                setsid() >= 0 && chdir("/") == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-                prctl(PR_SET_DUMPABLE, 0) == 0 && prctl(PR_SET_NAME, name) == 0;
+    bool left = sigprocmask(SIG_SETMASK, &all, NULL) == 0 && setsid() >= 0 && chdir("/") == 0 &&
+                prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0;
     return left || fail_errno(error, "detach from the caller");
 }
 
@@ -92,7 +97,7 @@ static _Noreturn void be_relay(const struct network_plan *network, int control, 
 {
     struct error error;
     struct relay *relay = NULL;
-    bool confined = leave_caller("hutch-relay", (int[]){control, broker}, 2, &error) &&
+    bool confined = take_role("hutch-relay", (int[]){control, broker}, 2, &error) &&
                     unblock(broker, &error) && (relay = relay_create(&timeouts, &error)) &&
                     enter_cell(&error);
     report(control, confined, &error);
@@ -120,8 +125,9 @@ static _Noreturn void be_broker(const struct network_plan *network, int control,
 {
     struct error error;
     int relay = -1;
-    bool confined = leave_caller("hutch-broker", (int[]){control, journal}, 2, &error) &&
-                    start_relay(network, control, &relay, &error) && drop_privileges(&error);
+    bool confined = take_role("hutch-broker", (int[]){control, journal}, 2, &error) &&
+                    leave_caller(&error) && start_relay(network, control, &relay, &error) &&
+                    drop_privileges(&error);
     report(control, confined, &error);
     close(control);
     broker_run(network, relay, journal);
@@ -135,8 +141,8 @@ static _Noreturn void be_usher(const struct network_plan *network, const struct 
     bool inside = (setns(sandbox->user_namespace, CLONE_NEWUSER) == 0 &&
                    setns(sandbox->net_namespace, CLONE_NEWNET) == 0) ||
                   fail_errno(&error, "enter the sandbox's network");
-    bool confined =
-        inside && leave_caller("hutch-usher", &relay, 1, &error) && drop_privileges(&error);
+    bool confined = inside && take_role("hutch-usher", &relay, 1, &error) && leave_caller(&error) &&
+                    drop_privileges(&error);
     report(relay, confined, &error);
     usher_run(network, relay);
     _exit(0);

@@ -139,7 +139,7 @@ def test_the_sandboxs_own_loopback_stays_direct(me):
 
 def test_the_proxy_is_not_open_to_the_host(either, running):
     either.world.site("a.test")
-    running(either, *allow("a.test"), "-c", "echo $http_proxy | tee url; exec sleep 100")
+    running(either, *allow("a.test"), "-c", "echo $http_proxy >url; echo; exec sleep 100")
     url = (either.project / "url").read_text().strip()
     request = (*CURL, "--proxy", url, "http://a.test/")
     assert either.outside(*request).returncode == 7
@@ -165,6 +165,14 @@ def test_a_name_is_resolved_once_and_only_its_public_addresses_are_used(either):
     either.world.names["a.test"] = lambda: next(answers, [PRIVATE])
     assert either.run(*allow("a.test"), *CURL, "http://a.test/").stdout == "hello"
     assert (either.world.lookups, public.connections, private.connections) == (["a.test"], 1, 0)
+
+
+def test_a_name_below_localhost_is_loopback_and_is_not_looked_up(me):
+    me.world.site(address="127.0.0.1")
+    request = b"GET http://a.localhost/ HTTP/1.1\r\n\r\n"
+    assert b"resolves to the loopback address" in raw(me, request, "a.localhost")
+    assert raw(me, request, "a.localhost", "localhost").endswith(b"hello")
+    assert me.world.lookups == []
 
 
 def test_the_next_address_is_tried(me):
@@ -387,6 +395,20 @@ def test_a_proxy_that_dies_is_noted_and_lets_nothing_through(me, running):
     assert any("The proxy has ended" in note for note in notes)
 
 
+def failing(user, call, error, *words):
+    """hutch run WORDS..., with every use of one system call made to fail."""
+    return user.outside("strace", "-fqq", "-o", "/dev/null", f"--trace={call}",
+                        f"--inject={call}:error={error}", user.binary, "run", *words,
+                        env={"ASAN_OPTIONS": "detect_leaks=0"})
+
+
+def test_the_command_does_not_run_if_the_relay_cannot_be_confined(me):
+    done = failing(me, "chroot", "EIO", *allow("a.test"), "touch", "ran")
+    assert done.returncode == 125 and "give up the file system" in done.stderr
+    assert not (me.project / "ran").exists()
+    assert failing(me, "chroot", "EIO", "true").returncode == 0
+
+
 # Ports
 
 ECHO_SERVER = """
@@ -417,6 +439,20 @@ def test_publish_opens_that_port_on_loopback_and_no_other(either, running, insid
 def test_a_published_port_with_no_server_yet_closes_the_connection(me, running):
     running(me, "--publish=8000", "-c", "echo; exec sleep 100")
     assert receive_all(me.world.connect("127.0.0.1", 8000)) == b""
+
+
+def test_the_proxys_processes_do_not_count_against_pids(either):
+    script = """
+import os, time
+for forks in range(50):
+    try:
+        os.fork() or (time.sleep(60), os._exit(0))
+    except OSError:
+        break
+print(forks)
+"""
+    done = either.run("--pids=8", "--publish=8000", *allow("a.test"), "python3", "-ISc", script)
+    assert done.stdout == either.run("--pids=8", "python3", "-ISc", script).stdout != ""
 
 
 def test_a_port_in_use_is_a_clear_error(me):
@@ -452,9 +488,9 @@ def test_reach_gives_the_proxy_no_way_to_other_ports(either):
     assert "--allow-host localhost:5433" in done.stdout and site.connections == 0
 
 
-@pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "127.0.0.9"])
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "127.0.0.9", "[::1]"])
 def test_an_allowed_loopback_port_is_the_hosts(me, host):
-    me.world.site(address=host.replace("localhost", "127.0.0.1"), port=3141)
+    me.world.site(address=host.replace("localhost", "127.0.0.1").strip("[]"), port=3141)
     assert me.run(*allow(f"{host}:3141"), *CURL, f"http://{host}:3141/").stdout == "hello"
 
 
@@ -492,6 +528,13 @@ def test_the_hosts_network_has_the_hosts_own_names_and_the_sandboxs(me):
     (me.world.etc / "hosts").write_text(f"{PRIVATE} build.test")
     done = me.run("--net=host", "-c", "getent hosts build.test $HOSTNAME")
     assert [line.split()[0] for line in done.stdout.splitlines()] == [PRIVATE, "127.0.0.1"]
+
+
+def test_the_hosts_network_without_landlock_is_noted(me):
+    def notes(*flags):
+        done = failing(me, "landlock_create_ruleset", "ENOSYS", "--json", *flags, "true")
+        return " ".join(json.loads(done.stdout)["notes"])
+    assert "abstract Unix sockets" in notes("--net=host") and "abstract" not in notes()
 
 
 def test_a_net_flag_wins_over_the_hosts_of_a_profile(me):
