@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
+from mcp_client import Client
 from network_world import LINK_LOCAL, OTHER_PUBLIC, PRIVATE, PUBLIC, pump, receive_all, resident
 
 CURL = ("curl", "-sS", "--max-time", "60")
@@ -215,6 +216,25 @@ def test_a_flood_of_refusals_is_bounded_and_hides_no_host_that_was_reached(me):
     assert hosts["reached"] == ["a.test:80"] and len(hosts["refused"]) == 1024
     assert len(result["blocked"]) == 64
     assert "The command tried more hosts than are recorded." in result["notes"]
+
+
+def test_each_call_of_a_long_lived_sandbox_gets_its_own_refusals(me):
+    me.world.site("a.test")
+    with Client(me, *allow("a.test")) as client:
+        for host in "b.test", "c.test", "b.test":
+            blocked = network_blocks(client.shell(f"curl -s {host}"))
+            assert [entry["allow_with"] for entry in blocked] == [f"--allow-host {host}"]
+        result = client.shell("curl -s a.test")
+        assert (result["stdout"], result["blocked"]) == ("hello", [])
+
+
+def test_explain_lists_the_hosts_that_hold(me):
+    def hosts(*flags):
+        done = me.hutch("explain", "--json", *flags, env={"PIP_INDEX_URL": "https://a.test/"})
+        return {row["value"]: row["origin"] for row in json.loads(done.stdout)["network"]
+                if row["name"] == "allow-host"}
+    assert hosts("-p", "install")["a.test:443"] == "PIP_INDEX_URL"
+    assert hosts("-p", "install", "--net=none") == {}
 
 
 @pytest.mark.parametrize("rule, advice", [
