@@ -367,8 +367,8 @@ def memory_holds(pid, text):
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can look into the proxy's processes")
 def test_the_relay_is_confined(either, running):
-    secret = "decoy-" + os.urandom(8).hex()
-    decoy = either.write(either.home / ".npmrc", f"registry=https://me:{secret}@a.test/\n")
+    secret, token = ("decoy-" + os.urandom(8).hex() for _ in range(2))
+    decoy = either.write(either.home / ".npmrc", f"registry=https://me:{token}@a.test/\n")
     with open(decoy) as inherited:
         supervisor = running(either, "--mirrors", "-c", "echo; exec sleep 100",
                              env={"TOKEN": secret, "https_proxy": f"http://me:{secret}@p.test"},
@@ -378,7 +378,9 @@ def test_the_relay_is_confined(either, running):
 
     assert Path(f"{broker}/root{decoy}").exists()
     assert all(name.isdigit() for name in os.listdir(relay / "root"))
-    assert memory_holds(broker.name, secret) and not memory_holds(relay.name, secret)
+    assert memory_holds(broker.name, secret) and not memory_holds(relay.name, token)
+    # AddressSanitizer keeps a copy of the environment for itself.
+    assert not memory_holds(relay.name, secret) or "libasan" in (relay / "maps").read_text()
     assert {os.readlink(fd).split(":")[0] for fd in (relay / "fd").iterdir()} == {"socket", "pipe"}
     for process in relay, broker:
         status = dict(line.split(":\t") for line in (process / "status").read_text().splitlines())

@@ -120,7 +120,8 @@ def test_npms_registries_are_passed_on_without_credentials(me):
              "@corp:registry=https://b.test/ ; decoy\n//a.test/npm/:_authToken=decoy\n")
     me.write("own/.npmrc", "registry=https://own.test/\n")
     me.write("own/package.json", "{}")
-    done = me.run("-p", "install", "-c", "npm config get registry @corp:registry; "
+    done = me.run("-p", "install", "--ro=own/.npmrc", "-c",
+                  "npm config get registry @corp:registry; "
                   "cd own; npm config get registry; " + SHOW_EVERYTHING)
     assert done.stdout.splitlines()[:3] == [
         "registry=https://a.test/npm/", "@corp:registry=https://b.test/", "https://own.test/"]
