@@ -291,3 +291,9 @@ const struct index_entry *index_find(const entry_list *entries, const char *pref
     bool found = low < entries->count && starts_with(entries->items[low].path, prefix);
     return found ? &entries->items[low] : NULL;
 }
+
+const struct index_entry *index_entry_at(const entry_list *entries, const char *path)
+{
+    const struct index_entry *entry = index_find(entries, path);
+    return entry && same(entry->path, path) ? entry : NULL;
+}

@@ -44,3 +44,5 @@ bool index_parse(struct index *index, struct arena *arena, const char *bytes, si
 
 /* The first of the sorted entries whose path starts with `prefix`, or NULL. */
 const struct index_entry *index_find(const entry_list *entries, const char *prefix);
+
+const struct index_entry *index_entry_at(const entry_list *entries, const char *path);

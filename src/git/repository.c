@@ -81,6 +81,18 @@ static bool leads_to(struct arena *arena, const char *base, const char *path, co
     return real && same(real, wanted);
 }
 
+/* A sandbox can move the files of its work tree into a folder of it, and add a .git there. */
+static bool is_claimed_above(struct arena *arena, const struct repository *repository)
+{
+    for (const char *above = repository->top; !same(above, "/");) {
+        above = path_parent(arena, above);
+        const char *named = pointer_read(arena, path_join(arena, above, ".git"), "gitdir: ");
+        if (leads_to(arena, above, named ? named : ".git", repository->dir))
+            return true;
+    }
+    return false;
+}
+
 bool repository_points_back(struct arena *arena, struct repository *repository)
 {
     const char *dir = repository->dir;
@@ -94,7 +106,7 @@ bool repository_points_back(struct arena *arena, struct repository *repository)
         return false;
     const char *tree = gitconfig_value(&repository->config, "core.worktree");
     return tree ? leads_to(arena, dir, tree, repository->top)
-                : index_describes_top(arena, repository);
+                : !is_claimed_above(arena, repository) && index_describes_top(arena, repository);
 }
 
 bool entry_matches(const struct index_entry *entry, const char *path)

@@ -205,5 +205,5 @@ void plan_review(const struct plan *plan, struct result *result)
         result_note(result,
                     "Cannot keep the list of hidden files in %s: %s. One that the command put in "
                     "git's index will be visible to the next run.",
-                    plan->git->survey->memory_file, strerror(errno));
+                    plan->caller.state_dir, strerror(errno));
 }

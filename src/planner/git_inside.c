@@ -8,7 +8,6 @@
 #include "planner/git_survey.h"
 
 static const char origin[] = "git's settings";
-static const char own_folder[] = "/run/hutch";
 
 static const char *const identity_keys[] = {
     "user.name", "user.email", "author.name", "author.email", "committer.name", "committer.email",
@@ -84,10 +83,18 @@ static const char *read_user_list(struct planner *planner, const char *key, cons
     return text ? text : "";
 }
 
+/* A generated file gives way where the user mounts a folder of the host's. */
+static bool is_hosts(const struct planner *planner, const char *dest)
+{
+    const struct mount *below = backing_of(planner, dest);
+    return below && below->kind == MOUNT_BIND;
+}
+
 static const char *add_own_file(struct planner *planner, const char *name, size_t number,
                                 const char *text)
 {
-    const char *dest = arena_printf(planner->arena, "%s/git-%s-%zu", own_folder, name, number);
+    const char *folder = is_hosts(planner, "/run/hutch") ? "/.hutch" : "/run/hutch";
+    const char *dest = arena_printf(planner->arena, "%s/git-%s-%zu", folder, name, number);
     add_file(planner, dest, text, origin);
     return dest;
 }
@@ -179,6 +186,19 @@ static bool tell_of_hidden(struct planner *planner, struct buffer *out,
     return !contested || !repository->writable || replace_info(planner, repository);
 }
 
+static void add_system_config(struct planner *planner, const char *text)
+{
+    const char *dest = "/etc/gitconfig";
+    bool taken = is_hosts(planner, dest);
+    if (taken)
+        dest = add_own_file(planner, "config", 0, text);
+    else
+        add_file(planner, dest, text, origin);
+    /* A git from conda or Homebrew would look under its own prefix, and commit hidden files. */
+    if (taken || planner->spec->git == GIT_RW)
+        plan_setenv(planner->plan, planner->arena, "GIT_CONFIG_SYSTEM", dest, origin);
+}
+
 bool configure_git_inside(struct planner *planner)
 {
     const struct git_survey *survey = survey_of(planner);
@@ -205,9 +225,6 @@ bool configure_git_inside(struct planner *planner)
     }
 
     if (out.size)
-        add_file(planner, "/etc/gitconfig", out.bytes, origin);
-    /* A git from conda or Homebrew would look under its own prefix. */
-    if (out.size && planner->spec->git == GIT_RW)
-        plan_setenv(plan, planner->arena, "GIT_CONFIG_SYSTEM", "/etc/gitconfig", "--git rw");
+        add_system_config(planner, out.bytes);
     return true;
 }

@@ -22,6 +22,7 @@ struct git_survey {
     const char *memory_file;
     struct memory remembered, learnt;
     size_t effort; /* spent on what could have been remembered, in folder entries */
+    string_list untracked, cleared; /* secrets to mark, and marks to clear */
     bool stored;
 
     /* What the search found. */
@@ -102,6 +103,18 @@ void hide_git_tokens(struct planner *planner, const struct repository *repositor
 
 /* The innermost repository around `path`, or NULL. One that is not guarded yet is from now on. */
 bool repository_around(struct planner *planner, const char *path, struct repository **found);
+
+/* secrets.c */
+
+bool is_hidden(const struct plan *plan, const char *path);
+
+/* Hides a path, unless a --ro or --rw after `rule` names it. `rule` may be NULL. */
+bool cover(struct planner *planner, const struct path_rule *rule, const char *origin,
+           struct covered covered);
+
+/* secrets_globs.c */
+
+bool hide_by_rule(struct planner *planner, const struct path_rule *rule);
 
 /* secrets_search.c */
 

@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "spec/places.h"
 
 enum { MAX_MEMORY_SIZE = 64 << 20 };
 
@@ -134,4 +135,31 @@ bool memory_store(const struct memory *memory, const char *path)
     unlink(temporary);
     errno = cause;
     return false;
+}
+
+static const char *mark_file(struct arena *arena, const char *state_dir, const char *path)
+{
+    const char *name = path_name(place_workspace_state(arena, state_dir, path));
+    return arena_printf(arena, "%s/hidden/%s", state_dir, name);
+}
+
+bool mark_is_set(const char *state_dir, const char *path)
+{
+    scoped_arena scratch = {0};
+    return access(mark_file(&scratch, state_dir, path), F_OK) == 0;
+}
+
+bool mark_set(const char *state_dir, const char *path)
+{
+    scoped_arena scratch = {0};
+    const char *file = mark_file(&scratch, state_dir, path);
+    return access(file, F_OK) == 0 ||
+           (make_directories(AT_FDCWD, path_parent(&scratch, file), 0700) &&
+            (mknod(file, S_IFREG | 0600, 0) == 0 || errno == EEXIST));
+}
+
+void mark_clear(const char *state_dir, const char *path)
+{
+    scoped_arena scratch = {0};
+    unlink(mark_file(&scratch, state_dir, path));
 }

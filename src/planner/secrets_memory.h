@@ -38,3 +38,11 @@ struct memory memory_parse(struct arena *arena, const char *bytes, size_t size);
 
 struct memory memory_load(struct arena *arena, const char *path);
 bool memory_store(const struct memory *memory, const char *path);
+
+/*
+ * A mark says that the file at a host path was hidden from some run. It belongs to no workspace,
+ * since a submodule is seen from two.
+ */
+bool mark_is_set(const char *state_dir, const char *path);
+bool mark_set(const char *state_dir, const char *path);
+void mark_clear(const char *state_dir, const char *path);

@@ -133,6 +133,12 @@ def test_a_planted_pointer_mounts_nothing(user, trick, mode):
     assert "HEAD" in user.run("--ro", other, *probe, cwd=workspace).stdout
 
 
+def test_files_moved_into_a_folder_do_not_make_it_the_work_tree(user):
+    make_repository(user)
+    inside(user, "mkdir d; mv README src d; echo 'gitdir: ../.git' > d/.git")
+    assert inside(user, "ls -A ..", "--git", "rw", cwd="d") == "d\n"
+
+
 def test_unproven_data_is_named_and_can_be_shown(user):
     user.git("init", "-q", "--separate-git-dir", "../store")
     store = user.home / "store"

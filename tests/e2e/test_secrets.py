@@ -103,6 +103,13 @@ def test_a_tracked_file_that_is_hidden_is_not_committed_as_emptied(user, set_up,
     assert user.git("status", "--short") == "?? .env\n"
 
 
+def test_git_is_told_also_where_the_hosts_etc_is_shown(user):
+    make_repository(user)
+    plant(user, ".env")
+    inside(user, "touch new; git add -A; git commit -qm new", "--git", "rw", "--ro", "/etc")
+    assert user.git("show", "--name-only", "--format=%an").split() == ["Test", "new"]
+
+
 def test_other_repositories_inside_can_commit_the_same_name(user):
     make_repository(user)
     plant(user, ".env")
@@ -163,6 +170,24 @@ def test_a_forged_index_does_not_uncover_a_secret(anyone):
     assert visible(anyone, [".env"]) == visible(anyone, [".env"]) == []
     anyone.git("add", ".env")
     assert visible(anyone, [".env"]) == [".env"]
+    sh(anyone, "echo edited >> .env")
+    assert visible(anyone, [".env"]) == [".env"]
+
+
+@pytest.mark.parametrize("first, second", [(".", "sub"), ("sub", ".")])
+def test_a_forged_index_is_no_better_from_another_workspace(user, first, second):
+    top = make_repository(user, "submodule")
+    secret = user.write(top / ".env", SECRET)
+    inside(user, f"cd {top}; {FORGE}.env", "--git", "rw", cwd=first)
+    assert visible(user, [secret], cwd=second) == []
+
+
+def test_a_file_that_history_has_only_encrypted_is_hidden(user):
+    make_repository(user)
+    plant(user, ".env")
+    sh(user, "git config filter.crypt.clean base64; echo .env filter=crypt > .gitattributes")
+    user.git("add", "-A")
+    assert visible(user, [".env"]) == []
 
 
 @pytest.mark.parametrize("top", [".", "a"])
