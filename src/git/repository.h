@@ -25,6 +25,7 @@ struct repository {
     bool sparse;
     entry_list all_entries; /* once repository_entries has been called */
 
+    bool points_back;   /* asked only of data that is to be mounted for it */
     bool trusted;       /* a sandbox did not simply make it up */
     bool writable;      /* its data, by the command */
     string_list nested; /* the work trees that its index named before the run */

@@ -73,7 +73,7 @@ void show_outside_data(struct planner *planner, struct repository *repository)
 
     /* What a sandbox could have written vouches for nothing beyond its own reach. */
     repository->trusted = (!is_tainted(planner, repository->dir) || is_tainted(planner, common)) &&
-                          repository_points_back(planner->arena, repository);
+                          repository->points_back;
     if (seen && same(seen, common) && (spec->git == GIT_RO || is_open(planner, common)))
         return;
     if (!repository->trusted) {

@@ -76,6 +76,15 @@ bool load_user_config(struct planner *planner);
 /* A configured path as git expands it. */
 const char *configured_path(struct planner *planner, const char *value);
 
+/* git_data.c */
+
+/* The folder that TOP/.git stands for, or NULL. The way there is guarded. */
+const char *locate_data(struct planner *planner, const char *top);
+const char *locate_common(struct planner *planner, const char *dir);
+
+bool is_under_lid(const struct planner *planner, const char *dir);
+void guard_data(struct planner *planner, struct repository *repository);
+
 /* git_outside.c */
 
 /* Mounts the data of the workspace's repository, if it can be shown to belong to the workspace. */

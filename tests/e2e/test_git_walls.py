@@ -172,6 +172,14 @@ def test_a_repository_named_by_rw(user, workspace):
     assert (other / "file").exists() and "Read-only file system" in done.stderr
 
 
+def test_a_planted_pointer_does_not_open_an_unused_submodule(user):
+    make_repository(user, "submodule")
+    user.git("submodule", "-q", "deinit", "sub")
+    inside(user, "mkdir x; touch x/.env; echo gitdir: ../.git/modules/sub/hooks > x/.git")
+    done = user.run("--git", "rw", "touch", ".git/modules/sub/hooks/post-checkout")
+    assert "Read-only file system" in done.stderr
+
+
 def test_a_sparse_index_hides_no_nested_repository(user):
     make_repository(user)
     user.git("sparse-checkout", "set", "--sparse-index", "elsewhere")
