@@ -127,8 +127,11 @@ bool load_filter(const struct sock_fprog *filter, int *referrals, struct error *
     /* Without this flag, kernels before 5.16 switch on mitigations that slow the command down. */
     const unsigned long flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     if (referrals) {
-        *referrals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                                  flags | SECCOMP_FILTER_FLAG_NEW_LISTENER, filter);
+        /* From 5.19 on, a signal need not end a referred call that the supervisor has taken up. */
+        const unsigned long listen = flags | SECCOMP_FILTER_FLAG_NEW_LISTENER, killable = 1 << 5;
+        *referrals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen | killable, filter);
+        if (*referrals < 0 && errno == EINVAL)
+            *referrals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen, filter);
         if (*referrals >= 0)
             return true;
         /* A filter around us may have the one listener. Referred calls then fail with ENOSYS. */
