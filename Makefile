@@ -22,14 +22,25 @@ HARDENING = -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-poi
             -DHUTCH_SANITIZED -fPIE
 endif
 
-# Each shared library costs every run its loading, so an archive is taken where there is one.
+# Loading even libc alone costs each run a twentieth of its time, so the programs are static where
+# the archives exist. STATIC=no links to shared libraries, as distributions prefer.
 archive = $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a))
+STATIC ?= $(if $(SANITIZE),no,yes)
+ifeq ($(STATIC),no)
+LDLIBS ?= $(LIBRARIES:%=-l%)
+else
 LDLIBS ?= $(foreach name,$(LIBRARIES),$(or $(call archive,$(name)),-l$(name)))
+endif
 LDLIBS := $(LDLIBS)
+PIE    := $(if $(and $(if $(filter -l%,$(LDLIBS)),,all),$(call archive,c)),-static-pie,-pie)
 
 COMPILE = $(CC) -std=gnu11 -D_GNU_SOURCE -DHUTCH_VERSION='"$(VERSION)"' -Isrc $(WARNINGS) \
           $(HARDENING) -ffunction-sections -fdata-sections $(CPPFLAGS) $(CFLAGS) -MMD -MP
-LINK    = $(CC) $(HARDENING) $(CFLAGS) -pie -Wl,-z,relro,-z,now,--gc-sections $(LDFLAGS)
+LINK    = $(CC) $(HARDENING) $(CFLAGS) $(PIE) -Wl,-z,relro,-z,now,--gc-sections $(LDFLAGS)
+
+# glibc warns that a static getaddrinfo may need its modules. The proxy uses only those built in.
+LINK_PROGRAM = said=$$($(LINK) -o $@ $^ $(LDLIBS) 2>&1) || { echo "$$said"; exit 1; }; \
+               echo "$$said" | sed '/^$$/d; /in function/d; /in statically linked applications/d'
 
 objects  = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS    = $(wildcard src/*/main.c)
@@ -45,10 +56,10 @@ PROGRAMS = $(BUILD)/hutch $(if $(wildcard src/bwrap/main.c),$(BUILD)/hutch-bwrap
 all: $(PROGRAMS)
 
 $(BUILD)/hutch: $(BUILD)/src/cli/main.o $(LIBRARY)
-	$(LINK) -o $@ $^ $(LDLIBS)
+	$(LINK_PROGRAM)
 
 $(BUILD)/hutch-bwrap: $(BUILD)/src/bwrap/main.o $(LIBRARY)
-	$(LINK) -o $@ $^ $(LDLIBS)
+	$(LINK_PROGRAM)
 
 $(LIBRARY): $(OBJECTS)
 	@rm -f $@
@@ -66,7 +77,7 @@ $(BUILD)/generated/data.c: scripts/embed $(sort $(wildcard profiles/*.conf profi
 	sh $^ > $@
 
 # The filters are compiled by a program for the machine that builds, whatever CC builds for.
-PRECOMPILE = src/filter/precompile/main.c src/filter/compile.c src/filter/calls.c \
+PRECOMPILE = src/filter/precompile/main.c $(filter-out %/filter.c,$(wildcard src/filter/*.c)) \
              $(wildcard src/base/*.c src/spec/*.c) $(BUILD)/generated/data.c
 
 $(BUILD)/precompile: $(PRECOMPILE) $(wildcard src/base/*.h src/spec/*.h src/filter/*.h)

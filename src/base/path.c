@@ -39,10 +39,12 @@ const char *path_clean(struct arena *arena, const char *path)
 
 const char *path_below(const char *path, const char *dir)
 {
-    size_t size = same(dir, "/") ? 0 : strlen(dir);
-    if (strncmp(path, dir, size) != 0 || (path[size] != '/' && path[size] != '\0'))
-        return NULL;
-    return path + size + (path[size] == '/');
+    /* By hand: plans compare many paths, and most differ within a few bytes. */
+    dir += dir[0] == '/' && !dir[1];
+    for (; *dir; dir++, path++)
+        if (*path != *dir)
+            return NULL;
+    return *path == '/' ? path + 1 : *path ? NULL : path;
 }
 
 const char *path_parent(struct arena *arena, const char *path)

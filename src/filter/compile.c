@@ -1,6 +1,6 @@
 /*
- * libseccomp cannot say "allow this call, except with these arguments". So a filter is two of its
- * programs, joined: one refuses certain arguments and lets the rest go on to the allowlist.
+ * A filter is two programs, joined. libseccomp makes the first, which kills foreign ABIs, refuses
+ * certain arguments, and lets the rest go on to the allowlist.
  */
 #include "filter/compile.h"
 
@@ -17,7 +17,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "filter/calls.h"
+#include "filter/allowlist.h"
 
 /* Keeps the first failure, so that a list of rules reads as one. */
 struct builder {
@@ -120,23 +120,6 @@ static void refuse_arguments(struct builder *builder, const struct filter_reques
     }
 }
 
-static void allow_calls(struct builder *builder, const struct filter_request *request,
-                        const call_list *calls)
-{
-    bool is_native = seccomp_arch_exist(builder->context, SCMP_ARCH_NATIVE) == 0;
-    check(builder, seccomp_attr_set(builder->context, SCMP_FLTATR_CTL_OPTIMIZE, 2));
-    each (call, calls) {
-        /* For another architecture libseccomp translates by name, so it must know the name. */
-        if (is_native ? call->number < 0
-                      : seccomp_syscall_resolve_name(call->name) == __NR_SCMP_ERROR)
-            continue;
-        bool passes =
-            call->verdict == CALL_ALLOW || (call->verdict == CALL_PATHS && !request->report_paths);
-        check(builder, seccomp_rule_add(builder->context, passes ? SCMP_ACT_ALLOW : SCMP_ACT_NOTIFY,
-                                        call->number, 0));
-    }
-}
-
 bool filter_compile(struct arena *arena, const struct filter_request *request,
                     uint32_t architecture, struct sock_fprog *filter, struct error *error)
 {
@@ -153,9 +136,7 @@ bool filter_compile(struct arena *arena, const struct filter_request *request,
         return false;
     size_t joint = code.size / sizeof *filter->filter;
 
-    struct builder allowlist = begin(SCMP_ACT_ERRNO(ENOSYS), architecture);
-    allow_calls(&allowlist, request, &calls);
-    if (!finish(&allowlist, arena, &code, error))
+    if (!add_allowlist(&code, &calls, request->report_paths, architecture, error))
         return false;
 
     filter->filter = (void *)code.bytes;

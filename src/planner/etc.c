@@ -11,24 +11,37 @@
 
 static const char etc_origin[] = "etc.list";
 
+static bool is_absent(int code)
+{
+    return code == ENOENT || code == ENOTDIR || code == EACCES || code == ELOOP;
+}
+
+/* A link into /usr is cheaper than a mount, and programs read the zone's name from localtime's. */
+static bool add_linked_entry(struct planner *planner, const char *path)
+{
+    struct arena *arena = planner->arena;
+    const char *text = read_link(arena, AT_FDCWD, path);
+    const char *source =
+        text ? path_clean(arena, path_join(arena, path_parent(arena, path), text)) : path;
+    if (!path_within(source, "/usr") && !(source = resolve_strictly(planner, path, NULL, NULL)))
+        return is_absent(planner->error->code);
+
+    struct mount *mount = add_bind(planner, source, path, MOUNT_OPTIONAL, etc_origin);
+    if (path_within(source, "/usr"))
+        mount->kind = MOUNT_SYMLINK;
+    return true;
+}
+
 static bool add_entry(struct planner *planner, const char *name)
 {
     const char *path = path_join(planner->arena, "/etc", name);
-    const char *source = resolve_strictly(planner, path, NULL, NULL);
-    if (!source) {
-        int code = planner->error->code;
-        return code == ENOENT || code == ENOTDIR || code == EACCES || code == ELOOP;
-    }
-
-    /* A link is cheaper than a mount, and programs read the zone's name from /etc/localtime's. */
-    if (path_within(source, "/usr")) {
-        const char *text = read_link(planner->arena, AT_FDCWD, path);
-        struct mount *link = add_mount(planner, MOUNT_SYMLINK, path, etc_origin);
-        link->source = text && starts_with(text, "/usr/") ? text : source;
-        link->flags = MOUNT_OPTIONAL;
-    } else {
-        add_bind(planner, source, path, MOUNT_OPTIONAL, etc_origin);
-    }
+    struct stat status;
+    if (lstat(path, &status) < 0)
+        return is_absent(errno) || fail_errno(planner->error, "look at %s", path);
+    if (S_ISLNK(status.st_mode))
+        return add_linked_entry(planner, path);
+    add_system_bind(planner, path, S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG, MOUNT_OPTIONAL,
+                    etc_origin);
     return true;
 }
 

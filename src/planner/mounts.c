@@ -22,6 +22,13 @@ struct mount *add_bind(struct planner *planner, const char *source, const char *
     return mount;
 }
 
+void add_system_bind(struct planner *planner, const char *path, mode_t type, unsigned flags,
+                     const char *origin)
+{
+    add_bind(planner, path, path, flags, origin)->system_type =
+        is_tainted(planner, path) ? 0 : type;
+}
+
 struct mount *add_scratch(struct planner *planner, const char *dest, const char *origin)
 {
     const struct spec *spec = planner->spec;

@@ -31,6 +31,10 @@ struct mount *add_mount(struct planner *planner, enum mount_kind kind, const cha
 struct mount *add_bind(struct planner *planner, const char *source, const char *dest,
                        unsigned flags, const char *origin);
 
+/* For a folder (S_IFDIR) or file (S_IFREG) of the system's, at its own place. It mounts faster. */
+void add_system_bind(struct planner *planner, const char *path, mode_t type, unsigned flags,
+                     const char *origin);
+
 /* A writable tmpfs of the size and kind that the spec asks for. */
 struct mount *add_scratch(struct planner *planner, const char *dest, const char *origin);
 

@@ -20,13 +20,13 @@ static void add_link(struct planner *planner, const char *dest, const char *targ
 static bool add_programs(struct planner *planner)
 {
     static const char *const folders[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
-    add_bind(planner, "/usr", "/usr", 0, system_origin);
+    add_system_bind(planner, "/usr", S_IFDIR, 0, system_origin);
     for (size_t i = 0; i < COUNT(folders); i++) {
         const char *target = read_link(planner->arena, AT_FDCWD, folders[i]);
         if (target)
             add_link(planner, folders[i], target);
         else if (errno == EINVAL)
-            add_bind(planner, folders[i], folders[i], 0, system_origin);
+            add_system_bind(planner, folders[i], S_IFDIR, 0, system_origin);
         else if (errno != ENOENT)
             return fail_errno(planner->error, "look at %s", folders[i]);
     }
@@ -39,7 +39,8 @@ static void add_devices(struct planner *planner)
     static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
                                           "/dev/random", "/dev/urandom", "/dev/tty"};
     for (size_t i = 0; i < COUNT(devices); i++)
-        add_bind(planner, devices[i], devices[i], MOUNT_DEVICES | MOUNT_OPTIONAL, system_origin);
+        add_system_bind(planner, devices[i], S_IFREG, MOUNT_DEVICES | MOUNT_OPTIONAL,
+                        system_origin);
 
     struct mount *terminals = add_mount(planner, MOUNT_KERNEL, "/dev/pts", system_origin);
     terminals->source = "devpts";
@@ -105,7 +106,7 @@ bool plan_system(struct planner *planner)
     if (!add_programs(planner))
         return false;
     add_mount(planner, MOUNT_PROC, "/proc", system_origin)->flags = MOUNT_WRITABLE;
-    add_bind(planner, cpus, cpus, MOUNT_OPTIONAL, system_origin);
+    add_system_bind(planner, cpus, S_IFDIR, MOUNT_OPTIONAL, system_origin);
     add_devices(planner);
     for (size_t i = 0; i < COUNT(temporary); i++)
         add_scratch(planner, temporary[i], system_origin)->mode = 01777;

@@ -69,6 +69,7 @@ bool box_equip(struct box *box, unsigned own_processes, struct error *error)
         .plan = plan,
         .limits = box->limits,
         .filter_is_custom = box->filter.rule_count || box->filter.report_paths,
+        .needs_referrals = box->filter.report_paths,
         .stdio = {STDIO_NULL, STDIO_NULL, STDIO_NULL},
         .held = box->gateway != NULL,
     };

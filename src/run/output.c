@@ -149,6 +149,9 @@ void output_serve(struct output *output, const struct pollfd events[2])
 {
     if (output->kind == SINK_PIPE && events[1].revents & POLLERR) {
         fail_sink(output, EPIPE);
+    } else if (events[0].revents == POLLHUP && !output->from_terminal) {
+        end_source(output);
+        flush(output);
     } else if (events[0].revents || events[1].revents) {
         output->sink_is_full = false;
         step(output);

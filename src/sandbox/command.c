@@ -77,6 +77,9 @@ bool command_load_filters(const struct launch *launch, int channel, struct error
     if (!launch->plan->loosened.no_filter &&
         !load_filter(&launch->filter, &handles.referrals, error))
         return false;
+    if (launch->needs_referrals && handles.referrals < 0)
+        return fail(error,
+                    "--why cannot work here: a seccomp filter around hutch has the one listener");
     /* The descriptor is left to close at exec: the filter may refuse `close`. */
     if (!send_report(channel, REPORT_FILTERED, 0, NULL, &handles))
         return fail_errno(error, "reach the supervisor");

@@ -10,33 +10,35 @@
 #include "base/kernel.h"
 #include "sandbox/network.h"
 
-/*
- * libcap-ng reads /proc to learn the state that it changes, and says nothing when it cannot drop
- * the bounding set. So the kernel is asked afterwards.
- */
-static bool holds_no_capability(void)
+/* libcap-ng would first read /proc three times, under a pid that means another process there. */
+static bool shrink_bounding_set(uint64_t kept, struct error *error)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-    if (syscall(SYS_capget, &header, sets) < 0)
-        return false;
-    errno = EPERM;
-    if (sets[0].permitted | sets[1].permitted | sets[0].inheritable | sets[1].inheritable)
-        return false;
+    for (unsigned bit = 0; bit < 64; bit++) {
+        if (kept >> bit & 1 || prctl(PR_CAPBSET_DROP, bit) == 0)
+            continue;
+        int code = errno, bounded = prctl(PR_CAPBSET_READ, bit);
+        if (bounded < 0 && errno == EINVAL && bit > CAP_AUDIT_READ)
+            break; /* beyond this kernel's last */
+        errno = code;
+        if (bounded != 0)
+            return fail_errno(error, "drop capability %u", bit);
+    }
+    return true;
+}
 
-    int bounded, capability = 0;
-    while ((bounded = prctl(PR_CAPBSET_READ, capability)) == 0)
-        capability++;
-    return bounded < 0 && errno == EINVAL && capability > CAP_AUDIT_READ;
+/* The kernel empties the ambient set along with these. */
+bool drop_capabilities(struct error *error)
+{
+    capng_setpid(0);
+    capng_clear(CAPNG_SELECT_BOTH);
+    if (capng_apply(CAPNG_SELECT_CAPS) < 0)
+        return fail_errno(error, "drop the capabilities");
+    return forbid_new_privileges(error);
 }
 
 bool drop_privileges(struct error *error)
 {
-    capng_setpid(gettid());
-    capng_clear(CAPNG_SELECT_ALL);
-    if (capng_apply(CAPNG_SELECT_ALL) < 0 || !holds_no_capability())
-        return fail_errno(error, "drop the capabilities");
-    return forbid_new_privileges(error);
+    return shrink_bounding_set(0, error) && drop_capabilities(error);
 }
 
 /* What uid 0 has after exec is the bounding set and the inheritable one. */
@@ -45,14 +47,11 @@ bool keep_capabilities(uint64_t kept, struct error *error)
     capng_setpid(gettid());
     if (capng_get_caps_process() < 0)
         return fail_errno(error, "read the capabilities");
-    int bounded;
-    for (unsigned bit = 0; (bounded = prctl(PR_CAPBSET_READ, bit)) >= 0; bit++) {
-        if (kept >> bit & 1)
-            continue;
-        if (bounded && prctl(PR_CAPBSET_DROP, bit) < 0)
-            return fail_errno(error, "drop capability %u", bit);
-        capng_update(CAPNG_DROP, CAPNG_INHERITABLE, bit);
-    }
+    if (!shrink_bounding_set(kept, error))
+        return false;
+    for (unsigned bit = 0; bit < 64; bit++)
+        if (!(kept >> bit & 1))
+            capng_update(CAPNG_DROP, CAPNG_INHERITABLE, bit);
     if (capng_apply(CAPNG_SELECT_CAPS) < 0)
         return fail_errno(error, "drop the inheritable capabilities");
     return forbid_new_privileges(error);

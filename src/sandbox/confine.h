@@ -8,6 +8,9 @@
 /* Empties all five capability sets and forbids new privileges. */
 bool drop_privileges(struct error *error);
 
+/* The same but for the bounding set, which means nothing to a process that will never exec. */
+bool drop_capabilities(struct error *error);
+
 /* Leaves the next program no capability but those with a bit in `kept`, and no new privileges. */
 bool keep_capabilities(uint64_t kept, struct error *error);
 

@@ -10,6 +10,7 @@
 #include "base/kernel.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/by_name.h"
 #include "sandbox/covers.h"
 #include "sandbox/dest.h"
 #include "sandbox/overlay.h"
@@ -31,9 +32,14 @@ bool root_create(struct root *root, const struct plan *plan, struct sandbox *han
         return fail_errno(error, "make the mounts private");
 
     root->top = root->base = tree_create("tmpfs", "mode=0755", MOUNT_WRITABLE);
-    if (root->base < 0 || !tree_attach(root->base, AT_FDCWD, "/"))
+    if (root->base < 0 || !tree_attach(root->base, AT_FDCWD, "/") || fchdir(root->base) < 0)
         return fail_errno(error, "mount the new root");
     return true;
+}
+
+static mode_t mount_point_mode(mode_t of_source)
+{
+    return S_ISDIR(of_source) ? S_IFDIR | 0755 : S_IFREG | 0444;
 }
 
 static bool attach(struct root *root, const struct mount *mount, int tree, struct error *error)
@@ -41,8 +47,12 @@ static bool attach(struct root *root, const struct mount *mount, int tree, struc
     struct stat status;
     if (fstat(tree, &status) < 0)
         return fail_errno(error, "look at the mount for %s", mount->dest);
-    scoped_fd dest =
-        dest_make(root, mount, S_ISDIR(status.st_mode) ? S_IFDIR | 0755 : S_IFREG | 0444);
+    const char *name = create_by_name(root, mount, mount_point_mode(status.st_mode));
+    if (name)
+        return tree_attach(tree, root->base, name) || fail_errno(error, "mount at %s", mount->dest);
+
+    root->has_aliases |= root->plan && root->plan->loosened.follow_links;
+    scoped_fd dest = dest_make(root, mount, mount_point_mode(status.st_mode));
     if (dest < 0 && dest_is_excused(mount))
         return true;
     if (dest < 0) {
@@ -70,6 +80,13 @@ static bool is_same_file(int left, int right)
 static bool mount_bind(struct root *root, const struct mount *mount, struct error *error)
 {
     const char *name = mount->source;
+    const char *point = mount->system_type
+                            ? create_by_name(root, mount, mount_point_mode(mount->system_type))
+                            : NULL;
+    if (point)
+        return tree_bind_at(name, point, mount->flags) || dest_is_excused(mount) ||
+               fail_errno(error, "mount %s", name);
+
     scoped_fd source = open_direct(AT_FDCWD, name, O_PATH, 0);
     if (source < 0)
         return dest_is_excused(mount) || fail_errno(error, "open %s", name);
@@ -87,6 +104,18 @@ static bool mount_bind(struct root *root, const struct mount *mount, struct erro
     return attach(root, mount, tree, error);
 }
 
+/* A new file system at the destination, or -1. */
+static int mount_new(struct root *root, const struct mount *mount, const char *type,
+                     const char *options, unsigned flags, struct error *error)
+{
+    const char *point = create_by_name(root, mount, mount_point_mode(S_IFDIR));
+    scoped_fd tree =
+        point ? tree_create_at(type, options, flags, point) : tree_create(type, options, flags);
+    if (tree < 0)
+        fail_errno(error, "mount %s on %s", type, mount->dest);
+    return tree >= 0 && (point || attach(root, mount, tree, error)) ? fd_take(&tree) : -1;
+}
+
 static bool mount_tmpfs(struct root *root, const struct mount *mount, struct error *error)
 {
     const char *options = arena_printf(root->arena, "mode=%o", mode_or(mount, 0755));
@@ -96,10 +125,8 @@ static bool mount_tmpfs(struct root *root, const struct mount *mount, struct err
     if (mount->size && mount->flags & MOUNT_SCRATCH)
         options =
             arena_printf(root->arena, "%s,nr_inodes=%" PRIu64, options, 1024 + mount->size / 2048);
-    scoped_fd tree = tree_create("tmpfs", options, mount->flags | MOUNT_WRITABLE);
+    scoped_fd tree = mount_new(root, mount, "tmpfs", options, mount->flags | MOUNT_WRITABLE, error);
     if (tree < 0)
-        return fail_errno(error, "mount a tmpfs at %s", mount->dest);
-    if (!attach(root, mount, tree, error))
         return false;
 
     struct sandbox *handles = root->handles;
@@ -115,19 +142,16 @@ static bool mount_tmpfs(struct root *root, const struct mount *mount, struct err
 static bool mount_proc(struct root *root, const struct mount *mount, struct error *error)
 {
     fd_close(&root->handles->proc);
-    int proc = root->handles->proc = tree_create("proc", NULL, MOUNT_WRITABLE | MOUNT_NOEXEC);
-    if (proc < 0)
-        return fail_errno(error, "mount proc on %s", mount->dest);
-    return attach(root, mount, proc, error) && guard_proc(proc, root->plan, root->arena, error);
+    root->handles->proc =
+        mount_new(root, mount, "proc", NULL, MOUNT_WRITABLE | MOUNT_NOEXEC, error);
+    return root->handles->proc >= 0 &&
+           guard_proc(root->handles->proc, root->plan, root->arena, error);
 }
 
 static bool mount_kernel(struct root *root, const struct mount *mount, struct error *error)
 {
-    scoped_fd tree = tree_create(mount->source, mount->options, mount->flags);
-    if (tree < 0)
-        return mount->flags & MOUNT_OPTIONAL ||
-               fail_errno(error, "mount %s on %s", mount->source, mount->dest);
-    return attach(root, mount, tree, error);
+    scoped_fd tree = mount_new(root, mount, mount->source, mount->options, mount->flags, error);
+    return tree >= 0 || mount->flags & MOUNT_OPTIONAL;
 }
 
 static bool mount_overlay(struct root *root, const struct mount *mount, struct error *error)
@@ -158,6 +182,8 @@ static bool mount_data(struct root *root, const struct mount *mount, struct erro
 
 static bool create_directory(struct root *root, const struct mount *mount, struct error *error)
 {
+    if (create_by_name(root, mount, S_IFDIR | mode_or(mount, 0755)))
+        return true;
     scoped_fd dest = dest_make(root, mount, S_IFDIR | mode_or(mount, 0755));
     return dest >= 0 || mount->flags & MOUNT_OPTIONAL ||
            fail_errno(error, "create %s", mount->dest);
@@ -173,10 +199,13 @@ static bool links_there_already(struct root *root, int parent, const struct moun
 static bool create_entry(struct root *root, const struct mount *mount, struct error *error)
 {
     bool is_optional = mount->flags & MOUNT_OPTIONAL;
+    if (mount->kind == MOUNT_SYMLINK && create_by_name(root, mount, S_IFLNK))
+        return true;
     if (!dest_is_ours(root, mount))
         return is_optional ||
                fail(error, "cannot create %s in a folder of the host's", mount->dest);
 
+    root->has_aliases |= root->plan->loosened.follow_links;
     scoped_fd parent = dest_open_parent(root, mount);
     const char *name = path_name(mount->dest);
     bool made =

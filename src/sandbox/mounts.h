@@ -8,6 +8,7 @@ struct root {
     int base;         /* the tmpfs that everything starts from */
     int top;          /* the same, unless something was mounted over "/" itself */
     unsigned covered; /* how many times that was done */
+    bool has_aliases; /* a mount was made through a link, so the plan no longer says where */
     struct arena *arena;
     const struct plan *plan; /* only while it is being built */
     struct sandbox *handles; /* takes /proc and the scratch mounts */

@@ -145,7 +145,7 @@ void reaper_main(const struct launch *launch, int channel, pid_t command, int ga
 {
     struct error error;
     int children = watch_children(&error);
-    if (children < 0 || !drop_privileges(&error) ||
+    if (children < 0 || !drop_capabilities(&error) ||
         !(send(gate, "", 1, MSG_NOSIGNAL) == 1 || fail_errno(&error, "start the command")))
         exit_failed(channel, REPORT_FAILED, 0, &error);
 

@@ -15,6 +15,7 @@ struct launch {
     const struct limits *limits;
     struct sock_fprog filter;
     bool filter_is_custom; /* it may refuse what set-up needs, so it is loaded last */
+    bool needs_referrals;  /* ordinary calls are referred, so nothing works without a listener */
     int stdio[3];
     const struct termios *terminal; /* give the command a pty of its own, set up like this */
     const struct winsize *window;

@@ -1,5 +1,6 @@
 #include "sandbox/tree.h"
 
+#include <errno.h>
 #include <linux/mount.h>
 #include <string.h>
 
@@ -13,9 +14,14 @@ static uint64_t attributes(unsigned flags)
            (flags & MOUNT_DEVICES ? 0 : MOUNT_ATTR_NODEV);
 }
 
+static bool change_at(int dir, const char *path, unsigned flags, struct mount_attr change)
+{
+    return syscall(SYS_mount_setattr, dir, path, flags, &change, sizeof change) == 0;
+}
+
 static bool change(int tree, unsigned flags, struct mount_attr change)
 {
-    return syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH | flags, &change, sizeof change) == 0;
+    return change_at(tree, "", AT_EMPTY_PATH | flags, change);
 }
 
 static bool configure(int context, unsigned command, const char *key, const char *value)
@@ -49,6 +55,28 @@ int tree_clone(int dir, const char *path, unsigned flags)
     if (tree < 0 || !change(tree, AT_RECURSIVE, (struct mount_attr){.attr_set = attributes(flags)}))
         return -1;
     return fd_take(&tree);
+}
+
+int tree_create_at(const char *type, const char *options, unsigned flags, const char *path)
+{
+    unsigned long old_style = MS_NOSUID | (flags & MOUNT_WRITABLE ? 0 : MS_RDONLY) |
+                              (flags & MOUNT_NOEXEC ? MS_NOEXEC : 0) |
+                              (flags & MOUNT_DEVICES ? 0 : MS_NODEV);
+    if (syscall(SYS_mount, type, path, type, old_style, options) < 0)
+        return -1;
+    return open(path, O_PATH | O_CLOEXEC);
+}
+
+bool tree_bind_at(const char *source, const char *path, unsigned flags)
+{
+    if (syscall(SYS_mount, source, path, NULL, (unsigned long)(MS_BIND | MS_REC), NULL) < 0)
+        return false;
+    if (change_at(AT_FDCWD, path, AT_RECURSIVE, (struct mount_attr){.attr_set = attributes(flags)}))
+        return true;
+    errno = errno == ENOENT || errno == ENOTDIR || errno == ELOOP
+                ? EIO
+                : errno; /* no excuse: it is writable */
+    return false;
 }
 
 bool tree_attach(int tree, int dir, const char *path)

@@ -11,6 +11,10 @@ int tree_create(const char *type, const char *options, unsigned flags);
 /* An unattached copy of the mounts at and below `path` in `dir`; "" is `dir` itself. */
 int tree_clone(int dir, const char *path, unsigned flags);
 
+/* These two attach at once, at a path from the current directory. They follow links in it. */
+int tree_create_at(const char *type, const char *options, unsigned flags, const char *path);
+bool tree_bind_at(const char *source, const char *path, unsigned flags);
+
 bool tree_attach(int tree, int dir, const char *path);
 
 /* Makes one mount read-only, or writable again, and none below it. */

@@ -44,6 +44,7 @@ struct mount {
     const char *dest; /* clean and absolute */
     const char *source;
     int source_fd;
+    mode_t system_type; /* S_IFDIR or S_IFREG, if no sandbox can write on the way to `source` */
     const char *upper, *work;
     const char *options; /* separated by commas */
     const char *data;

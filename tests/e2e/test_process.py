@@ -86,7 +86,8 @@ def test_no_capabilities_and_no_new_privileges(anyone, process):
 
     assert int(status(anyone.outside("cat", "/proc/self/status"))["CapBnd"], 16) != 0
     found = status(anyone.run("cat", f"/proc/{process}/status"))
-    assert [int(found[f"Cap{name}"], 16) for name in "Inh Prm Eff Bnd Amb".split()] == [0] * 5
+    sets = ["Inh", "Prm", "Eff", "Amb"] + ["Bnd"] * (process == "self")  # init never execs
+    assert {int(found[f"Cap{name}"], 16) for name in sets} == {0}
     assert found["NoNewPrivs"] == "1"
 
 
