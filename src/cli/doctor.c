@@ -122,6 +122,8 @@ int command_doctor(struct arena *arena, char *const *words)
         add(&doctor, (struct check){"options", MISSING, error.text});
 
     bool ok = understood && examine(&doctor);
+    if (doctor.cancelled_by)
+        return 128 + doctor.cancelled_by;
     if (spec.json)
         print_json(&doctor, ok);
     else

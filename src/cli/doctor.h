@@ -16,6 +16,7 @@ struct doctor {
     struct arena *arena;
     const char *program; /* hutch's own path */
     LIST(struct check) checks;
+    int cancelled_by; /* a signal, after which nothing more is run */
 };
 
 /* One probe, and the sandbox to run it in. */

@@ -16,6 +16,9 @@
 struct result doctor_run(struct doctor *doctor, const struct attempt *attempt)
 {
     struct arena *arena = doctor->arena;
+    if (doctor->cancelled_by)
+        return (struct result){.arena = arena, .status = STATUS_CANCELLED, .message = ""};
+
     const char *common[] = {"--workspace", "none", "--timeout", "60s"};
     const char *command[] = {PROGRAM_INSIDE, "probe", attempt->probe, attempt->argument, NULL};
     string_list words = {0};
@@ -37,6 +40,8 @@ struct result doctor_run(struct doctor *doctor, const struct attempt *attempt)
         (struct path_rule){ACCESS_RO, doctor->program, PROGRAM_INSIDE, "hutch doctor"};
     spec.log_file = spec.result_file = NULL;
     run_command(&spec, STREAMS_CAPTURED, &result);
+    if (result.status == STATUS_CANCELLED)
+        doctor->cancelled_by = result.signal;
     return result;
 }
 
@@ -54,7 +59,7 @@ struct check *doctor_try(struct doctor *doctor, const char *name, const struct a
                          const char *holds, struct result *result)
 {
     struct arena *arena = doctor->arena;
-    bool has_control = control_gets_through(doctor, attempt);
+    bool has_control = !doctor->cancelled_by && control_gets_through(doctor, attempt);
     *result = doctor_run(doctor, attempt);
     bool exited = result->status == STATUS_EXITED;
     bool stopped = exited ? result->exit_code == PROBE_STOPPED

@@ -31,7 +31,8 @@ static void weigh(struct sampler *sampler, const struct inside *inside)
 {
     int64_t start = cpu_time();
     sampler->used = census_weigh(inside, sampler->limit);
-    sampler->weigh_again = clock_now() + MIN((cpu_time() - start) * thrift(sampler), LONGEST_TRUST);
+    sampler->weigh_cost = cpu_time() - start;
+    sampler->weigh_again = clock_now() + MIN(sampler->weigh_cost * thrift(sampler), LONGEST_TRUST);
 }
 
 bool sampler_check(struct sampler *sampler, const struct inside *inside)
@@ -41,6 +42,7 @@ bool sampler_check(struct sampler *sampler, const struct inside *inside)
     if (!census_take(inside, now))
         return false;
     sampler->cost = cpu_time() - start;
+    sampler->weigh_cost = 0;
     if (!sampler->limit)
         return false;
 
@@ -65,6 +67,7 @@ int64_t sampler_pause(const struct sampler *sampler, int64_t longest)
         uint64_t room = sampler->limit - MIN(sampler->used, sampler->limit);
         pause = MIN((int64_t)(room / BYTES_PER_MILLISECOND) * MILLISECOND, longest);
     }
-    pause = MAX(pause, sampler->cost * thrift(sampler));
+    /* However near the limit, the supervisor has output to relay as well. */
+    pause = MAX(pause, sampler->cost * thrift(sampler) + 2 * sampler->weigh_cost);
     return MIN(MAX(pause, SHORTEST_PAUSE), LONGEST_PAUSE);
 }

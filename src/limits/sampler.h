@@ -10,6 +10,7 @@ struct sampler {
     uint64_t used, peak; /* estimates, which err on the high side */
     int64_t weigh_again; /* until then the last weighing, plus the growth since, is trusted */
     int64_t cost;        /* of the last census, in cpu time */
+    int64_t weigh_cost;  /* of the weighing that followed it, if one did */
 };
 
 /* True if the sandbox is over the limit. */

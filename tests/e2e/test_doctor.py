@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 
@@ -111,6 +112,18 @@ def test_the_fix_for_cgroup_v1_works(user, root):
         _, checks = doctor(root, *enter, *mended, *become, **place)
         assert checks["memory"]["state"] == "holds" and "cgroup1" in checks["memory"]["detail"]
         assert "rlimit" in checks["pids"]["detail"]
+
+
+def test_an_interrupted_doctor_tidies_up_and_blames_nothing(user):
+    temporary = user.write(user.base / "tmp/.keep").parent
+    with user.start(user.binary, "doctor", env={"TMPDIR": temporary},
+                    stdout=subprocess.PIPE) as process:
+        while process.poll() is None and not any(temporary.glob("hutch-*")):
+            pass
+        process.terminate()
+        output = process.stdout.read()
+    assert (process.returncode, output) == (143, b"")
+    assert [path.name for path in temporary.iterdir()] == [".keep"]
 
 
 def test_bad_usage(user):

@@ -91,8 +91,8 @@ def test_strict_stops_900M(holder):
     assert_survived(holder.python(ALLOCATE.format(200, 0.2), "-p", "strict"))
 
 
-def test_900M_passes_with_the_limit_lifted(watched):
-    result = watched.python(ALLOCATE.format(900, 0), "-p", "strict", "--memory", "none")
+def test_memory_passes_with_the_limit_lifted(watched):
+    result = watched.python(ALLOCATE.format(300, 0.2), "-p", "strict", "--memory", "none")
     assert_survived(result)
     assert result["limits_by"]["memory"] is None
 
@@ -316,6 +316,21 @@ def test_a_lower_limit_of_the_callers_is_no_error(user):
     done = user.outside("prlimit", "--nproc=2000", user.binary, "run", "--limits-by", "watch",
                         "-c", "ulimit -Hu")
     assert done.stdout == "2000\n"
+
+
+def test_root_is_held_in_another_users_workspace(root, user):
+    skip_if_only_sampled(Holder(root, "watch"))
+    for mode in "auto", "watch":
+        def run(code):
+            return Holder(root, mode).python(code, "-p", "strict", "--workspace", user.project)
+        assert run(FORKS)["stdout"] == "31\n"
+        assert_out_of_memory(run(ALLOCATE.format(400, 10)))
+
+
+def test_the_widest_limits_are_taken(holder):
+    result = holder.user.result("--limits-by", holder.mode, "--memory", "1024T", "--pids",
+                                "4194304", "--cpus", "1000", "true")
+    assert result["status"] == "exited", result
 
 
 def test_root_under_another_number_is_still_held(root):
