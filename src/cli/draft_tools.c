@@ -10,6 +10,8 @@
 #include "base/text.h"
 #include "cli/draft.h"
 #include "draft/hunks.h"
+#include "git/plan.h"
+#include "git/repository.h"
 #include "run/run.h"
 
 #define STAGE "/hutch-draft"
@@ -70,12 +72,25 @@ static bool stage_make(struct stage *stage, struct request *request)
     return fail_hint(&request->error, "TMPDIR can name another place");
 }
 
+/* The rules of a repository's upper folders hold for a workspace below them. */
+static const char *top_of_rules(const struct plan *plan)
+{
+    const char *top = NULL;
+    each (repository, &plan->git->repositories) {
+        const char *candidate = (*repository)->top;
+        if (path_within(plan->workspace, candidate) && !path_within(plan->caller.home, candidate) &&
+            (!top || path_within(candidate, top)))
+            top = candidate;
+    }
+    return top ? top : plan->workspace;
+}
+
 /* Both programs exit with 1 for one of their answers. */
 static bool run_script(struct request *request, const char *script, const struct stage *stage,
                        bool in_workspace, struct captured *output)
 {
     struct arena *arena = request->arena;
-    const char *origin = "hutch draft", *workspace = request->plan.workspace;
+    const char *origin = "hutch draft", *top = top_of_rules(&request->plan);
     const char *words[] = {"/bin/sh", "-c", script};
     struct spec spec = {
         .command = {words, COUNT(words)},
@@ -85,9 +100,9 @@ static bool run_script(struct request *request, const char *script, const struct
     *list_push(arena, &spec.env) = (struct rule){"LC_ALL=C", origin};
     *list_push(arena, &spec.paths) = (struct path_rule){ACCESS_RO, stage->path, STAGE, origin};
     if (in_workspace) {
-        spec.workspace = (struct path_rule){ACCESS_RW, workspace, NULL, origin};
-        spec.chdir = workspace;
-        *list_push(arena, &spec.paths) = (struct path_rule){ACCESS_RO, workspace, NULL, origin};
+        spec.workspace = (struct path_rule){ACCESS_RW, top, NULL, origin};
+        spec.chdir = request->plan.workspace;
+        *list_push(arena, &spec.paths) = (struct path_rule){ACCESS_RO, top, NULL, origin};
     }
 
     struct result result = {.arena = arena};

@@ -93,12 +93,17 @@ static bool judge(struct comparison *comparison, struct change *change, const st
     if (equal && change->new.mode)
         *list_push(layer->arena, &comparison->changes->settled) = change->path;
 
+    if (equal && base->flags & RECORD_STALE && sides->host.st_nlink == 1)
+        *list_push(layer->arena, &comparison->changes->surprises) = change->old.inode;
+
+    *is_change = !equal && !(change->secret && !change->new.mode);
+    change->conflict = *is_change && is_conflict(layer, base, sides);
+
     /* The host has moved on from a file that the draft only touched. */
     bool needed_as_parent = change->inner && !S_ISDIR(change->old.mode);
-    bool only_touched = !equal && change->new.mode &&
-                        !needed_as_parent &&is_as_base(&layer->files, base, &sides->ours);
-    *is_change = !equal && !only_touched && !(change->secret && !change->new.mode);
-    change->conflict = *is_change && is_conflict(layer, base, sides);
+    if (change->conflict && change->new.mode &&
+        !needed_as_parent &&is_as_base(&layer->files, base, &sides->ours))
+        *is_change = false;
     change->implied = change->inner && !(change->old.mode && change->new.mode);
     return true;
 }

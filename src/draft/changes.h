@@ -55,6 +55,8 @@ struct changes {
     string_list idle;    /* taken, but with no change in them: the draft can let go of them */
     string_list settled; /* the same on both sides, in a directory that the draft must keep */
 
+    LIST(ino_t) surprises; /* host files that turned out to hold just what the draft wrote */
+
     bool closed; /* some of it can be read or written only after owner_assume */
 };
 

@@ -199,6 +199,16 @@ static bool begin_run(struct draft *draft, struct result *result, struct error *
     return store_set_since(store, start, error) && store_exclude_readers(store, false, error);
 }
 
+bool draft_preview(struct plan *plan, struct arena *arena, struct error *error)
+{
+    size_t index;
+    if (!check_plan(plan, error) || !mounts_confine(plan, arena, &index, error))
+        return false;
+    plan->mounts.items[index].kind = MOUNT_OVERLAY;
+    plan->mounts.items[index].origin = plan->spec->draft ? "--draft" : "--discard";
+    return true;
+}
+
 struct draft *draft_open(struct plan *plan, struct arena *arena, struct result *result,
                          struct error *error)
 {

@@ -1,16 +1,23 @@
 /* Which changes could make the host run code that nobody asked it to run. */
+#include <fcntl.h>
 #include <strings.h>
 
 #include "base/data.h"
+#include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "draft/changes.h"
 #include "git/plan.h"
 
+struct guarded {
+    const char *path, *reason;
+};
+
 struct holder {
     struct layer *layer;
     row_list rules;
-    string_list guarded; /* what the host's git is configured to run, whether it exists or not */
+    LIST(struct guarded)
+    guarded; /* what the host's own set-up leads to, whether it exists or not */
 };
 
 /* What commits, merges and fetches write. Anything else in a git folder may be a way to run code.
@@ -104,6 +111,12 @@ static bool name_matches(const char *rule, const char *name, size_t size)
            strncasecmp(name + size - wanted, rule, wanted) == 0;
 }
 
+static const char *reason_of(const struct holder *holder, const string_list *rule)
+{
+    string_list words = {rule->items + 1, rule->count - 1};
+    return text_join(holder->layer->arena, &words, " ");
+}
+
 static bool hold_by_name(const struct holder *holder, struct change *change)
 {
     for (const char *name = change->path, *end; *name; name = end + (*end == '/')) {
@@ -111,8 +124,7 @@ static bool hold_by_name(const struct holder *holder, struct change *change)
         each (rule, &holder->rules) {
             if (!name_matches(rule->items[0], name, (size_t)(end - name)))
                 continue;
-            string_list reason = {rule->items + 1, rule->count - 1};
-            hold(holder, change, end, text_join(holder->layer->arena, &reason, " "));
+            hold(holder, change, end, reason_of(holder, rule));
             return true;
         }
     }
@@ -121,13 +133,13 @@ static bool hold_by_name(const struct holder *holder, struct change *change)
 
 static bool hold_guarded(const struct holder *holder, struct change *change)
 {
-    each (path, &holder->guarded) {
+    each (guarded, &holder->guarded) {
         /* A link above the path would let the draft choose what is there. */
-        bool leads_there = S_ISLNK(change->new.mode) && lies_in(*path, change->path);
-        if (!leads_there && !lies_in(change->path, *path))
+        bool leads_there = S_ISLNK(change->new.mode) && lies_in(guarded->path, change->path);
+        if (!leads_there && !lies_in(change->path, guarded->path))
             continue;
-        hold(holder, change, change->path + strlen(leads_there ? change->path : *path),
-             "git's hooks or configuration");
+        hold(holder, change, change->path + strlen(leads_there ? change->path : guarded->path),
+             guarded->reason);
         return true;
     }
     return false;
@@ -144,28 +156,39 @@ static void classify(const struct holder *holder, struct change *change)
         hold_by_name(holder, change))
         return;
     /* With a HEAD, a plain folder can pass for a bare repository and bring its configuration. */
-    if (same(path_name(change->path), "HEAD") && !change->old.mode && !S_ISDIR(change->new.mode))
+    if (same(path_name(change->path), "HEAD") && change->new.mode && !S_ISDIR(change->new.mode))
         hold(holder, change, end, "could make its folder a repository");
 }
 
-static void add_guarded(struct holder *holder, const struct plan *plan, const char *host_path)
+static void add_guarded(struct holder *holder, const char *host_path, const char *reason)
 {
-    const char *path = path_below(host_path, plan->workspace);
+    const char *path = path_below(host_path, holder->layer->store->workspace);
     /* A git folder is frozen as a whole under --git ro, and has rules of its own here. */
     if (path && *path && !in_git_folder(path))
-        *list_push(holder->layer->arena, &holder->guarded) = path;
+        *list_push(holder->layer->arena, &holder->guarded) = (struct guarded){path, reason};
+}
+
+static void find_guarded(struct holder *holder, const struct plan *plan)
+{
+    struct arena *arena = holder->layer->arena;
+    each (frozen, &plan->git->frozen)
+        add_guarded(holder, *frozen, "git's hooks or configuration");
+    each (watch, &plan->git->watches)
+        if (watch->kind == WATCH_ABSENT)
+            add_guarded(holder, watch->path, "git's hooks or configuration");
+
+    /* The host's .envrc, say, may be a link to a file with a harmless name. */
+    each (rule, &holder->rules) {
+        const char *path = path_join(arena, plan->workspace, rule->items[0]);
+        if (read_link(arena, AT_FDCWD, path) && (path = real_path(arena, path)))
+            add_guarded(holder, path, reason_of(holder, rule));
+    }
 }
 
 void changes_hold(struct changes *changes, struct layer *layer, const struct plan *plan)
 {
     struct holder holder = {layer, data_rows(layer->arena, "held.list")};
-    if (plan->git) {
-        each (frozen, &plan->git->frozen)
-            add_guarded(&holder, plan, *frozen);
-        each (watch, &plan->git->watches)
-            if (watch->kind == WATCH_ABSENT)
-                add_guarded(&holder, plan, watch->path);
-    }
+    find_guarded(&holder, plan);
     each (change, &changes->list)
         classify(&holder, change);
 

@@ -154,19 +154,46 @@ static bool scan_taken(struct scan *scan, const char *path, const struct record 
     return !descend || scan_directory(scan, path, sides, below);
 }
 
+/* Where the draft has no directory, there is nothing new to find at or below a covering path. */
+static void keep_bases(struct scan *scan, const struct record *known)
+{
+    const record_list *bases = &scan->layer->bases;
+    for (const struct record *base = known;
+         base < bases->items + bases->count && lies_in(base->path, known->path); base++)
+        *list_push(scan->layer->arena, &scan->found) = *base;
+}
+
+/* Most paths are as the last scan left them, and need no look at the host. */
+static bool scan_quickly(struct scan *scan, const char *path, const struct record *known,
+                         bool maybe_untaken)
+{
+    struct stat ours;
+    bool covers = known && known->flags & RECORD_COVERS;
+    if (!(covers || maybe_untaken) || !tree_look(&scan->layer->files, path, &ours) ||
+        S_ISDIR(ours.st_mode))
+        return false;
+    if (!covers)
+        return is_as_copied(scan, path, &ours);
+    /* In a copy, a file that the draft made and removed again leaves no trace. */
+    if (!scan->copy || known->mode || ours.st_mode)
+        keep_bases(scan, known);
+    return true;
+}
+
 static bool scan_path(struct scan *scan, const char *path, struct heritage above)
 {
     const struct record *known = records_find(&scan->layer->bases, path);
     bool maybe_untaken = scan->copy && !known && !above.covered;
     struct sides sides;
-    if (maybe_untaken && tree_look(&scan->layer->files, path, &sides.ours) &&
-        !S_ISDIR(sides.ours.st_mode) && is_as_copied(scan, path, &sides.ours))
+    if (scan_quickly(scan, path, known, maybe_untaken))
         return true;
     if (!layer_look(scan->layer, path, &sides, scan->error))
         return false;
 
-    /* The draft has made it and removed it again. */
-    if (scan->copy && known && !known->mode && !sides.ours.st_mode && !sides.skipped)
+    /* The draft made a directory and removed it again, unless the host has meanwhile made one that
+     * merged with it. */
+    if (scan->copy && known && !known->mode && !sides.ours.st_mode && !sides.skipped &&
+        !S_ISDIR(sides.host.st_mode))
         return true;
 
     size_t before = scan->found.count;

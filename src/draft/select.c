@@ -39,6 +39,19 @@ static bool check_replacement(const struct change *change, struct error *error)
                 left->path, left->class == CHANGE_IGNORED ? "add --ignored" : "name that too");
 }
 
+/* Where letter case does not count, the new name of a renamed file finds the old one. */
+static bool check_deletion(const struct changes *changes, const struct change *change,
+                           struct error *error)
+{
+    each (inode, &changes->surprises)
+        if (*inode == change->old.inode)
+            return fail(error,
+                        "cannot delete %s, because this file system takes another of the draft's "
+                        "files for the same one; rename it by hand, or name the other paths",
+                        change->path);
+    return true;
+}
+
 bool changes_select(struct changes *changes, const string_list *paths, bool ignored,
                     struct error *error)
 {
@@ -53,6 +66,8 @@ bool changes_select(struct changes *changes, const string_list *paths, bool igno
         else if (was_dir && !change->new.mode)
             change->selected = change->selected && !first_inner(change, false);
         else if (was_dir && !is_dir && change->selected && !check_replacement(change, error))
+            return false;
+        if (change->selected && !change->new.mode && !check_deletion(changes, change, error))
             return false;
     }
     return true;

@@ -221,3 +221,13 @@ def test_root_in_another_users_workspace_writes_as_that_user(root, method):
     draft.apply()
     owners = {(path.lstat().st_uid, path.lstat().st_gid) for path in root.project.rglob("*")}
     assert owners == {(61001, 61001)} and (root.project / "d/a").read_text() == "1\n2\n"
+
+
+def test_another_owners_workspace_is_copied_without_what_cannot_be_read(root, user):
+    user.shell("mkdir d; echo 1 | tee a d/closed; chmod 600 d/closed; chmod 777 d")
+    root.shell(f"cd {user.project}; chgrp 0 . a; chown 0 d/closed")
+    draft = Draft(user)
+    said = draft.run("echo 2 >> a; rm -r d").stderr
+    assert "another owner or group" in said and "left out d/closed" in said
+    assert draft.apply()["applied"] == ["a"]
+    assert (user.project / "d/closed").read_text() == "1\n"

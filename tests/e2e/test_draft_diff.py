@@ -163,3 +163,10 @@ def test_the_cost_follows_the_changes_and_not_the_workspace(user, method):
     small = costs("small")
     user.shell("cd node_modules/x; mkdir $(seq 100); touch $(seq -f %g/f 100) $(seq -f f%g 900)")
     assert costs("large") < small + 100
+
+
+def test_a_workspace_below_the_top_of_a_repository_has_the_rules_from_above(user):
+    user.shell("echo '*.o' > .gitignore; mkdir sub; touch sub/a.c")
+    commit_all(user)
+    user.run("--workspace", "sub", "--draft", "fix", "touch", "a.o", "b.c", check=True)
+    assert Draft(user).changes("--workspace", "sub") == {"b.c": "added"}

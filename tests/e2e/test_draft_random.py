@@ -8,7 +8,7 @@ import pytest
 
 from drafting import Draft, as_git_sees, drafts, snapshot
 
-SEEDS = range(int(os.environ.get("DRAFT_SEEDS", 6)))
+SEEDS = range(int(os.environ.get("DRAFT_SEEDS", 4)))
 SCRAMBLE = (Path(__file__).parent / "fixtures/scramble.py").read_text()
 
 

@@ -113,15 +113,15 @@ def test_commits_are_refused_where_gits_data_lies_outside(anyone):
 
 @both_methods
 def test_what_the_host_would_run_is_held_back_unless_named(anyone, method):
-    anyone.write("a")
+    anyone.shell("touch a; ln -s a .exrc")
     commit_all(anyone)
     anyone.git("config", "core.hooksPath", "tools/hooks")
     draft = Draft(anyone, method)
     draft.run("mkdir -p .vscode sub/.claude tools/hooks bare; git init -q --template= nested; "
-              "echo run | tee plain .envrc .MCP.json .vscode/tasks.json sub/.claude/settings.json "
+              "echo run | tee plain a .envrc .MCP.json .vscode/tasks.json sub/.claude/settings.json "
               "tools/hooks/pre-commit bare/HEAD; ln -s sub .idea")
-    held = [".MCP.json", ".envrc", ".idea", ".vscode", "bare/HEAD", "nested/.git", "sub/.claude",
-            "tools/hooks"]
+    held = [".MCP.json", ".envrc", ".idea", ".vscode", "a", "bare/HEAD", "nested/.git",
+            "sub/.claude", "tools/hooks"]
     patch = draft.patch()
     assert all(f"# held back unless named: {path} (" in patch for path in held)
     assert "# +\trepositoryformatversion" in patch
@@ -129,7 +129,7 @@ def test_what_the_host_would_run_is_held_back_unless_named(anyone, method):
 
     for words in [], [".", "sub", "nested", "--force", "--ignored"]:
         assert draft.apply(*words)["held"] == held
-    assert sorted(os.listdir(anyone.project)) == [".git", "a", "plain"]
+    assert sorted(os.listdir(anyone.project)) == [".exrc", ".git", "a", "plain"]
     assert draft.apply(".vscode/tasks.json")["applied"] == [".vscode/tasks.json"]
     assert draft.apply(*held)["dropped"]
     assert anyone.git("-C", "nested", "rev-parse", "--git-dir") == ".git\n"
