@@ -137,7 +137,7 @@ def test_a_shell_with_jobs_of_its_own(terminal):
     terminal.expect("again 1")
     terminal.type("\x03")
     terminal.expect("tester@hutch")
-    terminal.type("kill -9 %1; wait; exit 3\n")
+    terminal.type("exec sh -c 'exit 3'\n")
     assert terminal.exit_code() == 3
 
 
