@@ -144,10 +144,11 @@ bool report_log(int fd, const struct spec *spec, const struct plan *plan,
     json_t *outcome = report_json(result);
     json_object_del(outcome, "stdout");
     json_object_del(outcome, "stderr");
-    json_t *entry = json_pack("{s:s, s:o, s:o, s:o, s:{s:o, s:o}}", "time", began, "command",
-                              json_texts(command), "policy", json_policy(spec, plan), "result",
-                              outcome, "hosts", "reached", json_texts(&result->hosts_reached),
-                              "refused", json_texts(&result->hosts_refused));
+    json_t *entry = json_pack("{s:s, s:o, s:o, s:o, s:o, s:{s:o, s:o}}", "time", began, "command",
+                              json_texts(command), "cwd", json_text(plan ? plan->cwd : NULL),
+                              "policy", json_policy(spec, plan), "result", outcome, "hosts",
+                              "reached", json_texts(&result->hosts_reached), "refused",
+                              json_texts(&result->hosts_refused));
 
     /* In one write, so that runs which share a log do not mix their lines. */
     size_t size = entry ? json_dumpb(entry, NULL, 0, JSON_STYLE) : 0;
