@@ -59,13 +59,10 @@ static bool set_pids(int dir, uint64_t count, struct error *error)
 
 static bool set_cpus(int dir, uint64_t millicpus, struct error *error)
 {
-    /* The period starts as 100 ms, and no quota can be less than 1 ms. */
-    uint64_t period_ms = millicpus < 10 ? 1000 : 100;
-    if (period_ms != 100 && !set_number(dir, "cpu.cfs_period_us", period_ms * 1000, error))
-        return false;
+    enum { PERIOD_MS = 100 }; /* of every new cgroup */
 
     /* The kernel refuses a share above an ancestor's, and then that one binds the leaf. */
-    return set_number(dir, "cpu.cfs_quota_us", millicpus * period_ms, error) ||
+    return set_number(dir, "cpu.cfs_quota_us", millicpus * PERIOD_MS, error) ||
            error->code == EINVAL;
 }
 

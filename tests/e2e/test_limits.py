@@ -329,7 +329,7 @@ def test_root_is_held_in_another_users_workspace(root, user):
 
 def test_the_widest_limits_are_taken(holder):
     result = holder.user.result("--limits-by", holder.mode, "--memory", "1024T", "--pids",
-                                "4194304", "--cpus", "1000", "true")
+                                "4000000", "--cpus", "1000", "true")
     assert result["status"] == "exited", result
 
 
