@@ -1,0 +1,39 @@
+/* One command line of bubblewrap's, turned into a plan. */
+#pragma once
+
+#include "spec/plan.h"
+
+/* Arguments, those of --args included; and the bytes of one descriptor. */
+enum { MAX_WORDS = 100000, MAX_DATA = 256 << 20 };
+
+enum line_action { LINE_RUN, LINE_HELP, LINE_VERSION, LINE_USAGE };
+
+struct line {
+    struct arena *arena;
+    enum line_action action;
+    struct plan plan;
+
+    bool level_prefix, die_with_parent;
+    bool user_namespace_is_optional;
+    int info_fd, status_fd, block_fd; /* -1 where there is none */
+
+    /* What the flags have said so far, for the flags to come and for the last steps. */
+    int unshared; /* CLONE_NEW* */
+    bool tries_user_namespace, new_session, has_only_filter, in_args;
+    uint64_t dropped_capabilities;
+    mode_t perms; /* with S_IFMT set, or 0 */
+    uint64_t size;
+    size_t word_count;
+    const char *argv0;
+    string_list given, warnings;
+};
+
+/*
+ * `words` and `envp` end with NULL. Reads the descriptors that flags name and resolves the sources
+ * of binds, and changes nothing else. Errors are worded as bubblewrap words them.
+ */
+bool line_read(struct line *line, struct arena *arena, char *const *words, char *const *envp,
+               struct error *error);
+
+/* Whether HUTCH_MEMORY or one of its kin is in force. */
+bool line_is_limited(const struct line *line);

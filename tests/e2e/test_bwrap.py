@@ -1,0 +1,279 @@
+"""hutch-bwrap: what a comparison of two finished runs cannot show."""
+
+import json
+import os
+import pty
+import re
+import shutil
+import signal
+import struct
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+
+from harness import REPOSITORY, processes_with, wait_until
+
+HOST = ["--ro-bind", "/", "/", "--dev", "/dev"]
+MANUAL = (REPOSITORY / "man/hutch-bwrap.1").read_text()
+REFUSED = re.findall(r"Fl -([a-z0-9-]+)", MANUAL.split(".Sh REFUSED")[1].split(".Sh")[0])
+
+
+def bwrap(user, *words, **more):
+    return user.outside(user.bwrap_binary, *HOST, *words, **more)
+
+
+def sleeper():
+    """A shell command that waits, and the text by which to find its process."""
+    seconds = f"60.{uuid.uuid4().int % 10 ** 9}"
+    return f"sleep {seconds}", f"sleep\0{seconds}"
+
+
+def test_version_is_one_that_tools_can_parse(user):
+    assert re.match(r"bubblewrap 0\.12\.0 \(hutch-bwrap \d", bwrap(user, "--version").stdout)
+
+
+def test_every_flag_of_bubblewraps_is_documented_and_taken_or_refused(user):
+    def flags(program):
+        return set(re.findall(r"^ +--([a-z0-9-]+)", user.outside(program, "--help").stdout, re.M))
+
+    taken = flags(user.bwrap_binary)
+    assert flags("bwrap") <= taken | set(REFUSED)
+    assert taken == set(re.findall(r"Fl -([a-z0-9-]+)", MANUAL)) - set(REFUSED)
+    for name in REFUSED:
+        done = bwrap(user, f"--{name}", "0", "echo", "ran")
+        assert (done.returncode, done.stdout) == (1, "")
+        assert f"--{name} is not supported" in done.stderr
+
+
+def test_no_command_is_a_usage_error(user):
+    done = bwrap(user)
+    assert (done.returncode, done.stdout) == (1, "") and done.stderr.startswith("usage: bwrap")
+
+
+def test_hutch_run_has_none_of_the_looser_flags(user):
+    for flag in "--share-net", "--dev-bind", "--as-pid-1", "--cap-drop", "--seccomp":
+        assert user.run(flag, "true").returncode == 125
+
+
+def test_messages_are_escaped(user):
+    assert bwrap(user, "--\x1b[2J").stderr == "bwrap: Unknown option --\\x1b[2J\n"
+
+
+@pytest.mark.parametrize("count, code", [(99_990, 0), (100_001, 1)])
+def test_limit_on_arguments(user, count, code):
+    assert bwrap(user, "--args", "0", "true", input="--share-net\0" * count).returncode == code
+
+
+def test_endless_data_is_refused(user):
+    done = user.shell(f"{user.bwrap_binary} --file 3 /a true 3</dev/zero", check=False)
+    assert done.returncode == 1 and "more than 256M" in done.stderr
+
+
+def test_a_descriptor_serves_one_flag(user):
+    done = user.outside(user.bwrap_binary, "--file", "0", "/a", "--file", "0", "/b", "true")
+    assert done.stderr == "bwrap: Can't read data for /b: Bad file descriptor\n"
+
+
+def test_bind_fd_does_not_mount_what_took_the_files_place(anyone):
+    anyone.write("a", "first")
+    line = f"{anyone.bwrap_binary} --ro-bind / / --tmpfs /mnt --ro-bind-fd 3 /mnt/a cat /mnt/a"
+    assert anyone.shell(f"exec 3<a; mv a b; echo other >a; {line}").stdout == "first"
+    done = anyone.shell(f"exec 3<b; rm b; echo other >'b (deleted)'; {line}", check=False)
+    assert (done.returncode, done.stdout) == (1, "") and "no longer" in done.stderr
+
+
+def test_a_link_does_not_lead_a_destination_onto_the_host(anyone):
+    decoy = anyone.write(anyone.base / "decoy/file").parent
+    (anyone.project / "link").symlink_to(decoy)
+    line = [anyone.bwrap_binary, "--bind", ".", "/work"]
+    anyone.outside(*line, "--dir", "/work/made", "--dir", "/work/link/made", "true")
+    assert (anyone.project / "made").exists() and not (decoy / "made").exists()
+
+
+@pytest.mark.parametrize("times", [1, 2, 3])
+def test_the_hosts_root_is_gone_from_under_a_mount_on_the_root(anyone, times):
+    decoy = anyone.write("decoy", "host")
+    done = anyone.outside(anyone.bwrap_binary, *["--ro-bind", "/", "/"] * times, "--tmpfs",
+                          anyone.project, "sh", "-c", f"echo ran; cat /..{decoy} /usr/..{decoy}")
+    assert done.stdout == "ran\n"
+
+
+def test_the_filter_binds_the_command(anyone):
+    mkdirat = {"x86_64": 258, "aarch64": 34}[os.uname().machine]
+    program = [(0x20, 0, 0, 0), (0x15, 0, 1, mkdirat), (6, 0, 0, 0x50001), (6, 0, 0, 0x7FFF0000)]
+    data = b"".join(struct.pack("HBBI", *step) for step in program)
+    code = "import os; os.mkdir('a', dir_fd=os.open('/dev/shm', 0))"
+    assert bwrap(anyone, "python3", "-c", code).returncode == 0
+    done = bwrap(anyone, "--seccomp", "0", "python3", "-c", code, input=data, text=False)
+    assert b"Operation not permitted" in done.stderr
+
+
+def test_init_is_no_way_around_the_filter(user):
+    user.write("allow.bpf", struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))
+    line = (f"{user.bwrap_binary} --ro-bind / / --unshare-pid --proc /proc --info-fd 3 %s "
+            "readlink /proc/1/ns/net 3>/dev/null 4<allow.bpf")
+    assert user.shell(line % "", check=False).returncode == 0
+    assert user.shell(line % "--seccomp 4", check=False).returncode == 1
+
+
+def test_block_fd_holds_the_command_while_the_caller_looks(user):
+    (info, info_end), (block_end, block) = os.pipe(), os.pipe()
+    child = user.start(user.bwrap_binary, *HOST, "--unshare-all", "--bind", ".", "/mnt",
+                       "--info-fd", str(info_end), "--block-fd", str(block_end), "sh", "-c",
+                       "cat /mnt/late; readlink /proc/self/ns/net",
+                       pass_fds=[info_end, block_end], stdout=subprocess.PIPE, text=True)
+    os.close(info_end), os.close(block_end)
+    with open(info) as reader, open(block, "w") as writer:
+        facts = json.load(reader)
+        namespace = user.outside("readlink", f"/proc/{facts['child-pid']}/ns/net").stdout
+        user.write("late", "written meanwhile\n")
+        writer.write("go")
+    assert child.communicate(timeout=60)[0] == "written meanwhile\n" + namespace
+    assert namespace == f"net:[{facts['net-namespace']}]\n"
+
+
+@pytest.mark.parametrize("flags", [[], ["--unshare-pid"]])
+def test_the_command_alone_holds_a_descriptor(user, flags):
+    reader, writer = os.pipe()
+    child = user.start(user.bwrap_binary, *HOST, *flags, "bash", "-c",
+                       f"echo ready >&{writer}; exec {writer}>&-; read",
+                       pass_fds=[writer], stdin=subprocess.PIPE)
+    os.close(writer)
+    assert subprocess.run("cat", stdin=reader, capture_output=True, timeout=30).stdout == b"ready\n"
+    os.close(reader)
+    child.communicate(b"\n", timeout=30)
+    assert child.returncode == 0
+
+
+@pytest.mark.parametrize("flags, has_terminal", [([], True), (["--new-session"], False)])
+def test_new_session_leaves_the_terminal(user, flags, has_terminal):
+    master, slave = pty.openpty()
+    done = user.outside("setsid", "--ctty", "--wait", user.bwrap_binary, *HOST, *flags, "sh", "-c",
+                        "test -c /dev/console || exit 9; exec 3</dev/tty", stdin=slave,
+                        stdout=slave)
+    os.close(master), os.close(slave)
+    assert done.returncode == (0 if has_terminal else 2), done.stderr
+
+
+@pytest.mark.parametrize("namespace", ["--unshare-pid", "--unshare-ipc"])
+@pytest.mark.parametrize("tied", [True, False])
+def test_die_with_parent(anyone, namespace, tied):
+    command, marker = sleeper()
+    line = [anyone.bwrap_binary, *HOST, namespace, *["--die-with-parent"] * tied]
+    parent = anyone.start("sh", "-c", '"$@"; :', "sh", *line, "sh", "-c", f"exec {command}")
+    [pid] = wait_until(lambda: processes_with(marker))
+    parent.kill(), parent.wait()
+    if not tied:
+        assert processes_with(marker) == [pid]
+        os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not processes_with(command) and not processes_with(marker))
+
+
+@pytest.mark.parametrize("flags, env, survives", [
+    ([], {}, True), (["--die-with-parent"], {}, False), ([], {"HUTCH_PIDS": 50}, False)])
+def test_what_the_command_leaves_behind(user, flags, env, survives):
+    command, marker = sleeper()
+    done = bwrap(user, "--unshare-pid", *flags, "sh", "-c", f"{command} >&- 2>&- & exit 4", env=env)
+    assert done.returncode == 4
+    if survives:
+        os.kill(wait_until(lambda: processes_with(marker))[0], signal.SIGKILL)
+    else:
+        assert not processes_with(command) and not processes_with(marker)
+
+
+def test_an_ignored_sigchld_does_not_lose_the_exit_code(user):
+    line = [user.bwrap_binary, *HOST, "sh", "-c", "exit 5"]
+    assert user.outside("env", "--ignore-signal=CHLD", *line).returncode == 5
+
+
+@pytest.mark.parametrize("flags", [[], ["--unshare-all", "--proc", "/proc"],
+                                   ["--unshare-pid", "--as-pid-1"]])
+class TestLimits:
+    def test_timeout(self, anyone, flags):
+        command, marker = sleeper()
+        done = bwrap(anyone, *flags, "--clearenv", "sh", "-c",
+                     f"trap '' TERM; setsid {command} & {command}", env={"HUTCH_TIMEOUT": "300ms"})
+        assert done.returncode == 124 and "HUTCH_TIMEOUT=300ms" in done.stderr
+        assert not processes_with(marker)
+
+    def test_memory(self, anyone, flags):
+        code = "import time; data = b'x' * (%d << 20); time.sleep(%d)"
+        env = {"HUTCH_MEMORY": "64M"}
+        assert bwrap(anyone, *flags, "python3", "-c", code % (8, 0), env=env).returncode == 0
+        done = bwrap(anyone, *flags, "python3", "-c", code % (200, 20), env=env)
+        assert done.returncode == 137 and "HUTCH_MEMORY=64M" in done.stderr
+
+    def test_pids(self, anyone, flags):
+        code = ("import os, signal\nfor n in range(40):\n"
+                "    try: os.fork() or signal.pause()\n    except OSError: break\nprint(n)")
+        done = bwrap(anyone, *flags, "python3", "-c", code, env={"HUTCH_PIDS": 8})
+        assert done.stdout == "7\n", done.stderr
+
+
+def test_cpus(user):
+    env = {"HUTCH_CPUS": "1", "HUTCH_LIMITS_BY": "watch"}
+    assert bwrap(user, "nproc", env=env).stdout == "1\n"
+
+
+@pytest.mark.parametrize("folder", ["/", "/tmp"])
+def test_files_in_a_tmpfs_count_as_memory(user, folder):
+    done = user.outside(
+        user.bwrap_binary, "--ro-bind", "/usr", "/usr", "--symlink", "usr/lib", "/lib", "--symlink",
+        "usr/lib64", "/lib64", "--dev", "/dev", "--tmpfs", "/tmp", "sh", "-c",
+        f"head -c 100M /dev/zero >{folder}/big; sleep 20", env={"HUTCH_MEMORY": "32M"})
+    assert done.returncode == 137
+
+
+def test_a_bad_limit_stops_the_run(user):
+    done = bwrap(user, "echo", "ran", env={"HUTCH_MEMORY": "1,5G"})
+    assert (done.returncode, done.stdout) == (1, "") and "bwrap: HUTCH_MEMORY: " in done.stderr
+
+
+def test_a_signal_ends_a_limited_sandbox(anyone):
+    command, marker = sleeper()
+    child = anyone.start(anyone.bwrap_binary, *HOST, "sh", "-c", command,
+                         env={"HUTCH_MEMORY": "64M"})
+    wait_until(lambda: processes_with(marker))
+    child.terminate()
+    assert child.wait(30) == -signal.SIGTERM and not processes_with(marker)
+
+
+@pytest.mark.parametrize("outer, inner, words", [
+    (["--ro-bind", "/dev/null", "/proc/uptime"], ["--unshare-pid", "--proc", "/proc"],
+     "bwrap: Can't mount proc on /newroot/proc: Operation not permitted"),
+    (["--unshare-user", "--disable-userns"], [], "bwrap: Creating new namespace failed"),
+    (["--uid", "7", "--remount-ro", "/proc"], [], "bwrap: setting up uid map: "),
+])
+def test_a_restricted_host_is_reported_in_words_that_tools_know(user, outer, inner, words):
+    done = user.outside("bwrap", *HOST, "--unshare-pid", "--proc", "/proc", *outer,
+                        user.bwrap_binary, *HOST, *inner, "true")
+    assert done.returncode == 1 and done.stderr.startswith(words)
+
+
+def test_sandbox_runtime_runs_on_it(user):
+    """Its list of allowed domains is empty, and the commands make no connection."""
+    client = user.base / "srt"
+    shutil.copytree(Path(__file__).parent / "srt", client,
+                    ignore=shutil.ignore_patterns("node_modules"))
+    subprocess.run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline"],
+                   cwd=client, check=True, timeout=300)
+    programs = user.base / "bin"
+    programs.mkdir()
+    (programs / "bwrap").symlink_to(user.bwrap_binary)
+    shutil.copy(shutil.which("node"), programs)
+    secret = user.write(user.home / "secret/key", "decoy")
+    settings = user.write(user.home / "settings.json", json.dumps({
+        "network": {"allowedDomains": [], "deniedDomains": []},
+        "filesystem": {"denyRead": [str(secret.parent)], "allowWrite": ["."], "denyWrite": []}}))
+
+    def srt(command, **env):
+        return user.outside(client / "node_modules/.bin/srt", "--settings", settings, "-c", command,
+                            env={"PATH": f"{programs}:{user.env['PATH']}", **env})
+
+    done = srt(f"echo made >inside; echo made >../outside; cat {secret}; "
+               "tail -n +3 /proc/net/dev | cut -d: -f1; exit 3")
+    assert (done.returncode, done.stdout.split()) == (3, ["lo"]), done.stderr
+    assert (user.project / "inside").exists() and not (user.home / "outside").exists()
+    assert "HUTCH_TIMEOUT=500ms" in srt("sleep 20", HUTCH_TIMEOUT="500ms").stderr
