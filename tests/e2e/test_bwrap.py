@@ -252,6 +252,18 @@ def test_a_restricted_host_is_reported_in_words_that_tools_know(user, outer, inn
     assert done.returncode == 1 and done.stderr.startswith(words)
 
 
+def test_the_lines_of_the_migration_page(user):
+    user.write("Makefile", "test:\n\t@echo ran\n")
+    user.write("job.py", "print('ran')")
+    page = (REPOSITORY / "docs/migrating.md").read_text()
+    lines = re.findall(r"```sh\n((?:bwrap|hutch) .*?)```", page, re.S)
+    assert len(lines) == 3
+    path = f"{Path(user.binary).parent}:{user.env['PATH']}"
+    for line in lines:
+        done = user.shell(line.replace("bwrap", "hutch-bwrap"), env={"PATH": path})
+        assert done.stdout == "ran\n"
+
+
 def test_sandbox_runtime_runs_on_it(user):
     """Its list of allowed domains is empty, and the commands make no connection."""
     client = user.base / "srt"

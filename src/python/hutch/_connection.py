@@ -1,0 +1,136 @@
+"""JSON-RPC with one `hutch mcp`. Any thread may make requests, and each gets a future."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import queue
+import subprocess
+import tempfile
+import threading
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from typing import IO, Any
+
+from ._program import cannot_start, complaint, find_program, stop
+from ._result import HutchError, SetupError
+
+LONGEST_MESSAGE = 32 << 20
+EXIT_SETUP_FAILED = 125
+
+
+class Refusal(HutchError):
+    """The server would not make this call, and goes on."""
+
+
+class Connection:
+    """Threads do the reading and writing, so that Ctrl-C cannot leave half a message."""
+
+    def __init__(self, flags: list[str], cwd: str) -> None:
+        program = find_program()
+        self._stderr = tempfile.TemporaryFile()
+        try:
+            # In its own session it is spared the terminal's Ctrl-C, which is for one call only.
+            self._process = subprocess.Popen(
+                [program, "mcp", *flags], cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                stderr=self._stderr, start_new_session=True)
+        except OSError as error:
+            self._stderr.close()
+            raise cannot_start(error) from error
+        self._owner = os.getpid()
+        self._ids = itertools.count(1)
+        self._lock = threading.RLock()
+        self._waiting: dict[int, Future[Any]] = {}
+        self._end: HutchError | None = None
+        self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._threads = [threading.Thread(target=work, args=[pipe], daemon=True) for work, pipe in
+                         ((self._write, self._process.stdin), (self._read, self._process.stdout))]
+        for thread in self._threads:
+            thread.start()
+
+    def notify(self, method: str, **params: Any) -> None:
+        self._outbox.put(encode({"method": method, "params": params}))
+
+    def request(self, method: str, **params: Any) -> Future[Any]:
+        """Cancelling the future ends what the request started."""
+        if os.getpid() != self._owner:
+            raise HutchError("a sandbox serves only the process that opened it")
+        number = next(self._ids)
+        line = encode({"id": number, "method": method, "params": params})
+        future: Future[Any] = Future()
+        with self._lock:
+            if self._end:
+                raise type(self._end)(*self._end.args)
+            self._waiting[number] = future
+        future.add_done_callback(lambda _: self._forget(number, future))
+        self._outbox.put(line)
+        return future
+
+    def close(self) -> None:
+        """Returns when every process is gone and the draft is free."""
+        if os.getpid() != self._owner:
+            return
+        self._fail_all(HutchError("the sandbox is closed"))
+        stop(self._process)
+        self._outbox.put(b"")
+        # The garbage collector may call this from any thread.
+        if threading.current_thread() not in self._threads:
+            for thread in self._threads:
+                thread.join()
+
+    def _forget(self, number: int, future: Future[Any]) -> None:
+        with self._lock:
+            del self._waiting[number]
+        if future.cancelled():
+            self.notify("notifications/cancelled", requestId=number)
+
+    def _fail_all(self, error: HutchError) -> None:
+        with self._lock:
+            self._end = self._end or error
+            futures = list(self._waiting.values())
+        for future in futures:
+            with suppress(InvalidStateError):
+                future.set_exception(type(error)(*error.args))
+
+    def _write(self, pipe: IO[bytes]) -> None:
+        with suppress(BrokenPipeError), pipe:
+            while line := self._outbox.get():
+                pipe.write(line)
+                pipe.flush()
+
+    def _read(self, pipe: IO[bytes]) -> None:
+        with pipe, self._stderr:
+            for line in pipe:
+                if line.endswith(b"\n"):
+                    self._deliver(json.loads(line))
+            exit_code = self._process.wait()
+            self._stderr.seek(0)
+            kind = SetupError if exit_code == EXIT_SETUP_FAILED else HutchError
+            self._fail_all(kind(complaint(exit_code, self._stderr.read())))
+
+    def _deliver(self, reply: dict[str, Any]) -> None:
+        error = reply.get("error")
+        if error and reply.get("id") is None:
+            # Nothing says whose request it was, and that caller would wait for ever.
+            self._fail_all(HutchError(error["message"]))
+        future = self._waiting.get(reply.get("id", 0))
+        with suppress(InvalidStateError):
+            if future and not error:
+                future.set_result(reply["result"])
+            elif future and error:
+                failed = isinstance(error.get("data"), dict) and "status" in error["data"]
+                future.set_exception(SetupError(error["data"]["message"]) if failed
+                                     else Refusal(error["message"]))
+
+
+def encode(message: dict[str, Any]) -> bytes:
+    """Refuses what the server could not even read the id of."""
+    try:
+        line = json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False,
+                          allow_nan=False).encode() + b"\n"
+    except ValueError as error:
+        raise Refusal(f"the arguments are not valid JSON: {error}") from None
+    if len(line) > LONGEST_MESSAGE:
+        raise Refusal(f"a call may have at most {LONGEST_MESSAGE >> 20} MiB")
+    return line

@@ -1,0 +1,54 @@
+"""The `hutch draft` commands for one draft."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Any, Mapping, Sequence
+
+from ._program import Answer, Invocation, Option, PathName, complaint, flags
+from ._result import ConflictError, HutchError, from_json
+
+
+@dataclass(frozen=True)
+class Applied:
+    """The fields of `hutch draft apply --json`."""
+
+    applied: list[str]
+    held: list[str]
+    ignored: int
+    remaining: int
+    dropped: bool
+
+
+def invocation(verb: str, sandbox: Mapping[str, Option], cwd: str, paths: Sequence[PathName],
+               **switches: bool) -> Invocation:
+    name, workspace = sandbox.get("draft"), sandbox.get("workspace")
+    if not isinstance(name, str):
+        raise HutchError(f"there is nothing to {verb}: this sandbox has no draft=")
+    if workspace is None and sandbox.get("profile"):
+        # A profile may name the workspace.
+        words = ["explain", "--json", *flags({"profile": sandbox["profile"]})]
+        workspace = Invocation(words, cwd).run().json().get("workspace")
+    return Invocation(["draft", verb, *flags({"workspace": workspace, **switches}),
+                       *([] if verb == "diff" else ["--json"]), "--", name,
+                       *map(os.fspath, paths)], cwd)
+
+
+def read_patch(answer: Answer) -> str:
+    if answer.exit_code != 0:
+        raise HutchError(complaint(answer.exit_code, answer.stderr))
+    return answer.stdout.decode(errors="surrogateescape")
+
+
+def check(answer: Answer) -> Any:
+    members = answer.json()
+    if members.get("conflicts"):
+        raise ConflictError(members["error"], members["conflicts"])
+    if "error" in members:
+        raise HutchError(members["error"])
+    return members
+
+
+def read_applied(answer: Answer) -> Applied:
+    return from_json(Applied, check(answer))

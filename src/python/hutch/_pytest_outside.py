@@ -1,0 +1,105 @@
+"""The part of `pytest --hutch` that stays outside, and waits for the run inside."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ._program import find_program
+from ._pytest_policy import choose_flags, config_files, path_flag
+from ._result import HutchError
+from .pytest_plugin import HEADER, PROGRESS_FILE
+
+# Like the pytest script, and unlike `python -m pytest`, it keeps "." off the path.
+SCRIPT = ("import sys; sys.path[:] = filter(None, sys.path); sys.argv[0] = 'pytest'; "
+          "import pytest; sys.exit(pytest.main())")
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def say(text: str) -> None:
+    print("hutch:", printable(text), file=sys.stderr)
+
+
+def header(plan: Any) -> str:
+    network = [row["value"] for row in plan["network"] if row["value"] != "none"]
+    limits = [f"{row['name']} {row['value']}" for row in plan["limits"] if row["value"] != "none"]
+    hidden = sum(row["kind"] == "hidden" for row in plan["mounts"])
+    return printable(", ".join([
+        f"workspace {plan['workspace'] or 'none'}",
+        f"network {' '.join(network)}" if network else "no network",
+        *limits, *([f"{hidden} hidden"] if hidden else [])]))
+
+
+def pytest_command(config: pytest.Config) -> list[str]:
+    plugins = list(config.invocation_params.plugins or ())
+    if not all(isinstance(plugin, str) for plugin in plugins):
+        raise pytest.UsageError("hutch: a plugin object cannot move into the sandbox; name it")
+    main = getattr(sys.modules["__main__"].__spec__, "name", None)
+    switches = getattr(subprocess, "_args_from_interpreter_flags", list)()
+    return [sys.executable, *switches,
+            *(["-m", "pytest"] if main == "pytest.__main__" else ["-c", SCRIPT]),
+            *(f"-p{plugin}" for plugin in plugins), *map(os.fspath, config.invocation_params.args)]
+
+
+def is_in_foreground() -> bool:
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def call(command: list[str]) -> int:
+    process = subprocess.Popen(command)
+
+    def pass_on(number: int, frame: object) -> None:
+        # The terminal has sent its Ctrl-C to hutch as well.
+        if number != signal.SIGINT or not is_in_foreground():
+            process.send_signal(number)
+
+    before = {number: signal.signal(number, pass_on)
+              for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    try:
+        code = process.wait()
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    return code if code >= 0 else 128 - code
+
+
+def name_running_tests(result: Path, progress: Path) -> None:
+    with suppress(OSError, ValueError), progress.open("rb") as file:
+        if json.loads(result.read_text())["status"] in ("timeout", "out_of_memory", "signaled"):
+            for name in file.read(16384).partition(b"\0")[0].splitlines():
+                say(f"the run was killed during {name.decode(errors='replace')}")
+
+
+def run_inside(config: pytest.Config) -> int:
+    command = pytest_command(config)
+    try:
+        flags, plan = choose_flags(config)
+    except (HutchError, OSError) as error:
+        raise pytest.UsageError(f"hutch: {error}") from error
+
+    known = config_files(config)
+    with tempfile.TemporaryDirectory(prefix="hutch-pytest-") as folder:
+        result, progress = Path(folder, "result"), Path(folder, "progress")
+        progress.touch()
+        code = call([find_program(), "run", f"--result={result}", *flags,
+                     path_flag("rw", progress) + ":/run/hutch-pytest",
+                     f"--env={PROGRESS_FILE}=/run/hutch-pytest", f"--env={HEADER}={header(plan)}",
+                     "--", *command])
+        name_running_tests(result, progress)
+    for file in sorted(config_files(config) - known):
+        say(f"the run created {file}, which pytest reads outside the sandbox; review it first")
+    return code
