@@ -49,7 +49,7 @@ OBJECTS  = $(call objects,$(SOURCES)) $(BUILD)/generated/data.o $(BUILD)/generat
 LIBRARY  = $(BUILD)/libhutch.a
 PROGRAMS = $(BUILD)/hutch $(if $(wildcard src/bwrap/main.c),$(BUILD)/hutch-bwrap)
 
-.PHONY: all test test-sanitized fuzz lint bench clean
+.PHONY: all test test-sanitized test-walls fuzz lint bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -108,6 +108,10 @@ SANITIZED_TESTS ?= $(patsubst %,tests/e2e/test_%.py,process files streams result
 test-sanitized:
 	ASAN_OPTIONS=abort_on_error=1 $(MAKE) test BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
 	    SANITIZE=address,undefined T='$(SANITIZED_TESTS)' J=3
+
+# Removes each wall in turn from a scratch build, and sees that its test fails.
+test-walls:
+	$(PYTHON) -B tests/walls/remove.py $(W)
 
 fuzz:
 	FUZZ_SECONDS=$(or $(FUZZ_SECONDS),180) $(MAKE) test T='tests/test_native.py -k fuzzer'

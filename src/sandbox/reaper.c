@@ -143,7 +143,9 @@ static int watch_children(struct error *error)
 
 void reaper_main(const struct launch *launch, int channel, pid_t command, int gate, int tty)
 {
-    struct error error;
+    struct error error = {.text = "init is not PID 1, so its signals would reach the host"};
+    if (getpid() != 1)
+        exit_failed(channel, REPORT_FAILED, 0, &error);
     int children = watch_children(&error);
     if (children < 0 || !drop_capabilities(&error) ||
         !(send(gate, "", 1, MSG_NOSIGNAL) == 1 || fail_errno(&error, "start the command")))

@@ -68,6 +68,7 @@ def test_environment_is_cleared(anyone):
 
 def test_init_holds_nothing_of_the_host(anyone):
     code = """
+assert os.getpid() == 2
 print(os.getppid(), open('/proc/1/cmdline').read().rstrip('\\0'))
 print(attempt(open, '/proc/1/environ'), attempt(open, '/proc/1/mem'))
 print(attempt(os.readlink, '/proc/1/fd/0'), attempt(os.listdir, '/proc/1/root'))
@@ -167,8 +168,8 @@ def test_the_sandbox_dies_with_hutch_even_if_init_is_stopped(user, marker):
 @pytest.mark.parametrize("script", [
     "while :; do :; done",
     "trap '' TERM INT HUP ALRM; sleep {marker}",
-    "kill -STOP 1 -1 $$; sleep {marker}",
-    "kill -KILL 1; setsid sleep {marker} & wait",
+    "[ $$ = 2 ] && kill -STOP 1 -1; kill -STOP $$; sleep {marker}",
+    "[ $$ = 2 ] && kill -KILL 1; setsid sleep {marker} & wait",
 ])
 def test_the_deadline_holds(anyone, marker, script):
     result = anyone.result("-p", "strict", "--timeout", "1.5s", "-c",
@@ -230,6 +231,7 @@ def test_the_command_cannot_signal_the_caller(anyone):
 def test_the_command_cannot_forge_the_result(anyone):
     code = """
 print('{"status": "exited", "exit_code": 0}')
+assert os.getpid() == 2
 pidfd = os.pidfd_open(1)
 print({call(438, 438, pidfd, fd, 0) for fd in range(64)}, file=sys.stderr)  # pidfd_getfd
 print(call(438, 438, os.pidfd_open(os.getpid()), 0, 0), file=sys.stderr)
