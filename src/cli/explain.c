@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "draft/draft.h"
 #include "planner/planner.h"
 #include "proxy/policy.h"
 #include "run/box.h"
@@ -200,7 +201,8 @@ static bool explain(struct arena *arena, const struct spec *spec, struct error *
     struct plan plan;
     enum mechanism by[LIMIT_COUNT];
     struct sock_fprog filter;
-    if (!plan_make(&plan, spec, arena, error))
+    if (!plan_make(&plan, spec, arena, error) ||
+        ((spec->draft || spec->discard) && !draft_preview(&plan, arena, error)))
         return false;
     limits_predict(&plan.limits, by);
     struct filter_request request = box_filter_request(&plan, by[LIMIT_CPUS]);
