@@ -15,6 +15,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "git/plan.h"
+#include "git/repository.h"
 #include "planner/credentials.h"
 #include "run/why_refusal.h"
 
@@ -135,10 +136,22 @@ static void record_if_possible_outside(struct why *why, struct arena *arena, con
     record(why, refusal);
 }
 
-static bool is_git_data(const struct plan *plan, const struct mount *mount, const char *path)
+/* The part of a host path that lies in a repository's data, or NULL. */
+static const char *below_git_data(const struct plan *plan, const char *source)
 {
-    return plan->git && (strstr(path, "/.git/") || ends_with(path, "/.git") ||
-                         (mount->origin && starts_with(mount->origin, "--git")));
+    const char *rest = NULL;
+    if (plan->git)
+        each (repository, &plan->git->repositories)
+            if ((rest = path_below(source, (*repository)->dir)) ||
+                (rest = path_below(source, (*repository)->common)))
+                break;
+    return rest;
+}
+
+static bool is_opened_by_git_rw(const struct plan *plan, const char *data)
+{
+    return plan->spec->git == GIT_RO && *data && !path_within(data, "hooks") &&
+           !starts_with(data, "config") && !same(data, "commondir");
 }
 
 /* For a write to something read-only: the flag that suits better than --rw, if there is one. */
@@ -151,10 +164,11 @@ static const char *find_remedy(const struct plan *plan, const char *path, const 
         return NULL;
     if (mount->origin && same(mount->origin, "--downloads ro"))
         return "--downloads keep";
+    const char *git_data = below_git_data(plan, source);
+    if (git_data)
+        return is_opened_by_git_rw(plan, git_data) ? "--git rw" : "";
     if (plan->git && git_plan_guards(plan->git, source))
         return "";
-    if (is_git_data(plan, mount, path))
-        return plan->spec->git == GIT_RO ? "--git rw" : "";
     bool system = !path_within(path, plan->workspace_dest) &&
                   (path_within(path, "/usr") || path_within(path, "/etc"));
     return mount->kind == MOUNT_FREEZE || system ? "" : NULL;

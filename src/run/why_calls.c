@@ -4,12 +4,13 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "run/why_refusal.h"
 
-enum { CWD = -1, PAGE = 4096 };
+enum { CWD = -1, PAGE = 4096, MAX_GIT_COMMAND = 1 << 16 };
 
 /* Where the intent comes from, if not from the call's name. */
 enum detail { FOLLOWS, STAYS, OPEN_FLAGS, OPEN_HOW, AT_FLAGS };
@@ -130,12 +131,28 @@ static void read_detail(struct attempt *attempt, const struct seccomp_notif *cal
     }
 }
 
+/* These refresh git's index if they can, and are content if they cannot. */
+static bool is_optional_lock(struct arena *arena, const struct seccomp_notif *call,
+                             const char *path)
+{
+    size_t size = 0;
+    const char *words =
+        ends_with(path, "/index.lock")
+            ? read_file(arena, AT_FDCWD, arena_printf(arena, "/proc/%u/cmdline", call->pid),
+                        MAX_GIT_COMMAND, &size)
+            : NULL;
+    for (size_t at = 0; words && at < size; at += strlen(words + at) + 1)
+        if (same(words + at, "status") || same(words + at, "diff") || same(words + at, "describe"))
+            return true;
+    return false;
+}
+
 attempt_list why_decode(struct arena *arena, const struct seccomp_notif *call)
 {
     attempt_list attempts = {0};
     for (const struct signature *row = signatures; row < signatures + COUNT(signatures); row++) {
         const char *path = row->call == call->data.nr ? read_path(arena, call, row) : NULL;
-        if (!path)
+        if (!path || is_optional_lock(arena, call, path))
             continue;
         struct attempt *attempt = list_push(arena, &attempts);
         *attempt = (struct attempt){.path = path, .intent = row->intent};

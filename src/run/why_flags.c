@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "planner/credentials.h"
+#include "planner/secrets_names.h"
 #include "run/why_refusal.h"
 
 enum {
@@ -27,26 +28,30 @@ struct flag {
 struct boiler {
     const struct plan *plan;
     struct arena *arena;
+    struct secret_names secret_names;
     string_list vaults; /* where the caller's credentials really are */
     string_list barred; /* folders already found to be too wide */
     LIST(struct flag) flags;
 };
 
-static bool has_secret_name(const char *path)
+/* A wrong guess costs only a suggestion, so this goes further than the hiding of secrets can. */
+static bool has_secret_name(const struct boiler *boiler, const char *path)
 {
-    static const char *const names[] = {
-        ".env",   ".env.*",      "id_rsa",        "id_dsa",        "id_ecdsa*",     "id_ed25519*",
-        "*.key",  "*.p12",       "*.pfx",         "*.kdbx",        "*key.pem",      "*.tfstate",
-        ".npmrc", "credentials", "token",         "credentials.*", "*[-_.]token",   "token.json",
-        "secret", "secrets",     "secrets.[!p]*", "auth.json",     "*secret*.json",
+    static const char *const folders[] = {"*/secrets", "*/.secrets", "*/credentials"};
+    static const char *const files[] = {
+        "*.key",      "*key.pem",  "*.p12",         "*.pfx", "*.jks",       "*.kdbx",
+        "token.json", "auth.json", "credentials.*", "token", "*[-_.]token", "*[-_.]key",
     };
-    for (size_t i = 0; i < COUNT(names); i++)
-        if (fnmatch(names[i], path_name(path), FNM_CASEFOLD) == 0)
+    for (size_t i = 0; i < COUNT(folders); i++)
+        if (fnmatch(folders[i], path, FNM_LEADING_DIR | FNM_CASEFOLD) == 0)
             return true;
-    return false;
+    bool matches = is_secret_name(&boiler->secret_names, path_name(path));
+    for (size_t i = 0; i < COUNT(files); i++)
+        matches |= fnmatch(files[i], path_name(path), FNM_CASEFOLD) == 0;
+    struct stat status;
+    return matches && !(lstat(path, &status) == 0 && S_ISDIR(status.st_mode));
 }
 
-/* Hutch's own state and policy count too: a flag for them would open every later run. */
 static bool is_secret(const struct boiler *boiler, const char *path)
 {
     const struct plan *plan = boiler->plan;
@@ -58,7 +63,7 @@ static bool is_secret(const struct boiler *boiler, const char *path)
             fnmatch(rule->path, strchr(rule->path, '/') ? path : path_name(path),
                     FNM_LEADING_DIR) == 0)
             return true;
-    return has_secret_name(path) || is_credential(boiler->arena, plan->caller.home, path);
+    return has_secret_name(boiler, path) || is_credential(boiler->arena, plan->caller.home, path);
 }
 
 static bool contains_secret(const struct boiler *boiler, const char *folder, int depth,
@@ -231,6 +236,7 @@ static const char *spell(struct arena *arena, const struct refusal *refusal)
     return arena_printf(arena, "--%s %s", refusal->write ? "rw" : "ro", text_quote(arena, value));
 }
 
+/* hutch's own state and policy count too: a flag for them would open every later run. */
 static string_list find_vaults(const struct plan *plan, struct arena *arena)
 {
     string_list places = credential_places(arena, plan->caller.home), vaults = {0};
@@ -252,6 +258,7 @@ void why_suggest(const struct plan *plan, const refusal_list *refusals, struct r
         return;
     scoped_arena arena = {0};
     struct boiler boiler = {.plan = plan, .arena = &arena, .vaults = find_vaults(plan, &arena)};
+    secret_names_load(&boiler.secret_names, &arena);
     each (refusal, refusals)
         add_refusal(&boiler, refusal);
     while (merge(&boiler, SIBLINGS, 1) ||
