@@ -25,6 +25,9 @@ typedef LIST(struct option_entry) option_list;
 
 option_list options_of(struct arena *arena, const struct command *command);
 
+/* Puts a backslash before each of the `special` characters. */
+const char *escape_any(struct arena *arena, const char *text, const char *special);
+
 void print_bash(struct arena *arena);
 void print_zsh(struct arena *arena);
 void print_fish(struct arena *arena);

@@ -27,7 +27,8 @@ static const char functions[] =
     "function __hutch_command\n"
     "    set -l words (__hutch_rest)\n"
     "    test \"$words[1]\" = --; and set -e words[1]\n"
-    "    complete -C (string join ' ' -- (string escape -- $words) (commandline -ct))\n"
+    "    set -l line (string join ' ' -- (string escape -- $words) (commandline -ct))\n"
+    "    complete \"--do-complete=$line\"\n"
     "end\n"
     "\n"
     "complete -c hutch -f\n";
@@ -43,7 +44,7 @@ static void print_option(struct arena *arena, const char *condition,
         printf(" %s -a '%s%s'", offer.paths == PATHS_ALL ? "-rF" : "-x", offer.words,
                offer.paths == PATHS_FOLDERS ? " (__fish_complete_directories)" : "");
     }
-    printf(" -d %s\n", text_quote(arena, option->help));
+    printf(" -d '%s'\n", escape_any(arena, option->help, "'\\"));
 }
 
 static void print_command(struct arena *arena, const struct command *command)

@@ -7,7 +7,7 @@
 
 const struct command commands[] = {
     {"run", "run one command in a sandbox", FOR_RUN, .takes_command = true},
-    {"shell", "start a shell in a sandbox", FOR_SHELL},
+    {"shell", "start an interactive shell in a sandbox", FOR_SHELL},
     {"explain", "print what run would build", FOR_EXPLAIN, .takes_command = true},
     {"draft", "review, keep or drop a draft", FOR_DRAFT, .actions = "list diff apply discard"},
     {"mcp", "serve sandboxed tools to an agent", FOR_MCP},
@@ -43,6 +43,16 @@ struct offer offer_for(struct arena *arena, const struct option_entry *option)
             *list_push(arena, &words) = arena_strndup(arena, file->name, strcspn(file->name, "."));
     offer.words = text_join(arena, &words, " ");
     return offer;
+}
+
+const char *escape_any(struct arena *arena, const char *text, const char *special)
+{
+    struct buffer escaped = {.arena = arena};
+    for (; *text; text++) {
+        buffer_add(&escaped, "\\", strchr(special, *text) != NULL);
+        buffer_add(&escaped, text, 1);
+    }
+    return buffer_text(&escaped);
 }
 
 int main(int argc, char **argv)

@@ -6,12 +6,7 @@
 /* For the parts of an _arguments specification, where these characters have a meaning. */
 static const char *escape(struct arena *arena, const char *text)
 {
-    struct buffer escaped = {.arena = arena};
-    for (; *text; text++) {
-        buffer_add(&escaped, "\\", strchr("[]:\\", *text) != NULL);
-        buffer_add(&escaped, text, 1);
-    }
-    return buffer_text(&escaped);
+    return escape_any(arena, text, "[]:\\");
 }
 
 static const char *value_part(struct arena *arena, const struct option_entry *option)
