@@ -72,15 +72,17 @@ static bool is_related(struct arena *arena, const char *list, const char *home, 
     const char *in_home = below_a_home(home, path);
     char *rest = arena_strdup(arena, data_text(list));
     for (const char *entry; (entry = strsep(&rest, " \n")) && *entry;) {
-        enum relation relation = UNRELATED;
+        /* DOCKER_CONFIG=$HOME does not turn every project into a secret. */
+        if (*entry == '$' &&
+            (!(entry = expand_place(arena, home, entry)) || path_within(home, entry)))
+            continue;
+        enum relation relation;
         if (*entry == '~')
             relation = in_home ? relate(arena, in_home, entry + 1) : UNRELATED;
         else if (*entry == '/')
             relation = relate(arena, path, entry);
-        else if (*entry != '$')
+        else
             relation = has_name(path, entry) ? WITHIN : UNRELATED;
-        else if ((entry = expand_place(arena, home, entry)) && !path_within(home, entry))
-            relation = relate(arena, path, entry); /* DOCKER_CONFIG=$HOME makes no project secret */
         if (relation >= least)
             return true;
     }

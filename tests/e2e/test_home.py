@@ -1,0 +1,156 @@
+"""--home keep, and the package caches under --downloads."""
+
+import subprocess
+
+import pytest
+
+from harness import SYSTEM_PATH, wait_until
+
+KEEP = ("--home", "keep")
+DOWNLOAD = ("--downloads", "keep")
+
+
+@pytest.fixture
+def with_cargo(anyone):
+    """Someone with a stand-in for cargo, and one package of their own."""
+    anyone.write(anyone.home / ".cargo/bin/cargo", "#!/bin/sh\necho cargo\n", 0o755)
+    anyone.write(anyone.home / ".cargo/registry/cache/old", "old\n")
+    anyone.env["PATH"] = f"{anyone.home}/.cargo/bin:{SYSTEM_PATH}"
+    return anyone
+
+
+def output(user, *words, **more):
+    done = user.run(*words, **more)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def kept_home(user):
+    (home,) = user.home.glob(".local/state/hutch/workspaces/*/home")
+    return home
+
+
+def test_a_kept_home_lasts_and_belongs_to_one_workspace(anyone):
+    anyone.write(anyone.home / "diary", "private")
+    other = anyone.write(anyone.home / "other/file").parent
+    output(anyone, *KEEP, "-c", "mkdir ~/.cache && echo kept > ~/.cache/file")
+    look = ("-c", "cat ~/.cache/file ~/diary 2>/dev/null; true")
+    assert output(anyone, *KEEP, *look) == "kept\n"
+    assert output(anyone, *look) == ""
+    assert output(anyone, *KEEP, *look, cwd=other) == ""
+    assert not (anyone.home / ".cache").exists()
+
+
+def test_a_kept_home_needs_a_workspace(user):
+    done = user.run(*KEEP, "--workspace", "none", "true")
+    assert done.returncode == 125 and "--home fresh" in done.stderr
+
+
+def test_state_that_cannot_be_written_is_a_clear_error(user):
+    done = user.run(*KEEP, "true", env={"XDG_STATE_HOME": "/usr/share/state"})
+    assert done.returncode == 125 and "XDG_STATE_HOME" in done.stderr
+
+
+@pytest.mark.parametrize("plant", ["ln -s {decoy} ~/.cargo", "echo work > ~/.cargo",
+                                   "mkdir ~/.cargo; ln -s {decoy} ~/.cargo/bin",
+                                   "mkdir -m 0 ~/.cargo", "mkfifo ~/.cargo", "chmod 0 ~"])
+def test_what_a_run_leaves_at_a_mount_point_leads_nowhere(with_cargo, plant):
+    decoy = with_cargo.write(with_cargo.base / "decoy/file").parent
+    output(with_cargo, *KEEP, "--toolchains", "none", "-c", plant.format(decoy=decoy))
+    assert output(with_cargo, *KEEP, "cargo") == "cargo\n"
+    assert [path.name for path in decoy.iterdir()] == ["file"]
+    if "work" in plant:
+        assert (kept_home(with_cargo) / ".cargo.moved-1").read_text() == "work\n"
+
+
+def test_a_file_can_be_shown_in_a_kept_home(user):
+    path = user.write(user.home / "deep/er/data", "data")
+    assert output(user, *KEEP, "--ro", path, "cat", path) == "data"
+    user.shell("ln -s deep/er ~/link")
+    assert output(user, *KEEP, "--ro", "~/link", "-c", "cat ~/link/data") == "data"
+
+
+def test_root_keeps_a_home_in_another_users_workspace(root):
+    subprocess.run(["chown", "-R", "61001:61001", root.project], check=True)
+    output(root, *KEEP, "-c", "echo kept > ~/file")
+    assert output(root, *KEEP, "-c", "cat ~/file") == "kept\n"
+
+
+CHANGE = "cd ~/.cargo/registry/cache && echo changed >> old && echo new > new"
+LOOK = ("-c", "cat ~/.cargo/registry/cache/*")
+
+
+def assert_untouched(user):
+    cache = user.home / ".cargo/registry/cache"
+    assert {path.name: path.read_text() for path in cache.iterdir()} == {"old": "old\n"}
+    assert not (user.home / ".cargo/git").exists()
+
+
+def test_the_users_packages_can_be_read_and_not_changed(with_cargo):
+    assert output(with_cargo, *LOOK) == "old\n"
+    assert "Read-only file system" in with_cargo.run("-c", CHANGE).stderr
+    assert_untouched(with_cargo)
+
+
+def test_kept_downloads_lie_over_the_users_for_this_workspace_alone(with_cargo):
+    other = with_cargo.write(with_cargo.home / "other/file").parent
+    output(with_cargo, *DOWNLOAD, "-c", f"{CHANGE} && echo repository > ~/.cargo/git/db")
+    assert_untouched(with_cargo)
+    assert output(with_cargo, *LOOK) == "new\nold\nchanged\n"
+    assert output(with_cargo, "-c", "cat ~/.cargo/git/db") == "repository\n"
+    assert output(with_cargo, *LOOK, cwd=other) == "old\n"
+    assert "Read-only file system" in with_cargo.run("-c", CHANGE).stderr
+
+    with_cargo.write(with_cargo.home / ".cargo/registry/cache/recent", "recent\n")
+    assert output(with_cargo, *DOWNLOAD, *LOOK) == "new\nold\nchanged\nrecent\n"
+
+
+def test_downloads_with_a_network_work_and_are_thrown_away(with_cargo):
+    output(with_cargo, "--net", "host", "-c", CHANGE)
+    assert output(with_cargo, *LOOK) == "old\n"
+    assert_untouched(with_cargo)
+
+
+@pytest.mark.parametrize("root", ["/no/such/cargo", "/usr/share/cargo-home"])
+def test_a_cache_in_a_read_only_place_takes_downloads(with_cargo, root):
+    with_cargo.env["CARGO_HOME"] = root
+    registry = "${CARGO_HOME}/registry"
+    output(with_cargo, "--net", "host", "-c", f"mkdir -p {registry}/thrown-away")
+    output(with_cargo, *DOWNLOAD, "-c", f"mkdir -p {registry}/kept")
+    assert output(with_cargo, "-c", f"ls {registry}") == "kept\n"
+
+
+def test_a_kept_home_keeps_its_downloads(with_cargo):
+    output(with_cargo, *KEEP, "--net", "host", "-c", CHANGE)
+    assert output(with_cargo, *KEEP, *LOOK) == "new\nold\nchanged\n"
+    assert_untouched(with_cargo)
+
+
+def test_downloads_are_kept_where_no_overlay_can_be_written(with_cargo):
+    state = subprocess.check_output(["mktemp", "-d", "-p", "/dev/shm"], text=True).strip()
+    try:
+        with_cargo.own(state)
+        with_cargo.env["XDG_STATE_HOME"] = state
+        result = with_cargo.result(*DOWNLOAD, "-c", "cd ~/.cargo/registry; mkdir cache; "
+                                   "echo new > cache/new")
+        assert result["exit_code"] == 0 and "without it" in " ".join(result["notes"])
+        assert output(with_cargo, *LOOK) == "new\nold\n"
+    finally:
+        subprocess.run(["rm", "-rf", state], check=True)
+
+
+def test_two_downloads_take_turns(with_cargo):
+    first = with_cargo.start(with_cargo.binary, "run", *DOWNLOAD, "-c", "touch started; read _",
+                             stdin=subprocess.PIPE)
+    try:
+        wait_until((with_cargo.project / "started").exists)
+        impatient = with_cargo.run(*DOWNLOAD, "--timeout", "100ms", "true")
+        assert impatient.returncode == 125 and "still downloading" in impatient.stderr
+        assert output(with_cargo, *KEEP, "--net", "host", *LOOK) == "old\n"
+        second = with_cargo.start(with_cargo.binary, "run", *DOWNLOAD, "true",
+                                  stderr=subprocess.PIPE)
+        assert b"waiting" in second.stderr.readline()
+    finally:
+        first.communicate(b"\n")
+    second.communicate(timeout=30)
+    assert second.returncode == 0
