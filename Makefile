@@ -47,7 +47,7 @@ MAINS    = $(wildcard src/*/main.c)
 SOURCES  = $(filter-out $(MAINS),$(wildcard src/*/*.c))
 OBJECTS  = $(call objects,$(SOURCES)) $(BUILD)/generated/data.o $(BUILD)/generated/filters.o
 LIBRARY  = $(BUILD)/libhutch.a
-PROGRAMS = $(BUILD)/hutch $(if $(wildcard src/bwrap/main.c),$(BUILD)/hutch-bwrap)
+PROGRAMS = $(BUILD)/hutch $(BUILD)/hutch-bwrap
 
 .PHONY: all test test-sanitized test-walls fuzz lint bench clean
 .DELETE_ON_ERROR:

@@ -26,8 +26,7 @@ def programs():
     """A folder that every user can read, with copies of the programs under test."""
     folder = open_folder()
     for name in "hutch", "hutch-bwrap":
-        if (BUILD / name).exists():
-            shutil.copy(BUILD / name, folder)
+        shutil.copy(BUILD / name, folder)
     yield folder
     remove(folder)
 

@@ -1,7 +1,6 @@
 """Start to exit of /bin/true, in a git repository, with every default wall on."""
 
 import json
-import os
 import shutil
 import subprocess
 import time
@@ -47,10 +46,9 @@ def measure(bench: Bench) -> None:
                                                 stdin=subprocess.DEVNULL))
     print("  limits by", json.dumps(result["limits_by"]))
 
-    commands: dict[str, Command] = {"no sandbox": ["/bin/true"], "hutch run": hutch,
-                                    "bubblewrap": bwrap}
-    if os.path.exists(bench.hutch_bwrap):
-        commands["hutch-bwrap"] = [*bench.bwrap_recipe(bench.hutch_bwrap), "/bin/true"]
+    commands: dict[str, Command] = {
+        "no sandbox": ["/bin/true"], "hutch run": hutch, "bubblewrap": bwrap,
+        "hutch-bwrap": [*bench.bwrap_recipe(bench.hutch_bwrap), "/bin/true"]}
     times = bench.start_up = bench.take_turns(commands, rounds=1000)
     peer = times["bubblewrap"].median
     bench.report("hutch run against bubblewrap", times["hutch run"].median / peer, at_most=0.6)

@@ -62,8 +62,7 @@ def main() -> int:
     base.chmod(0o755)
     (base / "home").mkdir()
     for program in "hutch", "hutch-bwrap", "turns":
-        if (BUILD / program).exists():
-            shutil.copy(BUILD / program, base)
+        shutil.copy(BUILD / program, base)
     print(f"Linux {os.uname().release}, {os.cpu_count()} cores, as an unprivileged user", flush=True)
 
     # A child gives up root, so that this process can still tidy up after it.

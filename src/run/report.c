@@ -174,7 +174,7 @@ void report_print(const struct spec *spec, const struct result *result)
     /* A shell says nothing of SIGPIPE either: it is how `yes | head` ends. */
     bool is_ordinary = result->status == STATUS_EXITED ||
                        (result->status == STATUS_SIGNALED && result->signal == SIGPIPE);
-    if ((spec->quiet && !never_ran) || !can_speak(result))
+    if ((spec->quiet && !never_ran && !result->lost_output) || !can_speak(result))
         return;
 
     if (!is_ordinary)

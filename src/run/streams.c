@@ -203,8 +203,10 @@ void streams_close(struct streams *streams, struct result *result)
         result->reader_stalled |= output->sink_is_full;
         if (output->sink_is_full)
             result_note(result, "Some output was dropped, because its reader had stalled.");
-        if (output->failure && output->failure != EPIPE && output->failure != ECONNRESET)
+        if (output->failure && output->failure != EPIPE && output->failure != ECONNRESET) {
             result_note(result, "Some output could not be written: %s.", strerror(output->failure));
+            result->lost_output = true;
+        }
         output_abandon(output);
     }
     result->out = account_of(streams, OUTPUT_OUT);

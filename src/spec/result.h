@@ -43,7 +43,7 @@ struct result {
     int64_t duration;
     const char *message; /* one sentence, not yet escaped */
     struct captured out, err;
-    bool reader_stalled;
+    bool reader_stalled, lost_output;
     double cpu_seconds;
     uint64_t peak_memory;
     enum mechanism limits_by[LIMIT_COUNT];

@@ -88,7 +88,7 @@ def test_merged_streams_keep_their_order(user):
 
 
 def test_a_full_disk_is_told(user):
-    assert "No space left" in user.shell("$HUTCH_BIN run echo text > /dev/full", check=False).stderr
+    assert "No space left" in user.shell("$HUTCH_BIN run -q echo x > /dev/full", check=False).stderr
 
 
 def test_max_output_keeps_head_and_tail(user):
