@@ -72,9 +72,18 @@ static bool copy_folder(struct planner *planner, const char *path, const char *d
     return true;
 }
 
+/* Several variables often name one bundle. */
+static bool is_planned(const struct plan *plan, const char *dest)
+{
+    each (mount, &plan->mounts)
+        if (same(mount->dest, dest))
+            return true;
+    return false;
+}
+
 /* Adds where the file or folder is inside to `places`. One that does not exist is only noted. */
-static bool show(struct planner *planner, const char *given, const char *variable,
-                 const char *origin, string_list *places)
+static bool show(struct planner *planner, const char *given, const char *origin,
+                 string_list *places)
 {
     struct arena *arena = planner->arena;
     struct stat status;
@@ -90,8 +99,9 @@ static bool show(struct planner *planner, const char *given, const char *variabl
     /* In the workspace it could yet be hidden, as a file that looks like a secret. */
     const char *place = is_tainted(planner, path) ? NULL : seen_at(planner, path);
     if (!place) {
-        place = arena_printf(arena, COPIES "/%s.%zu", variable, planner->plan->mounts.count);
-        if (!(S_ISDIR(status.st_mode) ? copy_folder : copy_bundle)(planner, path, place, origin))
+        place = arena_printf(arena, COPIES "%s", path);
+        if (!is_planned(planner->plan, place) &&
+            !(S_ISDIR(status.st_mode) ? copy_folder : copy_bundle)(planner, path, place, origin))
             return fail_within(planner->error, "%s", origin);
     }
     *list_push(arena, places) = place;
@@ -103,7 +113,7 @@ static bool pass(struct planner *planner, const char *variable, const string_lis
 {
     string_list places = {0};
     each (path, paths)
-        if (!show(planner, *path, variable, origin, &places))
+        if (!show(planner, *path, origin, &places))
             return false;
     if (places.count)
         plan_setenv(planner->plan, planner->arena, variable,

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <nss.h>
 #include <poll.h>
+#include <sys/auxv.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -19,6 +21,20 @@ static struct in6_addr address_of(const struct addrinfo *entry)
     return ((const struct sockaddr_in6 *)entry->ai_addr)->sin6_addr;
 }
 
+/* Where IPv6 is routed but broken, a dozen of its addresses would otherwise be tried first. */
+static void try_other_family_second(struct addresses *addresses)
+{
+    struct in6_addr *items = addresses->items;
+    for (size_t i = 1; i < addresses->count; i++) {
+        if (IN6_IS_ADDR_V4MAPPED(&items[i]) != IN6_IS_ADDR_V4MAPPED(&items[0])) {
+            struct in6_addr second = items[1];
+            items[1] = items[i];
+            items[i] = second;
+            return;
+        }
+    }
+}
+
 bool resolve_host(const char *host, struct addresses *addresses, struct error *error)
 {
     addresses->count = 0;
@@ -32,6 +48,10 @@ bool resolve_host(const char *host, struct addresses *addresses, struct error *e
         return true;
     }
 
+    /* A static program has no loader, and the host's modules may be those of another glibc. */
+    if (!getauxval(AT_BASE))
+        __nss_configure_lookup("hosts", "files dns");
+
     struct addrinfo *found;
     int failure = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (failure)
@@ -41,6 +61,7 @@ bool resolve_host(const char *host, struct addresses *addresses, struct error *e
         if (addresses->count < MAX_ADDRESSES)
             addresses->items[addresses->count++] = address_of(entry);
     freeaddrinfo(found);
+    try_other_family_second(addresses);
     return true;
 }
 

@@ -168,6 +168,15 @@ def test_a_name_is_resolved_once_and_only_its_public_addresses_are_used(either):
     assert (either.world.lookups, public.connections, private.connections) == (["a.test"], 1, 0)
 
 
+def test_a_static_build_loads_none_of_the_hosts_resolver_modules(me):
+    me.world.site("a.test")
+    (me.world.etc / "nsswitch.conf").write_text("hosts: files absent dns\n")
+    done = me.outside("strace", "-fqq", "--trace=openat", me.binary, "run", *allow("a.test"),
+                      *CURL, "a.test", env={"ASAN_OPTIONS": "detect_leaks=0"})
+    is_static = b"/ld-linux" not in Path(me.binary).read_bytes()[:4096]
+    assert done.stdout == "hello" and ("libnss_absent" not in done.stderr) == is_static
+
+
 def test_a_name_below_localhost_is_loopback_and_is_not_looked_up(me):
     me.world.site(address="127.0.0.1")
     request = b"GET http://a.localhost/ HTTP/1.1\r\n\r\n"
@@ -176,9 +185,14 @@ def test_a_name_below_localhost_is_loopback_and_is_not_looked_up(me):
     assert me.world.lookups == []
 
 
-def test_the_next_address_is_tried(me):
+@pytest.mark.parametrize("silent", [False, True])
+def test_the_next_address_is_tried(me, silent):
     me.world.site(address=OTHER_PUBLIC)
     me.world.names["a.test"] = [PUBLIC, OTHER_PUBLIC]
+    if silent:
+        # A listener whose queue is full drops further attempts without a word.
+        me.world.socket((PUBLIC, 80)).listen(0)
+        me.world.connect(PUBLIC, 80)
     assert me.run(*allow("a.test"), *CURL, "http://a.test/").stdout == "hello"
 
 
@@ -317,6 +331,8 @@ def call(text):
 
 def test_stalled_connections_and_a_slow_lookup_hold_up_no_others(me):
     released = threading.Event()
+    # On a busy machine the test's name server would drop some of 200 queries.
+    (me.world.etc / "hosts").write_text(f"{PUBLIC} a.test\n")
     me.world.names["slow.test"] = lambda: [PUBLIC] if released.wait(60) else []
     me.world.site("a.test", pages={"/": b"hello", "/big": bytes(32 << 20),
                                    "/release": lambda _: released.set() or b"hello"})

@@ -93,6 +93,14 @@ def test_a_folder_of_certificates_goes_inside(me):
     assert done.stdout.split() == ["hello", "1"]
 
 
+def test_variables_that_name_one_bundle_share_its_copy(me):
+    bundle = me.write(me.home / "certs/corp.pem")
+    seen = variables(me, "--allow-host=a.test",
+                     env={"PIP_CERT": bundle, "SSL_CERT_FILE": bundle,
+                          "SSL_CERT_DIR": bundle.parent})
+    assert seen["PIP_CERT"] == seen["SSL_CERT_FILE"] == seen["SSL_CERT_DIR"] + "/corp.pem"
+
+
 def test_a_bundle_that_is_missing_is_noted(me):
     result = me.result("--allow-host=a.test", "true", env={"SSL_CERT_FILE": me.home / "gone"})
     assert result["exit_code"] == 0 and any("SSL_CERT_FILE" in note for note in result["notes"])
