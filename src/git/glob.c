@@ -11,11 +11,13 @@
 #include "base/text.h"
 #include "git/listing.h"
 #include "git/pattern.h"
+#include "git/stamp.h"
 
 /* Bit N of `states`: the first N parts of the pattern match the way to this folder. */
 struct visit {
     const char *path;
     uint64_t states;
+    bool link;
 };
 
 struct walk {
@@ -45,10 +47,8 @@ static void arrive(struct walk *walk, const char *dir, const char *name, unsigne
         *list_push(walk->arena, &walk->matches->paths) = path_clean(walk->arena, path);
         return;
     }
-    if (type == DT_LNK)
-        path = real_path(walk->scratch, path);
-    if (path && (type == DT_LNK || type == DT_DIR))
-        *list_push(walk->scratch, &walk->pending) = (struct visit){path, states};
+    if (type == DT_LNK || type == DT_DIR)
+        *list_push(walk->scratch, &walk->pending) = (struct visit){path, states, type == DT_LNK};
 }
 
 static uint64_t advance(const struct walk *walk, uint64_t states, const struct dirent64 *entry)
@@ -96,6 +96,15 @@ static bool look_through(struct walk *walk, struct visit visit)
     return !listing.failed || cannot_read(walk, visit.path);
 }
 
+static bool look(struct walk *walk, struct visit visit)
+{
+    const char *link = visit.path;
+    if (visit.link && !(visit.path = real_path(walk->scratch, link)))
+        return is_answer(errno) || fail_errno(walk->error, "follow %s", link);
+    bool one_name = __builtin_popcountll(visit.states) == 1 && visit.states & walk->literal;
+    return one_name ? look_up(walk, visit) : look_through(walk, visit);
+}
+
 bool glob_search(struct arena *arena, const char *base, const char *pattern,
                  struct matches *matches, struct error *error)
 {
@@ -109,11 +118,8 @@ bool glob_search(struct arena *arena, const char *base, const char *pattern,
     }
 
     arrive(&walk, base, "", DT_DIR, bit(0));
-    while (walk.pending.count) {
-        struct visit visit = walk.pending.items[--walk.pending.count];
-        bool one_name = __builtin_popcountll(visit.states) == 1 && visit.states & walk.literal;
-        if (!(one_name ? look_up(&walk, visit) : look_through(&walk, visit)))
+    while (walk.pending.count)
+        if (!look(&walk, walk.pending.items[--walk.pending.count]))
             return false;
-    }
     return true;
 }

@@ -45,6 +45,7 @@ const struct dirent64 *listing_next(struct listing *listing)
             entry->d_type = IFTODT(status.st_mode);
             return entry;
         }
+        listing->failed = errno != ENOENT;
     }
     return NULL;
 }

@@ -14,7 +14,7 @@
 
 static bool has(struct arena *arena, const char *dir, const char *name)
 {
-    return stamp_at(AT_FDCWD, path_join(arena, dir, name)).inode != 0;
+    return stamp_at(AT_FDCWD, path_join(arena, dir, name)).inode || !is_answer(errno);
 }
 
 bool is_git_folder(struct arena *arena, const char *path)
@@ -27,7 +27,10 @@ const char *pointer_read(struct arena *arena, const char *path, const char *pref
 {
     struct stamp stamp;
     const char *bytes = read_stamped(arena, path, 2 * PATH_MAX, &stamp);
-    return bytes ? pointer_parse(arena, bytes, stamp.size, prefix) : NULL;
+    if (!bytes)
+        return NULL;
+    errno = EINVAL;
+    return pointer_parse(arena, bytes, stamp.size, prefix);
 }
 
 const entry_list *repository_entries(struct arena *arena, struct repository *repository)
@@ -162,8 +165,7 @@ static void add_links(struct arena *arena, const char *top, link_list *links)
     while (pending.count) {
         const char *dir = pending.items[--pending.count];
         scoped_listing listing;
-        if (!listing_open(&listing, AT_FDCWD, dir) && errno == EACCES)
-            *list_push(arena, links) = (struct link){dir};
+        listing_open(&listing, AT_FDCWD, dir);
         for (const struct dirent64 *entry; (entry = listing_next(&listing));) {
             const char *name = entry->d_name;
             const char *target =
@@ -173,6 +175,8 @@ static void add_links(struct arena *arena, const char *top, link_list *links)
             if (entry->d_type == DT_DIR && (dir != top || is_written_in_place(name)))
                 *list_push(arena, &pending) = path_join(arena, dir, name);
         }
+        if (listing.failed && errno != ENOENT)
+            *list_push(arena, links) = (struct link){dir};
     }
 }
 

@@ -35,7 +35,7 @@ struct repository {
 /* Whether git would take this folder for a repository's data. Errs toward yes. */
 bool is_git_folder(struct arena *arena, const char *path);
 
-/* The path that a .git, commondir or gitdir file names, as written; or NULL. */
+/* The path that a .git, commondir or gitdir file names, as written; or NULL with errno set. */
 const char *pointer_read(struct arena *arena, const char *path, const char *prefix);
 
 /* Whether the repository's own files show that `top` is its work tree. */

@@ -17,6 +17,12 @@ struct stamp stamp_of(const struct stat *status)
     };
 }
 
+bool is_answer(int code)
+{
+    return code == ENOENT || code == ENOTDIR || code == EISDIR || code == EACCES || code == ELOOP ||
+           code == EINVAL || code == EFBIG;
+}
+
 struct stamp stamp_at(int dir, const char *path)
 {
     struct stat status;

@@ -14,7 +14,10 @@ struct stamp {
 
 struct stamp stamp_of(const struct stat *status);
 
-/* Does not follow a link. */
+/* Whether an errno value says something about the path, and not that the system failed to look. */
+bool is_answer(int code);
+
+/* Does not follow a link. If there is no file, errno says why. */
 struct stamp stamp_at(int dir, const char *path);
 
 static inline bool stamp_same(struct stamp left, struct stamp right)

@@ -39,6 +39,8 @@ static void load_index(struct planner *planner, struct repository *repository)
         index->stamp = digest->stamp;
     }
     repository->index_is_sound = digest || index_read(index, planner->arena, repository->dir);
+    if (!repository->index_is_sound && errno != EBADMSG)
+        check_failure(planner, repository->dir);
     repository->index_is_settled = !index->split && stamp_is_settled(index->stamp);
     each (entry, &index->entries)
         repository->sparse |= entry->kind == ENTRY_FOLDER;
@@ -85,14 +87,17 @@ static bool guard_linked_trees(struct planner *planner, const struct repository 
     struct arena *arena = planner->arena;
     const char *dir = path_join(arena, repository->common, "worktrees");
     string_list names = {0};
-    list_directory(arena, AT_FDCWD, dir, &names);
+    if (!list_directory(arena, AT_FDCWD, dir, &names))
+        check_failure(planner, dir);
     each (name, &names) {
         const char *own = path_join(arena, dir, *name);
         const char *file = pointer_read(arena, path_join(arena, own, "gitdir"), "");
         const char *top =
             file ? real_path(arena, path_parent(arena, path_join(arena, own, file))) : NULL;
-        if (top && is_tainted(planner, top) &&
-            !add_repository(planner, top, repository->trusted, NULL))
+        if (!top)
+            check_failure(planner, own);
+        else if (is_tainted(planner, top) &&
+                 !add_repository(planner, top, repository->trusted, NULL))
             return false;
     }
     return true;
@@ -154,7 +159,7 @@ static bool add_repository(struct planner *planner, const char *top, bool truste
 
 static bool has_git(struct planner *planner, const char *dir)
 {
-    return stamp_at(AT_FDCWD, path_join(planner->arena, dir, ".git")).inode != 0;
+    return stamp_at(AT_FDCWD, path_join(planner->arena, dir, ".git")).inode || !is_answer(errno);
 }
 
 bool repository_around(struct planner *planner, const char *path, struct repository **found)
@@ -233,7 +238,8 @@ bool plan_git(struct planner *planner)
 
     const char *state = place_workspace_state(arena, plan->caller.state_dir, plan->workspace);
     survey->memory_file = path_join(arena, state, "search");
-    survey->remembered = memory_load(arena, survey->memory_file);
+    if (!memory_load(&survey->remembered, arena, survey->memory_file))
+        check_failure(planner, survey->memory_file);
     if (!search_workspace(planner))
         return false;
     watch_notable_files(planner);

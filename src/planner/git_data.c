@@ -1,4 +1,5 @@
 /* A repository's data: where it is, and which parts of it stay read-only under --git rw. */
+#include <errno.h>
 #include <fcntl.h>
 
 #include "base/files.h"
@@ -14,6 +15,8 @@ const char *locate_data(struct planner *planner, const char *top)
     if (route.type == S_IFREG) {
         freeze(planner, route.path, data);
         const char *named = pointer_read(planner->arena, route.path, "gitdir: ");
+        if (!named)
+            check_failure(planner, route.path);
         route = named ? route_fix(planner, top, named, data) : (struct route){0};
     }
     if (route.type && route.type != S_IFDIR)
@@ -26,11 +29,13 @@ const char *locate_common(struct planner *planner, const char *dir)
 {
     struct arena *arena = planner->arena;
     const char *file = path_join(arena, dir, "commondir"), *above = path_parent(arena, dir);
-    if (!stamp_at(AT_FDCWD, file).inode)
+    if (!stamp_at(AT_FDCWD, file).inode && is_answer(errno))
         return dir;
 
     const char *named = pointer_read(arena, file, ""), *common = path_parent(arena, above);
     const char *real = named ? real_path(arena, path_join(arena, dir, named)) : NULL;
+    if (!real)
+        check_failure(planner, file);
     if (real && same(real, common) && same(path_name(above), "worktrees"))
         return common;
     if (is_tainted(planner, file))
@@ -75,7 +80,8 @@ static void add_lid(struct planner *planner, const char *dir, const char *name)
 static void guard_main_tree(struct planner *planner, const char *common)
 {
     string_list names = {0};
-    list_directory(planner->arena, AT_FDCWD, common, &names);
+    if (!list_directory(planner->arena, AT_FDCWD, common, &names))
+        check_failure(planner, common);
     each (name, &names)
         if (same(*name, "HEAD") || same(*name, "index") || starts_with(*name, "sharedindex."))
             route_freeze(planner, common, *name, data);

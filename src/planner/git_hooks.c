@@ -30,6 +30,8 @@ static void guard_linked_hooks(struct planner *planner, const char *dir, bool de
         else if (descend && entry->d_type == DT_DIR && ends_with(entry->d_name, ".d"))
             guard_linked_hooks(planner, path_join(planner->arena, dir, entry->d_name), false);
     }
+    if (listing.failed)
+        check_failure(planner, dir);
 }
 
 static void guard_hooks(struct planner *planner, const char *base, const char *path)

@@ -133,6 +133,8 @@ static const char *read_info(struct planner *planner, const char *info, const ch
 {
     const char *path = path_join(planner->arena, info, name);
     const char *text = read_stamped(planner->arena, path, MAX_CONFIG_SIZE, NULL);
+    if (!text)
+        check_failure(planner, path);
     return text ? text : "";
 }
 

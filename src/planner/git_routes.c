@@ -6,6 +6,12 @@
 #include "base/path.h"
 #include "planner/git_survey.h"
 
+void check_failure(const struct planner *planner, const char *path)
+{
+    if (!is_answer(errno))
+        fail_errno(&survey_of(planner)->fault, "examine %s", path);
+}
+
 static bool is_guarded(const struct planner *planner, const struct mount *mount, const char *dest)
 {
     each (guard, &planner->guards)
@@ -59,11 +65,13 @@ static void hold(struct walk *walk, const char *path)
 static void end_at_nothing(struct walk *walk, const char *path)
 {
     struct planner *planner = walk->planner;
+    bool absent = errno == ENOENT;
+    if (strlen(path_name(path)) <= NAME_MAX)
+        check_failure(planner, path);
     if (errno == EACCES)
         hold(walk, walk->route.path); /* or the command could open it again with chmod */
 
     /* Where ".." would lead depends on what appears, so then nothing may. */
-    bool absent = errno == ENOENT;
     if (walk->rest && !strstr(walk->rest, ".."))
         path = path_clean(planner->arena, arena_printf(planner->arena, "%s/%s", path, walk->rest));
     if (absent && walk->reason && is_open(planner, path))
@@ -80,6 +88,8 @@ static void follow_link(struct walk *walk, const char *path)
     walk->route.steered |= is_tainted(walk->planner, path);
 
     const char *target = read_link(arena, AT_FDCWD, path);
+    if (!target)
+        check_failure(walk->planner, path);
     if (!target || ++walk->links > MAX_LINKS) {
         walk->route.type = 0;
         return;

@@ -24,6 +24,7 @@ struct git_survey {
     size_t effort; /* spent on what could have been remembered, in folder entries */
     string_list untracked, cleared; /* secrets to mark, and marks to clear */
     bool stored;
+    struct error fault; /* see check_failure */
 
     /* What the search found. */
     string_list secrets, nested, closed;
@@ -49,6 +50,12 @@ struct route {
     mode_t type;  /* 0 if nothing is there */
     bool steered; /* by a link that a sandbox could have made */
 };
+
+/*
+ * After a call on `path` has failed. Unless errno is an answer, such as that nothing is there, a
+ * guard may be missing, and the plan fails when plan_secrets ends.
+ */
+void check_failure(const struct planner *planner, const char *path);
 
 /* Whether the command could change this path, given the mounts so far. */
 bool is_open(const struct planner *planner, const char *path);

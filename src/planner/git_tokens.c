@@ -43,6 +43,8 @@ void hide_git_tokens(struct planner *planner, const struct repository *repositor
     const char *dest = file.type == S_IFREG ? seen_at(planner, file.path) : NULL;
     struct stamp stamp;
     const char *bytes = dest ? read_stamped(arena, file.path, MAX_CONFIG_SIZE, &stamp) : NULL;
+    if (dest && !bytes)
+        check_failure(planner, file.path);
     if (!bytes || is_open(planner, file.path))
         return;
     each (rule, &planner->rules)

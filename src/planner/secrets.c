@@ -122,7 +122,11 @@ bool plan_secrets(struct planner *planner)
     each (path, &survey->secrets)
         if (!hide_secret(planner, *path))
             return false;
-    return configure_git_inside(planner);
+    if (!configure_git_inside(planner))
+        return false;
+    if (survey->fault.code)
+        *planner->error = survey->fault;
+    return !survey->fault.code;
 }
 
 static bool same_names(const string_list *left, const string_list *right)

@@ -1,4 +1,5 @@
 /* --hide: whatever a pattern matches, whether or not git tracks it. */
+#include <errno.h>
 #include <fcntl.h>
 
 #include "base/files.h"
@@ -48,7 +49,9 @@ static bool hide_asked(struct request *request, const char *path)
     struct repository *repository;
     struct stat status;
     request->matches++;
-    if (is_hidden(planner->plan, path) || lstat(path, &status) < 0 || S_ISLNK(status.st_mode))
+    if (lstat(path, &status) < 0)
+        return errno == ENOENT || fail_errno(planner->error, "examine %s", path);
+    if (S_ISLNK(status.st_mode) || is_hidden(planner->plan, path))
         return true;
     if (has_mount(planner->plan, path, true) && seen_at(planner, path))
         return hide_contents(request, path);

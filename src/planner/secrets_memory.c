@@ -64,13 +64,15 @@ struct memory memory_parse(struct arena *arena, const char *bytes, size_t size)
     return in.failed ? (struct memory){0} : memory;
 }
 
-struct memory memory_load(struct arena *arena, const char *path)
+bool memory_load(struct memory *memory, struct arena *arena, const char *path)
 {
     struct stamp stamp;
     const char *bytes = read_stamped(arena, path, MAX_MEMORY_SIZE, &stamp);
     if (!bytes && errno == ELOOP && (path = real_path(arena, path)))
         bytes = read_stamped(arena, path, MAX_MEMORY_SIZE, &stamp);
-    return bytes ? memory_parse(arena, bytes, stamp.size) : (struct memory){0};
+    if (bytes)
+        *memory = memory_parse(arena, bytes, stamp.size);
+    return bytes != NULL;
 }
 
 static void add_text(struct buffer *out, const char *text)
@@ -146,7 +148,7 @@ static const char *mark_file(struct arena *arena, const char *state_dir, const c
 bool mark_is_set(const char *state_dir, const char *path)
 {
     scoped_arena scratch = {0};
-    return access(mark_file(&scratch, state_dir, path), F_OK) == 0;
+    return access(mark_file(&scratch, state_dir, path), F_OK) == 0 || !is_answer(errno);
 }
 
 bool mark_set(const char *state_dir, const char *path)

@@ -36,7 +36,7 @@ struct memory {
 /* Bytes that are damaged give an empty memory. It points into them. */
 struct memory memory_parse(struct arena *arena, const char *bytes, size_t size);
 
-struct memory memory_load(struct arena *arena, const char *path);
+bool memory_load(struct memory *memory, struct arena *arena, const char *path);
 bool memory_store(const struct memory *memory, const char *path);
 
 /*

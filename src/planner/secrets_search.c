@@ -108,7 +108,7 @@ static bool cannot_read(struct search *search, const char *path)
     if (errno != EACCES || !path[0])
         return fail_errno(search->planner->error, "search %s/%s for secrets",
                           search->survey->workspace, path);
-    if (fstatat(search->workspace, path, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+    if (fstatat(search->workspace, path, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
         status.st_uid == search->planner->plan->identity.host_uid)
         add_path(search, &search->survey->closed, path, "");
     return true;
@@ -199,6 +199,8 @@ static void add_known(struct search *search, const char *name)
     int fd;
     while ((fd = open_direct(AT_FDCWD, reached, O_PATH | O_NOFOLLOW, 0)) < 0 && errno == EACCES)
         reached = path_parent(arena, reached);
+    if (fd < 0)
+        check_failure(search->planner, reached);
     if (fd >= 0 && reached != path)
         list = &survey->closed;
     if (fd >= 0 && !list_has(list, reached))

@@ -189,7 +189,8 @@ static void memory_comes_back(void **state)
     *list_push(&arena, &digest->entries) = (struct index_entry){"sub", ENTRY_GITLINK, .hash = {7}};
 
     assert_true(memory_store(&memory, "state/search"));
-    struct memory again = memory_load(&arena, "state/search");
+    struct memory again;
+    assert_true(memory_load(&again, &arena, "state/search"));
     assert_string_equal(again.known.items[0], "a/.env");
     assert_true(stamp_same(again.folders.items[0]->stamp, (struct stamp){1, 2, 3}));
     assert_memory_equal(again.folders.items[0]->names.at, names, sizeof names);
