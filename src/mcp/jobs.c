@@ -1,11 +1,15 @@
 #include "mcp/jobs.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/fd.h"
+#include "base/files.h"
+#include "base/path.h"
 #include "mcp/answer.h"
 #include "mcp/changes.h"
 #include "run/report.h"
@@ -42,7 +46,9 @@ static void record(struct jobs *jobs, const struct tool_use *use, struct result 
     if (jobs->log < 0)
         return;
     string_list command = tool_command(jobs->toolbox, use, result->arena);
-    bool written = report_log(jobs->log, spec_of(jobs), jobs->toolbox->plan, &command, result);
+    struct plan plan = *jobs->toolbox->plan;
+    plan.cwd = use->cwd ? path_join(result->arena, plan.cwd, use->cwd) : plan.cwd;
+    bool written = report_log(jobs->log, spec_of(jobs), &plan, &command, result);
     jobs->log_error = written ? 0 : errno;
     if (!written)
         result_note(result, "Cannot write to %s: %s.", spec_of(jobs)->log_file, strerror(errno));
@@ -101,9 +107,19 @@ static void enqueue(struct jobs *jobs, const struct demand *demand, struct tool_
 
 /* Running it. */
 
+/* Planning starts from the current directory, which a command may have replaced by a new one. */
+static bool return_to(const char *cwd, struct error *error)
+{
+    scoped_fd dir = open_direct(AT_FDCWD, cwd, O_PATH | O_DIRECTORY, 0);
+    return (dir >= 0 && fchdir(dir) == 0) || errno == EACCES ||
+           fail_errno(error, "return to %s, where the server was started", cwd);
+}
+
 static bool start(struct jobs *jobs, struct job *job, struct error *error)
 {
     struct session_call *call = &job->call;
+    if (!return_to(jobs->toolbox->plan->caller.cwd, error))
+        return false;
     if (job->use.tool == TOOL_CHANGES) {
         call->argv = tool_command(jobs->toolbox, &job->use, &job->arena);
         return changes_start(&job->changes, jobs->toolbox->plan, call, error);
@@ -198,14 +214,29 @@ void jobs_add(struct jobs *jobs, const struct demand *demand, size_t size)
     advance(jobs);
 }
 
+/* With --fresh there is none to keep, so one is built only to see that it can be. */
+static bool try_sandbox(const struct jobs *jobs, struct result *result)
+{
+    struct error error;
+    struct session *trial = session_new(spec_of(jobs), &error);
+    if (!trial) {
+        result_fail(result, &error);
+        return false;
+    }
+    bool built = session_open(trial, result);
+    session_close(trial, 0, result);
+    return built;
+}
+
 void jobs_open_sandbox(struct jobs *jobs, struct address from)
 {
     scoped_arena scratch = {0};
     struct result result = {.arena = &scratch};
-    outbox_send(jobs->outbox, !jobs->shared || session_open(jobs->shared, &result)
-                                  ? protocol_result(from, json_object())
-                                  : protocol_error(from, RPC_INTERNAL_ERROR, report_json(&result),
-                                                   "%s", result.message));
+    bool built = jobs->shared ? session_open(jobs->shared, &result)
+                              : jobs->running || try_sandbox(jobs, &result);
+    outbox_send(jobs->outbox, built ? protocol_result(from, json_object())
+                                    : protocol_error(from, RPC_INTERNAL_ERROR, report_json(&result),
+                                                     "%s", result.message));
 }
 
 static void cancel(struct job *job, int signal)

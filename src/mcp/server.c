@@ -126,7 +126,7 @@ static bool serve(struct server *server, struct error *error)
     return ok;
 }
 
-bool server_run(const struct spec *spec, struct arena *arena, int *exit_code, struct error *error)
+bool server_run(struct spec *spec, struct arena *arena, int *exit_code, struct error *error)
 {
     /* Opened first: a file must exist for the plan to guard it. */
     scoped_fd log = spec->log_file ? open_output_file(spec, spec->log_file, O_APPEND, error) : -1;
@@ -137,6 +137,9 @@ bool server_run(const struct spec *spec, struct arena *arena, int *exit_code, st
     struct toolbox toolbox;
     if (!plan_make(&plan, spec, arena, error) || !toolbox_fill(&toolbox, &plan, arena, error))
         return false;
+    /* Every call plans anew. A `git init` in a subfolder must not move the workspace there. */
+    spec->workspace.path = plan.workspace;
+
     scoped_fd signals = signals_open(error);
     if (signals < 0)
         return false;

@@ -4,4 +4,4 @@
 #include "spec/spec.h"
 
 /* False if the server could not start, or could not go on. */
-bool server_run(const struct spec *spec, struct arena *arena, int *exit_code, struct error *error);
+bool server_run(struct spec *spec, struct arena *arena, int *exit_code, struct error *error);

@@ -111,9 +111,10 @@ bool session_open(struct session *session, struct result *result)
     struct error error;
     if (session->stands)
         return true;
-    if (!build(session, result, &error)) {
+    if (!build(session, &session->news, &error)) {
         result_fail(result, &error);
-        dismantle(session, result);
+        dismantle(session, &session->news);
+        deliver_news(session, result);
         return false;
     }
     session->stands = tenure->quiet = true;
@@ -228,7 +229,6 @@ static bool launch(struct session *session, struct session_call *call, bool is_n
     /* What background processes have run into meanwhile is not this call's doing. */
     if (!tenure->quiet)
         read_evidence(tenure, limits_usage(box->limits, false).forks_refused);
-    draft_call_begins(box->draft);
     return slot_launch(session, call, error);
 }
 
@@ -236,10 +236,9 @@ void session_start(struct session *session, struct session_call *call)
 {
     struct error error;
     bool is_new = !session->stands;
+    call->finished = !session_open(session, &call->result);
     deliver_news(session, &call->result);
-    if (!session_open(session, &call->result)) {
-        call->finished = true;
-    } else if (!launch(session, call, is_new, &error)) {
+    if (!call->finished && !launch(session, call, is_new, &error)) {
         result_fail(&call->result, &error);
         call->finished = true;
     }
@@ -386,6 +385,12 @@ static void dispatch(struct session *session, const struct epoll_event *event)
         slot_serve(session, &session->tenure.slots[watched.slot], watched.source, event->events);
 }
 
+/* An empty sandbox needs no watching, so an idle server never wakes. */
+static bool is_busy(const struct session *session)
+{
+    return session->stands && !session->tenure.quiet;
+}
+
 static int64_t give_up_moment(const struct tenure *tenure)
 {
     int64_t moment = NEVER;
@@ -403,8 +408,8 @@ int session_event_fd(const struct session *session)
 int64_t session_next_check(const struct session *session)
 {
     const struct tenure *tenure = &session->tenure;
-    return session->stands ? MIN(give_up_moment(tenure), limits_next_check(tenure->box.limits))
-                           : NEVER;
+    return is_busy(session) ? MIN(give_up_moment(tenure), limits_next_check(tenure->box.limits))
+                            : NEVER;
 }
 
 void session_serve(struct session *session)
@@ -417,10 +422,10 @@ void session_serve(struct session *session)
         dispatch(session, &event);
 
     int64_t now = clock_now();
-    if (session->stands && now >= limits_next_check(tenure->box.limits))
+    if (is_busy(session) && now >= limits_next_check(tenure->box.limits))
         check_memory(session);
     /* If hutch was stopped for a while, init's word may be waiting. */
-    if (session->stands && now >= give_up_moment(tenure) &&
+    if (is_busy(session) && now >= give_up_moment(tenure) &&
         poll(&(struct pollfd){tenure->box.sandbox.channel, POLLIN}, 1, 0) == 0)
         collapse(session, "a call could not be ended by itself", 0);
 }

@@ -23,7 +23,7 @@ struct session;
 /* Builds nothing yet. NULL if it fails. */
 struct session *session_new(const struct spec *spec, struct error *error);
 
-/* Builds the sandbox unless it stands. A failure, and any notes, go into `result`. */
+/* Builds the sandbox unless it stands. A failure goes into `result`; notes wait for a call. */
 bool session_open(struct session *session, struct result *result);
 
 /* At most MAX_RUNNING_CALLS at a time. A call that cannot start is finished at once. */

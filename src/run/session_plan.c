@@ -1,4 +1,5 @@
 /* The workspace changes under a sandbox that lasts, so each call gets a plan of its own. */
+#include "draft/draft.h"
 #include "planner/planner.h"
 #include "planner/secrets.h"
 #include "run/session_parts.h"
@@ -37,6 +38,7 @@ static bool replan(struct tenure *tenure, struct result *result, struct error *e
 bool renew_plan(struct tenure *tenure, struct result *result, struct error *error)
 {
     if (replan(tenure, result, error) &&
+        draft_note_hidden(tenure->box.draft, &tenure->plan, error) &&
         guards_renew(&tenure->guards, &tenure->box.sandbox, &tenure->plan, error))
         return true;
     return fail_within(error, "cannot check the guards");

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 import uuid
 from pathlib import Path
 
@@ -420,6 +421,40 @@ def test_read_only_files_stay_so_when_the_host_replaces_them(anyone):
         assert client.shell("cat rules; echo >> rules || rm rules")["stdout"] == "saved"
         client.output("echo >> .git/description")
     assert (anyone.project / "rules").read_text() == "saved"
+
+
+@either_way
+def test_a_command_cannot_move_the_workspace_away_from_a_secret(user, way):
+    user.git("init")
+    with Client(user, *way, cwd=user.write("sub/file").parent) as client:
+        client.output("git init -q")
+        user.write(".env", "secret")
+        user.write("plain", "plain")
+        assert client.output("cat ../.env ../plain") == "plain"
+
+
+@either_way
+def test_the_starting_directory_can_be_replaced(user, way):
+    user.git("init")
+    with Client(user, *way, cwd=user.write("sub/old").parent) as client:
+        client.output("cd .. && rm -r sub && mkdir sub && touch sub/new")
+        assert client.output("ls") == "new\n"
+
+
+def test_an_idle_server_never_wakes(user):
+    def switches():
+        return Path(f"/proc/{client.process.pid}/status").read_text().split("voluntary_ctxt")[1]
+
+    def slept():
+        before = switches()
+        time.sleep(0.5)
+        return switches() == before
+
+    with Client(user, "--limits-by", "watch") as client:
+        client.output("sleep 100 &")
+        assert not slept()
+        client.output(INSIDE + "kill -9 -1; sleep 0.1")
+        wait_until(slept, seconds=5)
 
 
 def test_a_repository_that_the_user_makes_meanwhile_is_guarded(anyone):

@@ -1,6 +1,7 @@
 """The tools of hutch mcp: their descriptions, arguments and results, and the policy over them."""
 
 import json
+import socket
 
 import pytest
 
@@ -179,15 +180,50 @@ def test_the_log_has_every_call_and_is_out_of_reach(anyone, way):
     assert "swordfish" not in text
 
 
+def test_calls_stop_when_the_log_cannot_be_written(user):
+    with Client(user, "--log", "/dev/full") as client:
+        assert "/dev/full" in client.shell("true")["notes"][0]
+        assert "cannot write to /dev/full" in text_of(client.call("run_shell", command="touch ran"))
+    assert not (user.project / "ran").exists()
+
+
 def test_a_wall_that_was_hit_is_reported_by_that_call_alone(user):
     mount = "import ctypes; exit(ctypes.CDLL(None).mount(b'', b'/tmp', b'tmpfs', 0, 0))"
+    datagram = ("from socket import *; own = socket(type=SOCK_DGRAM); own.bind(('127.0.0.1', 0))\n"
+                "address = own.getsockname(); own.close()\n"
+                "socket(type=SOCK_DGRAM).sendto(b'', address)")
     with Client(user, "--tmp-size", "1M") as client:
-        for code, wall in [(mount, "syscall"),
+        for code, wall in [(mount, "syscall"), (datagram, "network"),
                            ("open('/tmp/big', 'wb').write(bytes(2 << 20))", "disk")]:
             answer = client.call("execute_python", code=code)
             assert [hit["wall"] for hit in answer["structuredContent"]["blocked"]] == [wall]
             assert f"hutch: blocked ({wall})" in text_of(answer)
             assert client.shell("rm -f /tmp/big; false")["blocked"] == []
+
+
+@either_way
+def test_why_and_a_changed_filter(user, way):
+    decoy = user.write(user.base / "decoy/file")
+    with Client(user, "--why", "--deny-syscall", "uname", *way) as client:
+        assert str(decoy) in str(client.shell(f"cat {decoy}")["blocked"])
+        assert "--allow-syscall uname" in str(client.shell("uname")["blocked"])
+        assert str(decoy) not in str(client.shell("false")["blocked"])
+
+
+@either_way
+def test_listed_hosts_are_reached_and_others_refused(user, way):
+    with socket.create_server(("127.0.0.1", 0)) as listed, \
+            socket.create_server(("127.0.0.1", 0)) as other:
+        good, bad = (f"127.0.0.1:{each.getsockname()[1]}" for each in (listed, other))
+        tunnel = ("import os, socket\n"
+                  "proxy = int(os.environ['https_proxy'].rstrip('/').rpartition(':')[2])\n"
+                  "line = socket.create_connection(('127.0.0.1', proxy))\n"
+                  "line.sendall(b'CONNECT %s HTTP/1.1\\r\\n\\r\\n')\n"
+                  "print(line.recv(999).split()[1].decode())")
+        with Client(user, "--allow-host", good, *way) as client:
+            refused, reached = client.python(tunnel % bad), client.python(tunnel % good)
+    assert (reached["stdout"], reached["blocked"]) == ("200\n", [])
+    assert refused["stdout"] == "403\n" and bad in refused["blocked"][0]["detail"]
 
 
 @either_way
@@ -215,8 +251,9 @@ def test_show_changes_keeps_hidden_files_from_the_model(user):
     assert "-visible" in diff and "swordfish" not in diff
 
 
-def test_a_sandbox_that_cannot_be_built_is_a_result_and_the_next_call_tries_again(user):
-    with Client(user, "--draft", "task") as second:
+@either_way
+def test_a_sandbox_that_cannot_be_built_is_a_result_and_the_next_call_tries_again(user, way):
+    with Client(user, "--draft", "task", *way) as second:
         with Client(user, "--draft", "task") as first:
             assert "result" in first.request("hutch/open")
             assert second.request("hutch/open")["error"]["data"]["status"] == "setup_failed"
