@@ -1,0 +1,25 @@
+# `make test` boots Linux 6.1 on x86-64 for tests/guest. These take longer, and are not part of it:
+#
+# make guest-6.12    the same tests on Debian's other kernel
+# make guest-walls   the end-to-end tests of the walls, inside the guest; takes GUEST_KERNEL=6.12
+# make guest-arm64   a cross build, then both kinds of test in an arm64 guest; needs the packages
+#                    qemu-system-arm, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross
+
+GUEST_WALLS ?= $(wildcard $(patsubst %,tests/e2e/test_%.py,process files syscalls))
+GUEST_TOOLS  = gcc libc6-dev libseccomp-dev libcap-ng-dev libjansson-dev
+GUEST_PYTHON = HUTCH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B
+
+.PHONY: guest-6.12 guest-walls guest-arm64
+
+guest-6.12: all
+	GUEST_KERNEL=6.12 $(GUEST_PYTHON) -m pytest tests/guest
+
+guest-walls: all
+	GUEST_PACKAGES='$(GUEST_TOOLS)' $(GUEST_PYTHON) -m guest.walls $(GUEST_WALLS)
+
+# The guest's own packages lend the cross compiler their headers and libraries.
+guest-arm64:
+	guest=$$(scripts/guest arm64 6.1 $(GUEST_TOOLS)) && \
+	GUEST_ARCH=arm64 GUEST_PACKAGES='$(GUEST_TOOLS)' $(MAKE) -k guest-walls test T=tests/guest \
+	    BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc CPPFLAGS="-idirafter $$guest/include" \
+	    LDLIBS="$$(echo $$guest/lib/*.a)"
