@@ -5,7 +5,7 @@
 # make guest-arm64   a cross build, then both kinds of test in an arm64 guest; needs the packages
 #                    qemu-system-arm, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross
 
-GUEST_WALLS ?= $(wildcard $(patsubst %,tests/e2e/test_%.py,process files syscalls))
+GUEST_WALLS ?= $(wildcard $(patsubst %,tests/e2e/test_%.py,process files filter))
 GUEST_TOOLS  = gcc libc6-dev libseccomp-dev libcap-ng-dev libjansson-dev
 GUEST_PYTHON = HUTCH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B
 

@@ -10,6 +10,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -165,8 +166,9 @@ bool nest_find(struct nest *nest, struct error *error)
                read_ceiling(&arena, &nest->ceiling, own, manager, error) &&
                can_hold_ceiling(nest, error);
 
-    if (faccessat(AT_FDCWD, CGROUP2_ROOT, W_OK, 0) < 0 && errno == EROFS)
-        return fail(error, CGROUP2_ROOT " is read-only; mount it writable");
+    struct statvfs mount;
+    if (statvfs(CGROUP2_ROOT, &mount) == 0 && mount.f_flag & ST_RDONLY)
+        return fail(error, CGROUP2_ROOT " is read-only, as in most containers");
     return fail(error,
                 "the caller has neither a delegated cgroup nor a systemd of its own; "
                 "start one with: sudo loginctl enable-linger %u",

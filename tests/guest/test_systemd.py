@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from .callers import CGROUPS, desktop, login
+from .callers import CGROUPS, Caller, desktop, login
 
 TRACE = "strace -e trace=connect "
 SOCKET = "/systemd/private"
@@ -77,3 +77,8 @@ def test_limits_by_cgroup_refuses_and_names_the_fix(machine, user, options, fix)
 def test_a_desktop_without_cpu_keeps_its_other_limits(machine):
     result = desktop(machine, user="nocpu").result("--cpus", "1", "true")
     assert result["limits_by"] == {"memory": "cgroup2", "pids": "cgroup2", "cpus": "affinity"}
+
+
+def test_read_only_cgroups_are_named_as_the_cause(machine):
+    caller = Caller(machine, "alice", ["ProtectControlGroups=yes"])
+    assert "is read-only" in caller.result("--limits-by", "cgroup", "true")["message"]
