@@ -155,12 +155,30 @@ static bool enter(const struct hold *hold, bool born_inside, struct error *error
     return true;
 }
 
+/* A killed run may have had limits that this one has not, and so leaves in other hierarchies. */
+static void sweep(const struct hold *hold)
+{
+    struct cgroup1 *state = hold->state;
+    struct demand others = {0};
+    for (int limit = 0; limit < LIMIT_COUNT; limit++)
+        others.of[limit] = hold->by[limit] == BY_NOTHING;
+    struct cgroup1_place places[LIMIT_COUNT];
+    struct error ignored;
+    find_parents(hold->arena, &others, places, &ignored);
+
+    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
+        struct leaf *leaf = &state->leaves[limit];
+        if (places[limit].path && leaf->parent < 0)
+            leaf->parent = open(places[limit].path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (leaf->parent >= 0)
+            leaf_sweep(leaf);
+    }
+}
+
 static void attach(struct hold *hold, const struct inside *inside)
 {
     (void)inside;
-    const struct cgroup1 *state = hold->state;
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        leaf_sweep(&state->leaves[limit]);
+    sweep(hold);
     if (hold->by[LIMIT_MEMORY])
         hold->next_check = clock_now() + LISTEN_AFTER;
 }

@@ -86,9 +86,9 @@ static bool is_leaf_name(const char *name)
  */
 void leaf_sweep(const struct leaf *leaf)
 {
-    /* Each child adds a link, and most often this leaf is the only one. */
+    /* A directory has two links and one for each child. Most often there is no child but ours. */
     struct stat parent;
-    if (leaf->dir < 0 || (fstat(leaf->parent, &parent) == 0 && parent.st_nlink == 3))
+    if (fstat(leaf->parent, &parent) < 0 || parent.st_nlink == (leaf->dir < 0 ? 2U : 3U))
         return;
 
     scoped_arena scratch = {0};

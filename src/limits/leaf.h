@@ -18,5 +18,8 @@ bool leaf_make(struct leaf *leaf, int parent, struct error *error);
 /* Once its last process is gone. Does nothing if `dir` is -1. */
 void leaf_remove(struct leaf *leaf);
 
-/* Removes what killed runs left beside this leaf. Best called while the command runs. */
+/*
+ * Removes what killed runs left in the parent, whether or not this leaf was made there. Best called
+ * while the command runs.
+ */
 void leaf_sweep(const struct leaf *leaf);

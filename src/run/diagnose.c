@@ -23,14 +23,15 @@ static const char *const need_words[] = {
 static const char *apparmor_fix(struct arena *arena, const char *program)
 {
     struct buffer rule = {.arena = arena};
-    buffer_add_text(&rule, "profile hutch-local \"");
+    const char *name = ends_with(program, "-bwrap") ? "hutch-bwrap-local" : "hutch-local";
+    buffer_printf(&rule, "profile %s \"", name);
     for (const char *at = program; *at; at++)
         buffer_printf(&rule, "%s%c", strchr("\\\"*?[]{}^@", *at) ? "\\" : "", *at);
     buffer_add_text(&rule, "\" flags=(unconfined) { userns, }");
     return arena_printf(arena,
-                        "printf '%%s\\n' 'abi <abi/4.0>,' %s | sudo tee /etc/apparmor.d/hutch-local"
-                        " && sudo apparmor_parser -r /etc/apparmor.d/hutch-local",
-                        text_quote(arena, buffer_text(&rule)));
+                        "printf '%%s\\n' 'abi <abi/4.0>,' %s | sudo tee /etc/apparmor.d/%s"
+                        " && sudo apparmor_parser -r /etc/apparmor.d/%s",
+                        text_quote(arena, buffer_text(&rule)), name, name);
 }
 
 static struct diagnosis exhaustion(struct arena *arena, const struct host_facts *facts)

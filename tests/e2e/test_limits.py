@@ -440,7 +440,7 @@ def test_a_later_run_sweeps_dead_leaves_and_spares_live_ones(root):
             assert len(leaves_of(folders)) == 2 * len(folders)
 
             def swept():
-                root.outside(*enter, root.binary, "run", "--cpus", "1", "true", check=True)
+                root.outside(*enter, root.binary, "run", "true", check=True)
                 return leaves_of(folders) == live_leaves
             wait_until(swept)
         assert live.returncode == 0
