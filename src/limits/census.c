@@ -67,14 +67,16 @@ static void read_through_threads(struct arena *arena, int proc, struct process *
     }
 }
 
-/* All but init, which is hutch's own. */
-static bool list_processes(struct arena *arena, int proc, process_list *processes)
+/* All but hutch's own init. */
+static bool list_processes(struct arena *arena, const struct inside *inside,
+                           process_list *processes)
 {
+    int proc = inside->proc;
     string_list names = {0};
     if (!list_directory(arena, proc, ".", &names))
         return false;
     each (name, &names) {
-        if (!isdigit((unsigned char)**name) || same(*name, "1"))
+        if (!isdigit((unsigned char)**name) || (!inside->no_init && same(*name, "1")))
             continue;
         struct process *process = list_push(arena, processes);
         process->dir = *name;
@@ -103,11 +105,11 @@ bool census_take(const struct inside *inside, struct census *census)
 {
     scoped_arena arena = {0};
     process_list processes = {0};
-    if (!list_processes(&arena, inside->proc, &processes))
+    if (!list_processes(&arena, inside, &processes))
         return false;
 
     uint64_t scratch = scratch_used(inside);
-    *census = (struct census){.tasks = 1, .at_most = scratch, .at_least = scratch};
+    *census = (struct census){.tasks = !inside->no_init, .at_most = scratch, .at_least = scratch};
     each (process, &processes) {
         census->tasks += process->threads;
         census->at_most += process->private + process->shared;
@@ -202,7 +204,7 @@ uint64_t census_weigh(const struct inside *inside, uint64_t limit)
 {
     scoped_arena arena = {0};
     process_list processes = {0};
-    list_processes(&arena, inside->proc, &processes);
+    list_processes(&arena, inside, &processes);
     each (process, &processes)
         take_shares(inside->proc, process);
 

@@ -18,7 +18,7 @@ struct limits {
     struct hold holds[KEEPER_COUNT];
     uint64_t pids;
     uint64_t times_full;
-    bool out_of_memory;
+    bool out_of_memory, no_init;
 };
 
 static bool is_allowed(int keeper, enum limits_mode mode)
@@ -98,6 +98,7 @@ struct limits *limits_open(struct arena *arena, const struct limit_values *wante
                            unsigned own_processes, struct error *error)
 {
     struct limits *limits = arena_alloc(arena, sizeof *limits);
+    limits->no_init = own_processes == 0;
     limits->pids = wanted->pids;
     for (int i = 0; i < KEEPER_COUNT; i++)
         limits->holds[i] =
@@ -144,7 +145,7 @@ bool limits_confine(const struct limits *limits, struct error *error)
 
 void limits_attach(struct limits *limits, int proc, const int *scratch, size_t scratch_count)
 {
-    struct inside inside = {.proc = proc, .scratch = scratch, .scratch_count = scratch_count};
+    struct inside inside = {proc, scratch, scratch_count, limits->no_init};
     for (int i = 0; i < KEEPER_COUNT; i++)
         if (is_held(&limits->holds[i]) && keepers[i]->attach)
             keepers[i]->attach(&limits->holds[i], &inside);

@@ -31,6 +31,7 @@ struct inside {
     int proc;
     const int *scratch;
     size_t scratch_count;
+    bool no_init; /* PID 1 is the command */
 };
 
 /* Each function does its share of its namesake in limits.h. All but the first two may be NULL. */

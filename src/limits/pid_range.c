@@ -29,7 +29,8 @@ static uint64_t range_end(uint64_t tasks)
 int pid_range_open(uint64_t tasks)
 {
     /* Before 6.14 there is one pid_max, and a write from any namespace changes the host's. */
-    if (!kernel_is_at_least(6, 14) || access(PID_MAX, W_OK) < 0 || access(LAST_PID, W_OK) < 0 ||
+    if (!kernel_is_at_least(6, 14) || tasks < 2 || access(PID_MAX, W_OK) < 0 ||
+        access(LAST_PID, W_OK) < 0 ||
         range_end(tasks) < PIDS_PER_CPU * (uint64_t)sysconf(_SC_NPROCESSORS_CONF))
         return -1;
     return open(PID_MAX, O_PATH | O_CLOEXEC);
