@@ -15,26 +15,35 @@
 
 static const char suffix[] = ".set-aside";
 
+/* No branch has a "~" in its name, so git cannot come to use the link as that branch's log. */
+static const char link_suffix[] = ".set-aside~";
+
 struct review {
     const struct plan *plan;
     struct result *result;
     struct arena *arena;
+    const char *suffix;
 };
 
-/* What a command writes under a draft never reaches the real workspace. */
-static bool is_drafted(const struct plan *plan, const char *path)
+/* The deepest host folder at or above `path` that was mounted writable, or NULL. */
+static const char *writable_through(const struct plan *plan, const char *path)
 {
-    return (plan->spec->draft || plan->spec->discard) && plan->workspace &&
-           path_within(path, plan->workspace);
-}
-
-static bool was_writable(const struct plan *plan, const char *path)
-{
+    const char *found = NULL;
     each (mount, &plan->mounts)
         if (mount->kind == MOUNT_BIND && mount->flags & MOUNT_WRITABLE && mount->source &&
-            path_within(path, mount->source))
-            return true;
-    return false;
+            path_within(path, mount->source) && (!found || path_within(mount->source, found)))
+            found = mount->source;
+    return found;
+}
+
+/* What a command writes under a draft reaches the real workspace only by way of a --rw. */
+static bool is_drafted(const struct plan *plan, const char *path)
+{
+    if ((!plan->spec->draft && !plan->spec->discard) || !plan->workspace ||
+        !path_within(path, plan->workspace))
+        return false;
+    const char *through = writable_through(plan, path);
+    return !through || path_within(plan->workspace, through);
 }
 
 /* The command may have closed a folder in order to keep what it planted there. */
@@ -57,7 +66,8 @@ static int rename_to_new(int dir, const char *name, const char *new_name)
 static void rename_entry(struct review *review, int dir, const char *path, const char *reason)
 {
     const char *name = path_name(path);
-    const char *first = arena_printf(review->arena, "%.200s%s", name, suffix), *new_name = first;
+    const char *first = arena_printf(review->arena, "%.200s%s", name, review->suffix);
+    const char *new_name = first;
     int done;
     if (faccessat(dir, ".", W_OK | X_OK, 0) < 0)
         open_up(review->arena, dir);
@@ -150,7 +160,7 @@ static void check_nested(struct review *review, const struct repository *reposit
         return;
     }
     each (top, &nested)
-        if (!list_has(&repository->nested, *top) && was_writable(review->plan, *top))
+        if (!list_has(&repository->nested, *top) && writable_through(review->plan, *top))
             set_aside(review, path_join(review->arena, *top, ".git"), reason);
 }
 
@@ -159,7 +169,7 @@ static bool had_link(const struct repository *repository, const struct link *lin
     each (old, &repository->links)
         if (same(old->path, link->path) && old->target && same(old->target, link->target))
             return true;
-    return strstr(path_name(link->path), suffix) != NULL;
+    return strstr(path_name(link->path), link_suffix) != NULL;
 }
 
 /* Git writes through a link at COMMIT_EDITMSG or in logs/, into a file of the command's choice. */
@@ -188,7 +198,7 @@ void plan_review(const struct plan *plan, struct result *result)
     if (!plan->git)
         return;
     scoped_arena scratch = {0};
-    struct review review = {plan, result, &scratch};
+    struct review review = {plan, result, &scratch, suffix};
 
     each (watch, &plan->git->watches)
         check_watch(&review, watch);
@@ -197,7 +207,7 @@ void plan_review(const struct plan *plan, struct result *result)
         if (is_drafted(plan, repository->dir))
             continue;
         if (repository->writable)
-            check_links(&review, repository);
+            check_links(&(struct review){plan, result, &scratch, link_suffix}, repository);
         if (repository->writable || repository->sparse)
             check_nested(&review, repository);
     }

@@ -3,19 +3,21 @@
 #include "base/data.h"
 #include "base/text.h"
 
+static uint64_t bit_for(char letter)
+{
+    return UINT64_C(1) << (letter & 63);
+}
+
 static void add_pattern(struct arena *arena, struct name_set *set, const char *text)
 {
-    const char *star = strchr(text, '*');
-    *list_push(arena, &set->patterns) = (struct name_pattern){
-        .start = text,
-        .start_size = strcspn(text, "*"),
-        .end = star ? star + 1 : NULL,
-        .end_size = star ? strlen(star + 1) : 0,
-    };
-    if (star == text)
-        set->may_end[(unsigned char)text[strlen(text) - 1]] = true;
+    size_t size = strlen(text), start = (size_t)(strchrnul(text, '*') - text);
+    bool has_star = start < size;
+    *list_push(arena, &set->patterns) =
+        (struct name_pattern){text, start, size - start - has_star, has_star};
+    if (start)
+        set->starts |= bit_for(text[0]);
     else
-        set->may_start[(unsigned char)text[0]] = true;
+        set->ends |= bit_for(text[size - 1]);
 }
 
 void secret_names_load(struct secret_names *names, struct arena *arena)
@@ -34,19 +36,18 @@ void secret_names_load(struct secret_names *names, struct arena *arena)
 
 static bool matches(const struct name_pattern *pattern, const char *name, size_t size)
 {
-    if (pattern->end ? size < pattern->start_size + pattern->end_size : size != pattern->start_size)
+    size_t start = pattern->start_size, end = pattern->end_size;
+    if ((pattern->has_star ? size < start + end : size != start) ||
+        (start && name[0] != pattern->text[0]))
         return false;
-    if (pattern->start_size && name[0] != pattern->start[0])
-        return false;
-    return memcmp(name, pattern->start, pattern->start_size) == 0 &&
-           (!pattern->end || same(name + size - pattern->end_size, pattern->end));
+    return memcmp(name, pattern->text, start) == 0 &&
+           (!end || same(name + size - end, pattern->text + start + 1));
 }
 
 bool name_set_has(const struct name_set *set, const char *name)
 {
     size_t size = strlen(name);
-    if (!size ||
-        (!set->may_start[(unsigned char)name[0]] && !set->may_end[(unsigned char)name[size - 1]]))
+    if (!size || !(set->starts & bit_for(name[0]) || set->ends & bit_for(name[size - 1])))
         return false;
     each (pattern, &set->patterns)
         if (matches(pattern, name, size))

@@ -1,18 +1,19 @@
 /* profiles/secrets.list, in a form that can be asked about every name in a large index. */
 #pragma once
 
-#include <limits.h>
+#include <stdint.h>
 
 #include "base/arena.h"
 
 struct name_pattern {
-    const char *start, *end; /* around the star; `end` is NULL if there is none */
-    size_t start_size, end_size;
+    const char *text;
+    uint8_t start_size, end_size; /* before the star, and after it */
+    bool has_star;
 };
 
 struct name_set {
     LIST(struct name_pattern) patterns;
-    bool may_start[UCHAR_MAX + 1], may_end[UCHAR_MAX + 1];
+    uint64_t starts, ends; /* a bit for each first letter; or for the last, after a leading star */
 };
 
 struct secret_names {

@@ -69,6 +69,8 @@ ROUTES = {
     "link in the data": ("plain", "", "rm -f .git/COMMIT_EDITMSG; "
                          "ln -s $MARKER .git/COMMIT_EDITMSG"),
     "link in a locked log": ("plain", "", "ln -sf $MARKER .git/logs/HEAD; chmod 300 .git/logs"),
+    "link in a branch's log": ("plain", "", "git switch -qc a.set-aside; cd .git/logs/refs/heads; "
+                               "rm a.set-aside; ln -s $MARKER a.set-aside"),
     ".git link": ("symlink", "", "copy_data evil; ln -sfn evil .git"),
     "hook behind a link": ("symlink", "", "payload .git/hooks/pre-commit"),
     "worktree's .git": ("worktree", "", "copy_data evil; echo gitdir: evil > .git"),
@@ -239,6 +241,15 @@ def test_guards_create_nothing(user, mode):
     sh(user, f"rm -r .git/hooks; {HOOKS} a/h; git config include.path ../b; {GITLINK}c; touch .env")
     before = sh(user, "find . | sort")
     assert inside(user, "find . | sort", "--git", mode) == before == sh(user, "find . | sort")
+
+
+def test_a_draft_leaves_the_real_workspace_alone(user):
+    make_repository(user)
+    user.git("config", "core.hooksPath", "h")
+    sh(user, "echo ../x > .git/commondir")
+    before = sh(user, "find . | sort")
+    user.run("--discard", "--git", "rw", "-c", "mkdir h; touch .envrc")
+    assert sh(user, "find . | sort") == before
 
 
 def test_naming_a_guarded_path_opens_it(user):
