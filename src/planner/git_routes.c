@@ -1,6 +1,7 @@
 /* A path that git follows is only as safe as every link and folder on the way. */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 
 #include "base/files.h"
 #include "base/path.h"
