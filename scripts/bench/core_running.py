@@ -53,7 +53,7 @@ def measure(bench: Bench) -> None:
     plain, relayed = times.values()
     bench.report("speed of output against no sandbox", plain.median / relayed.median, at_least=0.8)
 
-    bench.report("supervisor and init, printing 1 GiB", peak_while_printing(bench), "MiB", at_most=4)
+    bench.report("supervisor and init, after 1 GiB", peak_while_printing(bench), "MiB", at_most=4)
     bench.report("the same with --json", peak_while_printing(bench, "--json"), "MiB", at_most=4)
 
     suite = bench.repository("suite")

@@ -52,7 +52,7 @@ int main(int argc, char **argv)
     unsigned short seed[3] = {1};
     size_t order[MAX_COMMANDS] = {0};
     for (long round = strtol(argv[1], NULL, 10); round > 0; round--) {
-        int64_t times[MAX_COMMANDS];
+        int64_t times[MAX_COMMANDS] = {0};
         for (size_t i = 0; i < count; i++) {
             size_t place = (size_t)nrand48(seed) % (i + 1);
             order[i] = order[place];

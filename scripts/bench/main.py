@@ -63,13 +63,14 @@ def main() -> int:
     (base / "home").mkdir()
     for program in "hutch", "hutch-bwrap", "turns":
         shutil.copy(BUILD / program, base)
-    print(f"Linux {os.uname().release}, {os.cpu_count()} cores, as an unprivileged user", flush=True)
+    print(f"Linux {os.uname().release}, {os.cpu_count()} cores, unprivileged", flush=True)
 
     # A child gives up root, so that this process can still tidy up after it.
     child = os.fork()
     if child == 0:
         try:
-            with open(BUILD / "bench.json", "w") as figures, open(BUILD / "speed.svg", "w") as chart:
+            with open(BUILD / "bench.json", "w") as figures, \
+                    open(BUILD / "speed.svg", "w") as chart:
                 measure(topics, base, figures, chart)
         except BaseException:
             traceback.print_exc()

@@ -1,4 +1,4 @@
-"""The examples in the README and in hutch(1) work as shown, and the manual's links lead somewhere."""
+"""The examples in the README and in hutch(1) work as shown, and links lead somewhere."""
 
 import os
 import re

@@ -83,7 +83,8 @@ def test_a_pipeline_ends_when_its_reader_does(user):
 
 
 def test_merged_streams_keep_their_order(user):
-    done = user.shell("$HUTCH_BIN run -c 'for n in {1..500}; do echo $n >&$((n % 2 + 1)); done' 2>&1")
+    script = "for n in {1..500}; do echo $n >&$((n % 2 + 1)); done"
+    done = user.shell(f"$HUTCH_BIN run -c '{script}' 2>&1")
     assert done.stdout.split() == [str(n) for n in range(1, 501)]
 
 
