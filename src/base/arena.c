@@ -6,11 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 struct arena_block {
     struct arena_block *next;
     size_t used, size;
+    bool is_mapped;
     alignas(max_align_t) char bytes[];
 };
 
@@ -38,6 +40,16 @@ static struct arena_block *add_block(struct arena *arena, size_t size)
     arena->blocks = block;
     errno = saved;
     return block;
+}
+
+void arena_reserve(struct arena *arena, size_t size)
+{
+    struct arena_block *block = BLOCK_SIZE == 0 ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE,
+                                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (block == MAP_FAILED)
+        return;
+    *block = (struct arena_block){.next = arena->blocks, .size = size - sizeof *block, .is_mapped = true};
+    arena->blocks = block;
 }
 
 void *arena_alloc(struct arena *arena, size_t size)
@@ -106,7 +118,10 @@ void arena_free(struct arena *arena)
 {
     while (arena->blocks) {
         struct arena_block *next = arena->blocks->next;
-        free(arena->blocks);
+        if (arena->blocks->is_mapped)
+            munmap(arena->blocks, sizeof *arena->blocks + arena->blocks->size);
+        else
+            free(arena->blocks);
         arena->blocks = next;
     }
 }

@@ -25,6 +25,9 @@ char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
 char *arena_vprintf(struct arena *arena, const char *format, va_list arguments);
 void arena_free(struct arena *arena);
 
+/* Brings this much memory in with one system call, where each page would cost a fault. */
+void arena_reserve(struct arena *arena, size_t size);
+
 /* A growing array. The zero value is empty. Pushing may move the items. */
 #define LIST(type)                                                                                 \
     struct {                                                                                       \

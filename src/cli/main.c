@@ -62,6 +62,8 @@ int main(int argc, char **argv)
         say("no command is given; try hutch run COMMAND, or hutch --help");
         return EXIT_SETUP_FAILED;
     }
+    enum { USUAL_RUN = 112 * 1024 };
     scoped_arena arena = {0};
+    arena_reserve(&arena, USUAL_RUN);
     return dispatch(&arena, argv[1], argv + 2);
 }
