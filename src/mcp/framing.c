@@ -31,7 +31,7 @@ static void parse(const struct buffer *line, struct frame *frame)
 {
     /* With duplicate keys, whoever approved a call may have read another command than runs. */
     json_error_t why = {.text = "a NUL byte"};
-    if (!memchr(line->bytes, '\0', line->size)) /* jansson overlooks one after a number */
+    if (!memchr(buffer_text(line), '\0', line->size)) /* jansson overlooks one after a number */
         frame->message =
             json_loadb(line->bytes, line->size,
                        JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_ALLOW_NUL, &why);

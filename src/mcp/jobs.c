@@ -176,10 +176,12 @@ static void retire_finished(struct jobs *jobs)
 static void advance(struct jobs *jobs)
 {
     retire_finished(jobs);
-    while (jobs->running < MIN(jobs->count, most_running(spec_of(jobs)))) {
+    while (jobs->running < most_running(spec_of(jobs))) {
         struct job *job = jobs->first;
-        while (job->started)
+        while (job && job->started)
             job = job->next;
+        if (!job)
+            return;
         job->started = true;
         jobs->running++;
 

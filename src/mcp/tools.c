@@ -253,17 +253,16 @@ static uint64_t allowed_timeout(uint64_t asked, uint64_t limit, struct result *r
 bool tool_prepare_call(const struct toolbox *toolbox, const struct tool_use *use,
                        struct session_call *call, struct error *error)
 {
-    call->argv = tool_command(toolbox, use, call->result.arena);
+    size_t size = strlen(use->source);
+    struct tool_use passed = *use;
+    passed.source = size > MAX_CALL_WORD ? loaders[use->tool] : use->source;
+    call->argv = tool_command(toolbox, &passed, call->result.arena);
     call->cwd = use->cwd;
     call->timeout_ms =
         allowed_timeout(use->timeout_ms, toolbox->plan->limits.timeout_ms, &call->result);
 
-    size_t size = strlen(use->source);
-    if (size > MAX_CALL_WORD) {
-        call->argv.items[call->argv.count - 1] = loaders[use->tool];
-        if ((call->script = sealed_file(use->source, size)) < 0)
-            return fail_errno(error, "store the source");
-    }
+    if (size > MAX_CALL_WORD && (call->script = sealed_file(use->source, size)) < 0)
+        return fail_errno(error, "store the source");
     if (use->input && (call->input = sealed_file(use->input, use->input_size)) < 0)
         return fail_errno(error, "store the input");
     return true;

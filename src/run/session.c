@@ -1,20 +1,16 @@
 #include "run/session.h"
 
-#include <ctype.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/files.h"
 #include "draft/draft.h"
 #include "planner/planner.h"
 #include "run/gateway.h"
 #include "run/session_parts.h"
-#include "run/verdict.h"
 
 struct session *session_new(const struct spec *spec, struct error *error)
 {
@@ -137,21 +133,6 @@ static const char *what_is_lost(const struct spec *spec)
            "kept.";
 }
 
-static void judge_interrupted(const struct tenure *tenure, const struct slot *slot, int signal,
-                              bool out_of_memory)
-{
-    struct result *result = &slot->call->result;
-    if (out_of_memory)
-        verdict_out_of_memory(result, &tenure->box.plan);
-    else if (slot->cancelled_by || signal)
-        verdict_cancelled(result, slot->cancelled_by ? slot->cancelled_by : signal);
-    else if (slot->call->timeout_ms &&
-             result->duration >= (int64_t)slot->call->timeout_ms * MILLISECOND)
-        verdict_timeout(result, slot->call->timeout_ms);
-    else
-        verdict_ended(result, &tenure->box.plan, SIGKILL);
-}
-
 /*
  * Ends the sandbox and every call in it. `cause` finishes "The sandbox ended because", and is NULL
  * if it is closed on purpose. The calls get the news; if there are none, it waits for the next.
@@ -178,7 +159,7 @@ static void collapse(struct session *session, const char *cause, int signal)
             struct result *result = &slot->call->result;
             slot_drain(session, slot);
             if (!slot->never_ran)
-                judge_interrupted(tenure, slot, signal, usage.out_of_memory);
+                slot_judge_interrupted(tenure, slot, signal, usage.out_of_memory);
             result->peak_memory = usage.peak_memory;
             if (box->gateway)
                 gateway_report(box->gateway, result);
@@ -208,12 +189,6 @@ void session_close(struct session *session, int signal, struct result *result)
 
 /* Calls. */
 
-static void read_evidence(struct tenure *tenure, uint64_t forks_refused)
-{
-    tenure->evidence = evidence_read(&tenure->box);
-    tenure->evidence.forks_refused = forks_refused;
-}
-
 static bool launch(struct session *session, struct session_call *call, bool is_new,
                    struct error *error)
 {
@@ -228,7 +203,7 @@ static bool launch(struct session *session, struct session_call *call, bool is_n
         return false;
     /* What background processes have run into meanwhile is not this call's doing. */
     if (!tenure->quiet)
-        read_evidence(tenure, limits_usage(box->limits, false).forks_refused);
+        tenure_read_evidence(tenure, limits_usage(box->limits, false).forks_refused);
     return slot_launch(session, call, error);
 }
 
@@ -255,61 +230,13 @@ void session_cancel(struct session *session, struct session_call *call, int sign
     }
 }
 
-static double in_seconds(struct timeval time)
-{
-    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
-}
-
-static void judge(const struct box *box, const struct slot *slot, const struct outcome *outcome)
-{
-    struct result *result = &slot->call->result;
-    if (outcome->fork_error)
-        verdict_not_started(result, box, slot->call->argv.items[0], outcome->fork_error);
-    else if (slot->cancelled_by)
-        verdict_cancelled(result, slot->cancelled_by);
-    else if (outcome->expired)
-        verdict_timeout(result, slot->call->timeout_ms);
-    else
-        verdict_ended(result, &box->plan, outcome->wait_status);
-    result->cpu_seconds = in_seconds(outcome->usage.ru_utime) + in_seconds(outcome->usage.ru_stime);
-    result->peak_memory = (uint64_t)outcome->usage.ru_maxrss * 1024;
-}
-
-static void report_walls(struct tenure *tenure, const struct slot *slot)
-{
-    struct result *result = &slot->call->result;
-    const struct evidence *now = &tenure->evidence, *before = &slot->before;
-    struct evidence during = {
-        .unrouted = now->unrouted > before->unrouted,
-        .unanswered = now->unanswered > before->unanswered,
-        .forks_refused = now->forks_refused > before->forks_refused,
-    };
-    if (tenure->box.gateway)
-        gateway_report(tenure->box.gateway, result);
-    if (!slot->never_ran)
-        evidence_report(&tenure->box, &during, result);
-    referrals_report(&tenure->referrals, result);
-}
-
-/* Without a cgroup, what a failed command leaves behind is the only sign of a refused fork. */
-static void count_survivors(const struct box *box)
-{
-    scoped_arena scratch = {0};
-    string_list names = {0};
-    uint64_t processes = 0; /* with init in place of the command */
-    list_directory(&scratch, box->sandbox.proc, ".", &names);
-    each (name, &names)
-        processes += isdigit((unsigned char)**name) != 0;
-    limits_witness(box->limits, processes);
-}
-
 static void finish(struct session *session, struct slot *slot, const struct outcome *outcome)
 {
     struct tenure *tenure = &session->tenure;
     struct box *box = &tenure->box;
     struct result *result = &slot->call->result;
     if (outcome->wait_status != 0 && !outcome->alone)
-        count_survivors(box);
+        tenure_count_survivors(tenure);
     struct limit_usage usage =
         limits_usage(box->limits, outcome->wait_status != 0 || outcome->fork_error);
     if (usage.out_of_memory) {
@@ -329,9 +256,9 @@ static void finish(struct session *session, struct slot *slot, const struct outc
 
     slot_drain(session, slot);
     if (!slot->never_ran)
-        judge(box, slot, outcome);
-    read_evidence(tenure, usage.forks_refused);
-    report_walls(tenure, slot);
+        slot_judge(box, slot, outcome);
+    tenure_read_evidence(tenure, usage.forks_refused);
+    slot_report_walls(tenure, slot);
     draft_call_ended(box->draft, result);
     review_plan(tenure, result);
     if (slot->cancelled_by)

@@ -118,3 +118,17 @@ void slot_drain(struct session *session, struct slot *slot);
 
 /* Finishes the call, if there is one, and frees the slot. */
 void slot_release(struct session *session, struct slot *slot);
+
+/* session_verdict.c */
+
+void slot_judge(const struct box *box, const struct slot *slot, const struct outcome *outcome);
+
+/* For a call whose sandbox ended under it. `signal` is what closed the session, or 0. */
+void slot_judge_interrupted(const struct tenure *tenure, const struct slot *slot, int signal,
+                            bool out_of_memory);
+
+void tenure_count_survivors(const struct tenure *tenure);
+void tenure_read_evidence(struct tenure *tenure, uint64_t forks_refused);
+
+/* From the evidence that has come in since the call began. */
+void slot_report_walls(struct tenure *tenure, const struct slot *slot);
