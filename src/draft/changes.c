@@ -90,7 +90,7 @@ static bool judge(struct comparison *comparison, struct change *change, const st
     bool equal;
     if (!find_equal(comparison, change, &equal))
         return false;
-    if (equal && change->new.mode)
+    if (equal)
         *list_push(layer->arena, &comparison->changes->settled) = change->path;
 
     if (equal && base->flags & RECORD_STALE && sides->host.st_nlink == 1)

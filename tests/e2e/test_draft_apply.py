@@ -175,3 +175,13 @@ def test_a_disk_that_really_fills(user):
                        env={"HUTCH_BIN": user.binary}).stdout.splitlines()
     assert "cannot write b: No space left on device" in out[0]
     assert out[1:] == ["new", "old", "old", "a b c filler", "new", "614400"]
+
+
+@both_methods
+def test_an_applied_deletion_is_no_conflict_when_the_draft_makes_the_file_again(user, method):
+    user.shell("mkdir d; touch d/a d/b")
+    draft = Draft(user, method)
+    draft.run("rm -r d")
+    draft.apply("d/a")
+    draft.run("mkdir d; echo again > d/a")
+    assert draft.apply()["applied"] == ["d/a", "d/b"]
