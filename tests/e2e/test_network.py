@@ -1,5 +1,6 @@
 """--allow-host, --publish, --reach and --net host. Every server is in the test's own network."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -417,7 +418,13 @@ def test_the_proxy_dies_with_the_supervisor(either, running, how):
     assert sorted(name for name, _ in processes if name != "hutch-init") == [
         "hutch-broker", "hutch-broker", "hutch-relay", "hutch-usher"]
     supervisor.send_signal(how)
-    wait_until(lambda: not any(is_alive(pid) for _, pid in processes), seconds=15)
+    try:
+        wait_until(lambda: not any(is_alive(pid) for _, pid in processes), seconds=15)
+    except AssertionError:
+        for pid in filter(is_alive, (pid for _, pid in processes)):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        raise
 
 
 def test_a_proxy_that_dies_is_noted_and_lets_nothing_through(me, running):
