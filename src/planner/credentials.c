@@ -70,7 +70,7 @@ static bool is_related(struct arena *arena, const char *list, const char *home, 
                        enum relation least)
 {
     const char *in_home = below_a_home(home, path);
-    char *rest = arena_strdup(arena, data_text(list));
+    char *rest = strdupa(data_text(list));
     for (const char *entry; (entry = strsep(&rest, " \n")) && *entry;) {
         /* DOCKER_CONFIG=$HOME does not turn every project into a secret. */
         if (*entry == '$' &&

@@ -35,6 +35,11 @@ bool plan_home(struct planner *planner)
     if (!plan->workspace)
         return fail(planner->error, "--home keep keeps a home for each workspace, and this run has "
                                     "none; drop --workspace none, or use --home fresh");
+    if (path_within(plan->home, plan->workspace_dest))
+        return fail(planner->error,
+                    "--home keep would cover %s, which is part of the workspace; "
+                    "use --home fresh",
+                    plan->home);
     add_bind(planner, stored_at(plan, planner->arena, "home"), plan->home, MOUNT_WRITABLE,
              spec_origin(planner->spec, "home"));
     return true;

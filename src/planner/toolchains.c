@@ -68,7 +68,7 @@ static const char *ancestor_at(struct arena *arena, const char *path, size_t dep
 static void list_roots(struct search *search)
 {
     each (toolchain, &search->toolchains) {
-        string_list roots = toolchain_words(search->arena, toolchain, KEY_ROOT);
+        string_list roots = toolchain_words(search->arena, toolchain, "root");
         each (root, &roots) {
             const char *pattern = expand_place(search->arena, search->planner->plan->home, *root);
             if (pattern)
@@ -93,14 +93,14 @@ static void select_known(struct search *search, const char *folder)
 static const char *guess_root(const struct search *search, const struct toolchain *toolchain,
                               const char *folder)
 {
-    const char *under = toolchain->values[KEY_UNDER];
+    const char *under = toolchain_value(search->arena, toolchain, "under");
     if (under && path_within(folder, under) && !same(folder, under))
         return ancestor_at(search->arena, folder, path_depth(under) + 1);
 
     const char *prefix = path_parent(search->arena, folder);
     if (!ends_with(folder, "bin") || path_within(search->planner->plan->home, prefix))
         return NULL;
-    string_list markers = toolchain_words(search->arena, toolchain, KEY_MARKER);
+    string_list markers = toolchain_words(search->arena, toolchain, "marker");
     each (marker, &markers)
         if (access(path_join(search->arena, prefix, *marker), F_OK) == 0)
             return prefix;
@@ -240,7 +240,7 @@ static void follow_path(struct search *search)
 /* The first of its roots that names a path. */
 static void select_for_program(struct search *search, const struct toolchain *toolchain)
 {
-    string_list roots = toolchain_words(search->arena, toolchain, KEY_ROOT);
+    string_list roots = toolchain_words(search->arena, toolchain, "root");
     each (pattern, &roots) {
         const char *root = expand_place(search->arena, search->planner->plan->home, *pattern);
         if (root) {
@@ -265,11 +265,15 @@ static bool follow_on_path(struct search *search, const char *program)
 static void follow_programs(struct search *search)
 {
     static const char *const programs[] = {"python3", "node", "cargo", "go", "java", "uv"};
+    string_list found = {0};
     for (size_t i = 0; i < COUNT(programs); i++)
         if (follow_on_path(search, programs[i]))
-            each (toolchain, &search->toolchains)
-                if (toolchain->values[KEY_FOR] && same(toolchain->values[KEY_FOR], programs[i]))
-                    select_for_program(search, toolchain);
+            *list_push(search->arena, &found) = programs[i];
+    each (toolchain, &search->toolchains) {
+        const char *program = toolchain_value(search->arena, toolchain, "for");
+        if (program && list_has(&found, program))
+            select_for_program(search, toolchain);
+    }
 }
 
 /* A command that is named by its path is not on the PATH: it too can only choose a known root. */

@@ -5,32 +5,19 @@
 
 /* toolchains_list.c */
 
-enum toolchain_key {
-    KEY_ROOT,
-    KEY_FOR,
-    KEY_MARKER,
-    KEY_UNDER,
-    KEY_SHOW,
-    KEY_HIDE,
-    KEY_REPLACE,
-    KEY_EXCERPT,
-    KEY_CACHE,
-    KEY_ABOVE,
-    KEY_EXPORT,
-    KEY_ENV,
-    KEY_SET,
-    KEY_COUNT,
-};
-
+/* The lines of one entry. Its name is the value of "toolchain". */
 struct toolchain {
-    const char *name;
-    const char *values[KEY_COUNT]; /* words between spaces, or NULL */
+    const char *start, *end;
 };
 typedef LIST(struct toolchain) toolchain_list;
 
 toolchain_list toolchains_read(struct arena *arena);
+
+/* The words of every line with this key, between spaces; NULL if there is no such line. */
+const char *toolchain_value(struct arena *arena, const struct toolchain *toolchain,
+                            const char *key);
 string_list toolchain_words(struct arena *arena, const struct toolchain *toolchain,
-                            enum toolchain_key key);
+                            const char *key);
 
 /* Where it is installed if nobody says otherwise; NULL if there is no such place. */
 const char *toolchain_usual_root(const struct planner *planner, const struct toolchain *toolchain);

@@ -124,7 +124,7 @@ static const char *choose_root(struct selection *selection, const struct choice 
 {
     struct planner *planner = selection->planner;
     const char *usual = toolchain_usual_root(planner, choice->toolchain);
-    const char *exported = choice->toolchain->values[KEY_EXPORT];
+    const char *exported = toolchain_value(planner->arena, choice->toolchain, "export");
     if (planner->spec->toolchains == TOOLCHAINS_NONE)
         return usual;
     if (!is_settled(selection, choice->root))
@@ -141,7 +141,7 @@ static void plan_caches(struct selection *selection, const struct choice *choice
     struct planner *planner = selection->planner;
     struct arena *arena = planner->arena;
     const char *root = choose_root(selection, choice, writes != WRITES_REFUSED || store);
-    string_list names = toolchain_words(arena, choice->toolchain, KEY_CACHE);
+    string_list names = toolchain_words(arena, choice->toolchain, "cache");
     each (name, &names) {
         struct cache cache = {
             .dest = root ? path_clean(arena, path_join(arena, root, *name)) : NULL,
@@ -151,7 +151,8 @@ static void plan_caches(struct selection *selection, const struct choice *choice
             continue;
         if (store)
             cache.store = path_clean(
-                arena, arena_printf(arena, "%s/%s/%s", store, choice->toolchain->name, *name));
+                arena, arena_printf(arena, "%s/%s/%s", store,
+                                    toolchain_value(arena, choice->toolchain, "toolchain"), *name));
         if (choice->exists)
             find_users(planner, &cache, path_clean(arena, path_join(arena, choice->root, *name)));
         if (store && writes == WRITES_KEPT)
@@ -162,11 +163,12 @@ static void plan_caches(struct selection *selection, const struct choice *choice
 }
 
 /* A PATH entry can lead to ~/.cargo while CARGO_HOME is elsewhere. The exported one counts. */
-static bool is_in_use(const struct selection *selection, const struct choice *choice)
+static bool is_in_use(const struct planner *planner, const struct choice *choice)
 {
-    const char *name = choice->toolchain->values[KEY_EXPORT];
-    const char *exported = name ? plan_getenv(selection->planner->plan, name) : NULL;
-    return choice->toolchain->values[KEY_CACHE] && (!exported || same(exported, choice->root));
+    const char *name = toolchain_value(planner->arena, choice->toolchain, "export");
+    const char *exported = name ? plan_getenv(planner->plan, name) : NULL;
+    return toolchain_value(planner->arena, choice->toolchain, "cache") &&
+           (!exported || same(exported, choice->root));
 }
 
 void plan_downloads(struct selection *selection)
@@ -174,7 +176,7 @@ void plan_downloads(struct selection *selection)
     struct planner *planner = selection->planner;
     LIST(struct choice) used = {0};
     each (choice, &selection->choices)
-        if (is_in_use(selection, choice))
+        if (is_in_use(planner, choice))
             *list_push(planner->arena, &used) = *choice;
     if (!used.count)
         return;

@@ -1,52 +1,56 @@
-/* Reads profiles/toolchains.list. Every run does, so values are split only when they are used. */
+/* Reads profiles/toolchains.list. Every run does, so nothing is copied until it is needed. */
 #include "base/data.h"
 #include "base/text.h"
 #include "planner/credentials.h"
 #include "planner/toolchains.h"
 
-static const char *const key_names[KEY_COUNT] = {
-    [KEY_ROOT] = "root",       [KEY_FOR] = "for",         [KEY_MARKER] = "marker",
-    [KEY_UNDER] = "under",     [KEY_SHOW] = "show",       [KEY_HIDE] = "hide",
-    [KEY_REPLACE] = "replace", [KEY_EXCERPT] = "excerpt", [KEY_CACHE] = "cache",
-    [KEY_ABOVE] = "above",     [KEY_EXPORT] = "export",   [KEY_ENV] = "env",
-    [KEY_SET] = "set",
-};
-
-static void add_value(struct arena *arena, struct toolchain *toolchain, const char *key,
-                      const char *words)
+static const char *next_line(const char *line)
 {
-    for (size_t i = 0; i < KEY_COUNT; i++)
-        if (same(key, key_names[i])) {
-            const char **value = &toolchain->values[i];
-            *value = *value ? arena_printf(arena, "%s %s", *value, words) : words;
-            return;
-        }
+    return strchrnul(line, '\n') + 1;
+}
+
+/* What follows the key, if that is the line's. */
+static const char *after(const char *line, const char *key)
+{
+    return *line == *key && starts_with(line, key) && line[strlen(key)] == ' '
+               ? line + strlen(key) + 1
+               : NULL;
 }
 
 toolchain_list toolchains_read(struct arena *arena)
 {
     toolchain_list list = {0};
-    char *rest = arena_strdup(arena, data_text("toolchains.list"));
-    for (char *line; (line = strsep(&rest, "\n")) && *line;) {
-        const char *key = strsep(&line, " ");
-        if (same(key, "toolchain"))
-            list_push(arena, &list)->name = line;
-        else if (list.count)
-            add_value(arena, &list.items[list.count - 1], key, line);
+    for (const char *line = data_text("toolchains.list"); *line; line = next_line(line)) {
+        if (after(line, "toolchain"))
+            list_push(arena, &list)->start = line;
+        if (list.count)
+            list.items[list.count - 1].end = next_line(line);
     }
     return list;
 }
 
-string_list toolchain_words(struct arena *arena, const struct toolchain *toolchain,
-                            enum toolchain_key key)
+const char *toolchain_value(struct arena *arena, const struct toolchain *toolchain, const char *key)
 {
-    const char *value = toolchain->values[key];
+    const char *value = NULL;
+    for (const char *line = toolchain->start; line < toolchain->end; line = next_line(line)) {
+        const char *words = after(line, key);
+        if (words) {
+            words = arena_strndup(arena, words, strcspn(words, "\n"));
+            value = value ? arena_printf(arena, "%s %s", value, words) : words;
+        }
+    }
+    return value;
+}
+
+string_list toolchain_words(struct arena *arena, const struct toolchain *toolchain, const char *key)
+{
+    const char *value = toolchain_value(arena, toolchain, key);
     return value ? text_split(arena, value, " ") : (string_list){0};
 }
 
 const char *toolchain_usual_root(const struct planner *planner, const struct toolchain *toolchain)
 {
-    const char *roots = toolchain->values[KEY_ROOT], *space = roots ? strrchr(roots, ' ') : NULL;
-    const char *last = space ? space + 1 : roots;
+    const char *roots = toolchain_value(planner->arena, toolchain, "root");
+    const char *space = roots ? strrchr(roots, ' ') : NULL, *last = space ? space + 1 : roots;
     return last && last[0] != '$' ? expand_place(planner->arena, planner->plan->home, last) : NULL;
 }

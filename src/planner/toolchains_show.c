@@ -102,7 +102,7 @@ static void select_above(struct selection *selection, const struct choice *choic
 {
     const struct plan *plan = selection->planner->plan;
     struct arena *arena = selection->planner->arena;
-    string_list names = toolchain_words(arena, choice->toolchain, KEY_ABOVE);
+    string_list names = toolchain_words(arena, choice->toolchain, "above");
     for (const char *folder = plan->workspace; names.count && folder && !same(folder, "/");) {
         folder = path_parent(arena, folder);
         each (name, &names) {
@@ -128,14 +128,15 @@ void select_toolchain(struct selection *selection, const struct toolchain *toolc
     *choice = (struct choice){
         .toolchain = toolchain,
         .root = root,
-        .origin = arena_printf(planner->arena, "--toolchains auto (%s)", toolchain->name),
+        .origin = arena_printf(planner->arena, "--toolchains auto (%s)",
+                               toolchain_value(planner->arena, toolchain, "toolchain")),
         .exists = real,
     };
     if (!real)
         return;
 
     const char *fence = guessed ? real : NULL;
-    string_list names = toolchain_words(planner->arena, toolchain, KEY_SHOW);
+    string_list names = toolchain_words(planner->arena, toolchain, "show");
     each (name, &names)
         select_within(selection, path_in(planner, choice, *name), fence, choice->origin);
     select_above(selection, choice);
@@ -201,10 +202,10 @@ static void cover_matches(struct planner *planner, const struct choice *choice, 
 
 static void hide_credentials(struct planner *planner, const struct choice *choice)
 {
-    string_list patterns = toolchain_words(planner->arena, choice->toolchain, KEY_HIDE);
+    string_list patterns = toolchain_words(planner->arena, choice->toolchain, "hide");
     each (pattern, &patterns)
         cover_matches(planner, choice, *pattern, NULL);
-    string_list words = toolchain_words(planner->arena, choice->toolchain, KEY_REPLACE);
+    string_list words = toolchain_words(planner->arena, choice->toolchain, "replace");
     for (size_t i = 0; i + 1 < words.count; i += 2)
         cover_matches(planner, choice, words.items[i], words.items[i + 1]);
 }
@@ -212,7 +213,7 @@ static void hide_credentials(struct planner *planner, const struct choice *choic
 static void show_excerpt(const struct selection *selection, const struct choice *choice)
 {
     struct planner *planner = selection->planner;
-    string_list words = toolchain_words(planner->arena, choice->toolchain, KEY_EXCERPT);
+    string_list words = toolchain_words(planner->arena, choice->toolchain, "excerpt");
     if (!words.count)
         return;
     const char *path = path_in(planner, choice, words.items[0]);
@@ -229,20 +230,21 @@ static void show_excerpt(const struct selection *selection, const struct choice 
 
 static void pass_variables(struct planner *planner, const struct choice *choice)
 {
-    const char *exported = choice->toolchain->values[KEY_EXPORT];
+    const char *exported = toolchain_value(planner->arena, choice->toolchain, "export");
     const char *usual = exported ? toolchain_usual_root(planner, choice->toolchain) : NULL;
     if (usual && !same(usual, choice->root))
         plan_setenv(planner->plan, planner->arena, exported, choice->root, choice->origin);
 
-    string_list names = toolchain_words(planner->arena, choice->toolchain, KEY_ENV);
+    string_list names = toolchain_words(planner->arena, choice->toolchain, "env");
     each (name, &names) {
         const char *value = getenv(*name);
         if (value)
             plan_setenv(planner->plan, planner->arena, *name, value, choice->origin);
     }
 
-    if (choice->exists && choice->toolchain->values[KEY_SET]) {
-        char *value = arena_strdup(planner->arena, choice->toolchain->values[KEY_SET]);
+    const char *setting = toolchain_value(planner->arena, choice->toolchain, "set");
+    if (choice->exists && setting) {
+        char *value = arena_strdup(planner->arena, setting);
         const char *name = strsep(&value, "=");
         plan_setenv(planner->plan, planner->arena, name, value, choice->origin);
     }

@@ -169,9 +169,12 @@ static const char *find_remedy(const struct plan *plan, const char *path, const 
         return is_opened_by_git_rw(plan, git_data) ? "--git rw" : "";
     if (plan->git && git_plan_guards(plan->git, source))
         return "";
+
+    /* The host runs what is in these, so writing there is a way out. */
     bool system = !path_within(path, plan->workspace_dest) &&
                   (path_within(path, "/usr") || path_within(path, "/etc"));
-    return mount->kind == MOUNT_FREEZE || system ? "" : NULL;
+    bool toolchain = mount->origin && starts_with(mount->origin, "--toolchains");
+    return mount->kind == MOUNT_FREEZE || system || toolchain ? "" : NULL;
 }
 
 /* `changed` is the file or folder that the attempt has to write to. */

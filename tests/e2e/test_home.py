@@ -41,8 +41,9 @@ def test_a_kept_home_lasts_and_belongs_to_one_workspace(anyone):
     assert not (anyone.home / ".cache").exists()
 
 
-def test_a_kept_home_needs_a_workspace(user):
-    done = user.run(*KEEP, "--workspace", "none", "true")
+@pytest.mark.parametrize("workspace", ["none", "~"])
+def test_a_kept_home_needs_a_workspace_apart_from_it(user, workspace):
+    done = user.run(*KEEP, "--workspace", workspace, "true")
     assert done.returncode == 125 and "--home fresh" in done.stderr
 
 

@@ -247,6 +247,14 @@ def test_the_workspace_cannot_choose_another_folder(anyone, plant):
         assert SECRET not in seen and "readlink" not in seen
 
 
+def test_a_prefix_shows_nothing_by_a_link_that_leaves_it(user):
+    folder = install(user, "other/.venv")
+    user.write(folder.parent / "pyvenv.cfg")
+    link(user, folder.parent / "share", user.write(user.home / "private/diary", SECRET).parent)
+    seen = everything_readable(user, env=on_path(folder))
+    assert "other/.venv" in seen and SECRET not in seen
+
+
 def test_an_unknown_interpreter_is_named_with_its_flag(user):
     folder = install(user, "my python")
     make_venv(user, ".venv", folder / "python3")

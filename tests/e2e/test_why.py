@@ -80,11 +80,12 @@ def test_gits_data_gets_its_own_flag_and_its_hooks_none(user):
         assert suggested(user, "echo > .git/hooks/pre-commit", *flags) == [None]
 
 
-def test_a_package_cache_gets_its_own_flag(user):
+def test_a_package_cache_gets_its_own_flag_and_a_toolchain_none(user):
     user.write(user.home / ".cargo/bin/cargo", mode=0o755)
     user.write(user.home / ".cargo/registry/old")
     env = {"PATH": f"{user.home}/.cargo/bin:{SYSTEM_PATH}"}
     assert recovers(user, "touch ~/.cargo/registry/new", env=env) == ["--downloads keep"]
+    assert suggested(user, "touch ~/.cargo/bin/new", env=env) == [None]
 
 
 def test_the_system_is_never_offered_for_writing(root):

@@ -58,13 +58,16 @@ static void every_word_of_the_toolchain_list_is_read(void **state)
     each (row, &rows)
         written += row->count - 1;
 
+    string_list keys = text_split(
+        &arena,
+        "toolchain root for marker under show hide replace excerpt cache above export env set",
+        " ");
     toolchain_list toolchains = toolchains_read(&arena);
     each (toolchain, &toolchains) {
-        read++;
-        for (enum toolchain_key key = 0; key < KEY_COUNT; key++)
-            read += toolchain_words(&arena, toolchain, key).count;
-        if (toolchain->values[KEY_CACHE])
-            assert_non_null(strstr(toolchain->values[KEY_ROOT], "~/"));
+        each (key, &keys)
+            read += toolchain_words(&arena, toolchain, *key).count;
+        if (toolchain_value(&arena, toolchain, "cache"))
+            assert_non_null(strstr(toolchain_value(&arena, toolchain, "root"), "~/"));
     }
     assert_int_equal(read, written);
 }
