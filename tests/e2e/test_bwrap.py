@@ -109,6 +109,10 @@ def test_the_filter_binds_the_command(anyone):
     done = bwrap(anyone, "--seccomp", "0", "python3", "-c", code, input=data, text=False)
     assert b"Operation not permitted" in done.stderr
 
+    anyone.write("deny", data), anyone.write("allow", data[-8:])
+    anyone.shell(f'{anyone.bwrap_binary} {" ".join(HOST)} --seccomp 3 --seccomp 4 '
+                 f'python3 -c "{code}" 3<deny 4<allow')
+
 
 def test_init_is_no_way_around_the_filter(user):
     user.write("allow.bpf", struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))

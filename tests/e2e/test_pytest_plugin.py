@@ -86,8 +86,8 @@ def test_colours_and_pdb_on_a_terminal(dev):
 
 @pytest.mark.parametrize("words, body, code", [
     (["--hutch-option=timeout=8s"], "time.sleep(60)", 124),
-    (["--hutch-option=memory=300M", "-n1"], "time.sleep(.5); x = b'x' * (600 << 20); time.sleep(60)",
-     137),
+    (["--hutch-option=memory=300M", "-n1"],
+     "time.sleep(.5); x = b'x' * (600 << 20); time.sleep(60)", 137),
 ])
 def test_a_killed_run_names_the_test(dev, words, body, code):
     dev.write("test_a.py", f"import time\ndef test_first(): pass\ndef test_greedy(): {body}\n")

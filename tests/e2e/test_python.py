@@ -99,7 +99,7 @@ def test_run_python(python, user):
         for padding in "", "#" * 2_000_000:
             result = hutch.run_python(code + padding, input="hi", profile="strict")
             assert result.stdout == "[] 1 hi\\n", result
-        assert hutch.run_python("print('so far')\\nwhile True: pass", timeout=2).stdout == "so far\\n"
+        assert hutch.run_python("print(1)\\nwhile True: pass", timeout=2).stdout == "1\\n"
         assert asyncio.run(hutch.run_python_async("print(6 * 7)")).stdout == "42\\n"
     """)
 
@@ -202,8 +202,8 @@ def test_async_tools_and_dispatch(python):
             async with hutch.AsyncSandbox() as box:
                 await box.run("touch /tmp/kept")
                 assert len(await box.tools("openai")) == 2
-                reply = await box.dispatch({"type": "tool_use", "id": "a", "name": "x", "input": {}})
-                assert reply["is_error"]
+                call = {"type": "tool_use", "id": "a", "name": "unknown", "input": {}}
+                assert (await box.dispatch(call))["is_error"]
                 assert (await box.run_python("open('/tmp/kept')")).ok
         asyncio.run(main())
     """)
@@ -289,7 +289,7 @@ def test_the_drafts_example(dev, installed):
 def test_the_parallel_example(dev, installed, where):
     """The other machine is a stand-in for ssh that runs the command here, in the home."""
     ssh = dev.write(dev.home / "ssh", '#!/bin/sh\nshift; [ "$1" != -- ] || shift\n'
-                    'cd && exec sh -c "$*"\n', 0o755)
+                    'cd && SHELL=/bin/sh exec sh -c "$*"\n', 0o755)
     flags = {"cores": ["-j2"], "machines": ["-S", f"2/{ssh} far", "--workdir", "project"]}[where]
     tasks = ["echo 'a  $b' | tee file", "exit 3", "pwd; ls"]
     done = dev.outside(installed / "examples/parallel.sh", *flags, input="\n".join(tasks))

@@ -32,7 +32,7 @@ def invocation(verb: str, sandbox: Mapping[str, Option], cwd: str, paths: Sequen
         workspace = Invocation(words, cwd).run().json().get("workspace")
     return Invocation(["draft", verb, *flags({"workspace": workspace, **switches}),
                        *([] if verb == "diff" else ["--json"]), "--", name,
-                       *map(os.fspath, paths)], cwd)
+                       *map(os.fsdecode, paths)], cwd)
 
 
 def read_patch(answer: Answer) -> str:

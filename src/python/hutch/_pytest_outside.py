@@ -47,7 +47,7 @@ def pytest_command(config: pytest.Config) -> list[str]:
     if not all(isinstance(plugin, str) for plugin in plugins):
         raise pytest.UsageError("hutch: a plugin object cannot move into the sandbox; name it")
     main = getattr(sys.modules["__main__"].__spec__, "name", None)
-    switches = getattr(subprocess, "_args_from_interpreter_flags", list)()
+    switches: list[str] = getattr(subprocess, "_args_from_interpreter_flags", list)()
     return [sys.executable, *switches,
             *(["-m", "pytest"] if main == "pytest.__main__" else ["-c", SCRIPT]),
             *(f"-p{plugin}" for plugin in plugins), *map(os.fspath, config.invocation_params.args)]

@@ -88,8 +88,8 @@ def python_folders() -> Iterator[Path]:
     prefix, base = Path(sys.prefix), Path(sys.base_prefix)
     if prefix != base:
         holds_project = Path.cwd().is_relative_to(prefix.resolve())
-        yield from [prefix / "bin", prefix / "lib", prefix / "pyvenv.cfg"] if holds_project else [
-            prefix]
+        parts = ["bin", "lib", "pyvenv.cfg"] if holds_project else ["."]
+        yield from (prefix / part for part in parts)
     if not base.is_relative_to("/usr"):
         yield from (base / "bin", base / "lib")
     if site.ENABLE_USER_SITE:
@@ -107,7 +107,9 @@ def report_flags(report: str | None, workspace: str | None) -> list[str]:
     if not report:
         return []
     path = Path(os.path.abspath(os.path.expanduser(os.path.expandvars(report))))
-    if workspace and any(part.resolve().is_relative_to(workspace) for part in (path, *path.parents)):
+    # A link in the workspace may have been planted, so a path that passes through it gets nothing.
+    steps = [step.resolve() for step in (path, *path.parents)]
+    if workspace and any(step.is_relative_to(workspace) for step in steps):
         return []
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()

@@ -21,7 +21,7 @@ def encode(data: str | bytes | None) -> bytes | None:
 def for_command(command: Command, input: str | bytes | None, cwd: PathName | None,
                 options: Mapping[str, Option]) -> Invocation:
     words = ([f"--command={command}"] if isinstance(command, str)
-             else ["--", *map(os.fspath, command)])
+             else ["--", *map(os.fsdecode, command)])
     return Invocation(["run", "--json", *flags(options), *words], cwd, encode(input))
 
 

@@ -63,7 +63,7 @@ class Requests:
 
     def _shell(self, command: Command, timeout: float | str | None, cwd: PathName | None,
                input: str | None) -> Future[Any]:
-        text = command if isinstance(command, str) else shlex.join(map(os.fspath, command))
+        text = command if isinstance(command, str) else shlex.join(map(os.fsdecode, command))
         return self._request("tools/call", name="run_shell", arguments={
             "command": text, "timeout": timeout, "cwd": cwd and os.fspath(cwd), "stdin": input})
 

@@ -58,8 +58,6 @@ def is_inside() -> bool:
     return os.environ.get("HUTCH") == "1" and os.uname().nodename == "hutch"
 
 
-# As the first wrapper it comes before pytest captures the descriptors and coverage starts.
-@pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]:
     given = early_config.known_args_namespace
     if given.hutch or given.hutch_option or early_config.getini("hutch"):
@@ -69,3 +67,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]
             raise SystemExit(run_inside(early_config))
         early_config.pluginmanager.register(Inside())
     yield
+
+
+# As the first wrapper it comes before pytest captures the descriptors and coverage starts.
+pytest.hookimpl(hookwrapper=True, tryfirst=True)(pytest_load_initial_conftests)
