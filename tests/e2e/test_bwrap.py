@@ -87,8 +87,8 @@ def test_bind_fd_does_not_mount_what_took_the_files_place(anyone):
 def test_a_link_does_not_lead_a_destination_onto_the_host(anyone):
     decoy = anyone.write(anyone.base / "decoy/file").parent
     (anyone.project / "link").symlink_to(decoy)
-    line = [anyone.bwrap_binary, "--bind", ".", "/work"]
-    anyone.outside(*line, "--dir", "/work/made", "--dir", "/work/link/made", "true")
+    anyone.outside(anyone.bwrap_binary, "--bind", ".", anyone.project, "--dir",
+                   anyone.project / "made", "--dir", anyone.project / "link/made", "true")
     assert (anyone.project / "made").exists() and not (decoy / "made").exists()
 
 
