@@ -394,11 +394,11 @@ def test_a_cgroup_holds_a_share_of_a_cpu(root):
     result = Holder(root, "cgroup").python("""
         import time
         start, spent = time.monotonic(), time.process_time()
-        while time.process_time() < spent + 0.2:
+        while time.process_time() < spent + 0.06:
             pass
         print(time.monotonic() - start)
-    """, "--cpus", "0.2")
-    assert float(result["stdout"]) > 0.7
+    """, "--cpus", "0.03")
+    assert float(result["stdout"]) > 1.4
 
 
 # Choosing a mechanism, and cleaning up
