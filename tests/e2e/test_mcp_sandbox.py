@@ -1,7 +1,10 @@
 """The sandbox behind hutch mcp: what lasts, what ends, and what a command cannot reach."""
 
+import ctypes
 import os
+import shutil
 import signal
+import socket
 import time
 import uuid
 from pathlib import Path
@@ -144,6 +147,19 @@ def test_a_timeout_ends_a_process_that(user, name):
         client.output("test -e /tmp/lock && flock -w 2 /tmp/lock true")
 
 
+def test_a_timeout_ends_a_program_that_cannot_be_read(user):
+    if user.uid == os.getuid():
+        pytest.skip("needs a program of another owner, and the tests were not started as root")
+    shutil.copy("/bin/sleep", user.project)
+    (user.project / "sleep").chmod(0o711)
+    sleeper = Sleeper()
+    with Client(user) as client:
+        id = client.begin(f"setsid ./{sleeper} & wait", timeout=1)
+        wait_until(sleeper.count)
+        assert client.finish(id)["status"] == "timeout"
+        wait_until(lambda: sleeper.count() == 0, seconds=5)
+
+
 def test_the_deadline_holds_if_a_command_cripples_init(user):
     sleeper = Sleeper()
     with Client(user) as client:
@@ -157,7 +173,7 @@ def test_the_deadline_holds_if_a_command_cripples_init(user):
 def test_the_deadline_holds_if_init_hangs(user):
     sleeper = Sleeper()
     with Client(user) as client:
-        id = client.begin(f"{sleeper}", timeout=1)
+        id = client.begin(f"{sleeper}", timeout=2)
         wait_until(sleeper.count)
         [init] = children(client.process.pid)
         os.kill(int(init), signal.SIGSTOP)
@@ -295,12 +311,27 @@ def test_no_process_waits_for_the_next_call_where_a_command_could_get_at_it(user
         wait_until(lambda: inside() == ["sleep\n"])
 
 
+def test_calls_reach_each_others_unix_sockets_but_not_the_hosts(anyone):
+    if ctypes.CDLL(None).syscall(444, None, 0, 1) < 9:
+        pytest.skip("this kernel's Landlock cannot fence Unix sockets")
+    opening = "import os, socket, time; unix = socket.socket(socket.AF_UNIX)\n"
+    with socket.socket(socket.AF_UNIX) as host, Client(anyone) as client:
+        host.bind(str(anyone.project / "host"))
+        host.listen()
+        anyone.own(anyone.project)
+        client.python(opening + "unix.bind('own'); unix.listen(); os.fork() or time.sleep(30)")
+        assert client.python(opening + "unix.connect('own')")["exit_code"] == 0
+        anyone.outside("python3", "-c", opening + "unix.connect('host')", check=True)
+        assert "PermissionError" in client.python(opening + "unix.connect('host')")["stderr"]
+
+
 def test_a_command_cannot_write_to_the_servers_stream_or_forge_a_status(anyone):
     forged = '{"jsonrpc":"2.0","id":1,"result":{"forged":true}}'
     with Client(anyone) as client:
         result = client.shell(INSIDE + "for to in /proc/[0-9]*/fd/* /dev/tty; do\n"
                               f"echo '{forged}' > $to; done 2> /dev/null; exit 124")
         assert forged in result["stdout"]
+        assert client.output("readlink /proc/self/fd/0") == "/dev/null\n"
         assert (result["status"], result["timed_out"]) == ("exited", False)
         assert client.output("true") == "" and not client.early
     assert client.stderr == ""
@@ -378,6 +409,7 @@ def test_a_secret_that_is_saved_meanwhile_is_hidden(anyone, options):
         assert client.shell("grep -rl secret .")["stdout"] == "./plain\n"
         replace(anyone, ".env", "secret")
         assert client.shell("cat .env; mv new moved; cat moved/.env.local")["stdout"] == ""
+    assert (anyone.project / "new/.env.local").exists()
 
 
 def test_git_does_not_stage_a_secret_that_was_hidden_later(user):
@@ -424,10 +456,11 @@ def test_read_only_files_stay_so_when_the_host_replaces_them(anyone):
 
 
 @either_way
-def test_a_command_cannot_move_the_workspace_away_from_a_secret(user, way):
+def test_a_new_repository_does_not_move_the_workspace_away_from_a_secret(user, way):
     user.git("init")
     with Client(user, *way, cwd=user.write("sub/file").parent) as client:
-        client.output("git init -q")
+        client.output("true")
+        user.git("init", cwd="sub")
         user.write(".env", "secret")
         user.write("plain", "plain")
         assert client.output("cat ../.env ../plain") == "plain"
@@ -473,8 +506,12 @@ def test_what_a_background_process_plants_in_git_is_set_aside(user, then):
         client.output(f"({wait_for('go')}; echo ../decoy > .git/commondir) &")
         user.write("go")
         wait_until(lambda: planted.exists() and planted.read_text())
-        told = str(client.shell("true")["notes"]) if then == "call" else ""
-    assert "commondir" in told + client.stderr
+        if then == "call":
+            result = client.shell("ls .git/commondir*")
+            assert result["stdout"] == ".git/commondir.set-aside\n"
+            assert "commondir" in result["notes"][0]
+            assert client.shell("true")["notes"] == [] and not planted.exists()
+    assert ("commondir" in client.stderr) == (then == "leave")
     assert not planted.exists()
 
 

@@ -63,7 +63,7 @@ def test_input_and_directory(user, way):
     with Client(user, *way) as client:
         assert client.output("wc -c", stdin=text) == f"{len(text.encode())}\n"
         assert client.output("true", stdin=text) == ""
-        assert client.output("cat /dev/stdin", stdin="again") == "again"
+        assert client.output("echo more >&0; cat /dev/stdin", stdin="again") == "again"
         assert client.output("cat") == ""
         assert client.output("pwd", cwd="sub dir") == f"{user.project}/sub dir\n"
         assert client.output("pwd", cwd="/tmp") == "/tmp\n"
@@ -137,7 +137,7 @@ def test_a_call_can_shorten_its_timeout_but_not_lengthen_it(user, way):
             assert (result["status"], result["exit_code"]) == ("timeout", 124)
             assert "50ms" in result["message"]
     with Client(user, "--timeout", "0.2", *way) as client:
-        answer = client.call("run_shell", command="sleep 60", timeout=1e300)
+        answer = client.call("run_shell", command="sleep 10", timeout=1e300)
         assert answer["structuredContent"]["timed_out"]
         assert "cannot raise the timeout" in text_of(answer)
 
