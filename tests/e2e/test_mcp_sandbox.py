@@ -142,7 +142,7 @@ ELUSIVE = {
 @pytest.mark.parametrize("name", ELUSIVE)
 def test_a_timeout_ends_a_process_that(user, name):
     with Client(user) as client:
-        result = client.python(HOLDS_A_LOCK + ELUSIVE[name], timeout=1)
+        result = client.python(HOLDS_A_LOCK + ELUSIVE[name], timeout=2)
         assert (result["status"], result["stdout"], result["notes"]) == ("timeout", "locked\n", [])
         client.output("test -e /tmp/lock && flock -w 2 /tmp/lock true")
 

@@ -177,6 +177,7 @@ def test_the_log_has_every_call_and_is_out_of_reach(anyone, way):
     assert [(line["command"][-1], line["result"]["status"]) for line in lines[1:]] == [
         ("print(1)", "exited"), ("true", "exited"), ("echo over budget", "setup_failed"),
         ("sleep 60", "cancelled")]
+    assert [line["cwd"] for line in lines[1:3]] == [str(anyone.project), "/tmp"]
     assert "swordfish" not in text
 
 
