@@ -22,6 +22,8 @@ def main():
         programs = pack(BUILD, "hutch", "hutch-bwrap")
         machine.sh("mkdir -p /opt/hutch/build; tar -C /opt/hutch -x", stdin=sources)
         machine.sh("tar -C /opt/hutch/build -x", stdin=programs)
+        # The tests' controls expect a host with an address, and glibc does not count 127.0.0.1.
+        machine.sh("ip address add 127.0.0.2/8 dev lo")
         print(machine.sh("uname -srm"), end="", flush=True)
         done = machine.run("env", "-C", "/opt/hutch", "HOME=/root", "python3", "-m", "pytest",
                            *sys.argv[1:], timeout=3 * HOURS)
