@@ -73,8 +73,8 @@ static json_t *change_object(struct arena *arena, const struct change *change)
     bool exact = same(json_string_value(path), change->path);
     json_t *object =
         json_pack("{so ss so so sb sI sI sb so}", "path", path, "change", change_verb(change),
-                  "old", entry_object(arena, &change->old, change->secret), "new",
-                  entry_object(arena, &change->new, false), "binary",
+                  "old", entry_object(arena, &change->before, change->secret), "new",
+                  entry_object(arena, &change->after, false), "binary",
                   change->hunks[0].binary || change->hunks[1].binary, "insertions",
                   (json_int_t)change->insertions, "deletions", (json_int_t)change->deletions,
                   "conflict", change->conflict, "held", string_of(change->held_for));

@@ -142,7 +142,7 @@ static const char **questions_for(const struct changes *changes, struct arena *a
         const struct change *change = &changes->list.items[i];
         if (questions[i] || change->class != CHANGE_ORDINARY || change->implied)
             continue;
-        bool is_dir = S_ISDIR(change->old.mode ? change->old.mode : change->new.mode);
+        bool is_dir = S_ISDIR(change->before.mode ? change->before.mode : change->after.mode);
         questions[i] = arena_printf(arena, "./%s%s", change->path, is_dir ? "/" : "");
         for (size_t inner = 1; !is_dir && inner <= change->inner; inner++)
             questions[i + inner] = questions[i];
@@ -178,9 +178,10 @@ bool find_ignored(struct request *request, struct changes *changes)
             continue;
         /* No rule covers a tracked file. Reading the index is the one cost that a workspace sets.
          */
-        if (change->old.mode && !asked_index && !ask_git(request, tracked_script, &stage, &tracked))
+        if (change->before.mode && !asked_index &&
+            !ask_git(request, tracked_script, &stage, &tracked))
             return false;
-        asked_index = asked_index || change->old.mode;
+        asked_index = asked_index || change->before.mode;
         if (!records_enclose(&tracked, change->path))
             change->class = CHANGE_IGNORED;
     }

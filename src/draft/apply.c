@@ -23,14 +23,14 @@ struct writer {
 /* The user may still be at work. A ctime would not do: our own steps move that of a hard link. */
 static bool is_unchanged(struct writer *writer, const struct change *change, bool vacated)
 {
-    const struct entry *old = vacated ? &(struct entry){0} : &change->old;
+    const struct entry *before = vacated ? &(struct entry){0} : &change->before;
     struct stat now;
     if (!tree_look(&writer->layer->host, change->path, &now))
         return fail_errno(writer->error, "look at %s", change->path);
-    if (carried_mode(&now) == old->mode && now.st_ino == old->inode &&
-        (!S_ISREG(old->mode) ||
-         ((uint64_t)now.st_size == old->size && now.st_mtim.tv_sec == old->modified.tv_sec &&
-          now.st_mtim.tv_nsec == old->modified.tv_nsec)))
+    if (carried_mode(&now) == before->mode && now.st_ino == before->inode &&
+        (!S_ISREG(before->mode) ||
+         ((uint64_t)now.st_size == before->size && now.st_mtim.tv_sec == before->modified.tv_sec &&
+          now.st_mtim.tv_nsec == before->modified.tv_nsec)))
         return true;
     return fail(writer->error, "%s changed while the draft was being applied", change->path);
 }
@@ -40,23 +40,23 @@ static bool remove_old(struct writer *writer, const struct change *change)
     if (!is_unchanged(writer, change, false))
         return false;
     int parent = tree_parent(&writer->layer->host, change->path);
-    int flags = S_ISDIR(change->old.mode) ? AT_REMOVEDIR : 0;
+    int flags = S_ISDIR(change->before.mode) ? AT_REMOVEDIR : 0;
     return unlinkat(parent, path_name(change->path), flags) == 0 ||
            fail_errno(writer->error, "remove %s", change->path);
 }
 
 static struct likeness likeness_of(const struct writer *writer, const struct change *change)
 {
-    struct likeness likeness = {change->new.mode, -1, -1, .sync = writer->sync_singly};
+    struct likeness likeness = {change->after.mode, -1, -1, .sync = writer->sync_singly};
     /* A replaced file keeps its owner. Root gives a new one to whoever the sandbox wrote as. */
-    const struct entry *model = change->old.mode ? &change->old : &change->new;
-    if (writer->is_root || (change->old.mode && change->old.gid != change->new.gid)) {
+    const struct entry *model = change->before.mode ? &change->before : &change->after;
+    if (writer->is_root || (change->before.mode && change->before.gid != change->after.gid)) {
         likeness.uid = writer->is_root ? model->uid : (uid_t)-1;
         likeness.gid = model->gid;
     }
     /* Sources get the time now. What was built from them stays older, and is built again. */
     if (change->class == CHANGE_IGNORED)
-        likeness.modified = &change->new.modified;
+        likeness.modified = &change->after.modified;
     if (S_ISDIR(likeness.mode))
         likeness.mode |= S_IRWXU;
     return likeness;
@@ -93,7 +93,7 @@ static bool set_directory_mode(struct writer *writer, const struct change *chang
     scoped_fd dir = open_beneath(writer->layer->host.root, change->path, O_RDONLY | O_DIRECTORY, 0);
     struct stat now;
     return (dir >= 0 && fstat(dir, &now) == 0 &&
-            fchmod(dir, (change->new.mode &ALLPERMS) | (now.st_mode & S_ISGID)) == 0) ||
+            fchmod(dir, (change->after.mode & ALLPERMS) | (now.st_mode & S_ISGID)) == 0) ||
            fail_errno(writer->error, "set the mode of %s", change->path);
 }
 
@@ -114,7 +114,7 @@ static bool make_room(struct writer *writer, const struct changes *changes)
     each (change, &changes->list) {
         if (!change->selected || !change_displaces(change))
             continue;
-        for (size_t i = S_ISDIR(change->old.mode) ? change->inner + 1 : 1; i--;)
+        for (size_t i = S_ISDIR(change->before.mode) ? change->inner + 1 : 1; i--;)
             if (!remove_old(writer, change + i))
                 return false;
     }
@@ -124,16 +124,16 @@ static bool make_room(struct writer *writer, const struct changes *changes)
 /* Refs and the index come after the objects that they name. */
 static bool comes_late(const struct change *change)
 {
-    return change->class == CHANGE_GIT_DATA && !S_ISDIR(change->new.mode) &&
+    return change->class == CHANGE_GIT_DATA && !S_ISDIR(change->after.mode) &&
            !strstr(change->path, "/objects/");
 }
 
 static bool write_entries(struct writer *writer, const struct changes *changes, bool late)
 {
     each (change, &changes->list) {
-        bool stays_directory = S_ISDIR(change->old.mode) && S_ISDIR(change->new.mode);
-        if (change->selected && change->new.mode && !stays_directory &&comes_late(change) == late &&
-            !write_new(writer, change))
+        bool stays_directory = S_ISDIR(change->before.mode) && S_ISDIR(change->after.mode);
+        if (change->selected && change->after.mode && !stays_directory &&
+            comes_late(change) == late && !write_new(writer, change))
             return false;
     }
     return true;
@@ -154,11 +154,11 @@ static bool finish_entries(struct writer *writer, const struct changes *changes)
         struct stat now;
         if (!change->selected)
             continue;
-        if (S_ISDIR(change->new.mode) &&
-            (S_ISDIR(change->old.mode) || (change->new.mode &S_IRWXU) != S_IRWXU) &&
+        if (S_ISDIR(change->after.mode) &&
+            (S_ISDIR(change->before.mode) || (change->after.mode & S_IRWXU) != S_IRWXU) &&
             !set_directory_mode(writer, change))
             return false;
-        if (change->new.mode ||
+        if (change->after.mode ||
             (tree_look(&writer->layer->host, change->path, &now) && !now.st_mode))
             continue;
         if (!remove_old(writer, change))
@@ -171,7 +171,7 @@ bool changes_apply(const struct changes *changes, struct layer *layer, struct er
 {
     size_t files = 0;
     each (change, &changes->list)
-        files += change->selected && S_ISREG(change->new.mode);
+        files += change->selected && S_ISREG(change->after.mode);
 
     struct writer writer = {layer, error, files <= MOST_SYNCED_SINGLY, geteuid() == 0};
     return make_room(&writer, changes) && write_entries(&writer, changes, false) &&

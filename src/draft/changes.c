@@ -54,10 +54,10 @@ static bool is_conflict(struct layer *layer, const struct record *base, const st
 static bool find_equal(struct comparison *comparison, const struct change *change, bool *equal)
 {
     struct layer *layer = comparison->layer;
-    *equal = change->old.mode == change->new.mode && change->old.size == change->new.size;
+    *equal = change->before.mode == change->after.mode && change->before.size == change->after.size;
     /* A running command is free to remove a file while we are at it. */
     return !*equal ||
-           content_equal(&layer->host, &layer->files, change->path, change->new.mode, equal) ||
+           content_equal(&layer->host, &layer->files, change->path, change->after.mode, equal) ||
            errno == ENOENT || fail_errno(comparison->error, "compare %s", change->path);
 }
 
@@ -94,17 +94,17 @@ static bool judge(struct comparison *comparison, struct change *change, const st
         *list_push(layer->arena, &comparison->changes->settled) = change->path;
 
     if (equal && base->flags & RECORD_STALE && sides->host.st_nlink == 1)
-        *list_push(layer->arena, &comparison->changes->surprises) = change->old.inode;
+        *list_push(layer->arena, &comparison->changes->surprises) = change->before.inode;
 
-    *is_change = !equal && !(change->secret && !change->new.mode);
+    *is_change = !equal && !(change->secret && !change->after.mode);
     change->conflict = *is_change && is_conflict(layer, base, sides);
 
     /* The host has moved on from a file that the draft only touched. */
-    bool needed_as_parent = change->inner && !S_ISDIR(change->old.mode);
-    if (change->conflict && change->new.mode &&
-        !needed_as_parent &&is_as_base(&layer->files, base, &sides->ours))
+    bool needed_as_parent = change->inner && !S_ISDIR(change->before.mode);
+    if (change->conflict && change->after.mode && !needed_as_parent &&
+        is_as_base(&layer->files, base, &sides->ours))
         *is_change = false;
-    change->implied = change->inner && !(change->old.mode && change->new.mode);
+    change->implied = change->inner && !(change->before.mode && change->after.mode);
     return true;
 }
 
@@ -124,14 +124,14 @@ static bool compare_path(struct comparison *comparison, const char *path, bool c
 
     struct change change = {path, entry_of(&sides.host), entry_of(&sides.ours)};
     size_t at = changes->list.count, idle = changes->idle.count, spared = comparison->spared;
-    bool merges = S_ISDIR(change.old.mode) && S_ISDIR(change.new.mode);
-    bool hidden = change.old.mode && !merges && records_enclose(&layer->hidden, path);
+    bool merges = S_ISDIR(change.before.mode) && S_ISDIR(change.after.mode);
+    bool hidden = change.before.mode && !merges && records_enclose(&layer->hidden, path);
     comparison->spared += hidden;
 
     list_push(layer->arena, &changes->list);
-    if ((S_ISDIR(change.new.mode) || (S_ISDIR(change.old.mode) && !hidden)) &&
+    if ((S_ISDIR(change.after.mode) || (S_ISDIR(change.before.mode) && !hidden)) &&
         !compare_entries(comparison, path, &sides, !(base->flags & RECORD_UNLISTED),
-                         covered || !S_ISDIR(change.new.mode) || base->flags & RECORD_COVERS))
+                         covered || !S_ISDIR(change.after.mode) || base->flags & RECORD_COVERS))
         return false;
     change.inner = changes->list.count - at - 1;
     change.secret = !merges && comparison->spared != spared;
@@ -168,7 +168,7 @@ struct tally changes_tally(const struct changes *changes, enum change_class clas
         if (change->class != class || !change_counts(change))
             continue;
         tally.files++;
-        tally.bytes += change->new.size;
+        tally.bytes += change->after.size;
     }
     return tally;
 }

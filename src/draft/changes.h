@@ -32,7 +32,7 @@ struct hunks {
 
 struct change {
     const char *path;
-    struct entry old, new;
+    struct entry before, after;
     size_t inner; /* how many of the changes after this one lie in it */
     bool conflict;
     bool implied; /* a directory that just comes or goes with its entries */
@@ -78,8 +78,8 @@ static inline bool change_counts(const struct change *change)
 /* Whether the host's entry has to go before the draft's can come. */
 static inline bool change_displaces(const struct change *change)
 {
-    return change->old.mode &&
-           change->new.mode &&S_ISDIR(change->old.mode) != S_ISDIR(change->new.mode);
+    return change->before.mode && change->after.mode &&
+           S_ISDIR(change->before.mode) != S_ISDIR(change->after.mode);
 }
 
 struct tally {

@@ -249,15 +249,8 @@ bool draft_fall_back(struct draft *draft, struct plan *plan, struct result *resu
 }
 
 /*
- * The calls of one sandbox are one run. A call cannot count as a fresh start, because an overlay
- * may go on showing a file that the host has replaced.
- */
-void draft_call_begins(struct draft *draft)
-{
-    (void)draft;
-}
-
-/* An early base tells more: once the host has removed a file, an overlay cannot say it was there.
+ * An early base tells more: once the host has removed a file, an overlay cannot say it was there.
+ * The calls remain one run, because an overlay may go on showing a file that the host has replaced.
  */
 void draft_call_ended(struct draft *draft, struct result *result)
 {

@@ -29,8 +29,7 @@ void draft_tidy(struct draft *draft);
 /* For a sandbox that has planned again: what it hides now stays out of the diff. Takes NULL. */
 bool draft_note_hidden(struct draft *draft, const struct plan *plan, struct error *error);
 
-/* In a sandbox that serves many commands, around each one. Both take NULL. */
-void draft_call_begins(struct draft *draft);
+/* In a sandbox that serves many commands, after each one. Takes NULL. */
 void draft_call_ended(struct draft *draft, struct result *result);
 
 /* After the sandbox is gone. Takes NULL. */

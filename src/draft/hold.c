@@ -16,8 +16,9 @@ struct guarded {
 struct holder {
     struct layer *layer;
     row_list rules;
-    LIST(struct guarded)
-    guarded; /* what the host's own set-up leads to, whether it exists or not */
+
+    /* what the host's own set-up leads to, whether it exists or not */
+    LIST(struct guarded) guarded;
 };
 
 /* What commits, merges and fetches write. Anything else in a git folder may be a way to run code.
@@ -97,7 +98,7 @@ static void classify_git(const struct holder *holder, struct change *change, con
             if (host_has(holder, change, slash + 1, "config"))
                 rest = slash + 1;
 
-    if (is_git_data(rest, change->new.mode))
+    if (is_git_data(rest, change->after.mode))
         change->class = CHANGE_GIT_DATA;
     else
         hold(holder, change, strchrnul(rest, '/'), "git's hooks, configuration or state");
@@ -135,7 +136,7 @@ static bool hold_guarded(const struct holder *holder, struct change *change)
 {
     each (guarded, &holder->guarded) {
         /* A link above the path would let the draft choose what is there. */
-        bool leads_there = S_ISLNK(change->new.mode) && lies_in(guarded->path, change->path);
+        bool leads_there = S_ISLNK(change->after.mode) && lies_in(guarded->path, change->path);
         if (!leads_there && !lies_in(change->path, guarded->path))
             continue;
         hold(holder, change, change->path + strlen(leads_there ? change->path : guarded->path),
@@ -156,7 +157,7 @@ static void classify(const struct holder *holder, struct change *change)
         hold_by_name(holder, change))
         return;
     /* With a HEAD, a plain folder can pass for a bare repository and bring its configuration. */
-    if (same(path_name(change->path), "HEAD") && change->new.mode && !S_ISDIR(change->new.mode))
+    if (same(path_name(change->path), "HEAD") && change->after.mode && !S_ISDIR(change->after.mode))
         hold(holder, change, end, "could make its folder a repository");
 }
 
@@ -194,6 +195,6 @@ void changes_hold(struct changes *changes, struct layer *layer, const struct pla
 
     /* What is in a new directory cannot arrive without it. */
     each (change, &changes->list)
-        for (size_t i = 1; change->secret && S_ISDIR(change->new.mode) && i <= change->inner; i++)
+        for (size_t i = 1; change->secret && S_ISDIR(change->after.mode) && i <= change->inner; i++)
             hold(&holder, change + i, change[i].path + strlen(change->path), change->held_for);
 }

@@ -38,17 +38,17 @@ bool hunks_stage(struct changes *changes, struct layer *layer, int dir, struct e
     each (change, &changes->list) {
         if (!change->selected || change->secret)
             continue;
-        const struct entry *old = &change->old, *new = &change->new;
-        change->oversized = old->size > LARGEST_DIFFED || new->size > LARGEST_DIFFED ||
-                            total + old->size + new->size > MOST_DIFFED;
+        const struct entry *before = &change->before, *after = &change->after;
+        change->oversized = before->size > LARGEST_DIFFED || after->size > LARGEST_DIFFED ||
+                            total + before->size + after->size > MOST_DIFFED;
         if (change->oversized)
             continue;
-        total += old->size + new->size;
+        total += before->size + after->size;
 
         size_t number = 2 * (size_t)(change - changes->list.items);
-        bool staged =
-            stage(&layer->host, change->path, old->mode, dir, 'a', number) &&
-            stage(&layer->files, change->path, new->mode, dir, 'b', number + changes_type(change));
+        bool staged = stage(&layer->host, change->path, before->mode, dir, 'a', number) &&
+                      stage(&layer->files, change->path, after->mode, dir, 'b',
+                            number + changes_type(change));
         /* A running command is free to remove a file while we are at it. */
         if (!staged && errno != ENOENT)
             return fail_errno(error, "copy %s for the diff", change->path);

@@ -27,6 +27,6 @@ static inline bool is_blob(mode_t mode)
 
 static inline bool changes_type(const struct change *change)
 {
-    return is_blob(change->old.mode) && is_blob(change->new.mode) &&
-           S_ISLNK(change->old.mode) != S_ISLNK(change->new.mode);
+    return is_blob(change->before.mode) && is_blob(change->after.mode) &&
+           S_ISLNK(change->before.mode) != S_ISLNK(change->after.mode);
 }

@@ -21,7 +21,7 @@ struct printer {
 
 const char *change_verb(const struct change *change)
 {
-    return !change->old.mode ? "added" : change->new.mode ? "modified" : "deleted";
+    return !change->before.mode ? "added" : change->after.mode ? "modified" : "deleted";
 }
 
 const char *type_name(mode_t mode)
@@ -109,28 +109,28 @@ static void put_hunks(struct printer *printer, const struct hunks *hunks)
     }
 }
 
-static void put_file(struct printer *printer, const char *path, unsigned old, unsigned new,
+static void put_file(struct printer *printer, const char *path, unsigned before, unsigned after,
                      const struct hunks *hunks)
 {
-    if (old == new && !hunks->text && !hunks->binary)
+    if (before == after && !hunks->text && !hunks->binary)
         return;
     const char *from = quote(printer, "a/", path), *to = quote(printer, "b/", path);
     put(printer, BOLD, "diff --git %s %s", from, to);
-    if (!old || !new) {
-        put(printer, BOLD, "%s file mode %o", old ? "deleted" : "new", old | new);
-    } else if (old != new) {
-        put(printer, BOLD, "old mode %o", old);
-        put(printer, BOLD, "new mode %o", new);
+    if (!before || !after) {
+        put(printer, BOLD, "%s file mode %o", before ? "deleted" : "new", before | after);
+    } else if (before != after) {
+        put(printer, BOLD, "old mode %o", before);
+        put(printer, BOLD, "new mode %o", after);
     }
     /* Without the mode, git would take a link for a file. */
     const char *index = hunks->index ? hunks->index : "0000000..0000000";
-    if (old == new)
-        put(printer, BOLD, "index %s %o", index, new);
+    if (before == after)
+        put(printer, BOLD, "index %s %o", index, after);
     else if (hunks->index)
         put(printer, BOLD, "index %s", index);
 
-    from = old ? from : "/dev/null";
-    to = new ? to : "/dev/null";
+    from = before ? from : "/dev/null";
+    to = after ? to : "/dev/null";
     if (hunks->binary && (printer->style.terminal || *printer->margin || !hunks->text)) {
         put(printer, YELLOW, "Binary files %s and %s differ", from, to);
     } else if (hunks->text) {
@@ -144,10 +144,10 @@ static void put_file(struct printer *printer, const char *path, unsigned old, un
 
 static void put_change(struct printer *printer, const struct change *change)
 {
-    unsigned old = git_mode(change->old.mode), new = git_mode(change->new.mode);
-    put_file(printer, change->path, old, changes_type(change) ? 0 : new, &change->hunks[0]);
+    unsigned before = git_mode(change->before.mode), after = git_mode(change->after.mode);
+    put_file(printer, change->path, before, changes_type(change) ? 0 : after, &change->hunks[0]);
     if (changes_type(change))
-        put_file(printer, change->path, 0, new, &change->hunks[1]);
+        put_file(printer, change->path, 0, after, &change->hunks[1]);
 }
 
 static bool is_shown(const struct change *change)
@@ -158,19 +158,20 @@ static bool is_shown(const struct change *change)
 /* Why the patch does not tell the whole of a change, or NULL. */
 static const char *beyond_patch(struct arena *arena, const struct change *change)
 {
-    mode_t old = change->old.mode, new = change->new.mode;
-    unsigned permissions = new &ALLPERMS;
+    mode_t before = change->before.mode, after = change->after.mode;
+    unsigned permissions = after & ALLPERMS;
     if (change->oversized)
         return arena_printf(arena, "%s, too large to show (%s)", change_verb(change),
-                            format_rough_size(arena, MAX(change->old.size, change->new.size)));
-    if (!old != !new && !is_blob(old | new))
-        return arena_printf(arena, "%s %s", change_verb(change), type_name(old | new));
-    if (old && new && (old & S_IFMT) != (new &S_IFMT) && !changes_type(change))
-        return arena_printf(arena, "%s replaced by a %s", type_name(old), type_name(new));
+                            format_rough_size(arena, MAX(change->before.size, change->after.size)));
+    if (!before != !after && !is_blob(before | after))
+        return arena_printf(arena, "%s %s", change_verb(change), type_name(before | after));
+    if (before && after && (before & S_IFMT) != (after & S_IFMT) && !changes_type(change))
+        return arena_printf(arena, "%s replaced by a %s", type_name(before), type_name(after));
 
     /* Either usual umask gives modes that a reader of the patch would expect. */
-    bool usual = (new & ~S_IWGRP) == git_mode(new) && (!old || git_mode(old) != git_mode(new));
-    if (new &&new != old && !S_ISLNK(new) && !usual)
+    bool usual =
+        (after & ~S_IWGRP) == git_mode(after) && (!before || git_mode(before) != git_mode(after));
+    if (after && after != before && !S_ISLNK(after) && !usual)
         return arena_printf(arena, "mode %03o", permissions);
     return NULL;
 }
@@ -203,7 +204,7 @@ static void put_summary(struct printer *printer, const struct changes *changes,
     each (change, &changes->list) {
         if (change->class != class || change->selected || !change_counts(change))
             continue;
-        tally = (struct tally){tally.files + 1, tally.bytes + change->new.size};
+        tally = (struct tally){tally.files + 1, tally.bytes + change->after.size};
         conflicts += change->conflict;
         if (places.count > MOST_PLACES)
             continue;
@@ -234,12 +235,12 @@ static void put_stat(struct printer *printer, const struct changes *changes)
         else if (change->insertions || change->deletions)
             detail =
                 arena_printf(printer->arena, "+%zu -%zu", change->insertions, change->deletions);
-        else if (!detail && change->old.mode && change->new.mode && !change->secret)
-            detail = arena_printf(printer->arena, "mode %03o", change->new.mode &ALLPERMS);
+        else if (!detail && change->before.mode && change->after.mode && !change->secret)
+            detail = arena_printf(printer->arena, "mode %03o", change->after.mode & ALLPERMS);
         put(printer,
-            !change->old.mode   ? GREEN
-            : !change->new.mode ? RED
-                                : PLAIN,
+            !change->before.mode  ? GREEN
+            : !change->after.mode ? RED
+                                  : PLAIN,
             "%-8s  %s%s%s", change_verb(change), quote(printer, "", change->path),
             detail ? " | " : "", detail ? detail : "");
         count++;

@@ -44,7 +44,7 @@ static bool check_deletion(const struct changes *changes, const struct change *c
                            struct error *error)
 {
     each (inode, &changes->surprises)
-        if (*inode == change->old.inode)
+        if (*inode == change->before.inode)
             return fail(error,
                         "cannot delete %s, because this file system takes another of the draft's "
                         "files for the same one; rename it by hand, or name the other paths",
@@ -58,16 +58,16 @@ bool changes_select(struct changes *changes, const string_list *paths, bool igno
     /* Backwards, so that a directory comes after its entries. */
     for (size_t i = changes->list.count; i--;) {
         struct change *change = &changes->list.items[i];
-        bool was_dir = S_ISDIR(change->old.mode), is_dir = S_ISDIR(change->new.mode);
+        bool was_dir = S_ISDIR(change->before.mode), is_dir = S_ISDIR(change->after.mode);
         change->selected = is_allowed(change, paths, ignored);
 
         if (is_dir && !was_dir)
             change->selected = first_inner(change, true) || (change->selected && !change->implied);
-        else if (was_dir && !change->new.mode)
+        else if (was_dir && !change->after.mode)
             change->selected = change->selected && !first_inner(change, false);
         else if (was_dir && !is_dir && change->selected && !check_replacement(change, error))
             return false;
-        if (change->selected && !change->new.mode && !check_deletion(changes, change, error))
+        if (change->selected && !change->after.mode && !check_deletion(changes, change, error))
             return false;
     }
     return true;
