@@ -10,21 +10,18 @@ from core import Bench
 FILES_IN_FOLDER = 100
 
 
-def populate(folder: Path, files: int) -> None:
+def populate(folder: Path, files: int, lines: int = 40) -> None:
     for number in range(files):
         path = folder / f"d{number // FILES_IN_FOLDER}" / f"f{number}.txt"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("".join(f"line {line} of file {number}\n" for line in range(40)))
+        path.write_text("".join(f"line {line} of file {number}\n" for line in range(lines)))
 
 
 def workspace(bench: Bench, name: str, ignored_files: int) -> Path:
     top = bench.repository(name)
     (top / ".gitignore").write_text("node_modules/\n")
     populate(top / "few", 1_000)
-    populate(top / "many", 10_000)
-    populate(top / "node_modules", ignored_files)
-    for words in ["add", "."], ["-c", "gc.auto=0", "commit", "-qm", "Fill"]:
-        subprocess.run(["git", *words], cwd=top, check=True)
+    populate(top / "node_modules", ignored_files, lines=0)
     return top
 
 
@@ -35,10 +32,11 @@ def milliseconds(bench: Bench, top: Path, *words: str) -> float:
     return (time.perf_counter() - began) * 1000
 
 
-def review(bench: Bench, top: Path, folder: str, method: str) -> tuple[float, float]:
+def review(bench: Bench, top: Path, folder: str, method: str,
+           repeats: int = 3) -> tuple[float, float]:
     """The times of diff and of apply, with a line added to every file in the folder."""
     rounds = []
-    for _ in range(3):
+    for _ in range(repeats):
         milliseconds(bench, top, "run", "--draft", "edit", "--draft-by", method, "-c",
                      f'for file in {folder}/*/*; do echo more >> "$file"; done')
         # Otherwise apply would pay for writing out what the run has left in the cache.
@@ -50,25 +48,26 @@ def review(bench: Bench, top: Path, folder: str, method: str) -> tuple[float, fl
 
 
 def measure(bench: Bench) -> None:
-    small, large = workspace(bench, "drafted", 0), workspace(bench, "drafted-large", 90_000)
+    small, large = workspace(bench, "drafted", 0), workspace(bench, "drafted-large", 99_000)
     for top, size in (bench.project, "4 files"), (large, "100,000 files"):
         run = [bench.hutch, "run"]
         plain, draft, discard = bench.take_turns({
             f"hutch run, {size}": [*run, "/bin/true"],
             f"hutch run --draft, {size}": [*run, "--draft", "start", "/bin/true"],
             f"hutch run --discard, {size}": [*run, "--discard", "/bin/true"],
-        }, cwd=top).values()
+        }, rounds=300, cwd=top).values()
         bench.report(f"--draft against a plain run, {size}", draft.median / plain.median,
                      at_most=1.5)
         bench.report(f"--discard against a plain run, {size}", discard.median / plain.median,
                      at_most=1.5)
 
     few = review(bench, small, "few", "overlay")
-    cases = {"1,000 changes": few, "10,000 changes": review(bench, small, "many", "overlay"),
-             "1,000 changes in a copy": review(bench, small, "few", "copy")}
     in_large = review(bench, large, "few", "overlay")
+    cases = {"1,000 changes": few, "1,000 changes in a copy": review(bench, small, "few", "copy")}
+    populate(small / "many", 10_000)
+    cases["10,000 changes"] = review(bench, small, "many", "overlay", repeats=1)
     for column, action in enumerate(["diff", "apply"]):
         for case, times in cases.items():
             bench.report(f"draft {action}, {case}", times[column], "ms")
-        bench.report(f"draft {action} in 100,000 files against 11,000",
+        bench.report(f"draft {action} in 100,000 files against 1,000",
                      in_large[column] / few[column], at_most=1.5)
