@@ -106,7 +106,7 @@ test: all
 SANITIZED_TESTS ?= $(patsubst %,tests/e2e/test_%.py,process files streams result options terminal)
 
 test-sanitized:
-	ASAN_OPTIONS=abort_on_error=1 $(MAKE) test BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
+	ASAN_OPTIONS=abort_on_error=1 $(MAKE) test BUILD=$(abspath $(BUILD))/sanitized CFLAGS='-O1 -g' \
 	    SANITIZE=address,undefined T='$(SANITIZED_TESTS)' J=3
 
 # Removes each wall in turn from a scratch build, and sees that its test fails.

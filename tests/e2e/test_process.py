@@ -80,6 +80,12 @@ print(open('/proc/1/net/dev').read().count(':'), attempt(open, '/proc/self/envir
     assert said[4] in ("EACCES", "ENOENT") and said[5:] == ["EACCES", "EPERM", "1", "ok"]
 
 
+def test_init_is_not_dumpable(user):
+    """Landlock keeps tracers off too, where there is one. This shows in who owns the entries."""
+    code = "print([os.stat(f'/proc/{pid}/environ').st_uid == os.getuid() for pid in (1, 2)])"
+    assert inside(user, code) == "[False, True]"
+
+
 @pytest.mark.parametrize("process", ["self", "1"])
 def test_no_capabilities_and_no_new_privileges(anyone, process):
     def status(done):
@@ -182,8 +188,10 @@ def test_the_deadline_holds(anyone, marker, script):
 def test_the_deadline_holds_while_hutch_is_stopped(user, marker):
     with start_and_wait(user, "-q", "--timeout", "2s", "-c", f"echo; sleep {marker}") as run:
         run.send_signal(signal.SIGSTOP)
-        wait_until(lambda: processes_with(marker) == [run.pid], 20)
-        run.send_signal(signal.SIGCONT)
+        try:
+            wait_until(lambda: processes_with(marker) == [run.pid], 20)
+        finally:
+            run.send_signal(signal.SIGCONT)
         assert run.wait(30) == 124
 
 
