@@ -15,6 +15,7 @@ struct cgroup2 {
     struct nest nest;
     struct leaf leaf;
     int memory_events;
+    bool memory_is_callers; /* the caller's own limit is lower than the one asked for */
 };
 
 static const struct {
@@ -124,6 +125,7 @@ static bool open_leaf(struct hold *hold, const struct demand *demand, struct err
         return true;
     }
     hold->birth_cgroup = cgroup->leaf.dir;
+    cgroup->memory_is_callers = cgroup->nest.ceiling.most[BOUND_MEMORY] < demand->of[LIMIT_MEMORY];
     return pin_cpu(cgroup, error) &&
            ceiling_write(&cgroup->nest.ceiling, cgroup->leaf.dir, error) &&
            (hold->by[LIMIT_MEMORY] != BY_CGROUP2 || seal_memory(cgroup, error));
@@ -171,12 +173,16 @@ static uint64_t read_count(int leaf, const char *file, const char *key)
 static void measure(struct hold *hold, bool thorough, struct limit_usage *usage)
 {
     (void)thorough;
-    int leaf = hold->birth_cgroup;
+    const struct cgroup2 *cgroup = hold->state;
+    int leaf = cgroup->leaf.dir;
     usage->cpu_seconds = (double)read_count(leaf, "cpu.stat", "usage_usec") / 1e6;
     if (hold->by[LIMIT_PIDS] == BY_CGROUP2)
         usage->forks_refused = read_count(leaf, "pids.events", "max");
     if (hold->by[LIMIT_MEMORY] == BY_CGROUP2) {
         usage->out_of_memory = exceeded(hold);
+        /* "oom" counts only the times that the leaf's own limit was the one. */
+        usage->outer_memory = usage->out_of_memory && (cgroup->memory_is_callers ||
+                                                       !read_count(leaf, "memory.events", "oom"));
         char peak[32];
         if (read_setting(leaf, "memory.peak", peak, sizeof peak)) /* since Linux 5.19 */
             text_to_number(text_trim(peak), UINT64_MAX, &usage->peak_memory);

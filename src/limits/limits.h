@@ -9,6 +9,7 @@ struct limits;
 /* What the kernel, or the watch, saw since the sandbox started. */
 struct limit_usage {
     bool out_of_memory;
+    bool outer_memory; /* what ran out was the caller's cgroup's, or the host's */
     uint64_t forks_refused;
     uint64_t peak_memory; /* 0 if the mechanism does not know */
     double cpu_seconds;   /* 0 if the mechanism does not know */

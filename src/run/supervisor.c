@@ -226,6 +226,8 @@ static void conclude(struct supervisor *supervisor)
         verdict_out_of_memory(result, &box->plan);
     else if (has_run && supervisor->cancelled_by)
         verdict_cancelled(result, supervisor->cancelled_by);
+    if (has_run && limits.outer_memory)
+        verdict_outer_memory(result);
 
     result->cpu_seconds =
         MAX(limits.cpu_seconds, in_seconds(usage.ru_utime) + in_seconds(usage.ru_stime));

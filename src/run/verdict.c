@@ -72,6 +72,15 @@ void verdict_out_of_memory(struct result *result, const struct plan *plan)
     block_size(result, WALL_MEMORY, "--memory", limit);
 }
 
+void verdict_outer_memory(struct result *result)
+{
+    result->message = "Killed: the command needed more memory than the host, or the cgroup that "
+                      "hutch was started in, had for it.";
+    each (blocked, &result->blocked)
+        if (blocked->wall == WALL_MEMORY)
+            *blocked = (struct blocked){.wall = WALL_MEMORY, .detail = "a limit outside hutch"};
+}
+
 void verdict_cancelled(struct result *result, int signal)
 {
     conclude(result, STATUS_CANCELLED, EXIT_SIGNALED + signal, signal,

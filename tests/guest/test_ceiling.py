@@ -35,7 +35,9 @@ def test_asking_for_more_gets_the_callers_limits(machine, where):
 @pytest.mark.parametrize("where", ["desktop", "service"])
 def test_the_callers_memory_limit_stops_a_command(machine, where):
     result = CONFINED[where](machine, "MemoryMax=80M").python(probes.ALLOCATE, "--memory", "1G")
-    assert result["exit_code"] == 137
+    assert result["status"] == "out_of_memory"
+    assert "the cgroup that hutch was started in" in result["message"]
+    assert [each["allow_with"] for each in result["blocked"]] == [None]
 
 
 def test_the_limit_of_a_slice_that_is_left_counts_too(machine):
