@@ -124,7 +124,7 @@ static void settle_directory(struct line *line)
 {
     struct plan *plan = &line->plan;
     if (!plan->cwd) {
-        char *current = get_current_dir_name();
+        char *current = getcwd(NULL, 0);
         const char *home = plan_getenv(plan, "HOME");
         plan->cwd = arena_strdup(line->arena, current ? current : home ? home : "/");
         free(current);

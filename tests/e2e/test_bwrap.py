@@ -256,6 +256,13 @@ def test_a_restricted_host_is_reported_in_words_that_tools_know(user, outer, inn
     assert done.returncode == 1 and done.stderr.startswith(words)
 
 
+@pytest.mark.parametrize("flag, code", [("--unshare-user-try", 0), ("--unshare-user", 1)])
+def test_root_can_do_without_a_user_namespace(user, flag, code):
+    done = user.outside("bwrap", *HOST, "--unshare-user", "--disable-userns", "--uid", "0",
+                        "--cap-add", "ALL", user.bwrap_binary, *HOST, flag, "true")
+    assert done.returncode == code, done.stderr
+
+
 def test_the_lines_of_the_migration_page(user):
     user.write("Makefile", "test:\n\t@echo ran\n")
     user.write("job.py", "print('ran')")

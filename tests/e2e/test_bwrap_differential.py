@@ -135,6 +135,15 @@ def test_lines_over_the_hosts_root(anyone, bubblewrap, line):
     assert compare(anyone, bubblewrap, f"--ro-bind / / {line}") == PROBE_EXIT_CODE
 
 
+def test_a_current_directory_behind_a_link(user, bubblewrap):
+    user.write("real/file")
+    (user.project / "link").symlink_to("real")
+    for mounts in "--ro-bind / /", f"{SYSTEM} --bind . {user.project}/real":
+        theirs, ours = (user.shell(f"cd link; {program} {mounts} printenv PWD").stdout
+                        for program in (bubblewrap, user.bwrap_binary))
+        assert ours == theirs
+
+
 def random_line(dice, is_root):
     # With another uid, bubblewrap leaves root's /proc/irq writable, and hutch-bwrap does not.
     uid = 0 if is_root else 7
