@@ -12,3 +12,4 @@ def test_the_wall_can_be_removed_and_has_its_test(wall):
     assert without(wall, source) != source
     file, name = wall.test.split("[")[0].split("::")
     assert f"def {name}(" in (REPOSITORY / "tests/e2e" / file).read_text()
+    assert f"| {wall.name} | `{file}::{name}` |" in (REPOSITORY / "docs/security.md").read_text()
