@@ -45,8 +45,12 @@ def main():
     os.umask(0o022)
     build(sys.argv[1], sys.argv[2:])
     channel = socket.socket(fileno=0)
-    while request := channel.recv(1024):
-        family, kind, address = json.loads(request)
+    while request := json.loads(channel.recv(4096) or "null"):
+        if isinstance(request, dict):
+            run("mount", "-n", "--bind", request["source"], request["dest"])
+            channel.send(b".")
+            continue
+        family, kind, address = request
         with socket.socket(family, kind) as made:
             made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             if address:

@@ -126,6 +126,12 @@ class World:
         self.channel.close()
         self.host.wait()
 
+    def mount(self, source, dest):
+        """Shows a folder of the test's at `dest`, in this world only."""
+        with self.lock:
+            self.channel.send(json.dumps({"source": str(source), "dest": dest}).encode())
+            assert self.channel.recv(1)
+
     def socket(self, address=None, kind=socket.SOCK_STREAM):
         family = socket.AF_INET6 if address and ":" in address[0] else socket.AF_INET
         with self.lock:

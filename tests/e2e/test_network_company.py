@@ -136,6 +136,16 @@ def test_npms_registries_are_passed_on_without_credentials(me):
     assert "decoy" not in done.stdout + done.stderr
 
 
+def test_the_global_npmrc_gives_its_registry_and_not_its_token(me):
+    folder = me.world.folder / "usr-local-etc"
+    folder.mkdir(mode=0o755)
+    (folder / "npmrc").write_text("registry=https://a.test/\n//a.test/:_authToken=decoy\n")
+    me.world.mount(folder, "/usr/local/etc")
+    show = ("-c", "cat /usr/local/etc/npmrc $npm_config_globalconfig")
+    assert "decoy" in me.outside("cat", "/usr/local/etc/npmrc").stdout
+    assert me.run("-p", "install", *show).stdout == "registry=https://a.test/\n"
+
+
 @pytest.mark.parametrize("host, address, reached", [
     ("mirror.test", PRIVATE, True), ("mirror.test", "127.0.0.1", True),
     ("localhost", "127.0.0.1", True), ("mirror.test", LINK_LOCAL, False),
