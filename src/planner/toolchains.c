@@ -152,7 +152,7 @@ static bool is_packaged(const char *link, const char *target)
 static bool follow_program(struct search *search, const char *folder, const char *name,
                            enum trust trust)
 {
-    for (int links = 0; folder && links < MAX_LINKS; links++) {
+    for (int links = 0; links < MAX_LINKS; links++) {
         const char *link = path_join(search->arena, folder, name);
         const char *text = read_link(search->arena, AT_FDCWD, link);
         if (!text)
@@ -165,7 +165,9 @@ static bool follow_program(struct search *search, const char *folder, const char
 
         name = path_name(target);
         folder = follow_folder(search, path_parent(search->arena, target), trust);
-        if (folder && trust == TRUSTED && !is_settled(&search->selection, target))
+        if (!folder)
+            break;
+        if (trust == TRUSTED && !is_settled(&search->selection, target))
             select_path(&search->selection, target, "--toolchains auto (PATH)");
     }
     return true;
