@@ -94,7 +94,7 @@ struct removal {
 
 static int open_to_empty(int at, const char *name)
 {
-    scoped_fd dir = open_beneath(at, name, O_PATH | O_DIRECTORY, 0);
+    scoped_fd dir = open_direct(at, name, O_PATH | O_DIRECTORY, 0);
     struct stat status;
     if (dir < 0 || fstat(dir, &status) < 0)
         return -1;

@@ -170,3 +170,12 @@ def test_a_workspace_below_the_top_of_a_repository_has_the_rules_from_above(user
     commit_all(user)
     user.run("--workspace", "sub", "--draft", "fix", "touch", "a.o", "b.c", check=True)
     assert Draft(user).changes("--workspace", "sub") == {"b.c": "added"}
+
+
+def test_no_copies_are_left_in_the_temporary_folder(user):
+    user.shell("mkdir ../tmp")
+    Draft(user).run("echo 1 > a")
+    assert "TMPDIR" in Draft(user).hutch("diff", env={"TMPDIR": "/usr"}).stderr
+    for action in "diff", "apply":
+        Draft(user).hutch(action, env={"TMPDIR": user.home / "tmp"}, check=True)
+        assert os.listdir(user.home / "tmp") == []

@@ -118,8 +118,8 @@ def test_what_the_host_would_run_is_held_back_unless_named(anyone, method):
     anyone.git("config", "core.hooksPath", "tools/hooks")
     draft = Draft(anyone, method)
     draft.run("mkdir -p .vscode sub/.claude tools/hooks bare; git init -q --template= nested; "
-              "echo run | tee plain a .envrc .MCP.json .vscode/tasks.json sub/.claude/settings.json "
-              "tools/hooks/pre-commit bare/HEAD; ln -s sub .idea")
+              "echo run | tee plain a .envrc .MCP.json .vscode/tasks.json "
+              "sub/.claude/settings.json tools/hooks/pre-commit bare/HEAD; ln -s sub .idea")
     held = [".MCP.json", ".envrc", ".idea", ".vscode", "a", "bare/HEAD", "nested/.git",
             "sub/.claude", "tools/hooks"]
     patch = draft.patch()
