@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "run/report.h"
 #include "run/run.h"
+#include "run/signals.h"
 #include "spec/flags.h"
 
 static bool check_command(const struct spec *spec, struct error *error)
@@ -15,6 +16,13 @@ static bool check_command(const struct spec *spec, struct error *error)
     if (!spec->interactive && !spec->command.count && !spec->shell_text)
         return fail(error, "no command is given; try hutch run COMMAND, or hutch run --help");
     return true;
+}
+
+static void print_json(const struct result *result)
+{
+    signals_release();
+    if (!json_write_line(STDOUT_FILENO, report_json(result)) && errno != EPIPE)
+        say("cannot write the result: %s", strerror(errno));
 }
 
 static int run(struct arena *arena, enum audience audience, char *const *words)
@@ -31,10 +39,12 @@ static int run(struct arena *arena, enum audience audience, char *const *words)
     else
         run_refuse(&spec, &error, &result);
 
-    if (!spec.json)
+    if (spec.json)
+        print_json(&result);
+    else
         report_print(&spec, &result);
-    else if (!json_write_line(STDOUT_FILENO, report_json(&result)) && errno != EPIPE)
-        say("cannot write the result: %s", strerror(errno));
+    if (result.interrupted)
+        die_of_interrupt();
     return result.exit_code;
 }
 

@@ -58,7 +58,7 @@ bool add_allowlist(struct buffer *code, const call_list *calls, bool report_path
         bool passes = call->verdict == CALL_ALLOW || (call->verdict == CALL_PATHS && !report_paths);
         if (number > MAX_NUMBER)
             return fail(error, "the system call %s has too high a number", call->name);
-        if (number >= 0)
+        if (number >= 0 && call->verdict != CALL_ABSENT)
             actions[number] = passes ? SCMP_ACT_ALLOW : SCMP_ACT_NOTIFY;
     }
 

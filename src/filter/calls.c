@@ -80,6 +80,10 @@ bool list_calls(struct arena *arena, const struct filter_request *request, call_
         if (!apply_rule(arena, &request->rules[i], calls, error))
             return false;
 
+    /* These two would get round the check of modes. Without them programs use the older calls. */
+    if (request->acts_as_root && !find_call(calls, "chmod")->by_request)
+        find_call(calls, "openat2")->verdict = find_call(calls, "fchmodat2")->verdict = CALL_ABSENT;
+
     /* Last, because --allow-syscall is no way to lift --cpus. */
     if (request->fixed_affinity) {
         struct call *call = find_call(calls, "sched_setaffinity");

@@ -5,6 +5,7 @@
 #include "filter/compile.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -13,6 +14,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -94,6 +96,23 @@ static bool is_checked(const call_list *calls, const char *name)
     return !find_call(calls, name)->by_request;
 }
 
+/* nosuid holds only inside. Not referred, because under --why these calls are waved through. */
+static void refuse_mode_bit(struct builder *builder, uint64_t bit)
+{
+    const uint32_t refusal = SCMP_ACT_ERRNO(EPERM);
+    const int second[] = {SCMP_SYS(chmod), SCMP_SYS(fchmod), SCMP_SYS(creat), SCMP_SYS(mknod)};
+    const int third[] = {SCMP_SYS(fchmodat), SCMP_SYS(mknodat)};
+    const uint64_t creating[] = {O_CREAT, O_TMPFILE & ~O_DIRECTORY};
+    for (size_t i = 0; i < COUNT(second); i++)
+        REFUSE(builder, refusal, second[i], HAS_FLAG(1, bit));
+    for (size_t i = 0; i < COUNT(third); i++)
+        REFUSE(builder, refusal, third[i], HAS_FLAG(2, bit));
+    for (size_t i = 0; i < COUNT(creating); i++) {
+        REFUSE(builder, refusal, SCMP_SYS(open), HAS_FLAG(1, creating[i]), HAS_FLAG(2, bit));
+        REFUSE(builder, refusal, SCMP_SYS(openat), HAS_FLAG(2, creating[i]), HAS_FLAG(3, bit));
+    }
+}
+
 static void refuse_arguments(struct builder *builder, const struct filter_request *request,
                              const call_list *calls)
 {
@@ -103,6 +122,11 @@ static void refuse_arguments(struct builder *builder, const struct filter_reques
         refuse_families(builder, SCMP_SYS(socket));
     if (is_checked(calls, "socketpair"))
         REFUSE(builder, SCMP_ACT_NOTIFY, SCMP_SYS(socketpair), SCMP_A0(SCMP_CMP_NE, AF_UNIX));
+
+    if (request->acts_as_root && is_checked(calls, "chmod")) {
+        refuse_mode_bit(builder, S_ISUID);
+        refuse_mode_bit(builder, S_ISGID);
+    }
 
     /* These type into a terminal. No option lets them through. */
     REFUSE(builder, SCMP_ACT_NOTIFY, SCMP_SYS(ioctl), INT_IS(1, TIOCSTI));
@@ -150,8 +174,8 @@ bool filter_compile(struct arena *arena, const struct filter_request *request,
 const char *filter_key(struct arena *arena, const struct filter_request *request)
 {
     struct buffer key = {.arena = arena};
-    buffer_printf(&key, "%d%d%d", request->fixed_affinity, request->fixed_core_limit,
-                  request->report_paths);
+    buffer_printf(&key, "%d%d%d%d", request->acts_as_root, request->fixed_affinity,
+                  request->fixed_core_limit, request->report_paths);
     for (size_t i = 0; i < request->rule_count; i++)
         buffer_printf(&key, " %c%s", request->rules[i].allow ? '+' : '-', request->rules[i].name);
     return buffer_text(&key);

@@ -10,6 +10,7 @@ struct filter_request {
     size_t rule_count;
     bool fixed_affinity;   /* the cpu limit rests on the affinity mask */
     bool fixed_core_limit; /* the plan's `core_limit` is not 0, and must not be lowered to it */
+    bool acts_as_root;     /* on the host, where a setuid file that it left would be root's */
     bool report_paths;     /* --why: calls that take a path go by the supervisor first */
 };
 

@@ -37,6 +37,15 @@ bool plan_caller(struct planner *planner)
     return true;
 }
 
+/* `chown user folder` leaves root's group on it, which the owner must not be handed. */
+static gid_t group_of(struct arena *arena, uid_t uid)
+{
+    enum { NOGROUP = 65534 };
+    uint64_t gid;
+    return text_to_number(passwd_field(arena, uid, PASSWD_GID), UINT32_MAX, &gid) ? (gid_t)gid
+                                                                                  : NOGROUP;
+}
+
 bool plan_identity(struct planner *planner)
 {
     enum { STAND_IN_FOR_ROOT = 1000 };
@@ -53,7 +62,8 @@ bool plan_identity(struct planner *planner)
             return fail_errno(planner->error, "look at %s", plan->workspace);
         if (workspace.st_uid != 0) {
             id->host_uid = workspace.st_uid;
-            id->host_gid = workspace.st_gid;
+            id->host_gid =
+                workspace.st_gid ? workspace.st_gid : group_of(planner->arena, workspace.st_uid);
         }
     }
 

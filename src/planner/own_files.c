@@ -54,9 +54,13 @@ static void guard_folders(struct planner *planner)
         freeze_links_to(planner, place_state(planner->arena), "hutch's state");
 
     guard_freeze(planner, config, "hutch's profiles");
+    string_list profiles = {0}; /* each may be a link into the workspace */
+    list_directory(planner->arena, AT_FDCWD, config, &profiles);
+    each (name, &profiles)
+        freeze_file(planner, path_join(planner->arena, config, *name), "hutch's profiles");
     if (seen_at(planner, config) && is_tainted(planner, config))
         *list_push(planner->arena, &plan->own_folders) = config;
-    if (guard_hide_always(planner, state, "hutch's state") && is_tainted(planner, state))
+    if (guard_hide(planner, state, NULL, "hutch's state") && is_tainted(planner, state))
         *list_push(planner->arena, &plan->own_folders) = state;
 }
 

@@ -1,4 +1,5 @@
 /* The user's own --ro, --rw and --tmpfs. */
+#include <errno.h>
 #include <fcntl.h>
 
 #include "base/files.h"
@@ -36,8 +37,14 @@ static bool resolve_rule(struct planner *planner, const struct path_rule *rule)
     struct resolved_rule resolved = {.rule = rule, .dest = rule->dest};
     string_list links = {0};
     if (rule->access == ACCESS_TMPFS) {
-        const char *path = path_join(planner->arena, planner->plan->caller.cwd, rule->path);
-        resolved.dest = usual_dest(planner, path_clean(planner->arena, path));
+        /* It need not exist on the host. Where it does, it is that place which is to be covered. */
+        const char *path = resolve_strictly(planner, rule->path, NULL, &links);
+        if (!path && planner->error->code == ELOOP)
+            return false;
+        if (!path)
+            path = resolve_loosely(planner, rule->path, &links);
+        resolved.dest = usual_dest(planner, path);
+        copy_links(planner, &links, rule->origin);
     } else if (!(resolved.path = resolve_strictly(planner, rule->path, NULL, &links))) {
         return false;
     } else if (path_within(resolved.path, planner->plan->caller.state_dir)) {

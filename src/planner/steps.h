@@ -75,7 +75,7 @@ const char *resolve_loosely(struct planner *planner, const char *path, string_li
 /*
  * guards.c. Each takes a host path with no link in its directory part, and acts wherever that path
  * can be seen inside. The folders above it are pinned, so it cannot be renamed away. A --ro or --rw
- * that names the very path wins over a guard.
+ * that names the very path wins over a guard, at its own destination alone.
  */
 
 void guard_freeze(struct planner *planner, const char *path, const char *origin);
@@ -84,9 +84,6 @@ void guard_pin(struct planner *planner, const char *path, const char *origin);
 /* `rule` is the --hide that asks, or NULL. False if the path stays visible or never was. */
 bool guard_hide(struct planner *planner, const char *path, const struct path_rule *rule,
                 const char *origin);
-
-/* Hides the path whatever the options say. False if it is out of sight anyway. */
-bool guard_hide_always(struct planner *planner, const char *path, const char *origin);
 
 /* caller.c: the name of the user inside. */
 const char *user_inside(const struct plan *plan);

@@ -71,7 +71,7 @@ static const char *find_git_top(const struct planner *planner, const char *start
 static bool take_named(struct planner *planner, const struct path_rule *rule)
 {
     struct stat status;
-    const char *path = resolve(planner, rule->path, &status);
+    const char *path = resolve_strictly(planner, rule->path, &status, NULL);
     if (!path)
         return fail_within(planner->error, "%s", rule->origin);
     if (!S_ISDIR(status.st_mode))

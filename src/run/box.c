@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "draft/draft.h"
 #include "planner/planner.h"
@@ -32,6 +33,16 @@ bool box_plan(struct box *box, const struct spec *spec, struct arena *arena, str
     return plan_prepare(&box->plan, &box->state_lock, arena, error);
 }
 
+/* Other users cannot enter hutch's state, and applying a draft drops the setuid bit. */
+static bool writes_within_reach(const struct plan *plan)
+{
+    each (mount, &plan->mounts)
+        if (mount->kind == MOUNT_BIND && mount->flags & MOUNT_WRITABLE &&
+            !path_within(mount->source, plan->caller.state_dir))
+            return true;
+    return false;
+}
+
 struct filter_request box_filter_request(const struct plan *plan, enum mechanism cpus_by)
 {
     return (struct filter_request){
@@ -39,6 +50,7 @@ struct filter_request box_filter_request(const struct plan *plan, enum mechanism
         .rule_count = plan->spec->syscalls.count,
         .fixed_affinity = cpus_by == BY_AFFINITY,
         .fixed_core_limit = plan->core_limit != 0,
+        .acts_as_root = plan->identity.host_uid == 0 && writes_within_reach(plan),
         .report_paths = plan->spec->why,
     };
 }

@@ -10,7 +10,6 @@
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -20,7 +19,7 @@ bool input_open(struct input *input, int source, const struct stat *status, stru
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(error, "make a pipe for the input");
-    *input = (struct input){.source = source, .reader = ends[0], .writer = ends[1]};
+    *input = (struct input){.source = source, .reader = ends[0], .writer = ends[1], .null = -1};
 
     if (S_ISFIFO(status->st_mode) || S_ISSOCK(status->st_mode))
         input->kind = S_ISFIFO(status->st_mode) ? INPUT_PIPE : INPUT_SOCKET;
@@ -28,6 +27,9 @@ bool input_open(struct input *input, int source, const struct stat *status, stru
         input->kind = INPUT_DEVICE;
     input->start = input->offset;
     input->awaits_source = input->kind != INPUT_FILE;
+
+    if (input->kind == INPUT_PIPE && (input->null = open("/dev/null", O_WRONLY | O_CLOEXEC)) < 0)
+        return fail_errno(error, "open /dev/null");
 
     /* A pipe with room for one page polls as writable exactly when it is empty. */
     if (fcntl(input->writer, F_SETFL, O_NONBLOCK) < 0 ||
@@ -47,11 +49,10 @@ struct pollfd input_watch(const struct input *input)
 static void take(const struct input *input, size_t size)
 {
     char page[PIPE_BUF];
-    struct iovec into = {page, MIN(size, sizeof page)};
     if (size && input->kind == INPUT_PIPE)
-        vmsplice(input->source, &into, 1, SPLICE_F_NONBLOCK);
+        splice(input->source, NULL, input->null, NULL, size, SPLICE_F_NONBLOCK);
     if (size && input->kind == INPUT_SOCKET)
-        recv(input->source, page, into.iov_len, MSG_DONTWAIT);
+        recv(input->source, page, MIN(size, sizeof page), MSG_DONTWAIT);
 }
 
 static ssize_t offer(struct input *input)
@@ -102,6 +103,7 @@ void input_close(struct input *input)
         else if (input->offered > (size_t)unread)
             take(input, input->offered - (size_t)unread);
     }
+    fd_close(&input->null);
     fd_close(&input->reader);
     fd_close(&input->writer);
 }

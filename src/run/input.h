@@ -14,12 +14,13 @@ struct input {
     enum input_kind kind;
     int source;          /* borrowed */
     int reader, writer;  /* `reader` is the command's end; `writer` is -1 after the last byte */
+    int null;            /* for what is taken from a pipe */
     off_t start, offset; /* in a file: where the caller was, and the next byte to offer */
     size_t offered;      /* bytes in the pipe that are still in the source too */
     bool awaits_source;
 };
 
-#define INPUT_UNUSED ((struct input){.reader = -1, .writer = -1})
+#define INPUT_UNUSED ((struct input){.reader = -1, .writer = -1, .null = -1})
 
 bool input_open(struct input *input, int source, const struct stat *status, struct error *error);
 

@@ -25,19 +25,48 @@ int signals_open(struct error *error)
     return fd;
 }
 
-int signals_next(int signals)
+int signals_take(int signals, bool *typed)
 {
     struct signalfd_siginfo arrived;
     struct sigaction action;
-    while (read(signals, &arrived, sizeof arrived) == sizeof arrived)
+    while (read(signals, &arrived, sizeof arrived) == sizeof arrived) {
+        *typed = arrived.ssi_code == SI_KERNEL;
         if (sigaction((int)arrived.ssi_signo, NULL, &action) < 0 || action.sa_handler != SIG_IGN)
             return (int)arrived.ssi_signo;
+    }
     return 0;
+}
+
+int signals_next(int signals)
+{
+    bool typed;
+    return signals_take(signals, &typed);
 }
 
 bool signal_cancels(int signal)
 {
     return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}
+
+void signals_release(void)
+{
+    sigset_t cancelling;
+    sigemptyset(&cancelling);
+    for (int signal = 1; signal < SIGRTMIN; signal++)
+        if (signal_cancels(signal))
+            sigaddset(&cancelling, signal);
+    while (sigtimedwait(&cancelling, NULL, &(struct timespec){0}) > 0)
+        continue;
+    sigprocmask(SIG_UNBLOCK, &cancelling, NULL);
+}
+
+/* A session's leader has no shell above it on this terminal, and its caller expects an exit code.
+ */
+void die_of_interrupt(void)
+{
+    signals_release();
+    if (getsid(0) != getpid())
+        raise(SIGINT);
 }
 
 void stop_self(bool whole_job, int64_t deadline)

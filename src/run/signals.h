@@ -16,7 +16,16 @@ int signals_open(struct error *error);
 /* The next signal, or 0. One that the caller had hutch ignore, as nohup does, is passed over. */
 int signals_next(int signals);
 
+/* The same, and says whether a terminal sent it. */
+int signals_take(int signals, bool *typed);
+
 bool signal_cancels(int signal);
+
+/* When only a write is left, which may wait for ever: from now on a signal ends hutch at once. */
+void signals_release(void);
+
+/* A shell ends a loop at Ctrl-C only if the program died of it. May return. */
+void die_of_interrupt(void);
 
 /* Stops hutch, or its whole job, until SIGCONT or the deadline. */
 void stop_self(bool whole_job, int64_t deadline);

@@ -63,7 +63,7 @@ static void suspend(struct supervisor *supervisor, bool whole_job)
 static void command_stopped(struct supervisor *supervisor, int signal)
 {
     struct terminal *terminal = &supervisor->streams->terminal;
-    if (signal == SIGTSTP && terminal->is_attached) {
+    if ((signal == SIGTSTP || signal == SIGSTOP) && terminal->is_attached) {
         /* Only the user's own Ctrl-Z may stop the other processes of the caller's job. */
         suspend(supervisor, terminal->saw_suspend);
         terminal->saw_suspend = false;
@@ -78,7 +78,9 @@ static void command_stopped(struct supervisor *supervisor, int signal)
 static void take_signals(struct supervisor *supervisor)
 {
     struct terminal *terminal = &supervisor->streams->terminal;
-    for (int signal; (signal = signals_next(supervisor->signals));) {
+    bool typed;
+    for (int signal; (signal = signals_take(supervisor->signals, &typed));) {
+        supervisor->result->interrupted |= signal == SIGINT && typed;
         if (signal_cancels(signal))
             cancel(supervisor, signal);
         else if (signal == SIGTSTP)
@@ -251,8 +253,12 @@ static void deliver_output(struct supervisor *supervisor)
         int64_t give_up = supervisor->cancelled_by ? soon : MAX(supervisor->deadline, soon);
         struct pollfd events[1 + STREAM_EVENTS] = {{supervisor->signals, POLLIN}};
         streams_watch(supervisor->streams, events + 1);
-        if (poll(events, COUNT(events), clock_poll_timeout(give_up)) <= 0)
+        if (poll(events, COUNT(events), clock_poll_timeout(give_up)) <= 0) {
+            /* Without our pipe in between, the command would still have been writing. */
+            if (supervisor->result->status == STATUS_EXITED && clock_now() >= supervisor->deadline)
+                verdict_timeout(supervisor->result, supervisor->box->plan.limits.timeout_ms);
             return;
+        }
 
         int signal = events[0].revents ? signals_next(supervisor->signals) : 0;
         if (signal_cancels(signal)) {
@@ -282,6 +288,8 @@ void supervise(struct box *box, struct streams *streams, int signals, struct res
 
     /* Outside, that Ctrl-C would have reached the script or make that called us too. */
     if (result->signal == SIGINT && !supervisor.cancelled_by && streams->terminal.saw_interrupt &&
-        tcgetpgrp(streams->terminal.host) == getpgrp())
+        tcgetpgrp(streams->terminal.host) == getpgrp()) {
         kill(0, SIGINT);
+        result->interrupted = true;
+    }
 }

@@ -62,7 +62,7 @@ static void reap(struct reaper *reaper)
             continue;
         if (!WIFSTOPPED(status))
             command_ended(reaper, status);
-        else if (reaper->tty >= 0)
+        else if (reaper->tty >= 0 && !reaper->suspended)
             send_report(reaper->channel, REPORT_STOPPED, WSTOPSIG(status), NULL, NULL);
     }
 }

@@ -10,26 +10,28 @@
 #include "base/text.h"
 
 /* Read directly: getpwuid would load the name service's modules into every run. */
-static const char *home_in_passwd(struct arena *arena)
+const char *passwd_field(struct arena *arena, uid_t uid, enum passwd_field wanted)
 {
     const char *text = read_file(arena, AT_FDCWD, "/etc/passwd", 64 << 20, NULL);
     string_list lines = text_split(arena, text ? text : "", "\n");
     each (line, &lines) {
-        char *rest = arena_strdup(arena, *line), *fields[6];
+        char *rest = arena_strdup(arena, *line), *fields[PASSWD_HOME + 1];
         for (size_t i = 0; i < COUNT(fields); i++)
             fields[i] = strsep(&rest, ":");
-        uint64_t uid;
-        if (fields[5] && fields[5][0] == '/' && text_to_number(fields[2], UINT32_MAX, &uid) &&
-            uid == geteuid())
-            return fields[5];
+        uint64_t number;
+        if (fields[PASSWD_HOME] && text_to_number(fields[PASSWD_UID], UINT32_MAX, &number) &&
+            number == uid)
+            return fields[wanted];
     }
-    return "/nonexistent";
+    return "";
 }
 
 const char *place_home(struct arena *arena)
 {
     const char *home = getenv("HOME");
-    return path_clean(arena, home && home[0] == '/' ? home : home_in_passwd(arena));
+    if (!home || home[0] != '/')
+        home = passwd_field(arena, geteuid(), PASSWD_HOME);
+    return home[0] == '/' ? path_clean(arena, home) : "/nonexistent";
 }
 
 static const char *xdg_place(struct arena *arena, const char *variable, const char *usual)

@@ -1,7 +1,14 @@
 /* Where the caller's own files are. None of these need exist. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/arena.h"
+
+enum passwd_field { PASSWD_UID = 2, PASSWD_GID = 3, PASSWD_HOME = 5 };
+
+/* From a user's line in /etc/passwd, or "". */
+const char *passwd_field(struct arena *arena, uid_t uid, enum passwd_field wanted);
 
 /* $HOME, or else the home in the user database, or else "/nonexistent". */
 const char *place_home(struct arena *arena);

@@ -39,7 +39,8 @@ struct result {
     struct arena *arena;
     enum status status;
     int exit_code;
-    int signal; /* 0 for none */
+    int signal;       /* 0 for none */
+    bool interrupted; /* by a Ctrl-C at the terminal */
     int64_t duration;
     const char *message; /* one sentence, not yet escaped */
     struct captured out, err;

@@ -213,6 +213,52 @@ for path in 'ci/tests.conf', 'result.json', 'runs.log', '.venv/bin/hutch', '{mod
     assert inside(anyone, code).split() == ["ok"] * 10
 
 
+def test_naming_a_guarded_path_opens_it_at_its_destination_alone(anyone):
+    anyone.write(".env", "decoy")
+    done = anyone.run("--log", "log", "--rw", "log:/mnt/log", "--ro", ".env:/mnt/env", "-c",
+                      "cat .env; echo; cat /mnt/env; test -w /mnt/log && ! test -w log")
+    assert (done.stdout, done.returncode) == ("\ndecoy", 0)
+
+
+def test_a_planted_link_does_not_choose_a_workspace_within_the_workspace(anyone):
+    anyone.git("init", "-q")
+    anyone.run("ln", "-s", ".git/hooks", "out", check=True)
+    assert refused(anyone.run("--workspace", "out", "touch", "planted"), "link")
+
+
+def test_a_profile_that_links_into_the_workspace_is_read_only(user):
+    user.write("ci.conf")
+    assert inside(user, WRITE.format(["ci.conf"])) == "ok"
+    user.shell("mkdir -p ~/.config/hutch && ln -s $PWD/ci.conf ~/.config/hutch")
+    assert inside(user, WRITE.format(["ci.conf"])) == "EROFS"
+
+
+def test_a_tmpfs_named_through_a_link_covers_the_real_folder(user):
+    user.write("data/file")
+    (user.home / "link").symlink_to(".")
+    assert user.run("--tmpfs", "~/link/project/data", "ls", "data", check=True).stdout == ""
+
+
+def test_root_leaves_no_setuid_file(root):
+    root.home.chmod(0o700)
+    code = """
+open('a', 'w')
+print(attempt(os.chmod, 'a', 0o4644), attempt(os.chmod, os.open('a', 0), 0o2644))
+print(attempt(os.open, 'b', os.O_CREAT, 0o4644), attempt(os.mknod, 'c', 0o104644))
+print(attempt(os.open, '.', os.O_TMPFILE | os.O_RDWR, 0o4644), attempt(os.chmod, 'a', 0o600))
+print(call(437, 437, 999, 0, 0, 0) == 'ENOSYS')  # openat2
+"""
+    for options in [], ["--why"]:
+        assert inside(root, code, *options).split() == ["EPERM"] * 5 + ["ok", "True"]
+    assert inside(root, code, "--allow-syscall", "chmod").split() == ["ok"] * 6 + ["False"]
+
+
+def test_the_owner_of_a_workspace_is_not_handed_roots_group(root):
+    os.chown(root.project, 61001, 0)
+    root.run("touch", "made", check=True)
+    assert (root.project / "made").stat().st_gid == 65534
+
+
 def test_hutchs_own_folders_are_guarded_in_a_writable_home(anyone):
     code = WRITE.format(["../.config/hutch/default.conf", "../.local/state/hutch/x",
                          "../.config/other"])

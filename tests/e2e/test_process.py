@@ -1,5 +1,6 @@
 """The walls around the process: descriptors, privileges, PID 1, signals and the deadline."""
 
+import contextlib
 import json
 import os
 import resource
@@ -165,10 +166,15 @@ def test_the_sandbox_dies_with_hutch(anyone, marker):
 
 def test_the_sandbox_dies_with_hutch_even_if_init_is_stopped(user, marker):
     with start_and_wait(user, "-c", f"echo; sleep {marker}") as run:
-        init = int(Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text())
-        os.kill(init, signal.SIGSTOP)
+        init = os.pidfd_open(int(Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text()))
+        signal.pidfd_send_signal(init, signal.SIGSTOP)
         run.kill()
-    wait_until(lambda: not processes_with(marker), 20)
+    try:
+        wait_until(lambda: not processes_with(marker), 20)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(init, signal.SIGKILL)
+        os.close(init)
 
 
 @pytest.mark.parametrize("script", [

@@ -4,7 +4,9 @@ import hashlib
 import os
 import random
 import re
+import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -63,6 +65,24 @@ def test_an_input_that_stays_open_does_not_hold_hutch(user):
     assert user.run("true", stdin=reader, timeout=30).returncode == 0
     os.close(reader)
     os.close(writer)
+
+
+def test_a_fifo_that_is_open_both_ways(user):
+    script = "mkfifo f; exec 3<>f; seq 2 >&3; $HUTCH_BIN run -c 'read x' <&3; head -1 <&3"
+    assert user.shell(script, timeout=30).stdout == "2\n"
+
+
+def test_output_that_the_deadline_cut_is_a_timeout(user):
+    with user.start(user.binary, "run", "-q", "--timeout", "2s", "seq", "20000",
+                    stdout=subprocess.PIPE) as run:
+        assert run.wait(30) == 124
+
+
+def test_a_result_that_nobody_reads_does_not_make_hutch_deaf(user):
+    with user.start(user.binary, "run", "--json", "seq", "100000", stdout=subprocess.PIPE) as run:
+        run.stdout.read(1)
+        run.terminate()
+        assert run.wait(30) == -signal.SIGTERM
 
 
 def test_a_device_as_input(user):

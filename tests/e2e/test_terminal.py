@@ -92,6 +92,22 @@ def test_ctrl_c(terminal):
     assert terminal.exit_code() == 130
 
 
+@pytest.mark.parametrize("input_from", ["", "< /dev/null"])
+def test_ctrl_c_ends_a_loop_around_hutch(terminal, input_from):
+    run = f"hutch run -q -c 'echo round $n; sleep 50' {input_from}"
+    terminal.enter(f'bash -c "for n in 1 2; do {run}; done"')
+    terminal.expect("round")
+    terminal.type("\x03")
+    assert terminal.exit_code() == 130
+
+
+def test_a_command_that_stops_itself_gives_the_terminal_back(terminal):
+    terminal.enter("hutch run -c 'kill -STOP $$; exit 5'")
+    assert terminal.exit_code() == 148
+    terminal.enter("fg")
+    assert terminal.exit_code() == 5
+
+
 def test_ctrl_z_and_fg(terminal):
     terminal.enter("hutch run -c 'echo ready; read x; echo got $x; exit 4'")
     terminal.expect("ready")

@@ -35,12 +35,13 @@ static bool print_filters(struct arena *arena, uint32_t architecture, struct err
             !profile_apply_text(&spec, arena, file->name, file->text, strlen(file->text), error))
             return false;
 
-        for (int variant = 0; variant < 4; variant++) {
+        for (int variant = 0; variant < 8; variant++) {
             struct filter_request request = {
                 .rules = spec.syscalls.items,
                 .rule_count = spec.syscalls.count,
                 .fixed_affinity = variant & 1,
                 .fixed_core_limit = variant & 2,
+                .acts_as_root = variant & 4,
             };
             if (!print_filter(arena, &request, architecture, &printed, error))
                 return false;
