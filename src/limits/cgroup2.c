@@ -107,8 +107,7 @@ static bool seal_memory(struct cgroup2 *cgroup, struct error *error)
  */
 static bool pin_cpu(const struct cgroup2 *cgroup, struct error *error)
 {
-    return cgroup->nest.ceiling.most[BOUND_CPU] == UNLIMITED ||
-           write_setting(cgroup->leaf.dir, "cgroup.subtree_control", "+cpu") ||
+    return cgroup->nest.ceiling.most[BOUND_CPU] == UNLIMITED || nest_pin_cpu(cgroup->leaf.dir) ||
            fail_errno(error, "keep the cpu controller");
 }
 

@@ -21,7 +21,7 @@
 /* The child that takes a cgroup's processes, so that the cgroup itself can become a nest. */
 #define CALLERS "callers"
 
-enum { LONGEST_PROCESS_LIST = 32 * 1024 * 1024, MOVE_ROUNDS = 8 };
+enum { LONGEST_PROCESS_LIST = 32 * 1024 * 1024, MOVE_ROUNDS = 8, PIN_ATTEMPTS = 4 };
 
 /* Paths here are those of /proc/self/cgroup. */
 static const char *own_cgroup(struct arena *arena, struct error *error)
@@ -240,6 +240,14 @@ bool nest_enable(const struct nest *nest, const char *controller)
     char request[32];
     snprintf(request, sizeof request, "+%s", controller);
     return has_word(nest->enabled, controller) || pass_on(nest->dir, request);
+}
+
+bool nest_pin_cpu(int leaf)
+{
+    for (int attempt = 1; !pass_on(leaf, "+cpu"); attempt++)
+        if (errno != ENOENT || attempt == PIN_ATTEMPTS)
+            return false;
+    return true;
 }
 
 void nest_close(struct nest *nest)

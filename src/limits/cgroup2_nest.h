@@ -34,4 +34,7 @@ bool nest_prepare(struct nest *nest, struct error *error);
 /* Gives the nest's children a controller, unless they have it. */
 bool nest_enable(const struct nest *nest, const char *controller);
 
+/* Has a leaf pass the cpu controller on, switching it on again above if it was just taken away. */
+bool nest_pin_cpu(int leaf);
+
 void nest_close(struct nest *nest);

@@ -19,9 +19,10 @@ def examine(caller):
 @pytest.mark.parametrize("place", ["login", "desktop", "hutch-scope", "root", *WEAKER])
 def test_a_working_host(caller, place):
     ok, checks = examine(caller)
-    assert ok, checks
+    details = "\n".join(" ".join(map(str, check.values())) for check in checks.values())
+    assert ok, details
     short = {name for name in checks if checks[name]["state"] != "holds"} - BEYOND_THE_KERNEL
-    assert short == WEAKER.get(place, set()), checks
+    assert short == WEAKER.get(place, set()), details
     assert all(checks[name]["state"] == "weaker" and checks[name]["fix"] for name in short)
 
 
