@@ -7,7 +7,7 @@
 #include "planner/secrets_names.h"
 #include "planner/steps.h"
 
-enum { SEARCH_DEPTH = 3, SEARCH_FOLDERS = 200, MAX_HIDDEN = 10000, MAX_REPOSITORIES = 4096 };
+enum { SEARCH_DEPTH = 3, SEARCH_FOLDERS = 150, MAX_HIDDEN = 10000, MAX_REPOSITORIES = 4096 };
 
 /* A hidden path, for the repository that it lies in. */
 struct covered {

@@ -8,7 +8,7 @@ import pytest
 from git_layouts import LAYOUTS, inside, make_repository, sh
 
 SECRET = "TOKEN=decoy\n"
-SEARCH_FOLDERS = 200
+SEARCH_FOLDERS = 150
 
 
 def visible(user, names, *options, **more):
