@@ -102,12 +102,12 @@ $(FUZZERS): %: %.o $(LIBRARY)
 test: all
 	HUTCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(if $(J),-n $(J) --dist loadgroup) $(T)
 
-# The end-to-end tests of the core, on programs built with ASan and UBSan.
+# End-to-end tests on programs built with ASan and UBSan, less one that caps the address space.
 SANITIZED_TESTS ?= $(patsubst %,tests/e2e/test_%.py,process files streams result options terminal)
 
 test-sanitized:
 	ASAN_OPTIONS=abort_on_error=1 $(MAKE) test BUILD=$(abspath $(BUILD))/sanitized CFLAGS='-O1 -g' \
-	    SANITIZE=address,undefined T='$(SANITIZED_TESTS)' J=3
+	    SANITIZE=address,undefined T='$(SANITIZED_TESTS) -k "not memory_does_not_grow"' J=3
 
 # Removes each wall in turn from a scratch build, and sees that its test fails.
 test-walls:

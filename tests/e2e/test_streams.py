@@ -142,7 +142,5 @@ def test_any_bytes_make_valid_json(user):
 
 
 def test_memory_does_not_grow_with_the_output(user):
-    if "ASAN_OPTIONS" in user.env:
-        pytest.skip("a sanitizer needs more address space than this test allows")
     done = user.shell("ulimit -v 40000; $HUTCH_BIN run --json head -c 300M /dev/zero | tail -c 400")
     assert '"stdout_bytes": 314572800' in done.stdout
