@@ -44,11 +44,14 @@ static struct arena_block *add_block(struct arena *arena, size_t size)
 
 void arena_reserve(struct arena *arena, size_t size)
 {
-    struct arena_block *block = BLOCK_SIZE == 0 ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE,
-                                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    struct arena_block *block = BLOCK_SIZE == 0
+                                    ? MAP_FAILED
+                                    : mmap(NULL, size, PROT_READ | PROT_WRITE,
+                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     if (block == MAP_FAILED)
         return;
-    *block = (struct arena_block){.next = arena->blocks, .size = size - sizeof *block, .is_mapped = true};
+    *block = (struct arena_block){
+        .next = arena->blocks, .size = size - sizeof *block, .is_mapped = true};
     arena->blocks = block;
 }
 

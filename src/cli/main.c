@@ -29,8 +29,8 @@ static int refuse(struct arena *arena, const char *word)
     if (nearest)
         say("unknown command '%s'; did you mean '%s'?", word, nearest);
     else
-        say("unknown command '%s'; did you mean hutch run %s? hutch --help lists the commands", word,
-            text_quote(arena, word));
+        say("unknown command '%s'; did you mean hutch run %s? hutch --help lists the commands",
+            word, text_quote(arena, word));
     return EXIT_SETUP_FAILED;
 }
 

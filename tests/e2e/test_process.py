@@ -184,10 +184,10 @@ def test_the_sandbox_dies_with_hutch_even_if_init_is_stopped(user, marker):
     "[ $$ = 2 ] && kill -KILL 1; setsid sleep {marker} & wait",
 ])
 def test_the_deadline_holds(anyone, marker, script):
-    result = anyone.result("-p", "strict", "--timeout", "1.5s", "-c",
+    result = anyone.result("-p", "strict", "--timeout", "2s", "-c",
                            "echo so far; " + script.format(marker=marker), timeout=30)
     assert (result["status"], result["exit_code"], result["timed_out"]) == ("timeout", 124, True)
-    assert result["stdout"] == "so far\n" and result["seconds"] >= 1.5
+    assert result["stdout"] == "so far\n" and result["seconds"] >= 2
     assert processes_with(marker) == []
 
 

@@ -2,7 +2,6 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-#include <cmocka.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -11,6 +10,8 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
+
+#include <cmocka.h>
 
 static void an_error_gathers_context(void **state)
 {

@@ -2,13 +2,14 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-#include <cmocka.h>
 
 #include "base/text.h"
 #include "run/capture.h"
 #include "spec/flags.h"
 #include "spec/places.h"
 #include "spec/units.h"
+
+#include <cmocka.h>
 
 struct reading {
     const char *text;
