@@ -34,6 +34,7 @@ struct init {
     int tty;       /* the pty's inner end */
     pid_t command; /* 0 until it is forked */
     int command_pidfd, gate;
+    cpu_set_t cpus; /* the command's, while it is kept off one of them; else empty */
 };
 
 static bool is_shared(const struct init *init, int namespace)
@@ -97,6 +98,29 @@ static bool fork_command_early(struct init *init, struct error *error)
     if (init->launch.terminal || init->launch.serve || becomes_command(init))
         return make_network(init->plan, error);
     return fork_command(init, has_own_network(init->plan), error);
+}
+
+/* The scheduler often leaves a child queued behind its parent, and then nothing overlaps. */
+static bool move_command_aside(struct init *init, struct error *error)
+{
+    (void)error;
+    cpu_set_t all;
+    int here = sched_getcpu();
+    if (!init->command || limits_mechanism(init->launch.limits, LIMIT_CPUS) == BY_AFFINITY ||
+        here < 0 || sched_getaffinity(0, sizeof all, &all) < 0)
+        return true;
+    cpu_set_t others = all;
+    CPU_CLR((size_t)here, &others);
+    if (sched_setaffinity(init->command, sizeof others, &others) == 0)
+        init->cpus = all;
+    return true;
+}
+
+static bool give_back_cpus(struct init *init, struct error *error)
+{
+    return CPU_COUNT(&init->cpus) == 0 ||
+           sched_setaffinity(init->command, sizeof init->cpus, &init->cpus) == 0 ||
+           fail_errno(error, "give the command its cpus");
 }
 
 static bool name_host(struct init *init, struct error *error)
@@ -209,9 +233,11 @@ static bool (*const steps[])(struct init *, struct error *) = {
     enter_limits,
     leave_terminal,
     fork_command_early,
+    move_command_aside,
     name_host,
     build_root,
     join_network,
+    give_back_cpus,
     open_namespaces,
     open_terminal,
     report_ready,

@@ -134,6 +134,11 @@ def test_signal_mask_and_dispositions_are_reset(anyone):
     assert anyone.run("-c", "exit 7", preexec_fn=disturb).returncode == 7
 
 
+def test_the_command_has_all_the_callers_cpus(anyone):
+    code = "print(os.sched_getaffinity(0))"
+    assert inside(anyone, code) == outside(anyone, code)
+
+
 def test_init_reaps_orphans(user):
     code = """
 reader, writer = os.pipe()
