@@ -11,6 +11,7 @@
 #include "planner/planner.h"
 #include "run/gateway.h"
 #include "run/session_parts.h"
+#include "run/verdict.h"
 
 struct session *session_new(const struct spec *spec, struct error *error)
 {
@@ -160,6 +161,8 @@ static void collapse(struct session *session, const char *cause, int signal)
             slot_drain(session, slot);
             if (!slot->never_ran)
                 slot_judge_interrupted(tenure, slot, signal, usage.out_of_memory);
+            if (!slot->never_ran && usage.outer_memory)
+                verdict_outer_memory(result);
             result->peak_memory = usage.peak_memory;
             if (box->gateway)
                 gateway_report(box->gateway, result);

@@ -2,7 +2,6 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-
 #include "base/text.h"
 #include "run/capture.h"
 #include "spec/flags.h"
