@@ -14,7 +14,7 @@ struct arena {
 };
 
 /* Frees an arena at the end of its scope: `scoped_arena scratch = {0};` */
-#define scoped_arena __attribute__((cleanup(arena_free))) struct arena
+#define scoped_arena __attribute__((cleanup(arena_free), unused)) struct arena
 
 /* Memory is zeroed. Running out of it ends the process with 125, so none of these can fail. */
 void *arena_alloc(struct arena *arena, size_t size) __attribute__((returns_nonnull));

@@ -56,7 +56,8 @@ static bool is_shared(const char *path)
     return stat(path, &status) == 0 && status.st_mode & S_ISVTX;
 }
 
-static const char *find_git_top(const struct planner *planner, const char *start)
+__attribute__((nonnull)) static const char *find_git_top(const struct planner *planner,
+                                                         const char *start)
 {
     const char *home = planner->plan->caller.home;
     for (const char *at = start; at == start || !path_within(home, at);
