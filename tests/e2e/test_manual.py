@@ -18,7 +18,8 @@ def reader(user):
     user.write(user.home / ".ssh/id_ed25519", "decoy")
     user.write(".env", "TOKEN=decoy\n")
     user.write(".gitignore", ".env\n__pycache__\n.pytest_cache\n")
-    user.write("calc.py", "def add(a, b):\n    return a - b\n")
+    # Python takes an edit of the same size, within the same second, for no change.
+    os.utime(user.write("calc.py", "def add(a, b):\n    return a - b\n"), (1e9, 1e9))
     user.write("test_calc.py", "from calc import add\ndef test_add():\n    assert add(2, 3) == 5\n")
     for words in ["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]:
         user.git(*words)
