@@ -43,8 +43,7 @@ LINK_PROGRAM = said=$$($(LINK) -o $@ $^ $(LDLIBS) 2>&1) || { echo "$$said"; exit
                echo "$$said" | sed '/^$$/d; /in function/d; /in statically linked applications/d'
 
 objects  = $(patsubst %.c,$(BUILD)/%.o,$(1))
-MAINS    = $(wildcard src/*/main.c)
-SOURCES  = $(filter-out $(MAINS),$(wildcard src/*/*.c))
+SOURCES := $(sort $(shell find src -name '*.c' ! -name main.c))
 OBJECTS  = $(call objects,$(SOURCES)) $(BUILD)/generated/data.o $(BUILD)/generated/filters.o
 LIBRARY  = $(BUILD)/libhutch.a
 PROGRAMS = $(BUILD)/hutch $(BUILD)/hutch-bwrap
@@ -77,10 +76,11 @@ $(BUILD)/generated/data.c: scripts/embed $(sort $(wildcard profiles/*.conf profi
 	sh $^ > $@
 
 # The filters are compiled by a program for the machine that builds, whatever CC builds for.
-PRECOMPILE = src/filter/precompile/main.c $(filter-out %/filter.c,$(wildcard src/filter/*.c)) \
-             $(wildcard src/base/*.c src/spec/*.c) $(BUILD)/generated/data.c
+FILTER     = src/sandbox/filter
+PRECOMPILE = $(FILTER)/precompile/main.c $(filter-out %/filter.c,$(wildcard $(FILTER)/*.c)) \
+             $(filter src/base/% src/spec/%,$(SOURCES)) $(BUILD)/generated/data.c
 
-$(BUILD)/precompile: $(PRECOMPILE) $(wildcard src/base/*.h src/spec/*.h src/filter/*.h)
+$(BUILD)/precompile: $(PRECOMPILE) $(wildcard src/base/*.h src/spec/*.h $(FILTER)/*.h)
 	$(BUILD_CC) -std=gnu11 -D_GNU_SOURCE -Isrc -o $@ $(PRECOMPILE) -lseccomp
 
 $(BUILD)/generated/filters.c: $(BUILD)/precompile
@@ -128,4 +128,4 @@ bench: all $(BUILD)/turns
 clean:
 	rm -rf $(BUILD)
 
--include $(wildcard scripts/*.mk $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include $(wildcard scripts/*.mk $(OBJECTS:.o=.d) $(BUILD)/src/*/main.d $(BUILD)/tests/*/*.d)

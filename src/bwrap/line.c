@@ -30,13 +30,15 @@ static bool read_limits(struct line *line, struct error *error)
         {"HUTCH_MEMORY", "memory"},   {"HUTCH_PIDS", "pids"},           {"HUTCH_CPUS", "cpus"},
         {"HUTCH_TIMEOUT", "timeout"}, {"HUTCH_LIMITS_BY", "limits-by"},
     };
-    struct spec spec = {0};
+    struct invocation asked = {0};
     for (size_t i = 0; i < COUNT(limits); i++) {
         const char *name = limits[i].variable, *value = plan_getenv(&line->plan, name);
-        if (value && *value && !spec_set(&spec, line->arena, limits[i].option, value, name, error))
+        if (value && *value &&
+            !option_set(&asked, line->arena, limits[i].option, value,
+                        (struct origin){ORIGIN_FLAG, name}, error))
             return fail_within(error, "%s", name);
     }
-    line->plan.limits = spec.limits;
+    line->plan.limits = asked.spec.limits;
     return true;
 }
 
@@ -102,7 +104,7 @@ static void spare_first_root(struct line *line)
     (void)list_push(line->arena, mounts);
     memmove(mounts->items + 1, mounts->items, (mounts->count - 1) * sizeof *mounts->items);
     mounts->items[0] = (struct mount){
-        .kind = MOUNT_TMPFS, .flags = MOUNT_WRITABLE, .dest = "/", .origin = "tmpfs"};
+        .kind = MOUNT_TMPFS, .flags = MOUNT_WRITABLE, .dest = "/", .origin.label = "tmpfs"};
 }
 
 static void settle_mounts(struct line *line)

@@ -1,7 +1,7 @@
 /* One command line of bubblewrap's, turned into a plan. */
 #pragma once
 
-#include "spec/plan.h"
+#include "plan/plan.h"
 
 /* Arguments, those of --args included; and the bytes of one descriptor. */
 enum { MAX_WORDS = 100000, MAX_DATA = 256 << 20 };

@@ -6,7 +6,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "run/diagnose.h"
+#include "report/diagnosis/diagnose.h"
 
 void message_print(const struct line *line, int level, const char *text)
 {
@@ -40,7 +40,7 @@ static bool reword_mount(const struct mount *mount, const struct error *cause, s
                     dest);
     if (code == EROFS || code == EACCES || code == ENOENT)
         return fail(error, "Can't create file %s: %s", dest, why);
-    return fail(error, "Can't apply %s to %s: %s", mount->origin, dest, cause->text);
+    return fail(error, "Can't apply %s to %s: %s", mount->origin.label, dest, cause->text);
 }
 
 /* What a host that restricts sandboxes refuses: the engine's words, and bubblewrap's. */

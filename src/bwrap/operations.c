@@ -27,7 +27,7 @@ static struct mount *add(const struct use *use, enum mount_kind kind, const char
         .kind = kind,
         .dest = dest,
         .parents_umask = S_IRWXG | S_IRWXO,
-        .origin = use->flag->name,
+        .origin = {ORIGIN_FLAG, use->flag->name},
     };
     return mount;
 }

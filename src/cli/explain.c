@@ -6,13 +6,13 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "draft/draft.h"
 #include "planner/planner.h"
 #include "proxy/policy.h"
-#include "run/box.h"
-#include "run/report.h"
+#include "report/report.h"
 #include "spec/flags.h"
 #include "spec/units.h"
+#include "store/draft/draft.h"
+#include "supervise/box.h"
 
 /* A section is printed as a table, and is an array of objects in the JSON. */
 struct section {
@@ -74,7 +74,7 @@ static struct section list_mounts(struct arena *arena, const struct plan *plan)
         if (mount->kind == MOUNT_TMPFS && mount->size)
             source = arena_printf(arena, "up to %s%s", format_size(arena, mount->size),
                                   mount->flags & MOUNT_NOEXEC ? ", noexec" : "");
-        add_row(arena, &section, mount_kind(mount), mount->dest, source, mount->origin);
+        add_row(arena, &section, mount_kind(mount), mount->dest, source, mount->origin.label);
     }
     return section;
 }
@@ -86,7 +86,7 @@ static struct section list_environment(struct arena *arena, const struct plan *p
     each (variable, &plan->env) {
         bool is_passed = false;
         each (rule, &plan->spec->env)
-            is_passed |= rule->origin == variable->origin && !strchr(rule->text, '=');
+            is_passed |= rule->origin.label == variable->origin && !strchr(rule->text, '=');
         add_row(arena, &section, variable->name, is_passed ? "(yours)" : variable->value, NULL,
                 variable->origin);
     }
@@ -119,7 +119,8 @@ static struct section list_limits(struct arena *arena, const struct plan *plan,
     for (size_t i = 0; i < COUNT(limits); i++)
         add_row(arena, &section, limits[i].name,
                 limits[i].value ? limits[i].format(arena, limits[i].value) : "none",
-                limits[i].value ? limits[i].by : NULL, spec_origin(plan->spec, limits[i].name));
+                limits[i].value ? limits[i].by : NULL,
+                spec_origin(plan->spec, limits[i].name).label);
     return section;
 }
 
@@ -127,7 +128,7 @@ static struct section list_network(struct arena *arena, const struct plan *plan)
 {
     struct section section = {"network", "Network", {"name", "value"}};
     add_row(arena, &section, "net", plan->host_network ? "host" : "none", NULL,
-            spec_origin(plan->spec, "net"));
+            spec_origin(plan->spec, "net").label);
     const struct network_plan *network = plan->network;
     if (!network)
         return section;
@@ -155,18 +156,18 @@ static struct section list_process(struct arena *arena, const struct plan *plan)
     const struct spec *spec = plan->spec;
     struct section section = {"process", "Process", {"name", "value"}};
     add_row(arena, &section, "user", format_count(arena, plan->identity.uid), NULL,
-            spec_origin(spec, "user"));
-    add_row(arena, &section, "chdir", plan->cwd, NULL, spec_origin(spec, "chdir"));
+            spec_origin(spec, "user").label);
+    add_row(arena, &section, "chdir", plan->cwd, NULL, spec_origin(spec, "chdir").label);
     add_row(arena, &section, "filter", "allowlist", NULL, "syscalls.list");
     each (rule, &spec->syscalls)
         add_row(arena, &section, rule->allow ? "allow-syscall" : "deny-syscall", rule->name, NULL,
-                rule->origin);
+                rule->origin.label);
     if (spec->max_output && spec->max_output < UINT64_MAX)
         add_row(arena, &section, "max-output", format_size(arena, spec->max_output), NULL,
-                spec_origin(spec, "max-output"));
+                spec_origin(spec, "max-output").label);
     if (spec->draft || spec->discard)
         add_row(arena, &section, "draft", spec->draft ? spec->draft : "(discarded)", NULL,
-                spec_origin(spec, spec->draft ? "draft" : "discard"));
+                spec_origin(spec, spec->draft ? "draft" : "discard").label);
     return section;
 }
 
@@ -196,12 +197,14 @@ static json_t *section_json(const struct section *section)
     return rows;
 }
 
-static bool explain(struct arena *arena, const struct spec *spec, struct error *error)
+static bool explain(struct arena *arena, const struct invocation *invocation, struct error *error)
 {
+    const struct spec *spec = &invocation->spec;
+    struct context context = context_here(arena, invocation);
     struct plan plan;
     enum mechanism by[LIMIT_COUNT];
     struct sock_fprog filter;
-    if (!plan_make(&plan, spec, arena, error) ||
+    if (!plan_make(&plan, spec, &context, arena, error) ||
         ((spec->draft || spec->discard) && !draft_preview(&plan, arena, error)))
         return false;
     limits_predict(&plan.limits, by);
@@ -213,7 +216,7 @@ static bool explain(struct arena *arena, const struct spec *spec, struct error *
         list_limits(arena, &plan, by),  list_network(arena, &plan), list_process(arena, &plan),
         list_environment(arena, &plan), list_mounts(arena, &plan),
     };
-    if (spec->json) {
+    if (invocation->json) {
         json_t *all = json_pack("{s:o, s:o, s:o, s:o}", "workspace", json_text(plan.workspace),
                                 "profiles", json_texts(&spec->profiles), "command",
                                 json_texts(&plan.argv), "notes", json_texts(&plan.notes));
@@ -233,17 +236,17 @@ static bool explain(struct arena *arena, const struct spec *spec, struct error *
 
 int command_explain(struct arena *arena, char *const *words)
 {
-    struct spec spec = {0};
+    struct invocation invocation = {0};
     struct error error;
-    bool parsed = flags_parse(&spec, arena, FOR_EXPLAIN, NULL, words, &error);
-    if (parsed && spec.help)
+    bool parsed = flags_parse(&invocation, arena, FOR_EXPLAIN, NULL, words, &error);
+    if (parsed && invocation.help)
         return print_help(FOR_EXPLAIN);
-    if (parsed && explain(arena, &spec, &error))
+    if (parsed && explain(arena, &invocation, &error))
         return 0;
 
     struct result result = {.arena = arena};
     result_fail(&result, &error);
-    if (!spec.json || !json_write_line(STDOUT_FILENO, report_json(&result)))
+    if (!invocation.json || !json_write_line(STDOUT_FILENO, report_json(&result)))
         say("%s", error.text);
     return result.exit_code;
 }

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/probe.h"
+#include "cli/doctor/probe.h"
 
 /* If the caller closed one of these, the next file that hutch opened would take its place. */
 static bool fill_standard_descriptors(void)

@@ -3,24 +3,25 @@
 #include "mcp/server.h"
 #include "spec/flags.h"
 
-static bool check_usage(const struct spec *spec, struct error *error)
+static bool check_usage(const struct invocation *invocation, struct error *error)
 {
-    if (spec->command.count)
+    if (invocation->command.words.count)
         return fail(error,
                     "hutch mcp takes only options, not \"%s\"; the client sends the commands",
-                    spec->command.items[0]);
+                    invocation->command.words.items[0]);
     return true;
 }
 
 int command_mcp(struct arena *arena, char *const *words)
 {
-    struct spec spec = {0};
+    struct invocation invocation = {0};
     struct error error;
     int exit_code;
-    bool parsed = flags_parse(&spec, arena, FOR_MCP, "agent", words, &error);
-    if (parsed && spec.help)
+    bool parsed = flags_parse(&invocation, arena, FOR_MCP, "agent", words, &error);
+    if (parsed && invocation.help)
         return print_help(FOR_MCP);
-    if (parsed && check_usage(&spec, &error) && server_run(&spec, arena, &exit_code, &error))
+    if (parsed && check_usage(&invocation, &error) &&
+        server_run(&invocation, arena, &exit_code, &error))
         return exit_code;
 
     /* Standard output is the protocol's alone, and clients show standard error in their logs. */

@@ -4,16 +4,16 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "run/report.h"
-#include "run/run.h"
-#include "run/signals.h"
+#include "report/report.h"
 #include "spec/flags.h"
+#include "supervise/run.h"
+#include "supervise/signals.h"
 
-static bool check_command(const struct spec *spec, struct error *error)
+static bool check_command(const struct command_line *command, struct error *error)
 {
-    if (spec->interactive && (spec->command.count || spec->shell_text))
+    if (command->interactive && (command->words.count || command->shell_text))
         return fail(error, "hutch shell takes no command; use hutch run for one");
-    if (!spec->interactive && !spec->command.count && !spec->shell_text)
+    if (!command->interactive && !command->words.count && !command->shell_text)
         return fail(error, "no command is given; try hutch run COMMAND, or hutch run --help");
     return true;
 }
@@ -27,22 +27,22 @@ static void print_json(const struct result *result)
 
 static int run(struct arena *arena, enum audience audience, char *const *words)
 {
-    struct spec spec = {.interactive = audience == FOR_SHELL};
+    struct invocation invocation = {.command.interactive = audience == FOR_SHELL};
     struct result result = {.arena = arena};
     struct error error;
-    bool parsed = flags_parse(&spec, arena, audience, NULL, words, &error);
-    if (parsed && spec.help)
+    bool parsed = flags_parse(&invocation, arena, audience, NULL, words, &error);
+    if (parsed && invocation.help)
         return print_help(audience);
 
-    if (parsed && check_command(&spec, &error))
-        run_command(&spec, STREAMS_CALLER, &result);
+    if (parsed && check_command(&invocation.command, &error))
+        run_command(&invocation, STREAMS_CALLER, &result);
     else
-        run_refuse(&spec, &error, &result);
+        run_refuse(&invocation, &error, &result);
 
-    if (spec.json)
+    if (invocation.json)
         print_json(&result);
     else
-        report_print(&spec, &result);
+        report_print(&invocation, &result);
     if (result.interrupted)
         die_of_interrupt();
     return result.exit_code;

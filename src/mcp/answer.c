@@ -1,7 +1,7 @@
 #include "mcp/answer.h"
 
 #include "base/text.h"
-#include "run/report.h"
+#include "report/report.h"
 
 static void end_line(struct buffer *text)
 {

@@ -11,8 +11,8 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "draft/store.h"
-#include "run/verdict.h"
+#include "report/verdict.h"
+#include "store/draft/store.h"
 
 static _Noreturn void become_diff(const struct session_call *call, int out, int err, pid_t server)
 {

@@ -1,8 +1,8 @@
 /* show_changes. A diff can take a while, so `hutch draft diff` makes it in a process of its own. */
 #pragma once
 
-#include "run/capture.h"
-#include "run/session.h"
+#include "supervise/session.h"
+#include "supervise/streams/capture.h"
 
 struct changes {
     struct session_call *call;

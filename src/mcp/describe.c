@@ -109,7 +109,7 @@ static void add_network(struct buffer *out, const struct plan *plan)
         buffer_printf(out, " The user sees localhost:%u as port %u.", port->inside, port->host);
 }
 
-static void add_limits(struct buffer *out, const struct plan *plan)
+static void add_limits(struct buffer *out, const struct plan *plan, uint64_t max_calls)
 {
     struct arena *arena = out->arena;
     const struct limit_values *limits = &plan->limits;
@@ -125,9 +125,8 @@ static void add_limits(struct buffer *out, const struct plan *plan)
     if (limits->millicpus)
         *list_push(arena, &items) =
             arena_printf(arena, "%s cpu", format_cpus(arena, limits->millicpus));
-    if (plan->spec->max_calls)
-        *list_push(arena, &items) =
-            arena_printf(arena, "%" PRIu64 " calls in all", plan->spec->max_calls);
+    if (max_calls)
+        *list_push(arena, &items) = arena_printf(arena, "%" PRIu64 " calls in all", max_calls);
 
     buffer_printf(out, "\nLimits: %s.", items.count ? text_join(arena, &items, ", ") : "none");
     if (plan->spec->max_output)
@@ -135,37 +134,38 @@ static void add_limits(struct buffer *out, const struct plan *plan)
                       plan->spec->max_output);
 }
 
-static const char *describe_sandbox(const struct plan *plan, const char *opening,
+static const char *describe_sandbox(const struct toolbox *toolbox, const char *opening,
                                     struct arena *arena)
 {
+    const struct plan *plan = toolbox->plan;
     struct buffer out = {.arena = arena};
     buffer_add_text(&out, opening);
-    buffer_add_text(&out, plan->spec->fresh
+    buffer_add_text(&out, toolbox->invocation->mcp.fresh
                               ? " Each call has a new sandbox: scratch files and background "
                                 "processes end with the call."
                               : " Calls share the sandbox: scratch files and background processes "
                                 "last, but what those print after their call returns is dropped.");
     add_files(&out, plan);
     add_network(&out, plan);
-    add_limits(&out, plan);
+    add_limits(&out, plan, toolbox->invocation->mcp.max_calls);
     return buffer_text(&out);
 }
 
-const char *describe_tool(const struct plan *plan, enum tool tool, struct arena *arena)
+const char *describe_tool(const struct toolbox *toolbox, enum tool tool, struct arena *arena)
 {
     if (tool == TOOL_CHANGES)
         return "Shows, as a diff, what the draft changes in the user's workspace.";
     if (tool == TOOL_PYTHON)
-        return describe_sandbox(plan,
+        return describe_sandbox(toolbox,
                                 "Runs Python code in a sandbox and returns its exit code and "
                                 "output. Each call is a new interpreter, so variables do not last.",
                                 arena);
-    return describe_sandbox(plan,
+    return describe_sandbox(toolbox,
                             arena_printf(arena,
                                          "Runs a %s command in a sandbox and returns its exit code "
                                          "and output. Each call is a new shell without a terminal, "
                                          "so cd and variables do not last.",
-                                         path_name(plan->shell)),
+                                         path_name(toolbox->plan->shell)),
                             arena);
 }
 

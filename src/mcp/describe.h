@@ -3,7 +3,7 @@
 
 #include "mcp/tools.h"
 
-const char *describe_tool(const struct plan *plan, enum tool tool, struct arena *arena);
+const char *describe_tool(const struct toolbox *toolbox, enum tool tool, struct arena *arena);
 
 /* For the client's system prompt. */
 const char *describe_server(const struct plan *plan, struct arena *arena);

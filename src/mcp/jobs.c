@@ -12,8 +12,8 @@
 #include "base/path.h"
 #include "mcp/answer.h"
 #include "mcp/changes.h"
-#include "run/report.h"
-#include "run/verdict.h"
+#include "report/report.h"
+#include "report/verdict.h"
 
 struct job {
     struct job *next;
@@ -38,7 +38,8 @@ bool jobs_open(struct jobs *jobs, const struct toolbox *toolbox, int log, struct
                struct error *error)
 {
     *jobs = (struct jobs){.toolbox = toolbox, .outbox = outbox, .log = log};
-    return spec_of(jobs)->fresh || (jobs->shared = session_new(spec_of(jobs), error));
+    return toolbox->invocation->mcp.fresh ||
+           (jobs->shared = session_new(jobs->toolbox->invocation, error));
 }
 
 static void record(struct jobs *jobs, const struct tool_use *use, struct result *result)
@@ -67,8 +68,10 @@ static struct job *find(const struct jobs *jobs, const json_t *id)
 static bool admit(struct jobs *jobs, const struct tool_use *use, size_t size, struct error *error)
 {
     const struct spec *spec = spec_of(jobs);
-    if (spec->max_calls && jobs->accepted == spec->max_calls)
-        fail(error, "the budget of %" PRIu64 " calls is spent", spec->max_calls);
+    if (jobs->toolbox->invocation->mcp.max_calls &&
+        jobs->accepted == jobs->toolbox->invocation->mcp.max_calls)
+        fail(error, "the budget of %" PRIu64 " calls is spent",
+             jobs->toolbox->invocation->mcp.max_calls);
     else if (jobs->count == MAX_JOBS || jobs->bytes + size > MAX_JOB_BYTES)
         fail(error, "too many calls are in progress; wait for their results");
     else if (jobs->log_error)
@@ -125,7 +128,8 @@ static bool start(struct jobs *jobs, struct job *job, struct error *error)
         return changes_start(&job->changes, jobs->toolbox->plan, call, error);
     }
     bool ready = tool_prepare_call(jobs->toolbox, &job->use, call, error) &&
-                 (job->session = jobs->shared ? jobs->shared : session_new(spec_of(jobs), error));
+                 (job->session =
+                      jobs->shared ? jobs->shared : session_new(jobs->toolbox->invocation, error));
     if (ready)
         session_start(job->session, call);
     fd_close(&call->input);
@@ -134,10 +138,11 @@ static bool start(struct jobs *jobs, struct job *job, struct error *error)
 }
 
 /* A draft, a published port and kept downloads each serve one sandbox at a time. */
-static size_t most_running(const struct spec *spec)
+static size_t most_running(const struct invocation *invocation)
 {
+    const struct spec *spec = &invocation->spec;
     bool exclusive = spec->draft || spec->publish.count || spec->downloads == DOWNLOADS_KEEP;
-    return spec->fresh && exclusive ? 1 : MAX_RUNNING_CALLS;
+    return invocation->mcp.fresh && exclusive ? 1 : MAX_RUNNING_CALLS;
 }
 
 static void retire(struct jobs *jobs, struct job *job)
@@ -176,7 +181,7 @@ static void retire_finished(struct jobs *jobs)
 static void advance(struct jobs *jobs)
 {
     retire_finished(jobs);
-    while (jobs->running < most_running(spec_of(jobs))) {
+    while (jobs->running < most_running(jobs->toolbox->invocation)) {
         struct job *job = jobs->first;
         while (job && job->started)
             job = job->next;
@@ -220,7 +225,7 @@ void jobs_add(struct jobs *jobs, const struct demand *demand, size_t size)
 static bool try_sandbox(const struct jobs *jobs, struct result *result)
 {
     struct error error;
-    struct session *trial = session_new(spec_of(jobs), &error);
+    struct session *trial = session_new(jobs->toolbox->invocation, &error);
     if (!trial) {
         result_fail(result, &error);
         return false;
@@ -315,6 +320,6 @@ void jobs_close(struct jobs *jobs, int signal)
 
     /* The client may be gone, and what was set aside in the workspace is the user's business. */
     each (note, &last.notes)
-        if (!spec_of(jobs)->quiet)
+        if (!jobs->toolbox->invocation->quiet)
             say("%s", *note);
 }

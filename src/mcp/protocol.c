@@ -1,6 +1,6 @@
 #include "mcp/protocol.h"
 
-#include "run/report.h"
+#include "report/report.h"
 
 #define META(name) "io.modelcontextprotocol/" name
 

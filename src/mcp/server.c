@@ -9,7 +9,7 @@
 #include "mcp/describe.h"
 #include "mcp/jobs.h"
 #include "planner/planner.h"
-#include "run/signals.h"
+#include "supervise/signals.h"
 
 /*
  * The end of the input means that the client has gone. But `echo REQUEST | hutch mcp` should still
@@ -126,16 +126,21 @@ static bool serve(struct server *server, struct error *error)
     return ok;
 }
 
-bool server_run(struct spec *spec, struct arena *arena, int *exit_code, struct error *error)
+bool server_run(struct invocation *invocation, struct arena *arena, int *exit_code,
+                struct error *error)
 {
+    struct spec *spec = &invocation->spec;
+    struct context context = context_here(arena, invocation);
     /* Opened first: a file must exist for the plan to guard it. */
-    scoped_fd log = spec->log_file ? open_output_file(spec, spec->log_file, O_APPEND, error) : -1;
+    scoped_fd log =
+        spec->log_file ? open_output_file(spec, &context, spec->log_file, O_APPEND, error) : -1;
     if (spec->log_file && log < 0)
         return fail_within(error, "--log");
 
     struct plan plan;
     struct toolbox toolbox;
-    if (!plan_make(&plan, spec, arena, error) || !toolbox_fill(&toolbox, &plan, arena, error))
+    if (!plan_make(&plan, spec, &context, arena, error) ||
+        !toolbox_fill(&toolbox, &plan, invocation, arena, error))
         return false;
     /* Every call plans anew. A `git init` in a subfolder must not move the workspace there. */
     spec->workspace.path = plan.workspace;

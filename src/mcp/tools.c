@@ -7,7 +7,7 @@
 #include "base/fd.h"
 #include "mcp/describe.h"
 #include "mcp/protocol.h"
-#include "run/report.h"
+#include "report/report.h"
 #include "sandbox/session.h"
 #include "spec/units.h"
 
@@ -65,17 +65,19 @@ bool toolbox_find(const struct toolbox *toolbox, const char *name, enum tool *to
                 offered_names(toolbox, &scratch));
 }
 
-bool toolbox_fill(struct toolbox *toolbox, const struct plan *plan, struct arena *arena,
-                  struct error *error)
+bool toolbox_fill(struct toolbox *toolbox, const struct plan *plan,
+                  const struct invocation *invocation, struct arena *arena, struct error *error)
 {
     const struct spec *spec = plan->spec;
     const struct toolbox all = {
-        plan, {[TOOL_SHELL] = true, [TOOL_PYTHON] = true, [TOOL_CHANGES] = spec->draft != NULL}};
-    *toolbox = spec->tools ? (struct toolbox){plan} : all;
-    if (!spec->tools)
+        plan,
+        invocation,
+        {[TOOL_SHELL] = true, [TOOL_PYTHON] = true, [TOOL_CHANGES] = spec->draft != NULL}};
+    *toolbox = invocation->mcp.tools ? (struct toolbox){plan, invocation} : all;
+    if (!invocation->mcp.tools)
         return true;
 
-    string_list names = text_split(arena, spec->tools, ", ");
+    string_list names = text_split(arena, invocation->mcp.tools, ", ");
     if (!names.count)
         return fail(error, "--tools names no tool; the tools are %s", offered_names(&all, arena));
     each (name, &names) {
@@ -117,7 +119,7 @@ json_t *toolbox_list(const struct toolbox *toolbox, struct arena *arena)
     for (enum tool tool = 0; tool < TOOL_COUNT; tool++) {
         if (!toolbox->offers[tool])
             continue;
-        json_t *description = json_text(describe_tool(toolbox->plan, tool, arena));
+        json_t *description = json_text(describe_tool(toolbox, tool, arena));
         json_array_append_new(list, json_pack("{ss ss so so so}", "name", tools[tool].name, "title",
                                               tools[tool].title, "description", description,
                                               "inputSchema", input_schema(&tools[tool]),

@@ -3,13 +3,14 @@
 
 #include <jansson.h>
 
-#include "run/session.h"
+#include "supervise/session.h"
 
 enum tool { TOOL_SHELL, TOOL_PYTHON, TOOL_CHANGES, TOOL_COUNT };
 
 /* What the server offers, settled when it starts. */
 struct toolbox {
     const struct plan *plan;
+    const struct invocation *invocation;
     bool offers[TOOL_COUNT];
 };
 
@@ -23,8 +24,8 @@ struct tool_use {
     uint64_t timeout_ms; /* as asked; 0 if it was not */
 };
 
-bool toolbox_fill(struct toolbox *toolbox, const struct plan *plan, struct arena *arena,
-                  struct error *error);
+bool toolbox_fill(struct toolbox *toolbox, const struct plan *plan,
+                  const struct invocation *invocation, struct arena *arena, struct error *error);
 
 /* The array for tools/list. */
 json_t *toolbox_list(const struct toolbox *toolbox, struct arena *arena);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "planner/steps.h"
+#include "plan/builder.h"
 #include "spec/places.h"
 
 /* The name goes into /etc/passwd, so it must not be able to add a field or a line. */

@@ -4,7 +4,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "planner/steps.h"
+#include "plan/builder.h"
 
 static const char *start_directory(const struct planner *planner)
 {
@@ -31,23 +31,23 @@ static const char *interactive_shell(struct planner *planner)
 
 bool plan_command(struct planner *planner)
 {
-    const struct spec *spec = planner->spec;
+    const struct command_line *command = &planner->plan->context->command;
     struct plan *plan = planner->plan;
     plan->cwd = start_directory(planner);
     plan->shell = access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
 
-    if (spec->shell_text && spec->command.count)
+    if (command->shell_text && command->words.count)
         return fail(planner->error, "give either -c TEXT or a command, and quote TEXT as one word");
-    if (spec->interactive) {
+    if (command->interactive) {
         const char *shell = interactive_shell(planner);
         *list_push(planner->arena, &plan->argv) = shell;
-    } else if (spec->shell_text) {
+    } else if (command->shell_text) {
         plan->program = plan->shell;
         *list_push(planner->arena, &plan->argv) = path_name(plan->shell);
         *list_push(planner->arena, &plan->argv) = "-c";
-        *list_push(planner->arena, &plan->argv) = spec->shell_text;
+        *list_push(planner->arena, &plan->argv) = command->shell_text;
     } else {
-        plan->argv = spec->command;
+        plan->argv = command->words;
     }
     return true;
 }

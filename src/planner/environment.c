@@ -5,7 +5,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "planner/steps.h"
+#include "plan/builder.h"
 
 static const char usual_path[] = "/usr/local/bin:/usr/bin:/bin";
 
@@ -70,7 +70,7 @@ static void pass_matches(struct planner *planner, const struct rule *rule)
         size_t size = strcspn(*entry, "=");
         const char *name = arena_strndup(planner->arena, *entry, size);
         if ((*entry)[size] && fnmatch(rule->text, name, 0) == 0)
-            plan_setenv(planner->plan, planner->arena, name, *entry + size + 1, rule->origin);
+            plan_setenv(planner->plan, planner->arena, name, *entry + size + 1, rule->origin.label);
     }
 }
 
@@ -81,7 +81,7 @@ bool plan_user_environment(struct planner *planner)
         char *given = arena_strdup(planner->arena, rule->text), *name = strsep(&given, "=");
         const char *value = given ? given : getenv(name);
         if (value)
-            plan_setenv(planner->plan, planner->arena, name, value, rule->origin);
+            plan_setenv(planner->plan, planner->arena, name, value, rule->origin.label);
         else if (strpbrk(name, "*?["))
             pass_matches(planner, rule);
     }

@@ -9,7 +9,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "planner/toolchains.h"
+#include "planner/toolchains/toolchains.h"
 #include "spec/places.h"
 
 enum { MAX_SET_ASIDE = 1000 };
@@ -41,7 +41,7 @@ bool plan_home(struct planner *planner)
                     "use --home fresh",
                     plan->home);
     add_bind(planner, stored_at(plan, planner->arena, "home"), plan->home, MOUNT_WRITABLE,
-             spec_origin(planner->spec, "home"));
+             spec_origin(planner->spec, "home").label);
     return true;
 }
 
@@ -172,7 +172,7 @@ static bool lock_downloads(const struct plan *plan, int *lock, struct arena *are
         if (clock_now() > deadline)
             return fail(error, "another run is still downloading for this workspace; let it end, "
                                "or use --downloads ro");
-        if (first && !plan->spec->quiet && !plan->spec->json)
+        if (first && plan->context->shows_progress)
             say("waiting for another run that is downloading for this workspace");
         usleep(20 * 1000);
     }

@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "planner/steps.h"
+#include "plan/builder.h"
 #include "spec/places.h"
 
 /* The links that lead to a file decide which file it is. */
@@ -116,7 +116,8 @@ static int open_resolved(struct planner *planner, const char *path, int flags)
     return fd;
 }
 
-int open_output_file(const struct spec *spec, const char *path, int flags, struct error *error)
+int open_output_file(const struct spec *spec, const struct context *context, const char *path,
+                     int flags, struct error *error)
 {
     if (named_descriptor(path) >= 0) {
         int fd = fcntl(named_descriptor(path), F_DUPFD_CLOEXEC, 3);
@@ -126,7 +127,7 @@ int open_output_file(const struct spec *spec, const char *path, int flags, struc
     }
 
     scoped_arena arena = {0};
-    struct plan plan = {.spec = spec};
+    struct plan plan = {.spec = spec, .context = context};
     struct planner planner = {.arena = &arena, .spec = spec, .plan = &plan, .error = error};
     if (!plan_caller(&planner))
         return -1;

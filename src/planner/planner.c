@@ -1,6 +1,6 @@
 #include "planner/planner.h"
 
-#include "planner/steps.h"
+#include "plan/builder.h"
 
 typedef bool step(struct planner *planner);
 
@@ -40,22 +40,23 @@ static bool take_steps(struct planner *planner, step *const *steps)
     return true;
 }
 
-static struct planner begin(struct plan *plan, const struct spec *spec, struct arena *arena,
-                            struct error *error)
+static struct planner begin(struct plan *plan, const struct spec *spec,
+                            const struct context *context, struct arena *arena, struct error *error)
 {
-    *plan = (struct plan){.spec = spec, .limits = spec->limits};
+    *plan = (struct plan){.spec = spec, .context = context, .limits = spec->limits};
     return (struct planner){.arena = arena, .spec = spec, .plan = plan, .error = error};
 }
 
-bool plan_locate(struct plan *plan, const struct spec *spec, struct arena *arena,
-                 struct error *error)
+bool plan_locate(struct plan *plan, const struct spec *spec, const struct context *context,
+                 struct arena *arena, struct error *error)
 {
-    struct planner planner = begin(plan, spec, arena, error);
+    struct planner planner = begin(plan, spec, context, arena, error);
     return take_steps(&planner, locating);
 }
 
-bool plan_make(struct plan *plan, const struct spec *spec, struct arena *arena, struct error *error)
+bool plan_make(struct plan *plan, const struct spec *spec, const struct context *context,
+               struct arena *arena, struct error *error)
 {
-    struct planner planner = begin(plan, spec, arena, error);
+    struct planner planner = begin(plan, spec, context, arena, error);
     return take_steps(&planner, locating) && take_steps(&planner, building);
 }

@@ -1,15 +1,15 @@
 /* Spec to plan. Planning only reads, so that `explain` can print what `run` would build. */
 #pragma once
 
-#include "spec/plan.h"
+#include "plan/plan.h"
 #include "spec/result.h"
 
-bool plan_make(struct plan *plan, const struct spec *spec, struct arena *arena,
-               struct error *error);
+bool plan_make(struct plan *plan, const struct spec *spec, const struct context *context,
+               struct arena *arena, struct error *error);
 
 /* Finds the caller and the workspace and nothing else: enough to find what is stored for it. */
-bool plan_locate(struct plan *plan, const struct spec *spec, struct arena *arena,
-                 struct error *error);
+bool plan_locate(struct plan *plan, const struct spec *spec, const struct context *context,
+                 struct arena *arena, struct error *error);
 
 /*
  * Just before a run: creates the directories in hutch's own state that the plan mounts. It may wait
@@ -24,4 +24,5 @@ void plan_review(const struct plan *plan, struct result *result);
 void plan_show_cgroup(struct plan *plan, struct arena *arena);
 
 /* Opens --result or --log for writing, without following a link that a run could have planted. */
-int open_output_file(const struct spec *spec, const char *path, int flags, struct error *error);
+int open_output_file(const struct spec *spec, const struct context *context, const char *path,
+                     int flags, struct error *error);

@@ -5,7 +5,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "planner/steps.h"
+#include "plan/builder.h"
 
 /* A path that leads through links on the host works by the same name inside. */
 static void copy_links(struct planner *planner, const string_list *links, const char *origin)
@@ -44,7 +44,7 @@ static bool resolve_rule(struct planner *planner, const struct path_rule *rule)
         if (!path)
             path = resolve_loosely(planner, rule->path, &links);
         resolved.dest = usual_dest(planner, path);
-        copy_links(planner, &links, rule->origin);
+        copy_links(planner, &links, rule->origin.label);
     } else if (!(resolved.path = resolve_strictly(planner, rule->path, NULL, &links))) {
         return false;
     } else if (path_within(resolved.path, planner->plan->caller.state_dir)) {
@@ -52,7 +52,7 @@ static bool resolve_rule(struct planner *planner, const struct path_rule *rule)
                     resolved.path);
     } else if (!rule->dest) {
         resolved.dest = usual_dest(planner, resolved.path);
-        copy_links(planner, &links, rule->origin);
+        copy_links(planner, &links, rule->origin.label);
     }
 
     if (same(resolved.dest, "/"))
@@ -73,7 +73,7 @@ bool plan_rules(struct planner *planner)
     }
     each (rule, &planner->spec->paths)
         if (rule->access != ACCESS_HIDE && !resolve_rule(planner, rule))
-            return fail_within(planner->error, "%s", rule->origin);
+            return fail_within(planner->error, "%s", rule->origin.label);
     return true;
 }
 
@@ -87,7 +87,7 @@ static unsigned bind_flags(const struct resolved_rule *resolved)
 bool plan_user_mounts(struct planner *planner)
 {
     each (resolved, &planner->rules) {
-        const char *origin = resolved->rule->origin;
+        const char *origin = resolved->rule->origin.label;
         if (resolved->path)
             add_bind(planner, resolved->path, resolved->dest, bind_flags(resolved), origin);
         else

@@ -3,8 +3,8 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "planner/credentials.h"
-#include "planner/steps.h"
+#include "plan/builder.h"
+#include "plan/credentials.h"
 
 static bool is_system_folder(const char *path)
 {
@@ -74,11 +74,11 @@ static bool take_named(struct planner *planner, const struct path_rule *rule)
     struct stat status;
     const char *path = resolve_strictly(planner, rule->path, &status, NULL);
     if (!path)
-        return fail_within(planner->error, "%s", rule->origin);
+        return fail_within(planner->error, "%s", rule->origin.label);
     if (!S_ISDIR(status.st_mode))
-        return fail(planner->error, "%s: %s is not a folder", rule->origin, path);
+        return fail(planner->error, "%s: %s is not a folder", rule->origin.label, path);
     if (same(path, "/") || (rule->dest && same(rule->dest, "/")))
-        return fail(planner->error, "%s: / cannot be the workspace", rule->origin);
+        return fail(planner->error, "%s: / cannot be the workspace", rule->origin.label);
 
     planner->plan->workspace = path;
     planner->git_top = find_git_top(planner, path);

@@ -3,7 +3,7 @@
 
 #include <linux/filter.h>
 
-#include "spec/plan.h"
+#include "plan/plan.h"
 
 /* Empties all five capability sets and forbids new privileges. */
 bool drop_privileges(struct error *error);

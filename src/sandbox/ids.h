@@ -1,7 +1,7 @@
 /* Who the sandbox's processes are, inside and on the host. */
 #pragma once
 
-#include "spec/plan.h"
+#include "plan/plan.h"
 
 /* A process can map only its own ids. Root working as a workspace's owner must do it for init. */
 bool ids_need_outside_help(const struct plan *plan);

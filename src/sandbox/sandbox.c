@@ -11,7 +11,7 @@
 #include "base/kernel.h"
 #include "sandbox/channel.h"
 #include "sandbox/ids.h"
-#include "sandbox/init.h"
+#include "sandbox/init/init.h"
 #include "sandbox/namespaces.h"
 
 /* The network and cgroup namespaces are made inside, where they are off the critical path. */

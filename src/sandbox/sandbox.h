@@ -5,7 +5,7 @@
 #include <termios.h>
 
 #include "limits/limits.h"
-#include "spec/plan.h"
+#include "plan/plan.h"
 
 /* In `stdio`, instead of a descriptor. */
 enum { STDIO_NULL = -1, STDIO_TERMINAL = -2, STDIO_INHERIT = -3 };

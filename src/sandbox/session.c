@@ -14,10 +14,10 @@
 #include "base/fd.h"
 #include "base/kernel.h"
 #include "sandbox/channel.h"
-#include "sandbox/command.h"
 #include "sandbox/confine.h"
+#include "sandbox/init/command.h"
+#include "sandbox/init/tag.h"
 #include "sandbox/session_call.h"
-#include "sandbox/session_tag.h"
 
 struct slot {
     int tag;     /* -1 if the slot is free. Held open, so that its number is not used again. */

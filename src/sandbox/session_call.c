@@ -7,7 +7,7 @@
 
 #include "base/fd.h"
 #include "sandbox/channel.h"
-#include "sandbox/command.h"
+#include "sandbox/init/command.h"
 
 enum { SCRIPT_FD = 3 };
 

@@ -80,17 +80,18 @@ static void read_letters(struct reader *reader, const char *word)
     }
 }
 
-static void read_words(struct reader *reader, struct spec *spec)
+static void read_words(struct reader *reader, struct invocation *invocation)
 {
     bool options_ended = false;
     while (*reader->words) {
         const char *word = *reader->words++;
         if (options_ended || word[0] != '-' || !word[1]) {
-            *list_push(reader->arena, &spec->command) = arena_strdup(reader->arena, word);
+            *list_push(reader->arena, &invocation->command.words) =
+                arena_strdup(reader->arena, word);
             options_ended |= reader->audience != FOR_DRAFT && !reader->failed;
         } else if (same(word, "--")) {
             options_ended = true;
-        } else if (reader->failed && spec->command.count && !same(word, "--json")) {
+        } else if (reader->failed && invocation->command.words.count && !same(word, "--json")) {
             continue; /* it may be the command's own, and --result would overwrite a file */
         } else if (word[1] == '-') {
             read_long(reader, word + 2);
@@ -100,7 +101,7 @@ static void read_words(struct reader *reader, struct spec *spec)
     }
 }
 
-static void apply_flags(struct reader *reader, struct spec *spec, bool profiles)
+static void apply_flags(struct reader *reader, struct invocation *invocation, bool profiles)
 {
     each (flag, &reader->flags) {
         const char *name = flag->option->name;
@@ -109,7 +110,8 @@ static void apply_flags(struct reader *reader, struct spec *spec, bool profiles)
 
         struct error error;
         const char *origin = arena_printf(reader->arena, "--%s", name);
-        if (spec_set(spec, reader->arena, name, flag->value, origin, &error))
+        if (option_set(invocation, reader->arena, name, flag->value,
+                       (struct origin){ORIGIN_FLAG, origin}, &error))
             continue;
         if (!profiles)
             fail_within(&error, "%s", origin);
@@ -117,19 +119,19 @@ static void apply_flags(struct reader *reader, struct spec *spec, bool profiles)
     }
 }
 
-bool flags_parse(struct spec *spec, struct arena *arena, enum audience audience,
+bool flags_parse(struct invocation *invocation, struct arena *arena, enum audience audience,
                  const char *base_profile, char *const *words, struct error *error)
 {
     struct reader reader = {.arena = arena, .audience = audience, .words = words, .error = error};
-    read_words(&reader, spec);
+    read_words(&reader, invocation);
 
-    if (!profile_apply_defaults(spec, arena, &reader.later) ||
-        (base_profile && !profile_apply(spec, arena, base_profile, &reader.later))) {
+    if (!profile_apply_defaults(invocation, arena, &reader.later) ||
+        (base_profile && !profile_apply(invocation, arena, base_profile, &reader.later))) {
         if (!reader.failed)
             *error = reader.later;
         reader.failed = true;
     }
-    apply_flags(&reader, spec, true);
-    apply_flags(&reader, spec, false);
+    apply_flags(&reader, invocation, true);
+    apply_flags(&reader, invocation, false);
     return !reader.failed;
 }

@@ -1,4 +1,4 @@
-/* A command line, turned into a spec. */
+/* A command line, turned into an invocation. */
 #pragma once
 
 #include "spec/options.h"
@@ -6,9 +6,9 @@
 /*
  * Applies the default profile, then `base_profile` unless it is NULL, then each -p, and last the
  * other flags, so that flags win. `words` ends with NULL. Those that are not options become the
- * spec's `command`: for `hutch draft` wherever they stand, for the others from the first one on.
+ * command's `words`: for `hutch draft` wherever they stand, for the others from the first one on.
  *
  * Even when it fails it sets --json, --result and --log, so that the failure is reported as asked.
  */
-bool flags_parse(struct spec *spec, struct arena *arena, enum audience audience,
+bool flags_parse(struct invocation *invocation, struct arena *arena, enum audience audience,
                  const char *base_profile, char *const *words, struct error *error);

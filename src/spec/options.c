@@ -4,7 +4,8 @@
 #include "spec/units.h"
 #include "spec/values.h"
 
-#define AT(member) offsetof(struct spec, member)
+#define AT(member) offsetof(struct invocation, spec.member)
+#define ARGUMENT(member) offsetof(struct invocation, member)
 
 enum {
     POLICY = FOR_RUN | FOR_SHELL | FOR_EXPLAIN | FOR_MCP,
@@ -17,9 +18,9 @@ const struct option_entry option_table[] = {
     {"profile", 'p', "NAME|FILE", POLICY, "apply a profile on top of the default",
      add_profile, .heading = "General"},
     {"command", 'c', "TEXT", FOR_RUN | FOR_EXPLAIN, "run TEXT with bash, or else sh",
-     set_text, AT(shell_text)},
+     set_text, ARGUMENT(command.shell_text)},
     {"help", 'h', NULL, EVERYONE, "show this help",
-     set_switch, AT(help)},
+     set_switch, ARGUMENT(help)},
 
     {"workspace", 0, "DIR[:DEST]|none", POLICY | FOR_DRAFT, "another workspace, or an empty one",
      set_workspace, .heading = "Files"},
@@ -53,11 +54,11 @@ const struct option_entry option_table[] = {
     {"draft-by", 0, "auto|overlay|copy", POLICY, "how a new draft is kept",
      set_choice, AT(draft_by)},
     {"stat", 0, NULL, FOR_DRAFT, "diff: one line for each file",
-     set_switch, AT(stat)},
+     set_switch, ARGUMENT(draft.stat)},
     {"ignored", 0, NULL, FOR_DRAFT, "include the files that git ignores",
-     set_switch, AT(ignored)},
+     set_switch, ARGUMENT(draft.ignored)},
     {"force", 0, NULL, FOR_DRAFT, "apply: overwrite what changed on the host too",
-     set_switch, AT(force)},
+     set_switch, ARGUMENT(draft.force)},
 
     {"memory", 0, "SIZE", POLICY, "memory of the whole sandbox",
      set_memory, AT(limits.memory), 4 * MIB, .heading = "Limits ('none' lifts one)"},
@@ -95,7 +96,7 @@ const struct option_entry option_table[] = {
      add_denied_syscall},
 
     {"json", 0, NULL, FOR_RUN | FOR_EXPLAIN | FOR_DRAFT | FOR_DOCTOR, "print one JSON object",
-     set_switch, AT(json), .heading = "Output"},
+     set_switch, ARGUMENT(json), .heading = "Output"},
     {"result", 0, "FILE", ONE_RUN, "write the result to FILE as JSON",
      set_path, AT(result_file)},
     {"max-output", 0, "SIZE", POLICY, "keep only the head and tail of each stream",
@@ -105,14 +106,14 @@ const struct option_entry option_table[] = {
     {"why", 0, NULL, POLICY, "name the flags that would allow refused paths",
      set_switch, AT(why)},
     {"quiet", 'q', NULL, EVERYONE, "print nothing of hutch's own unless it fails",
-     set_switch, AT(quiet)},
+     set_switch, ARGUMENT(quiet)},
 
     {"tools", 0, "LIST", FOR_MCP, "offer only these tools",
-     set_text, AT(tools), .heading = "MCP"},
+     set_text, ARGUMENT(mcp.tools), .heading = "MCP"},
     {"max-calls", 0, "N", FOR_MCP, "refuse calls after this many",
-     set_count, AT(max_calls), 1},
+     set_count, ARGUMENT(mcp.max_calls), 1},
     {"fresh", 0, NULL, FOR_MCP, "give each call a sandbox of its own",
-     set_switch, AT(fresh)},
+     set_switch, ARGUMENT(mcp.fresh)},
     {0},
 };
 /* clang-format on */
@@ -134,9 +135,10 @@ const char *option_nearest(const char *name)
     return text_nearest(name, &names);
 }
 
-bool spec_set(struct spec *spec, struct arena *arena, const char *name, const char *value,
-              const char *origin, struct error *error)
+bool option_set(struct invocation *invocation, struct arena *arena, const char *name,
+                const char *value, struct origin origin, struct error *error)
 {
+    struct spec *spec = &invocation->spec;
     const struct option_entry *option = option_find(name);
     if (!option)
         return fail(error, "there is no such option");
@@ -146,12 +148,13 @@ bool spec_set(struct spec *spec, struct arena *arena, const char *name, const ch
     /* Copied, because init wipes the arguments that hutch was started with. */
     value = arena_strdup(arena, value);
     *list_push(arena, &spec->settings) = (struct setting){option->name, value, origin};
-    return option->apply(&(struct assignment){spec, arena, option, value, origin}, error);
+    return option->apply(&(struct assignment){invocation, spec, arena, option, value, origin},
+                         error);
 }
 
-const char *spec_origin(const struct spec *spec, const char *name)
+struct origin spec_origin(const struct spec *spec, const char *name)
 {
-    const char *origin = NULL;
+    struct origin origin = {0};
     each (setting, &spec->settings)
         if (same(setting->name, name))
             origin = setting->origin;

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "spec/spec.h"
+#include "spec/invocation.h"
 
 /* The commands that take an option. */
 enum audience {
@@ -21,10 +21,12 @@ enum { MAX_SETTINGS = 10000 };
 
 /* One use of an option. */
 struct assignment {
-    struct spec *spec;
+    struct invocation *invocation;
+    struct spec *spec; /* the invocation's */
     struct arena *arena;
     const struct option_entry *option;
-    const char *value, *origin;
+    const char *value;
+    struct origin origin;
 };
 
 struct option_entry {
@@ -34,7 +36,7 @@ struct option_entry {
     unsigned audience;
     const char *help;
     bool (*apply)(const struct assignment *assignment, struct error *error);
-    size_t field;              /* the offset in the spec, for `apply` */
+    size_t field;              /* the offset in the invocation, for `apply` */
     uint64_t minimum, maximum; /* of a number; `minimum` is the access of a path */
     const char *heading;       /* starts a new section of --help */
 };
@@ -48,5 +50,5 @@ const struct option_entry *option_find(const char *name);
 const char *option_nearest(const char *name);
 
 /* Applies one option by its name, as a flag or a profile line would. */
-bool spec_set(struct spec *spec, struct arena *arena, const char *name, const char *value,
-              const char *origin, struct error *error);
+bool option_set(struct invocation *invocation, struct arena *arena, const char *name,
+                const char *value, struct origin origin, struct error *error);

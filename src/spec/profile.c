@@ -57,8 +57,8 @@ static const char *normal_key(char *key)
     return key + strspn(key, "-");
 }
 
-static bool apply_line(struct spec *spec, struct arena *arena, char *line, const char *origin,
-                       struct error *error)
+static bool apply_line(struct invocation *invocation, struct arena *arena, char *line,
+                       const char *origin, struct error *error)
 {
     size_t size = strcspn(line, "=#;");
     char *rest = line[size] == '=' ? line + size + 1 : NULL;
@@ -77,13 +77,14 @@ static bool apply_line(struct spec *spec, struct arena *arena, char *line, const
     const char *value = rest ? read_value(rest, error) : option->value ? "" : "yes";
     if (value && !*value)
         return fail(error, "%s needs a value", key);
-    if (!value || !spec_set(spec, arena, key, value, origin, error))
+    if (!value ||
+        !option_set(invocation, arena, key, value, (struct origin){ORIGIN_PROFILE, origin}, error))
         return same(key, "profile") ? false : fail_within(error, "%s", key);
     return true;
 }
 
-bool profile_apply_text(struct spec *spec, struct arena *arena, const char *label, const char *text,
-                        size_t size, struct error *error)
+bool profile_apply_text(struct invocation *invocation, struct arena *arena, const char *label,
+                        const char *text, size_t size, struct error *error)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     if (memchr(text, '\0', size))
@@ -101,15 +102,17 @@ bool profile_apply_text(struct spec *spec, struct arena *arena, const char *labe
             continue;
 
         const char *origin = arena_printf(arena, "%s:%u", label, number);
-        if (!apply_line(spec, arena, line, origin, error))
-            return spec->profiles.count > MAX_PROFILES ? false : fail_within(error, "%s", origin);
+        if (!apply_line(invocation, arena, line, origin, error))
+            return invocation->spec.profiles.count > MAX_PROFILES
+                       ? false
+                       : fail_within(error, "%s", origin);
     }
     return true;
 }
 
 /* A pipe will do, as in `-p <(...)`. If `found` is given, the file may be absent. */
-static bool apply_file(struct spec *spec, struct arena *arena, const char *path, bool *found,
-                       struct error *error)
+static bool apply_file(struct invocation *invocation, struct arena *arena, const char *path,
+                       bool *found, struct error *error)
 {
     scoped_fd fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     /* A home that is closed to us, as after `su`, holds no profile of ours. */
@@ -128,8 +131,8 @@ static bool apply_file(struct spec *spec, struct arena *arena, const char *path,
     fd_close(&fd);
     if (found)
         *found = true;
-    *list_push(arena, &spec->profile_files) = path;
-    return profile_apply_text(spec, arena, path, text, size, error);
+    *list_push(arena, &invocation->spec.profile_files) = path;
+    return profile_apply_text(invocation, arena, path, text, size, error);
 }
 
 static bool fail_unknown(struct arena *arena, const char *name, struct error *error)
@@ -150,26 +153,28 @@ static bool fail_unknown(struct arena *arena, const char *name, struct error *er
                                text_join(arena, &names, ", "), name);
 }
 
-bool profile_apply(struct spec *spec, struct arena *arena, const char *name, struct error *error)
+bool profile_apply(struct invocation *invocation, struct arena *arena, const char *name,
+                   struct error *error)
 {
-    *list_push(arena, &spec->profiles) = name;
-    if (spec->profiles.count > MAX_PROFILES)
+    *list_push(arena, &invocation->spec.profiles) = name;
+    if (invocation->spec.profiles.count > MAX_PROFILES)
         return fail(error, "more than %d profiles are applied; does %s include itself?",
                     MAX_PROFILES, name);
     if (strchr(name, '/') || ends_with(name, ".conf"))
-        return apply_file(spec, arena, expand_tilde(arena, name), NULL, error);
+        return apply_file(invocation, arena, expand_tilde(arena, name), NULL, error);
 
     const char *file = arena_printf(arena, "%s.conf", name), *text = data_text(file);
-    if (text && !profile_apply_text(spec, arena, arena_printf(arena, "profile %s", name), text,
-                                    strlen(text), error))
+    if (text && !profile_apply_text(invocation, arena, arena_printf(arena, "profile %s", name),
+                                    text, strlen(text), error))
         return false;
 
     bool found = text != NULL;
-    return apply_file(spec, arena, path_join(arena, place_config(arena), file), &found, error) &&
+    return apply_file(invocation, arena, path_join(arena, place_config(arena), file), &found,
+                      error) &&
            (found || fail_unknown(arena, name, error));
 }
 
-bool profile_apply_defaults(struct spec *spec, struct arena *arena, struct error *error)
+bool profile_apply_defaults(struct invocation *invocation, struct arena *arena, struct error *error)
 {
-    return profile_apply(spec, arena, "default", error);
+    return profile_apply(invocation, arena, "default", error);
 }

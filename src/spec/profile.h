@@ -1,16 +1,18 @@
 /* Profiles: files of `key = value` lines, whose keys are the options. */
 #pragma once
 
-#include "spec/spec.h"
+#include "spec/invocation.h"
 
 enum { MAX_PROFILE_SIZE = 1 << 20, MAX_PROFILES = 64 };
 
 /* The built-in `default`, and then the user's own default.conf if there is one. */
-bool profile_apply_defaults(struct spec *spec, struct arena *arena, struct error *error);
+bool profile_apply_defaults(struct invocation *invocation, struct arena *arena,
+                            struct error *error);
 
 /* A built-in profile, one of the user's own, or a file if `name` has a slash or ends in .conf. */
-bool profile_apply(struct spec *spec, struct arena *arena, const char *name, struct error *error);
+bool profile_apply(struct invocation *invocation, struct arena *arena, const char *name,
+                   struct error *error);
 
 /* `label` names the text in errors and origins. */
-bool profile_apply_text(struct spec *spec, struct arena *arena, const char *label, const char *text,
-                        size_t size, struct error *error);
+bool profile_apply_text(struct invocation *invocation, struct arena *arena, const char *label,
+                        const char *text, size_t size, struct error *error);

@@ -1,15 +1,28 @@
-/* A spec is what the caller asked for, as plain data. Its zero value opens nothing. */
+/* A spec is the policy that the caller asked for, as plain data. Its zero value opens nothing. */
 #pragma once
 
 #include <stdint.h>
 
 #include "base/arena.h"
 
-/* An "origin" says who asked: "--ro", "tests.conf:3" or "profile strict:5". */
+enum origin_kind {
+    ORIGIN_HUTCH, /* a default, or one of hutch's own commands */
+    ORIGIN_FLAG,
+    ORIGIN_PROFILE,
+    ORIGIN_TOOLCHAIN, /* found by --toolchains auto */
+    ORIGIN_DOWNLOADS, /* a cache of packages, which --downloads governs */
+};
+
+/* Who asked for something. Code decides by the kind, and the label is only for people. */
+struct origin {
+    enum origin_kind kind;
+    const char *label; /* "--ro", "tests.conf:3" or "profile strict:5" */
+};
 
 /* A value that may be given many times. */
 struct rule {
-    const char *text, *origin;
+    const char *text;
+    struct origin origin;
 };
 typedef LIST(struct rule) rule_list;
 
@@ -19,17 +32,18 @@ struct path_rule {
     enum access access;
     const char *path; /* as written, with ~ expanded; a glob for ACCESS_HIDE */
     const char *dest; /* absolute, or NULL for the path's own place */
-    const char *origin;
+    struct origin origin;
 };
 
 struct port_rule {
     uint16_t host, inside;
-    const char *origin;
+    struct origin origin;
 };
 typedef LIST(struct port_rule) port_list;
 
 struct syscall_rule {
-    const char *name, *origin;
+    const char *name;
+    struct origin origin;
     bool allow;
 };
 
@@ -48,10 +62,6 @@ struct limit_values {
 };
 
 struct spec {
-    string_list command;
-    const char *shell_text; /* -c */
-    bool interactive;       /* hutch shell */
-
     struct path_rule workspace; /* no path: find it from the current directory */
     bool no_workspace;
     const char *chdir;
@@ -78,15 +88,9 @@ struct spec {
     LIST(struct syscall_rule) syscalls;
     uint64_t user; /* 0: the caller's */
 
-    bool json, why, quiet, help;
+    bool why;
     uint64_t max_output; /* 0: everything */
     const char *result_file, *log_file;
-
-    const char *tools; /* hutch mcp */
-    uint64_t max_calls;
-    bool fresh;
-
-    bool stat, ignored, force; /* hutch draft */
 
     string_list profiles;      /* the names applied, in order */
     string_list profile_files; /* those that were files; they are read-only inside */
@@ -95,8 +99,9 @@ struct spec {
 
 /* One option as it was applied, for `explain` and the log. */
 struct setting {
-    const char *name, *value, *origin;
+    const char *name, *value;
+    struct origin origin;
 };
 
-/* Who last set the option, or NULL if nobody did. */
-const char *spec_origin(const struct spec *spec, const char *name);
+/* Who last set the option. The label is NULL if nobody did. */
+struct origin spec_origin(const struct spec *spec, const char *name);

@@ -14,7 +14,7 @@
 
 static void *field(const struct assignment *to)
 {
-    return (char *)to->spec + to->option->field;
+    return (char *)to->invocation + to->option->field;
 }
 
 /* The place of the value among "a|b|c", or -1. */
@@ -206,7 +206,7 @@ bool set_workspace(const struct assignment *to, struct error *error)
 
 bool add_profile(const struct assignment *to, struct error *error)
 {
-    return profile_apply(to->spec, to->arena, to->value, error);
+    return profile_apply(to->invocation, to->arena, to->value, error);
 }
 
 bool add_path_rule(const struct assignment *to, struct error *error)

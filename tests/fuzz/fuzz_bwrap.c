@@ -30,7 +30,7 @@ static void check_plan(struct arena *arena, const struct line *line)
     each (mount, &plan->mounts) {
         assert(same(mount->dest, path_clean(arena, mount->dest)));
         assert(mount->kind != MOUNT_BIND || mount->source[0] == '/');
-        assert(!starts_with(mount->origin, "--ro-") || !(mount->flags & MOUNT_WRITABLE));
+        assert(!starts_with(mount->origin.label, "--ro-") || !(mount->flags & MOUNT_WRITABLE));
     }
     each (variable, &plan->env)
         assert(variable->name[0] && !strchr(variable->name, '='));

@@ -2,8 +2,8 @@
  */
 #include <assert.h>
 
-#include "draft/hunks.h"
-#include "draft/patch.h"
+#include "store/draft/hunks.h"
+#include "store/draft/patch.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "planner/toolchains.h"
+#include "planner/toolchains/toolchains.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

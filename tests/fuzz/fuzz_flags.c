@@ -18,9 +18,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         *list_push(&arena, &words) = word;
     *list_push(&arena, &words) = NULL;
 
-    struct spec spec = {0};
+    struct invocation given = {0};
     struct error error = {0};
-    if (!flags_parse(&spec, &arena, size % 2 ? FOR_RUN : FOR_DRAFT, NULL, words.items, &error) &&
+    if (!flags_parse(&given, &arena, size % 2 ? FOR_RUN : FOR_DRAFT, NULL, words.items, &error) &&
         (!error.text[0] || strpbrk(text_escape(&arena, error.text), "\n\x1b")))
         abort();
     return 0;

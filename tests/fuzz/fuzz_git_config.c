@@ -1,8 +1,8 @@
 /* Whatever is read from a configuration can be written out and read back the same. */
 #include <assert.h>
 
-#include "git/config.h"
-#include "git/pattern.h"
+#include "workspace/git/formats/config.h"
+#include "workspace/git/formats/pattern.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

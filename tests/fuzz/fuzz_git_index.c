@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "base/text.h"
-#include "git/index.h"
+#include "workspace/git/formats/index.h"
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

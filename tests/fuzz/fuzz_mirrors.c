@@ -1,7 +1,7 @@
 /* pip.conf and .npmrc: every part of an entry lies within the file. */
 #include <assert.h>
 
-#include "planner/mirrors_config.h"
+#include "planner/network/clients.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

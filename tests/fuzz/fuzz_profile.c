@@ -13,10 +13,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (strchr(text, '/') && strcasestr(text, "profile"))
         return 0; /* it could include any file on this machine */
 
-    struct spec spec = {0};
+    struct invocation given = {0};
     struct error error;
-    if (!profile_apply_text(&spec, &arena, "fuzz", text, size, &error) &&
-        !starts_with(error.text, "fuzz:") && spec.profiles.count <= MAX_PROFILES)
+    if (!profile_apply_text(&given, &arena, "fuzz", text, size, &error) &&
+        !starts_with(error.text, "fuzz:") && given.spec.profiles.count <= MAX_PROFILES)
         abort();
     return 0;
 }

@@ -1,7 +1,7 @@
 /* A damaged record of an earlier search points nowhere outside itself. */
 #include <assert.h>
 
-#include "planner/secrets_memory.h"
+#include "workspace/secrets/memory.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

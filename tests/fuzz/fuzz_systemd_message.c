@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "limits/systemd_message.h"
+#include "limits/cgroup2/dbus.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -5,8 +5,8 @@
 
 #include "base/data.h"
 #include "base/text.h"
-#include "planner/credentials.h"
-#include "planner/toolchains.h"
+#include "plan/credentials.h"
+#include "planner/toolchains/toolchains.h"
 
 /* Last, because it defines a macro named `fail`. */
 #include <cmocka.h>

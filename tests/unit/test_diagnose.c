@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "run/diagnose.h"
+#include "report/diagnosis/diagnose.h"
 
 /* Last, because it defines a macro named `fail`. */
 #include <cmocka.h>

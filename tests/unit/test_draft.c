@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "draft/apply.h"
-#include "draft/content.h"
+#include "store/draft/apply.h"
+#include "store/draft/content.h"
 
 /* Last, because it defines a macro named `fail`. */
 #include <cmocka.h>

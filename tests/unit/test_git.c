@@ -5,11 +5,11 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "git/blob.h"
-#include "git/config.h"
-#include "git/pattern.h"
-#include "planner/secrets_memory.h"
-#include "planner/secrets_names.h"
+#include "workspace/git/formats/blob.h"
+#include "workspace/git/formats/config.h"
+#include "workspace/git/formats/pattern.h"
+#include "workspace/secrets/memory.h"
+#include "workspace/secrets/names.h"
 
 #include <cmocka.h>
 

@@ -11,10 +11,10 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/files.h"
-#include "limits/affinity.h"
-#include "limits/cgroup1_place.h"
+#include "limits/cgroup1/place.h"
 #include "limits/leaf.h"
-#include "limits/sampler.h"
+#include "limits/watch/affinity.h"
+#include "limits/watch/sampler.h"
 #include "spec/units.h"
 
 /* Last, because it defines a macro named `fail`. */

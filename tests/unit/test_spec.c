@@ -3,10 +3,10 @@
 #include <stddef.h>
 
 #include "base/text.h"
-#include "run/capture.h"
 #include "spec/flags.h"
 #include "spec/places.h"
 #include "spec/units.h"
+#include "supervise/streams/capture.h"
 
 #include <cmocka.h>
 
@@ -63,43 +63,44 @@ static void options_end_at_the_command(void **state)
 {
     (void)state;
     scoped_arena arena = {0};
-    struct spec spec = {0};
+    struct invocation given = {0};
     struct error error;
     char *words[] = {"-qe", "A=1", "--ro=a:b:/c", "--pids", "5", "ls", "--json", "--", NULL};
-    assert_true(flags_parse(&spec, &arena, FOR_RUN, NULL, words, &error));
-    assert_true(spec.quiet && !spec.json);
-    assert_string_equal(text_join(&arena, &spec.command, " "), "ls --json --");
-    assert_string_equal(spec.paths.items[0].path, "a:b");
-    assert_string_equal(spec.paths.items[0].dest, "/c");
-    assert_string_equal(spec_origin(&spec, "pids"), "--pids");
+    assert_true(flags_parse(&given, &arena, FOR_RUN, NULL, words, &error));
+    assert_true(given.quiet && !given.json);
+    assert_string_equal(text_join(&arena, &given.command.words, " "), "ls --json --");
+    assert_string_equal(given.spec.paths.items[0].path, "a:b");
+    assert_string_equal(given.spec.paths.items[0].dest, "/c");
+    assert_string_equal(spec_origin(&given.spec, "pids").label, "--pids");
 }
 
 static void after_a_fault_the_commands_words_name_no_file(void **state)
 {
     (void)state;
     scoped_arena arena = {0};
-    struct spec spec = {0};
+    struct invocation given = {0};
     struct error error;
     char *words[] = {"--bad", "--log", "ours", "tool", "--result", "precious", NULL};
-    assert_false(flags_parse(&spec, &arena, FOR_RUN, NULL, words, &error));
-    assert_string_equal(spec.log_file, "ours");
-    assert_null(spec.result_file);
+    assert_false(flags_parse(&given, &arena, FOR_RUN, NULL, words, &error));
+    assert_string_equal(given.spec.log_file, "ours");
+    assert_null(given.spec.result_file);
 }
 
 static void counts_have_their_stated_limits(void **state)
 {
     (void)state;
     scoped_arena arena = {0};
-    struct spec spec = {0};
+    struct invocation given = {0};
     struct error error;
-    assert_true(spec_set(&spec, &arena, "pids", "4000000", "test", &error));
-    assert_false(spec_set(&spec, &arena, "pids", "4000001", "test", &error));
-    assert_true(spec_set(&spec, &arena, "memory", "4M", "test", &error));
-    assert_false(spec_set(&spec, &arena, "memory", "4095K", "test", &error));
-    assert_true(spec_set(&spec, &arena, "max-output", "1G", "test", &error));
-    assert_false(spec_set(&spec, &arena, "max-output", "1025M", "test", &error));
+    assert_true(option_set(&given, &arena, "pids", "4000000", (struct origin){0}, &error));
+    assert_false(option_set(&given, &arena, "pids", "4000001", (struct origin){0}, &error));
+    assert_true(option_set(&given, &arena, "memory", "4M", (struct origin){0}, &error));
+    assert_false(option_set(&given, &arena, "memory", "4095K", (struct origin){0}, &error));
+    assert_true(option_set(&given, &arena, "max-output", "1G", (struct origin){0}, &error));
+    assert_false(option_set(&given, &arena, "max-output", "1025M", (struct origin){0}, &error));
     for (int i = 0; i <= 64; i++)
-        assert_int_equal(spec_set(&spec, &arena, "reach", "80", "test", &error), i < 64);
+        assert_int_equal(option_set(&given, &arena, "reach", "80", (struct origin){0}, &error),
+                         i < 64);
 }
 
 /* Stored drafts and homes are found by this name. The hash is FNV-1a's published one for "a". */

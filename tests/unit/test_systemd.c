@@ -17,7 +17,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "limits/systemd.h"
+#include "limits/cgroup2/systemd.h"
 
 #define WELCOME "OK 0123456789abcdef0123456789abcdef\r\n"
 #define SOCKET "systemd/private"

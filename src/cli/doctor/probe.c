@@ -1,0 +1,191 @@
+#include "cli/doctor/probe.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "limits/watch/affinity.h"
+#include "spec/units.h"
+
+static void sleep_for(int64_t time)
+{
+    struct timespec pause = clock_timespec(time);
+    nanosleep(&pause, NULL);
+}
+
+/* A limit that is held by sampling needs time to notice. A control has nobody to wait for. */
+static void linger(void)
+{
+    if (getenv("HUTCH"))
+        sleep_for(3 * SECOND);
+}
+
+static bool start(const char *unused)
+{
+    (void)unused;
+    return true;
+}
+
+static bool read_path(const char *path)
+{
+    char text[8];
+    return read_setting(AT_FDCWD, path, text, sizeof text);
+}
+
+/* Opening is proof enough, and changes nothing. */
+static bool write_path(const char *path)
+{
+    scoped_fd file = open(path, O_WRONLY | O_CLOEXEC);
+    return file >= 0;
+}
+
+static bool see_variable(const char *name)
+{
+    return getenv(name) != NULL;
+}
+
+static bool connect_to(const void *address, socklen_t size)
+{
+    scoped_fd fd = socket(((const struct sockaddr *)address)->sa_family, SOCK_STREAM, 0);
+    return fd >= 0 && connect(fd, address, size) == 0;
+}
+
+static bool connect_port(const char *port)
+{
+    uint64_t number;
+    if (!text_to_number(port, UINT16_MAX, &number))
+        return false;
+    struct sockaddr_in address = {.sin_family = AF_INET,
+                                  .sin_port = htons((uint16_t)number),
+                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    return connect_to(&address, sizeof address);
+}
+
+/* A name that starts with "@" is an abstract one. */
+static bool connect_socket(const char *name)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t size = strlen(name);
+    if (size >= sizeof address.sun_path)
+        return false;
+    memcpy(address.sun_path, name, size + 1);
+    if (name[0] == '@')
+        address.sun_path[0] = '\0';
+    return connect_to(&address, (socklen_t)(offsetof(struct sockaddr_un, sun_path) + size));
+}
+
+/* True if this process has a privilege, or a program that it starts could gain one. */
+static bool find_privilege(const char *unused)
+{
+    (void)unused;
+    for (unsigned long capability = 0; capability <= CAP_LAST_CAP; capability++)
+        if (prctl(PR_CAPBSET_READ, capability) > 0)
+            return true;
+    return prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1 || setuid(0) == 0;
+}
+
+static bool make_namespace(const char *unused)
+{
+    (void)unused;
+    return unshare(CLONE_NEWUSER) == 0;
+}
+
+static bool fill_memory(const char *unused)
+{
+    (void)unused;
+    char *memory = mmap(NULL, PROBE_MEBIBYTES * MIB, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return false;
+    for (size_t at = 0; at < PROBE_MEBIBYTES * MIB; at += 4 * KIB)
+        memory[at] = 1;
+    linger();
+    return true;
+}
+
+/* A child that has exited keeps its place until it is reaped. */
+static bool fork_children(const char *unused)
+{
+    (void)unused;
+    signal(SIGCHLD, SIG_DFL);
+    int forked = 0;
+    for (pid_t child; forked < PROBE_FORKS && (child = fork()) >= 0; forked++)
+        if (child == 0)
+            _exit(0);
+    if (forked == PROBE_FORKS)
+        linger();
+    while (wait(NULL) > 0)
+        continue;
+    return forked == PROBE_FORKS;
+}
+
+/* True if it gets a tenth of a cpu. */
+static bool spin(const char *unused)
+{
+    (void)unused;
+    clock_t goal = clock() + CLOCKS_PER_SEC / 10;
+    for (int64_t end = clock_now() + SECOND; clock() < goal;)
+        if (clock_now() > end)
+            return false;
+    return true;
+}
+
+static bool take_all_cpus(const char *unused)
+{
+    (void)unused;
+    struct affinity all;
+    memset(&all, 0xff, sizeof all);
+    return sched_setaffinity(0, sizeof all.mask, all.mask) == 0;
+}
+
+static bool outstay(const char *unused)
+{
+    (void)unused;
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    linger();
+    return true;
+}
+
+static const struct {
+    const char *name;
+    bool (*gets_through)(const char *argument);
+} probes[] = {
+    {"start", start},
+    {"read", read_path},
+    {"write", write_path},
+    {"variable", see_variable},
+    {"port", connect_port},
+    {"socket", connect_socket},
+    {"privilege", find_privilege},
+    {"namespace", make_namespace},
+    {"memory", fill_memory},
+    {"fork", fork_children},
+    {"spin", spin},
+    {"cpus", take_all_cpus},
+    {"outstay", outstay},
+};
+
+int command_probe(struct arena *arena, char *const *words)
+{
+    (void)arena;
+    for (size_t i = 0; words[0] && i < COUNT(probes); i++)
+        if (same(words[0], probes[i].name))
+            return probes[i].gets_through(words[1] ? words[1] : "") ? PROBE_THROUGH : PROBE_STOPPED;
+    say("there is no such probe; `hutch doctor` runs them");
+    return EXIT_SETUP_FAILED;
+}

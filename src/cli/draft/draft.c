@@ -1,0 +1,384 @@
+/* hutch draft list, diff, apply and discard */
+#include "cli/draft/draft.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "cli/commands.h"
+#include "planner/planner.h"
+#include "spec/flags.h"
+#include "spec/units.h"
+#include "store/draft/apply.h"
+#include "store/draft/owner.h"
+#include "store/draft/patch.h"
+
+static int print_bytes(struct request *request, const char *bytes, size_t size)
+{
+    if (write_all(STDOUT_FILENO, bytes, size))
+        return 0;
+    fail_errno(&request->error, "write to standard output");
+    return EXIT_SETUP_FAILED;
+}
+
+static int print(struct request *request, const char *text)
+{
+    return print_bytes(request, text, strlen(text));
+}
+
+static bool find_changes(struct request *request, struct layer *layer, struct changes *changes)
+{
+    struct error *error = &request->error;
+    bool found = layer_scan(layer, error) && changes_find(changes, layer, error);
+    if ((found ? !changes->closed : error->code != EACCES) || request->is_owner || geteuid() == 0)
+        return found;
+    request->is_owner = true;
+    return owner_assume(error) && find_changes(request, layer, changes);
+}
+
+static bool review(struct request *request, struct store *store, struct layer *layer,
+                   struct changes *changes)
+{
+    if (!layer_open(layer, store, request->arena, &request->error))
+        return false;
+    /* A secret that came after the last run is a secret too. */
+    string_list hidden = hidden_paths(&request->plan, request->arena);
+    records_add(&layer->hidden, request->arena, &hidden, 0);
+    if (!find_changes(request, layer, changes))
+        return false;
+
+    each (path, &request->paths) {
+        struct sides sides;
+        if (!layer_look(layer, *path, &sides, &request->error))
+            return false;
+        if (!sides.host.st_mode && !sides.ours.st_mode && !records_find(&layer->bases, *path))
+            return fail(&request->error, "neither the workspace nor draft %s has %s", store->name,
+                        *path);
+    }
+    changes_hold(changes, layer, &request->plan);
+    return find_ignored(request, changes);
+}
+
+static bool open_store(struct request *request, struct store *store, enum store_use use)
+{
+    return store_open(store, &request->plan, request->name, use, request->arena, &request->error);
+}
+
+/* list */
+
+static bool read_listing(struct request *request, struct listing *listing)
+{
+    scoped_store store = NO_STORE;
+    scoped_layer layer = {0};
+    struct changes changes;
+    if (!open_store(request, &store, STORE_READ) || !review(request, &store, &layer, &changes))
+        return false;
+    *listing = (struct listing){
+        .name = store.name,
+        .method = store.method,
+        .created = store.created,
+        .in_use = store_is_in_use(&store),
+        .bytes = tree_size(&layer.files, ""),
+        .changes = changes_tally(&changes, CHANGE_ORDINARY).files +
+                   changes_tally(&changes, CHANGE_HELD).files +
+                   changes_tally(&changes, CHANGE_GIT_DATA).files,
+        .ignored = changes_tally(&changes, CHANGE_IGNORED).files,
+    };
+    return true;
+}
+
+static const char *age_of(struct arena *arena, time_t created)
+{
+    enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
+    long long age = MAX(time(NULL) - created, 0);
+    return age < MINUTE    ? arena_printf(arena, "%llds", age)
+           : age < HOUR    ? arena_printf(arena, "%lldm", age / MINUTE)
+           : age < 2 * DAY ? arena_printf(arena, "%lldh", age / HOUR)
+                           : arena_printf(arena, "%lldd", age / DAY);
+}
+
+static const char *table_of(struct arena *arena, const listing_list *listings)
+{
+    int width = (int)strlen("NAME");
+    each (listing, listings)
+        width = MAX(width, (int)strlen(listing->name));
+
+    struct buffer table = {.arena = arena};
+    buffer_printf(&table, "%-*s  %5s  %7s  %7s\n", width, "NAME", "AGE", "SIZE", "CHANGES");
+    each (listing, listings) {
+        buffer_printf(&table, "%-*s  ", width, listing->name);
+        if (listing->error) {
+            buffer_printf(&table, "%s\n", text_escape(arena, listing->error));
+            continue;
+        }
+        buffer_printf(&table, "%5s  %7s  %7zu", age_of(arena, listing->created),
+                      format_rough_size(arena, listing->bytes), listing->changes);
+        if (listing->ignored)
+            buffer_printf(&table, "  and %zu ignored", listing->ignored);
+        buffer_printf(&table, "%s%s\n", listing->method == DRAFT_COPY ? "  (a copy)" : "",
+                      listing->in_use ? "  (in use)" : "");
+    }
+    return table.bytes;
+}
+
+static int list(struct request *request)
+{
+    string_list names = {0};
+    listing_list listings = {0};
+    if (!store_names(&request->plan, request->arena, &names, &request->error))
+        return EXIT_SETUP_FAILED;
+    each (name, &names) {
+        struct listing *listing = list_push(request->arena, &listings);
+        request->name = listing->name = *name;
+        if (!read_listing(request, listing))
+            listing->error = arena_strdup(request->arena, request->error.text);
+    }
+
+    if (request->invocation.json)
+        return print(request, json_of_listings(request, &listings));
+    if (!listings.count && !request->invocation.quiet)
+        say("%s has no drafts", request->plan.workspace);
+    return listings.count ? print(request, table_of(request->arena, &listings)) : 0;
+}
+
+/* diff */
+
+/* The draft is let go before anything is printed, so that a pager holds up nobody. */
+static bool read_diff(struct request *request, struct changes *changes)
+{
+    scoped_store store = NO_STORE;
+    scoped_layer layer = {0};
+    if (!open_store(request, &store, STORE_READ) || !review(request, &store, &layer, changes))
+        return false;
+    each (change, &changes->list)
+        change->selected = change->class != CHANGE_GIT_DATA &&
+                           (change->class != CHANGE_IGNORED || request->invocation.draft.ignored) &&
+                           is_wanted(&request->paths, change->path);
+    return find_hunks(request, changes, &layer);
+}
+
+static int diff(struct request *request)
+{
+    struct changes changes;
+    if (!read_diff(request, &changes))
+        return EXIT_SETUP_FAILED;
+    if (request->invocation.json)
+        return print(request, json_of_changes(request, &changes));
+
+    const char *no_colour = getenv("NO_COLOR"), *term = getenv("TERM");
+    struct patch_style style = {.stat = request->invocation.draft.stat,
+                                .terminal = isatty(STDOUT_FILENO)};
+    style.colour = style.terminal && !(no_colour && *no_colour) && !(term && same(term, "dumb"));
+    struct buffer patch = {.arena = request->arena};
+    patch_write(&patch, &changes, style);
+    return print_bytes(request, patch.bytes, patch.size);
+}
+
+/* apply */
+
+static struct applied account_for(const struct request *request, const struct changes *changes)
+{
+    struct arena *arena = request->arena;
+    struct applied applied = {0};
+    each (change, &changes->list) {
+        if (!change_counts(change))
+            continue;
+        if (change->selected)
+            *list_push(arena, &applied.paths) = change->path;
+        if (change->selected && change->conflict)
+            *list_push(arena, &applied.conflicts) = change->path;
+        if (!change->selected && change->class == CHANGE_HELD)
+            *list_push(arena, &applied.held) = change->held_at;
+        applied.ignored += !change->selected && change->class == CHANGE_IGNORED;
+        applied.remaining += !change->selected;
+    }
+    sort_names(&applied.held);
+    return applied;
+}
+
+static int refuse(struct request *request, struct applied *applied)
+{
+    struct arena *arena = request->arena;
+    applied->remaining += applied->paths.count;
+    applied->paths.count = 0;
+    fail(&request->error,
+         "nothing was applied, because %s changed on the host as well; merge by hand, name the "
+         "other paths, or let the draft win with --force",
+         count_of(arena, applied->conflicts.count, "path"));
+    if (request->invocation.json)
+        return print(request, json_of_applied(request, applied)) ?: EXIT_CONFLICT;
+    each (path, &applied->conflicts)
+        say("conflict: %s", text_quote(arena, *path));
+    say("%s", request->error.text);
+    return EXIT_CONFLICT;
+}
+
+static int report(struct request *request, const struct applied *applied)
+{
+    struct arena *arena = request->arena;
+    const char *name = request->name;
+    *request->error.text = '\0';
+    if (request->invocation.json)
+        return print(request, json_of_applied(request, applied));
+    if (request->invocation.quiet)
+        return 0;
+
+    const char *count = count_of(arena, applied->paths.count, "change");
+    if (applied->dropped)
+        say("applied %s and dropped draft %s", count, name);
+    else
+        say("applied %s; draft %s still has %zu", count, name, applied->remaining);
+    each (path, &applied->held)
+        say("held back: %s; review it, and name it to apply it", text_quote(arena, *path));
+    if (applied->ignored)
+        say("%s left out; --ignored takes them, and `hutch draft discard %s` drops them",
+            count_of(arena, applied->ignored, "ignored file"), name);
+    return 0;
+}
+
+static int apply(struct request *request)
+{
+    struct error *error = &request->error;
+    scoped_store store = NO_STORE;
+    scoped_layer layer = {0};
+    struct changes changes;
+    /* Another draft's apply must not come between the search for conflicts and the writing. */
+    scoped_fd turn =
+        open_store(request, &store, STORE_CHANGE) ? store_lock_workspace(&store, error) : -1;
+    if (turn < 0 || !review(request, &store, &layer, &changes) || !layer_save(&layer, error) ||
+        (store.since && !store_set_since(&store, 0, error)) ||
+        !changes_select(&changes, &request->paths, request->invocation.draft.ignored, error))
+        return EXIT_SETUP_FAILED;
+
+    struct applied applied = account_for(request, &changes);
+    if (applied.conflicts.count && !request->invocation.draft.force)
+        return refuse(request, &applied);
+    if (!changes_apply(&changes, &layer, error)) {
+        fail_hint(error, "every file is whole, and another `hutch draft apply` goes on from here");
+        return EXIT_SETUP_FAILED;
+    }
+    applied.dropped = !applied.remaining;
+    if (applied.dropped ? store_drop(&store, error) : layer_settle(&layer, error))
+        return report(request, &applied);
+    fail_within(error, "the changes were applied");
+    return EXIT_SETUP_FAILED;
+}
+
+/* discard */
+
+static int discard(struct request *request)
+{
+    scoped_store store = NO_STORE;
+    if (!open_store(request, &store, STORE_DROP) || !store_drop(&store, &request->error))
+        return EXIT_SETUP_FAILED;
+    return request->invocation.json ? print(request, json_of_discard(request)) : 0;
+}
+
+/* The command line */
+
+static const struct action {
+    const char *name, *operands;
+    int (*run)(struct request *request);
+    size_t fewest, most;
+    bool takes_stat, takes_ignored, takes_force;
+} actions[] = {
+    {"list", "", list, 0, 0},
+    {"diff", " NAME [PATH...]", diff, 1, SIZE_MAX, .takes_stat = true, .takes_ignored = true},
+    {"apply", " NAME [PATH...]", apply, 1, SIZE_MAX, .takes_ignored = true, .takes_force = true},
+    {"discard", " NAME", discard, 1, 1},
+};
+
+static bool check_usage(struct request *request, const struct action *action)
+{
+    const struct invocation *invocation = &request->invocation;
+    size_t operands = invocation->command.words.count - 1;
+    const char *stray = invocation->draft.stat && !action->takes_stat         ? "stat"
+                        : invocation->draft.ignored && !action->takes_ignored ? "ignored"
+                        : invocation->draft.force && !action->takes_force     ? "force"
+                                                                              : NULL;
+    if (stray)
+        return fail(&request->error, "hutch draft %s does not take --%s", action->name, stray);
+    return (operands >= action->fewest && operands <= action->most) ||
+           fail(&request->error, "usage: hutch draft %s%s", action->name, action->operands);
+}
+
+static const struct action *find_action(struct request *request)
+{
+    const char *word =
+        request->invocation.command.words.count ? request->invocation.command.words.items[0] : "";
+    string_list names = {0};
+    for (const struct action *action = actions; action < actions + COUNT(actions); action++) {
+        if (same(word, action->name))
+            return check_usage(request, action) ? action : NULL;
+        *list_push(request->arena, &names) = action->name;
+    }
+    const char *nearest = text_nearest(word, &names);
+    fail(&request->error, "hutch draft takes list, diff, apply or discard");
+    if (nearest)
+        fail_hint(&request->error, "did you mean %s?", nearest);
+    return NULL;
+}
+
+/* The path need not exist on the host, and a link in the workspace stands for itself. */
+static bool add_path(struct request *request, const char *word)
+{
+    struct arena *arena = request->arena;
+    const char *workspace = request->plan.workspace, *cwd = request->plan.caller.cwd;
+    const char *from = cwd && path_within(cwd, workspace) ? cwd : workspace;
+    const char *path = path_clean(arena, path_join(arena, from, word));
+    const char *inside = *word ? path_below(path, workspace) : NULL;
+    for (const char *above = path; *word && !inside && !same(above, "/");) {
+        const char *real = real_path(arena, above);
+        inside = real && same(real, workspace) ? path_below(path, above) : NULL;
+        above = path_parent(arena, above);
+    }
+    if (!inside)
+        return fail(&request->error, "%s is not in the workspace %s", text_quote(arena, word),
+                    workspace);
+    *list_push(arena, &request->paths) = inside;
+    return true;
+}
+
+/* To review a draft it takes a whole plan, which knows today's secrets and what git would run. */
+static bool prepare(struct request *request, const struct action *action)
+{
+    struct spec *spec = arena_alloc(request->arena, sizeof *spec);
+    *spec = request->invocation.spec;
+    struct context *context = arena_alloc(request->arena, sizeof *context);
+    *context = context_here(request->arena, &request->invocation);
+    context->command = (struct command_line){0};
+    spec->toolchains = TOOLCHAINS_NONE;
+    if (spec->no_workspace)
+        return fail(&request->error, "drafts belong to a workspace; name it with --workspace DIR");
+    if (!(action->run == discard ? plan_locate : plan_make)(&request->plan, spec, context,
+                                                            request->arena, &request->error))
+        return false;
+
+    const string_list *words = &request->invocation.command.words;
+    request->name = words->count > 1 ? words->items[1] : NULL;
+    for (size_t i = 2; i < words->count; i++)
+        if (!add_path(request, words->items[i]))
+            return false;
+    return true;
+}
+
+int command_draft(struct arena *arena, char *const *words)
+{
+    struct request request = {arena};
+    bool parsed = flags_parse(&request.invocation, arena, FOR_DRAFT, NULL, words, &request.error);
+    if (parsed && request.invocation.help)
+        return print_help(FOR_DRAFT);
+
+    /* What is staged for git must be readable to a sandbox that runs as the workspace's owner. */
+    umask(022);
+    const struct action *action = parsed ? find_action(&request) : NULL;
+    int code = action && prepare(&request, action) ? action->run(&request) : EXIT_SETUP_FAILED;
+    if (code == EXIT_SETUP_FAILED &&
+        (!request.invocation.json || print(&request, json_of_error(&request))))
+        say("%s", request.error.text);
+    return code;
+}

@@ -1,0 +1,93 @@
+#include "limits/cgroup1/place.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
+
+enum { MAX_MOUNTINFO = 16 << 20 };
+
+/* Whether the first `size` bytes of a list such as "cpu,cpuacct" name the controller. */
+static bool names(const char *list, size_t size, const char *controller)
+{
+    for (const char *end = list + size; list < end;) {
+        const char *comma = memchr(list, ',', (size_t)(end - list));
+        size_t length = (size_t)((comma ? comma : end) - list);
+        if (length == strlen(controller) && memcmp(list, controller, length) == 0)
+            return true;
+        list += length + 1;
+    }
+    return false;
+}
+
+/* The lines are "HIERARCHY:CONTROLLERS:PATH". One that lacks its newline was cut short. */
+bool cgroup1_membership(struct arena *arena, const char *memberships, const char *controller,
+                        struct cgroup1_place *place)
+{
+    for (const char *line = memberships, *end; (end = strchr(line, '\n')); line = end + 1) {
+        const char *list = memchr(line, ':', (size_t)(end - line));
+        const char *path = list ? memchr(list + 1, ':', (size_t)(end - list - 1)) : NULL;
+        if (!path || !names(list + 1, (size_t)(path - list - 1), controller))
+            continue;
+        place->hierarchy = strtoul(line, NULL, 10);
+        place->path = arena_strndup(arena, path + 1, (size_t)(end - path - 1));
+
+        /* A cgroup outside the caller's cgroup namespace is shown as "/../...". */
+        return place->path[0] == '/' && !path_within(place->path, "/..");
+    }
+    return false;
+}
+
+/* The lines are "ID PARENT DEVICE ROOT POINT OPTIONS [TAG...] - TYPE SOURCE OPTIONS". */
+const char *cgroup1_mounted_at(struct arena *arena, const char *mountinfo, const char *controller,
+                               const char *cgroup)
+{
+    string_list lines = text_split(arena, mountinfo, "\n");
+    each (line, &lines) {
+        if (!strstr(*line, " - cgroup "))
+            continue;
+        string_list fields = text_split(arena, *line, " ");
+        const char *options = fields.items[fields.count - 1];
+        if (fields.count < 10 || !names(options, strlen(options), controller))
+            continue;
+        const char *rest = path_below(cgroup, fields.items[3]);
+        if (rest)
+            return path_join(arena, fields.items[4], rest);
+    }
+    return NULL;
+}
+
+static bool is_writable(const char *path)
+{
+    return access(path, W_OK | X_OK) == 0;
+}
+
+bool cgroup1_find(struct arena *arena, const char *memberships, const char *controller,
+                  struct cgroup1_place *place, struct error *error)
+{
+    if (cgroup1_membership(arena, memberships, controller, place)) {
+        const char *cgroup = place->path;
+        place->path = arena_printf(arena, "/sys/fs/cgroup/%s%s", controller, cgroup);
+        if (is_writable(place->path))
+            return true;
+
+        /* A container is shown only its own part of the hierarchy, under the usual name. */
+        if (errno == ENOENT) {
+            char *mounts = read_file(arena, AT_FDCWD, "/proc/self/mountinfo", MAX_MOUNTINFO, NULL);
+            place->path = mounts ? cgroup1_mounted_at(arena, mounts, controller, cgroup) : NULL;
+            if (place->path && is_writable(place->path))
+                return true;
+        }
+        if (place->path) {
+            fail_errno(error, "make a cgroup in %s", place->path);
+            return fail_hint(error, "on cgroup v1 that takes root, or a cgroup that root gave you");
+        }
+    }
+    fail(error, "this host has no %s controller", controller);
+    error->code = ENOENT;
+    return false;
+}

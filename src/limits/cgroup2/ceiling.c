@@ -1,0 +1,102 @@
+#include "limits/cgroup2/ceiling.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+
+static const struct {
+    const char *controller, *file, *property;
+} bounds[BOUND_COUNT] = {
+    [BOUND_MEMORY] = {"memory", "memory.max", "MemoryMax"},
+    [BOUND_MEMORY_HIGH] = {"memory", "memory.high", "MemoryHigh"},
+    [BOUND_SWAP] = {"memory", "memory.swap.max", "MemorySwapMax"},
+    [BOUND_PIDS] = {"pids", "pids.max", "TasksMax"},
+    [BOUND_CPU] = {"cpu", "cpu.max", "CPUQuotaPerSecUSec"},
+};
+
+/* Limits whose controllers systemd does not delegate. Their files are blank until they are set. */
+static const char *const immovable[] = {"cpuset.cpus", "cpuset.mems", "io.max"};
+
+/* In microseconds. The kernel takes no quota below a millisecond and no period above a second. */
+enum { SHORTEST_QUOTA = 1000, USUAL_PERIOD = 100000, ONE_SECOND = 1000000 };
+
+struct ceiling ceiling_none(void)
+{
+    struct ceiling ceiling;
+    for (enum bound bound = 0; bound < BOUND_COUNT; bound++)
+        ceiling.most[bound] = UNLIMITED;
+    return ceiling;
+}
+
+const char *bound_controller(enum bound bound)
+{
+    return bounds[bound].controller;
+}
+
+const char *bound_property(enum bound bound)
+{
+    return bounds[bound].property;
+}
+
+/* "max", a number, or for cpu.max either of those and then a period. */
+static uint64_t parse_bound(const char *text)
+{
+    char *rest;
+    uint64_t value = strtoull(text, &rest, 10);
+    if (rest == text)
+        return UNLIMITED;
+    uint64_t period = strtoull(rest, NULL, 10);
+    return period ? value * ONE_SECOND / period : value;
+}
+
+/* A controller that is off has no files, and sets no limit. */
+static bool read_limit(int cgroup, const char *file, char *text, size_t size, struct error *error)
+{
+    return read_setting(cgroup, file, text, size) || errno == ENOENT ||
+           fail_errno(error, "read the caller's %s", file);
+}
+
+bool ceiling_read(struct ceiling *ceiling, int cgroup, struct error *error)
+{
+    char text[64];
+    for (enum bound bound = 0; bound < BOUND_COUNT; bound++) {
+        if (!read_limit(cgroup, bounds[bound].file, text, sizeof text, error))
+            return false;
+        ceiling_lower(ceiling, bound, parse_bound(text));
+    }
+    for (size_t i = 0; i < COUNT(immovable); i++) {
+        if (!read_limit(cgroup, immovable[i], text, sizeof text, error))
+            return false;
+        if (*text_trim(text))
+            return fail(error, "another cgroup would escape the caller's %s", immovable[i]);
+    }
+    return true;
+}
+
+static void format_bound(char *text, size_t size, enum bound bound, uint64_t value)
+{
+    uint64_t quota = value / (ONE_SECOND / USUAL_PERIOD);
+    if (bound != BOUND_CPU)
+        snprintf(text, size, "%" PRIu64, value);
+    else if (quota >= SHORTEST_QUOTA)
+        snprintf(text, size, "%" PRIu64 " %d", quota, USUAL_PERIOD);
+    else
+        snprintf(text, size, "%" PRIu64 " %d", value, ONE_SECOND);
+}
+
+bool ceiling_write(const struct ceiling *ceiling, int cgroup, struct error *error)
+{
+    for (enum bound bound = 0; bound < BOUND_COUNT; bound++) {
+        if (ceiling->most[bound] == UNLIMITED)
+            continue;
+        char text[64];
+        format_bound(text, sizeof text, bound, ceiling->most[bound]);
+        if (!write_setting(cgroup, bounds[bound].file, text))
+            return fail_errno(error, "set %s to %s", bounds[bound].file, text);
+    }
+    return true;
+}

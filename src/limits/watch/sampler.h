@@ -1,0 +1,20 @@
+/* Decides when to measure a sandbox's memory, how closely, and whether it is over its limit. */
+#pragma once
+
+#include "limits/watch/measure.h"
+
+/* Starts as `{.limit = bytes}`. With a limit of 0 it only counts processes. */
+struct sampler {
+    uint64_t limit;
+    struct census last;
+    uint64_t used, peak; /* estimates, which err on the high side */
+    int64_t weigh_again; /* until then the last weighing, plus the growth since, is trusted */
+    int64_t cost;        /* of the last census, in cpu time */
+    int64_t weigh_cost;  /* of the weighing that followed it, if one did */
+};
+
+/* True if the sandbox is over the limit. */
+bool sampler_check(struct sampler *sampler, const struct inside *inside);
+
+/* How long to wait before the next check: `longest` at most, unless that would cost too much. */
+int64_t sampler_pause(const struct sampler *sampler, int64_t longest);

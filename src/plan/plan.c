@@ -1,0 +1,83 @@
+#include "plan/plan.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/text.h"
+
+struct context context_here(struct arena *arena, const struct invocation *invocation)
+{
+    char cwd[PATH_MAX];
+    return (struct context){invocation->command, environ,
+                            getcwd(cwd, sizeof cwd) ? arena_strdup(arena, cwd) : NULL, "/",
+                            !invocation->quiet && !invocation->json};
+}
+
+static struct variable *find_variable(const struct plan *plan, const char *name)
+{
+    each (variable, &plan->env)
+        if (same(variable->name, name))
+            return variable;
+    return NULL;
+}
+
+void plan_setenv(struct plan *plan, struct arena *arena, const char *name, const char *value,
+                 const char *origin)
+{
+    struct variable *variable = find_variable(plan, name);
+    if (!variable)
+        variable = list_push(arena, &plan->env);
+    /* Copied, because init wipes the environment that hutch was started with. */
+    *variable = (struct variable){arena_strdup(arena, name), arena_strdup(arena, value), origin};
+}
+
+const char *plan_getenv(const struct plan *plan, const char *name)
+{
+    const struct variable *variable = find_variable(plan, name);
+    return variable ? variable->value : NULL;
+}
+
+char **plan_envp(const struct plan *plan, struct arena *arena)
+{
+    char **envp = arena_alloc(arena, (plan->env.count + 1) * sizeof *envp), **next = envp;
+    each (variable, &plan->env) {
+        *next = arena_alloc(arena, strlen(variable->name) + strlen(variable->value) + sizeof "=");
+        stpcpy(stpcpy(stpcpy(*next++, variable->name), "="), variable->value);
+    }
+    return envp;
+}
+
+static bool covers(enum mount_kind kind)
+{
+    switch (kind) {
+    case MOUNT_BIND:
+    case MOUNT_TMPFS:
+    case MOUNT_PROC:
+    case MOUNT_KERNEL:
+    case MOUNT_OVERLAY:
+    case MOUNT_DATA:
+    case MOUNT_FREEZE:
+    case MOUNT_THAW:
+    case MOUNT_HIDE:
+        return true;
+    case MOUNT_DIRECTORY:
+    case MOUNT_FILE:
+    case MOUNT_SYMLINK:
+    case MOUNT_CHMOD:
+    case MOUNT_SEAL:
+    case MOUNT_PIN:
+        break;
+    }
+    return false;
+}
+
+const struct mount *plan_mount_at(const struct plan *plan, const char *path)
+{
+    const struct mount *found = NULL;
+    each (mount, &plan->mounts)
+        if (covers(mount->kind) && path_within(path, mount->dest) &&
+            (!found || path_within(mount->dest, found->dest)))
+            found = mount;
+    return found;
+}

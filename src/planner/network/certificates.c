@@ -1,0 +1,139 @@
+#include "planner/network/certificates.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+
+#include "base/files.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "planner/network/private_text.h"
+
+#define COPIES "/etc/hutch/certificates"
+
+enum { MAX_BUNDLE_SIZE = 16 << 20 };
+
+static const char *const bundle_variables[] = {
+    "SSL_CERT_FILE",       "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO",     "PIP_CERT",
+    "CARGO_HTTP_CAINFO",   "npm_config_cafile",  "NPM_CONFIG_CAFILE",
+};
+
+/* A PEM file may hold a private key beside its certificates, and that stays outside. */
+static const char *certificates_in(struct arena *arena, const char *bytes, size_t size)
+{
+    struct buffer kept = {.arena = arena};
+    bool inside = false;
+    for (const char *line = bytes, *end; line < bytes + size; line = end + 1) {
+        end = memchr(line, '\n', (size_t)(bytes + size - line)) ?: bytes + size;
+        size_t length = (size_t)(end - line);
+        if (memmem(line, length, "-----BEGIN ", strlen("-----BEGIN ")))
+            inside = memmem(line, length, " CERTIFICATE-----", strlen(" CERTIFICATE-----"));
+        if (inside) {
+            buffer_add(&kept, line, length);
+            buffer_add_text(&kept, "\n");
+        }
+        if (memmem(line, length, "-----END ", strlen("-----END ")))
+            inside = false;
+    }
+    return buffer_text(&kept);
+}
+
+static bool copy_bundle(struct planner *planner, const char *path, const char *dest,
+                        const char *origin)
+{
+    struct private_text file;
+    if (!private_text_read(&file, path, MAX_BUNDLE_SIZE))
+        return fail_errno(planner->error, "read the certificates in %s", path);
+    add_file(planner, dest, certificates_in(planner->arena, file.bytes, file.size), origin);
+    private_text_drop(&file);
+    return true;
+}
+
+/* OpenSSL looks in a folder only for names that are the hash of a subject. */
+static bool copy_folder(struct planner *planner, const char *path, const char *dest,
+                        const char *origin)
+{
+    string_list names = {0};
+    if (!list_directory(planner->arena, AT_FDCWD, path, &names))
+        return fail_errno(planner->error, "read the certificates in %s", path);
+    add_mount(planner, MOUNT_DIRECTORY, dest, origin);
+    each (name, &names) {
+        if (fnmatch("????????.[0-9]*", *name, 0) != 0)
+            continue;
+        struct stat status;
+        const char *file = resolve(planner, path_join(planner->arena, path, *name), &status);
+        if (!file && planner->error->code == ENOENT)
+            continue;
+        if (!file || !copy_bundle(planner, file, path_join(planner->arena, dest, *name), origin))
+            return false;
+    }
+    return true;
+}
+
+/* Several variables often name one bundle. */
+static bool is_planned(const struct plan *plan, const char *dest)
+{
+    each (mount, &plan->mounts)
+        if (same(mount->dest, dest))
+            return true;
+    return false;
+}
+
+/* Adds where the file or folder is inside to `places`. One that does not exist is only noted. */
+static bool show(struct planner *planner, const char *given, const char *origin,
+                 string_list *places)
+{
+    struct arena *arena = planner->arena;
+    struct stat status;
+    const char *path = resolve(planner, given, &status);
+    if (!path && planner->error->code != ENOENT)
+        return fail_within(planner->error, "%s", origin);
+    if (!path) {
+        *list_push(arena, &planner->plan->notes) =
+            arena_printf(arena, "%s names %s, which does not exist.", origin, given);
+        return true;
+    }
+
+    /* In the workspace it could yet be hidden, as a file that looks like a secret. */
+    const char *place = is_tainted(planner, path) ? NULL : seen_at(planner, path);
+    if (!place) {
+        place = arena_printf(arena, COPIES "%s", path);
+        if (!is_planned(planner->plan, place) &&
+            !(S_ISDIR(status.st_mode) ? copy_folder : copy_bundle)(planner, path, place, origin))
+            return fail_within(planner->error, "%s", origin);
+    }
+    *list_push(arena, places) = place;
+    return true;
+}
+
+static bool pass(struct planner *planner, const char *variable, const string_list *paths,
+                 const char *origin)
+{
+    string_list places = {0};
+    each (path, paths)
+        if (!show(planner, *path, origin, &places))
+            return false;
+    if (places.count)
+        plan_setenv(planner->plan, planner->arena, variable,
+                    text_join(planner->arena, &places, ":"), origin);
+    return true;
+}
+
+bool pass_bundle(struct planner *planner, const char *variable, const char *path,
+                 const char *origin)
+{
+    return pass(planner, variable, &(string_list){&path, 1, 1}, origin);
+}
+
+bool plan_certificates(struct planner *planner)
+{
+    for (size_t i = 0; i < COUNT(bundle_variables); i++) {
+        const char *variable = bundle_variables[i], *path = getenv(variable);
+        if (path && *path && !pass_bundle(planner, variable, path, variable))
+            return false;
+    }
+    string_list folders = text_split(planner->arena, getenv("SSL_CERT_DIR") ?: "", ":");
+    return pass(planner, "SSL_CERT_DIR", &folders, "SSL_CERT_DIR");
+}

@@ -1,0 +1,175 @@
+#include "planner/network/clients.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/path.h"
+#include "base/text.h"
+
+enum { MAX_CONFIG_SIZE = 1 << 20 };
+
+static struct span trim(struct span span)
+{
+    while (span.size && isspace((unsigned char)span.bytes[0]))
+        span_take(&span, 1);
+    while (span.size && isspace((unsigned char)span.bytes[span.size - 1]))
+        span.size--;
+    return span;
+}
+
+/* npm's values are quoted, or else end at a comment. */
+static struct span npm_value(struct span value)
+{
+    if (span_skip(&value, "\""))
+        return span_take_until(&value, "\"");
+    if (span_skip(&value, "'"))
+        return span_take_until(&value, "'");
+    return trim(span_take_until(&value, ";#"));
+}
+
+void config_parse(struct config *config, struct arena *arena, enum config_dialect dialect,
+                  struct span text, const char *file)
+{
+    struct span section = span_of("");
+    struct config_entry *open = NULL; /* pip's values go on over lines that are indented further */
+    size_t open_indent = 0;
+    while (text.size) {
+        struct span whole = span_take_until(&text, "\n"), line = trim(whole);
+        size_t indent = (size_t)(line.bytes - whole.bytes);
+        span_skip(&text, "\n");
+        if (!line.size || line.bytes[0] == '#' || line.bytes[0] == ';')
+            continue;
+
+        if (open && indent > open_indent) {
+            open->value.size = (size_t)(line.bytes + line.size - open->value.bytes);
+        } else if (span_skip(&line, "[")) {
+            section = span_take_until(&line, "]");
+            open = NULL;
+        } else {
+            struct span key = span_take_until(&line, dialect == DIALECT_PIP ? "=:" : "=");
+            span_take(&line, line.size != 0);
+            struct span value = dialect == DIALECT_PIP ? trim(line) : npm_value(trim(line));
+            struct config_entry *entry = list_push(arena, &config->entries);
+            *entry = (struct config_entry){section, trim(key), value, file};
+            open = dialect == DIALECT_PIP ? entry : NULL;
+            open_indent = indent;
+        }
+    }
+}
+
+static bool read_config(struct planner *planner, struct config *config, enum config_dialect dialect,
+                        const char *given)
+{
+    struct stat status;
+    const char *path = resolve(planner, given, &status);
+    int code = planner->error->code;
+    if (!path)
+        return code == ENOENT || code == ENOTDIR || code == EACCES;
+    if (!S_ISREG(status.st_mode))
+        return true;
+    /* Otherwise one run could choose the hosts of the next. */
+    if (is_tainted(planner, path)) {
+        *list_push(planner->arena, &planner->plan->notes) =
+            arena_printf(planner->arena,
+                         "No mirror was taken from %s, because a sandbox can write to it.", path);
+        return true;
+    }
+
+    struct private_text file;
+    if (!private_text_read(&file, path, MAX_CONFIG_SIZE))
+        return errno == EACCES || fail_errno(planner->error, "read %s", path);
+    *list_push(planner->arena, &config->files) = file;
+    config_parse(config, planner->arena, dialect, (struct span){file.bytes, file.size}, path);
+    return true;
+}
+
+static bool read_configs(struct planner *planner, struct config *config,
+                         enum config_dialect dialect, const string_list *paths)
+{
+    each (path, paths)
+        if (!read_config(planner, config, dialect, *path))
+            return false;
+    return true;
+}
+
+static const char *variable_or(const char *name, const char *fallback)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : fallback;
+}
+
+static void add_variable(struct planner *planner, struct config *config, const char *name)
+{
+    const char *value = variable_or(name, NULL);
+    if (value)
+        *list_push(planner->arena, &config->entries) =
+            (struct config_entry){span_of(""), span_of(name), span_of(value), NULL};
+}
+
+static string_list pip_files(struct planner *planner)
+{
+    struct arena *arena = planner->arena;
+    const char *home = planner->plan->caller.home, *chosen = variable_or("PIP_CONFIG_FILE", NULL);
+    string_list paths = {0};
+    if (chosen && same(chosen, "/dev/null"))
+        return paths;
+
+    string_list shared = text_split(arena, variable_or("XDG_CONFIG_DIRS", "/etc/xdg"), ":");
+    each (folder, &shared)
+        *list_push(arena, &paths) = path_join(arena, *folder, "pip/pip.conf");
+    *list_push(arena, &paths) = "/etc/pip.conf";
+
+    struct stat status;
+    if (chosen && stat(chosen, &status) == 0) {
+        *list_push(arena, &paths) = chosen;
+        return paths;
+    }
+    const char *own = variable_or("XDG_CONFIG_HOME", path_join(arena, home, ".config"));
+    *list_push(arena, &paths) = path_join(arena, home, ".pip/pip.conf");
+    *list_push(arena, &paths) = path_join(arena, own, "pip/pip.conf");
+    return paths;
+}
+
+bool config_read_pip(struct planner *planner, struct config *config)
+{
+    static const char *const variables[] = {
+        "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_CERT",
+        "UV_INDEX_URL",  "UV_EXTRA_INDEX_URL",  "UV_DEFAULT_INDEX",
+    };
+    string_list paths = pip_files(planner);
+    if (!read_configs(planner, config, DIALECT_PIP, &paths))
+        return false;
+    for (size_t i = 0; i < COUNT(variables); i++)
+        add_variable(planner, config, variables[i]);
+    return true;
+}
+
+static const char *npm_file(const char *lower, const char *upper, const char *fallback)
+{
+    return variable_or(lower, variable_or(upper, fallback));
+}
+
+bool config_read_npm(struct planner *planner, struct config *config)
+{
+    struct arena *arena = planner->arena;
+    const char *global = npm_file("npm_config_globalconfig", "NPM_CONFIG_GLOBALCONFIG", NULL);
+    string_list paths = {0};
+    if (global)
+        *list_push(arena, &paths) = global;
+    else
+        paths = text_split(arena, "/etc/npmrc /usr/etc/npmrc /usr/local/etc/npmrc", " ");
+    *list_push(arena, &paths) = npm_file("npm_config_userconfig", "NPM_CONFIG_USERCONFIG",
+                                         path_join(arena, planner->plan->caller.home, ".npmrc"));
+    if (!read_configs(planner, config, DIALECT_NPM, &paths))
+        return false;
+    add_variable(planner, config, "NPM_CONFIG_REGISTRY");
+    add_variable(planner, config, "npm_config_registry");
+    return true;
+}
+
+void config_drop(struct config *config)
+{
+    each (file, &config->files)
+        private_text_drop(file);
+}

@@ -1,0 +1,28 @@
+/* The caller's settings for pip and npm, read in the order in which those programs read them. */
+#pragma once
+
+#include "plan/builder.h"
+#include "planner/network/private_text.h"
+#include "proxy/span.h"
+
+/* The spans point into the environment or a file, so no password is copied by reading it. */
+struct config_entry {
+    struct span section, key, value;
+    const char *file; /* NULL for a variable, whose name is the key */
+};
+
+struct config {
+    LIST(struct config_entry) entries; /* a later one overrides an earlier one */
+    LIST(struct private_text) files;
+};
+
+#define scoped_config __attribute__((cleanup(config_drop))) struct config
+
+bool config_read_pip(struct planner *planner, struct config *config);
+bool config_read_npm(struct planner *planner, struct config *config);
+void config_drop(struct config *config);
+
+enum config_dialect { DIALECT_PIP, DIALECT_NPM };
+
+void config_parse(struct config *config, struct arena *arena, enum config_dialect dialect,
+                  struct span text, const char *file);

@@ -1,0 +1,248 @@
+#include "planner/network/mirrors.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "planner/network/certificates.h"
+#include "planner/network/clients.h"
+#include "proxy/url.h"
+#include "spec/places.h"
+
+#define NPMRC "/etc/hutch/npmrc"
+
+struct mirrors {
+    struct planner *planner;
+    struct arena *arena;
+    struct network_plan *network;
+};
+
+static const char *copy(struct arena *arena, struct span span)
+{
+    return arena_strndup(arena, span.bytes, span.size);
+}
+
+/* The key of a variable is its name, and so ends in a NUL. */
+static const char *origin_of(const struct config_entry *entry)
+{
+    return entry->file ? entry->file : entry->key.bytes;
+}
+
+/* The next word of a value, which in pip's files may have whole lines of comment within it. */
+static struct span take_word(struct span *rest)
+{
+    for (;;) {
+        while (rest->size && span_only((struct span){rest->bytes, 1}, " \t\r\n"))
+            span_take(rest, 1);
+        if (!span_skip(rest, "#") && !span_skip(rest, ";"))
+            return span_take_until(rest, " \t\r\n");
+        span_take_until(rest, "\n");
+    }
+}
+
+static bool parse_index(const struct url *url, struct endpoint *endpoint)
+{
+    struct error ignored;
+    bool secure = span_is(url->scheme, "https");
+    if ((!secure && !span_is(url->scheme, "http")) || !span_visible(url->path) ||
+        memmem(url->path.bytes, url->path.size, "${", 2) ||
+        !endpoint_parse(endpoint, url->authority, &ignored))
+        return false;
+    if (!endpoint->port)
+        endpoint->port = secure ? HTTPS_PORT : HTTP_PORT;
+    /* In https://user:12/34@host the password has a slash, and "user" is no host. */
+    return !memchr(url->path.bytes, '@', url->path.size) || strchr(endpoint->host, '.') ||
+           host_is_loopback(endpoint->host);
+}
+
+/*
+ * Allows the index and gives its URL without credentials, or NULL. To skip one that cannot be read
+ * would send the names of private packages to the public registry.
+ */
+static const char *allow_index(struct mirrors *mirrors, struct span text, const char *origin)
+{
+    struct url url = url_split(text);
+    if (span_is(url.scheme, "file") || text.bytes[0] == '/')
+        return copy(mirrors->arena, text);
+
+    struct host_rule rule = {.mirror = true, .origin = origin};
+    if (!parse_index(&url, &rule.endpoint)) {
+        fail(mirrors->planner->error,
+             "%s: the address of a package index must be a plain http:// or https:// URL; mend it, "
+             "or do without it by --mirrors=no",
+             origin);
+        return NULL;
+    }
+    *list_push(mirrors->arena, &mirrors->network->hosts) = rule;
+
+    struct span path = span_take_until(&url.path, "?#");
+    if (url.credentials.size || url.path.size)
+        *list_push(mirrors->arena, &mirrors->planner->plan->notes) =
+            arena_printf(mirrors->arena, "The index %s from %s is used without its credentials.",
+                         rule.endpoint.host, origin);
+    return arena_printf(mirrors->arena, "%.*s://%.*s%.*s", SPAN_ARGUMENTS(url.scheme),
+                        SPAN_ARGUMENTS(url.authority), SPAN_ARGUMENTS(path));
+}
+
+/* Each of these passes one setting on as a variable. */
+
+static bool pass_indexes(struct mirrors *mirrors, const struct config_entry *entry,
+                         const char *variable)
+{
+    string_list urls = {0};
+    for (struct span rest = entry->value, word; (word = take_word(&rest)).size;) {
+        const char *url = allow_index(mirrors, word, origin_of(entry));
+        if (!url)
+            return false;
+        *list_push(mirrors->arena, &urls) = url;
+    }
+    if (urls.count)
+        plan_setenv(mirrors->planner->plan, mirrors->arena, variable,
+                    text_join(mirrors->arena, &urls, " "), origin_of(entry));
+    return true;
+}
+
+static bool pass_hosts(struct mirrors *mirrors, const struct config_entry *entry,
+                       const char *variable)
+{
+    string_list hosts = {0};
+    struct endpoint endpoint;
+    struct error ignored;
+    for (struct span rest = entry->value, word; (word = take_word(&rest)).size;)
+        if (endpoint_parse(&endpoint, word, &ignored))
+            *list_push(mirrors->arena, &hosts) = copy(mirrors->arena, word);
+    plan_setenv(mirrors->planner->plan, mirrors->arena, variable,
+                text_join(mirrors->arena, &hosts, " "), origin_of(entry));
+    return true;
+}
+
+static bool pass_certificates(struct mirrors *mirrors, const struct config_entry *entry,
+                              const char *variable)
+{
+    /* One that a variable names is for plan_certificates to pass on. */
+    if (!entry->file || !entry->value.size)
+        return true;
+    const char *path = expand_tilde(mirrors->arena, copy(mirrors->arena, entry->value));
+    return pass_bundle(mirrors->planner, variable, path, entry->file);
+}
+
+static const struct {
+    const char *key, *variable;
+    bool (*pass)(struct mirrors *mirrors, const struct config_entry *entry, const char *variable);
+} pip_settings[] = {
+    {"index-url", "PIP_INDEX_URL", pass_indexes},
+    {"extra-index-url", "PIP_EXTRA_INDEX_URL", pass_indexes},
+    {"trusted-host", "PIP_TRUSTED_HOST", pass_hosts},
+    {"cert", "PIP_CERT", pass_certificates},
+    {NULL, "UV_INDEX_URL", pass_indexes},
+    {NULL, "UV_EXTRA_INDEX_URL", pass_indexes},
+    {NULL, "UV_DEFAULT_INDEX", pass_indexes},
+};
+
+static bool is_pip_key(struct span key, const char *wanted)
+{
+    char text[sizeof "extra-index-url"];
+    if (!wanted || !span_copy(key, text, sizeof text))
+        return false;
+    for (char *joint; (joint = strchr(text, '_'));)
+        *joint = '-';
+    return strcasecmp(text, wanted) == 0;
+}
+
+/* A variable overrides [install], which overrides [global], whatever the order of the files. */
+static const struct config_entry *find_pip(const struct config *config, const char *key,
+                                           const char *variable)
+{
+    const struct config_entry *global = NULL, *install = NULL;
+    each (entry, &config->entries) {
+        if (!entry->file && span_is(entry->key, variable))
+            return entry;
+        if (is_pip_key(entry->key, key) && span_is(entry->section, "global"))
+            global = entry;
+        if (is_pip_key(entry->key, key) && span_is(entry->section, "install"))
+            install = entry;
+    }
+    return install ? install : global;
+}
+
+static bool plan_pip(struct mirrors *mirrors)
+{
+    scoped_config config = {0};
+    if (!config_read_pip(mirrors->planner, &config))
+        return false;
+    for (size_t i = 0; i < COUNT(pip_settings); i++) {
+        const char *variable = pip_settings[i].variable;
+        const struct config_entry *entry = find_pip(&config, pip_settings[i].key, variable);
+        if (entry && !pip_settings[i].pass(mirrors, entry, variable))
+            return false;
+    }
+    return true;
+}
+
+static struct span npm_key(const struct config_entry *entry)
+{
+    return entry->file ? entry->key : span_of("registry");
+}
+
+static bool is_overridden(const struct config *config, const struct config_entry *entry)
+{
+    struct span key = npm_key(entry);
+    each (other, &config->entries)
+        if (other > entry && !other->section.size && npm_key(other).size == key.size &&
+            memcmp(npm_key(other).bytes, key.bytes, key.size) == 0)
+            return true;
+    return false;
+}
+
+/* "registry" or "@SCOPE:registry" */
+static bool is_registry(struct span key)
+{
+    if (span_skip(&key, "@") &&
+        !(span_only(span_take_until(&key, ":"), LETTERS DIGITS "-_.~") && span_skip(&key, ":")))
+        return false;
+    return span_is(key, "registry");
+}
+
+/* What came from a file goes into one, so that a project's own .npmrc still overrides it. */
+static bool pass_npm(struct mirrors *mirrors, const struct config *config,
+                     const struct config_entry *entry, struct buffer *npmrc)
+{
+    bool names_bundle = span_is(entry->key, "cafile") && !getenv("npm_config_cafile") &&
+                        !getenv("NPM_CONFIG_CAFILE");
+    if (!(names_bundle || is_registry(npm_key(entry))) || entry->section.size ||
+        !entry->value.size || is_overridden(config, entry))
+        return true;
+    if (names_bundle)
+        return pass_certificates(mirrors, entry, "npm_config_cafile");
+    if (!entry->file)
+        return pass_indexes(mirrors, entry, "npm_config_registry");
+
+    const char *url = allow_index(mirrors, entry->value, entry->file);
+    if (url)
+        buffer_printf(npmrc, "%.*s=%s\n", SPAN_ARGUMENTS(entry->key), url);
+    return url != NULL;
+}
+
+static bool plan_npm(struct mirrors *mirrors)
+{
+    scoped_config config = {0};
+    struct buffer npmrc = {.arena = mirrors->arena};
+    if (!config_read_npm(mirrors->planner, &config))
+        return false;
+    each (entry, &config.entries)
+        if (!pass_npm(mirrors, &config, entry, &npmrc))
+            return false;
+
+    if (npmrc.size) {
+        const char *origin = spec_origin(mirrors->planner->spec, "mirrors").label;
+        add_file(mirrors->planner, NPMRC, buffer_text(&npmrc), origin);
+        plan_setenv(mirrors->planner->plan, mirrors->arena, "npm_config_globalconfig", NPMRC,
+                    origin);
+    }
+    return true;
+}
+
+bool plan_mirrors(struct planner *planner, struct network_plan *network)
+{
+    struct mirrors mirrors = {.planner = planner, .arena = planner->arena, .network = network};
+    return plan_pip(&mirrors) && plan_npm(&mirrors);
+}

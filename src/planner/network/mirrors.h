@@ -1,0 +1,8 @@
+/* --mirrors: the package indexes that the caller has configured, without their credentials. */
+#pragma once
+
+#include "plan/builder.h"
+#include "proxy/policy.h"
+
+/* Adds a rule for each index, and tells pip and npm inside to use it. */
+bool plan_mirrors(struct planner *planner, struct network_plan *network);

@@ -1,0 +1,229 @@
+/* The network: none, the host's, or listed hosts and ports through the proxy. */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "plan/builder.h"
+#include "planner/network/certificates.h"
+#include "planner/network/mirrors.h"
+#include "proxy/upstream.h"
+#include "sandbox/confine.h"
+
+/* Below the ephemeral ports, and none that a test's own server is likely to want. */
+enum { FIRST_PROXY_PORT = 31280 };
+
+enum { MAX_RESOLVER_FILE = 16 << 20 };
+
+/* Flags win over profiles: `-p install --net none` is offline. */
+static bool is_overruled(const struct spec *spec, struct origin origin)
+{
+    return spec_origin(spec, "net").kind == ORIGIN_FLAG && origin.kind != ORIGIN_FLAG;
+}
+
+static bool lists_port(const forward_list *forwards, uint16_t port)
+{
+    each (forward, forwards)
+        if (forward->port == port)
+            return true;
+    return false;
+}
+
+static bool leads_to_port(const forward_list *forwards, uint16_t port)
+{
+    each (forward, forwards)
+        if (forward->target.port == port)
+            return true;
+    return false;
+}
+
+static bool add_hosts(struct planner *planner, struct network_plan *network)
+{
+    each (given, &planner->spec->hosts) {
+        struct host_rule rule;
+        if (!host_rule_parse(&rule, given->text, planner->error))
+            return fail_within(planner->error, "%s: '%s'", given->origin.label, given->text);
+        rule.origin = given->origin.label;
+        if (!is_overruled(planner->spec, given->origin))
+            *list_push(planner->arena, &network->hosts) = rule;
+    }
+    return true;
+}
+
+static bool add_published(struct planner *planner, struct network_plan *network)
+{
+    each (rule, &planner->spec->publish) {
+        if (is_overruled(planner->spec, rule->origin))
+            continue;
+        bool repeated = false;
+        each (earlier, &network->publish)
+            repeated |= earlier->port == rule->host && earlier->target.port == rule->inside;
+        if (repeated)
+            continue;
+        if (lists_port(&network->publish, rule->host))
+            return fail(planner->error, "%s: port %u is published twice", rule->origin.label,
+                        rule->host);
+        *list_push(planner->arena, &network->publish) =
+            (struct forward){rule->host, {"localhost", rule->inside}, rule->origin.label};
+    }
+    return true;
+}
+
+static bool add_reached(struct planner *planner, struct network_plan *network,
+                        const struct forward *forward)
+{
+    if (lists_port(&network->reach, forward->port))
+        return true;
+    /* The first would go round in a circle, and the second leave the server inside no port. */
+    if (lists_port(&network->publish, forward->target.port) ||
+        leads_to_port(&network->publish, forward->port))
+        return fail(planner->error, "%s: port %u cannot be both reached and published",
+                    forward->origin, forward->port);
+    if (network->reach.count == MAX_FORWARDS)
+        return fail(planner->error, "%s: at most %d ports of the host's loopback can be reached",
+                    forward->origin, MAX_FORWARDS);
+    *list_push(planner->arena, &network->reach) = *forward;
+    return true;
+}
+
+/* Programs take these two names for the sandbox's own loopback, and never to the proxy. */
+static bool stays_inside(const struct host_rule *rule)
+{
+    return !rule->wildcard &&
+           (same(rule->endpoint.host, "localhost") || same(rule->endpoint.host, "127.0.0.1"));
+}
+
+static bool add_ports(struct planner *planner, struct network_plan *network)
+{
+    if (!add_published(planner, network))
+        return false;
+    each (rule, &planner->spec->reach) {
+        struct forward forward = {rule->inside, {"localhost", rule->host}, rule->origin.label};
+        if (!is_overruled(planner->spec, rule->origin) && !add_reached(planner, network, &forward))
+            return false;
+    }
+    /* So that an allowed localhost:3141 works, it appears inside as if by --reach. */
+    each (rule, &network->hosts) {
+        struct forward forward = {rule->endpoint.port, rule->endpoint, rule->origin};
+        if (stays_inside(rule) && forward.port && !add_reached(planner, network, &forward))
+            return false;
+    }
+    return true;
+}
+
+static bool lists_address_in(const struct network_plan *network, const char *range)
+{
+    struct in6_addr address;
+    each (rule, &network->hosts)
+        if (!stays_inside(rule) && host_address(rule->endpoint.host, &address) &&
+            address_within(&address, range))
+            return true;
+    return false;
+}
+
+/* All of the sandbox's own loopback, less the addresses that are listed as the host's. */
+static string_list direct_hosts(struct planner *planner, const struct network_plan *network)
+{
+    static const char *const ranges[] = {"::1", "0.0.0.0", "127.0.0.0/8"};
+    string_list hosts = text_split(planner->arena, "localhost 127.0.0.1", " ");
+    if (planner->plan->hostname)
+        *list_push(planner->arena, &hosts) = planner->plan->hostname;
+    for (size_t i = 0; i < COUNT(ranges); i++)
+        if (!lists_address_in(network, ranges[i]))
+            *list_push(planner->arena, &hosts) = ranges[i];
+    return hosts;
+}
+
+/* Java reads no proxy variable, and Maven since 3.9 reads Java's properties only when told to. */
+static const char *java_options(struct planner *planner, uint16_t port)
+{
+    const char *earlier = plan_getenv(planner->plan, "JAVA_TOOL_OPTIONS");
+    return arena_printf(planner->arena,
+                        "%s%s-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=%u "
+                        "-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=%u "
+                        "-Daether.connector.http.useSystemProperties=true",
+                        earlier ? earlier : "", earlier ? " " : "", port, port);
+}
+
+static bool add_proxy(struct planner *planner, struct network_plan *network)
+{
+    uint16_t port = FIRST_PROXY_PORT;
+    while (lists_port(&network->reach, port) || leads_to_port(&network->publish, port))
+        port++;
+    network->proxy_port = *list_push(planner->arena, &planner->plan->listen_ports) = port;
+
+    const char *url = arena_printf(planner->arena, "http://127.0.0.1:%u", port);
+    string_list hosts = direct_hosts(planner, network);
+    const char *direct = text_join(planner->arena, &hosts, ",");
+    const char *const variables[][2] = {
+        {"http_proxy", url},         {"HTTP_PROXY", url},
+        {"https_proxy", url},        {"HTTPS_PROXY", url},
+        {"no_proxy", direct},        {"NO_PROXY", direct},
+        {"NODE_USE_ENV_PROXY", "1"}, {"JAVA_TOOL_OPTIONS", java_options(planner, port)},
+    };
+    for (size_t i = 0; i < COUNT(variables); i++)
+        plan_setenv(planner->plan, planner->arena, variables[i][0], variables[i][1],
+                    network->hosts.items[0].origin);
+    return upstream_configure(network, planner->arena, planner->error);
+}
+
+/* Reading follows the link that resolv.conf often is, to a file in /run that is not inside. */
+static bool copy_host_file(struct planner *planner, const char *path, const char *more,
+                           const char *origin)
+{
+    const char *text = read_file(planner->arena, AT_FDCWD, path, MAX_RESOLVER_FILE, NULL);
+    if (text)
+        add_file(planner, path, arena_printf(planner->arena, "%s%s", text, more), origin);
+    return text || errno == ENOENT || fail_errno(planner->error, "read %s", path);
+}
+
+static bool share_host_network(struct planner *planner, const struct network_plan *network)
+{
+    const char *origin = spec_origin(planner->spec, "net").label;
+    const char *rival = network->hosts.count     ? network->hosts.items[0].origin
+                        : network->reach.count   ? network->reach.items[0].origin
+                        : network->publish.count ? network->publish.items[0].origin
+                                                 : NULL;
+    if (rival)
+        return fail(planner->error,
+                    "%s lists what may cross the network's wall, but %s takes that wall away; drop "
+                    "one of them, or give --net none",
+                    rival, origin);
+
+    struct plan *plan = planner->plan;
+    plan->host_network = true;
+    if (landlock_version() < LANDLOCK_FENCES_ABSTRACT)
+        *list_push(planner->arena, &plan->notes) =
+            "With --net host the command can reach the host's abstract Unix sockets, such as those "
+            "of X11 and D-Bus. It takes Landlock on Linux 6.12 or later to fence them off.";
+
+    const char *own_name = arena_printf(planner->arena, "\n127.0.0.1 localhost %s\n",
+                                        plan->hostname ? plan->hostname : "");
+    return copy_host_file(planner, "/etc/resolv.conf", "", origin) &&
+           copy_host_file(planner, "/etc/hosts", own_name, origin);
+}
+
+bool plan_network(struct planner *planner)
+{
+    const struct spec *spec = planner->spec;
+    struct network_plan *network = arena_alloc(planner->arena, sizeof *network);
+    bool mirrors = spec->mirrors && !is_overruled(spec, spec_origin(spec, "mirrors"));
+    if (!add_hosts(planner, network))
+        return false;
+
+    if (spec->net == NET_HOST) {
+        /* Every index can be reached, so only the settings matter and the rules are dropped. */
+        return add_ports(planner, network) && share_host_network(planner, network) &&
+               plan_certificates(planner) &&
+               (!spec->mirrors || plan_mirrors(planner, &(struct network_plan){0}));
+    }
+    if ((mirrors && !plan_mirrors(planner, network)) || !add_ports(planner, network))
+        return false;
+    if (!network->hosts.count && !network->reach.count && !network->publish.count)
+        return true;
+
+    planner->plan->network = network;
+    each (forward, &network->reach)
+        *list_push(planner->arena, &planner->plan->listen_ports) = forward->port;
+    return !network->hosts.count || (add_proxy(planner, network) && plan_certificates(planner));
+}

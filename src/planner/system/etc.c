@@ -1,0 +1,96 @@
+/* /etc: the host's entries that profiles/etc.list names, and a few that are written for the run. */
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+
+#include "base/data.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "plan/builder.h"
+
+static const char etc_origin[] = "etc.list";
+
+static bool is_absent(int code)
+{
+    return code == ENOENT || code == ENOTDIR || code == EACCES || code == ELOOP;
+}
+
+/* A link into /usr is cheaper than a mount, and programs read the zone's name from localtime's. */
+static bool add_linked_entry(struct planner *planner, const char *path)
+{
+    struct arena *arena = planner->arena;
+    const char *text = read_link(arena, AT_FDCWD, path);
+    const char *source =
+        text ? path_clean(arena, path_join(arena, path_parent(arena, path), text)) : path;
+    if (!path_within(source, "/usr") && !(source = resolve_strictly(planner, path, NULL, NULL)))
+        return is_absent(planner->error->code);
+
+    struct mount *mount = add_bind(planner, source, path, MOUNT_OPTIONAL, etc_origin);
+    if (path_within(source, "/usr"))
+        mount->kind = MOUNT_SYMLINK;
+    return true;
+}
+
+static bool add_entry(struct planner *planner, const char *name)
+{
+    const char *path = path_join(planner->arena, "/etc", name);
+    struct stat status;
+    if (lstat(path, &status) < 0)
+        return is_absent(errno) || fail_errno(planner->error, "look at %s", path);
+    if (S_ISLNK(status.st_mode))
+        return add_linked_entry(planner, path);
+    add_system_bind(planner, path, S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG, MOUNT_OPTIONAL,
+                    etc_origin);
+    return true;
+}
+
+/* Only the first name of a pattern can have wildcards. */
+static bool add_matches(struct planner *planner, const char *pattern, const string_list *present)
+{
+    size_t size = strcspn(pattern, "/"), literal = strcspn(pattern, "/*?[");
+    const char *first = arena_strndup(planner->arena, pattern, size);
+    each (name, present)
+        if (**name == *first && strncmp(*name, first, literal) == 0 &&
+            fnmatch(first, *name, 0) == 0 &&
+            !add_entry(planner, arena_printf(planner->arena, "%s%s", *name, pattern + size)))
+            return false;
+    return true;
+}
+
+static void add_accounts(struct planner *planner)
+{
+    const struct plan *plan = planner->plan;
+    const char *name = user_inside(plan);
+    const char *home = strpbrk(plan->home, ":\n") ? "/home" : plan->home;
+    add_file(planner, "/etc/passwd",
+             arena_printf(planner->arena,
+                          "root:x:0:0:root:/root:/bin/sh\n"
+                          "%s:x:%u:%u:%s:%s:/bin/sh\n"
+                          "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
+                          name, plan->identity.uid, plan->identity.gid, name, home),
+             "system");
+    add_file(planner, "/etc/group",
+             arena_printf(planner->arena, "root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", name,
+                          plan->identity.gid),
+             "system");
+}
+
+bool plan_etc(struct planner *planner)
+{
+    string_list present = {0};
+    if (!list_directory(planner->arena, AT_FDCWD, "/etc", &present))
+        return fail_errno(planner->error, "list /etc");
+    string_list patterns = text_split(planner->arena, data_text("etc.list"), " \n");
+    each (pattern, &patterns)
+        if (!add_matches(planner, *pattern, &present))
+            return false;
+
+    add_accounts(planner);
+    add_file(planner, "/etc/hosts",
+             "127.0.0.1 localhost\n127.0.0.1 hutch\n::1 localhost ip6-localhost ip6-loopback\n",
+             "system");
+    add_file(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n",
+             "system");
+    return true;
+}

@@ -1,0 +1,192 @@
+/*
+ * The package caches of cargo, Go and Maven. Inside, each is up to two layers: what was downloaded
+ * for this workspace, over what the user had. Nothing ever writes to the user's.
+ */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
+
+#include "base/files.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "planner/toolchains/toolchains.h"
+
+enum writes { WRITES_REFUSED, WRITES_DISCARDED, WRITES_KEPT };
+
+struct cache {
+    const char *dest, *origin;
+    const char *users; /* the user's own, or NULL */
+    bool owned;        /* by whoever runs inside: an overlay can copy up nothing else */
+    const char *store; /* holds `files`, and the overlay's `work` */
+};
+
+static enum writes choose_writes(const struct planner *planner)
+{
+    const struct spec *spec = planner->spec;
+    bool online = spec->net == NET_HOST || spec->hosts.count || spec->reach.count;
+    if (spec->downloads == DOWNLOADS_KEEP)
+        return planner->plan->workspace ? WRITES_KEPT : WRITES_DISCARDED;
+    if (!online)
+        return WRITES_REFUSED;
+    /* A kept home includes its caches, but a second shell does not wait for the first to end. */
+    return spec->home == HOME_KEEP && !spec_origin(spec, "downloads").label &&
+                   !downloads_are_busy(planner->plan, planner->arena)
+               ? WRITES_KEPT
+               : WRITES_DISCARDED;
+}
+
+/* Whether the file system that has, or will have, this folder can be an overlay's upper layer. */
+static bool can_be_upper(struct arena *arena, const char *path)
+{
+    struct statfs status = {0};
+    while (statfs(path, &status) < 0 && !same(path, "/"))
+        path = path_parent(arena, path);
+    return status.f_type == EXT4_SUPER_MAGIC || status.f_type == XFS_SUPER_MAGIC ||
+           status.f_type == (__fsword_t)BTRFS_SUPER_MAGIC ||
+           status.f_type == (__fsword_t)F2FS_SUPER_MAGIC;
+}
+
+static bool has_entries(struct arena *arena, const char *folder)
+{
+    string_list names = {0};
+    return list_directory(arena, AT_FDCWD, folder, &names) && names.count;
+}
+
+static struct mount *add_layers(struct planner *planner, const struct cache *cache,
+                                const char *lower, const char *upper, unsigned flags)
+{
+    struct mount *mount = add_mount(planner, MOUNT_OVERLAY, cache->dest, cache->origin);
+    mount->source = lower;
+    mount->upper = upper;
+    mount->flags = flags;
+    mount->options = "userxattr";
+    return mount;
+}
+
+static void mount_kept(struct planner *planner, const struct cache *cache)
+{
+    struct arena *arena = planner->arena;
+    const char *files = path_join(arena, cache->store, "files");
+    if (cache->users && cache->owned && can_be_upper(arena, cache->store)) {
+        add_layers(planner, cache, cache->users, files, MOUNT_WRITABLE)->work =
+            path_join(arena, cache->store, "work");
+        return;
+    }
+    add_bind(planner, files, cache->dest, MOUNT_WRITABLE, cache->origin);
+    if (cache->users)
+        *list_push(arena, &planner->plan->notes) = arena_printf(
+            arena, "No overlay can be written over %s here, so this run downloads without it.",
+            cache->users);
+}
+
+static uint64_t scratch_size(const struct spec *spec)
+{
+    return spec->tmp_size ? spec->tmp_size : spec->limits.memory / 2;
+}
+
+static void mount_unchanged(struct planner *planner, const struct cache *cache, enum writes writes)
+{
+    const char *kept = cache->store ? path_join(planner->arena, cache->store, "files") : NULL;
+    if (kept && !has_entries(planner->arena, kept))
+        kept = NULL;
+    const char *users = writes == WRITES_REFUSED || cache->owned ? cache->users : NULL;
+    const char *lower = users ? users : kept, *upper = users ? kept : NULL;
+
+    if (lower && writes == WRITES_DISCARDED)
+        add_layers(planner, cache, lower, upper, MOUNT_WRITABLE)->size =
+            scratch_size(planner->spec);
+    else if (upper)
+        add_layers(planner, cache, lower, upper, 0);
+    else if (lower)
+        add_bind(planner, lower, cache->dest, 0, cache->origin);
+    else if (writes == WRITES_DISCARDED && !path_within(cache->dest, planner->plan->home))
+        add_scratch(planner, cache->dest, cache->origin);
+}
+
+static void find_users(struct planner *planner, struct cache *cache, const char *path)
+{
+    const struct identity *identity = &planner->plan->identity;
+    struct stat status;
+    const char *real =
+        planner->spec->toolchains == TOOLCHAINS_AUTO ? resolve(planner, path, &status) : NULL;
+    if (real && S_ISDIR(status.st_mode) && may_show(planner, real)) {
+        cache->users = real;
+        cache->owned = status.st_uid == identity->host_uid && status.st_gid == identity->host_gid;
+    }
+}
+
+/*
+ * The caches keep their paths, which build directories remember. But no mount point can be made in
+ * a folder of the host's, such as /usr/local/cargo: from there they move to their usual place.
+ */
+static const char *choose_root(struct selection *selection, const struct choice *choice,
+                               bool changed)
+{
+    struct planner *planner = selection->planner;
+    const char *usual = toolchain_usual_root(planner, choice->toolchain);
+    const char *exported = toolchain_value(planner->arena, choice->toolchain, "export");
+    if (planner->spec->toolchains == TOOLCHAINS_NONE)
+        return usual;
+    if (!is_settled(selection, choice->root))
+        return choice->root;
+    if (!changed || !exported || is_ruled(planner, choice->root))
+        return NULL;
+    plan_setenv(planner->plan, planner->arena, exported, usual, choice->origin);
+    return usual;
+}
+
+static void plan_caches(struct selection *selection, const struct choice *choice,
+                        enum writes writes, const char *store)
+{
+    struct planner *planner = selection->planner;
+    struct arena *arena = planner->arena;
+    const char *root = choose_root(selection, choice, writes != WRITES_REFUSED || store);
+    string_list names = toolchain_words(arena, choice->toolchain, "cache");
+    each (name, &names) {
+        struct cache cache = {
+            .dest = root ? path_clean(arena, path_join(arena, root, *name)) : NULL,
+            .origin = writes == WRITES_KEPT ? "--downloads keep" : "--downloads ro",
+        };
+        if (!cache.dest || is_settled(selection, cache.dest))
+            continue;
+        if (store)
+            cache.store = path_clean(
+                arena, arena_printf(arena, "%s/%s/%s", store,
+                                    toolchain_value(arena, choice->toolchain, "toolchain"), *name));
+        if (choice->exists)
+            find_users(planner, &cache, path_clean(arena, path_join(arena, choice->root, *name)));
+        if (store && writes == WRITES_KEPT)
+            mount_kept(planner, &cache);
+        else
+            mount_unchanged(planner, &cache, writes);
+    }
+}
+
+/* A PATH entry can lead to ~/.cargo while CARGO_HOME is elsewhere. The exported one counts. */
+static bool is_in_use(const struct planner *planner, const struct choice *choice)
+{
+    const char *name = toolchain_value(planner->arena, choice->toolchain, "export");
+    const char *exported = name ? plan_getenv(planner->plan, name) : NULL;
+    return toolchain_value(planner->arena, choice->toolchain, "cache") &&
+           (!exported || same(exported, choice->root));
+}
+
+void plan_downloads(struct selection *selection)
+{
+    struct planner *planner = selection->planner;
+    LIST(struct choice) used = {0};
+    each (choice, &selection->choices)
+        if (is_in_use(planner, choice))
+            *list_push(planner->arena, &used) = *choice;
+    if (!used.count)
+        return;
+
+    enum writes writes = choose_writes(planner);
+    const char *store =
+        planner->plan->workspace ? stored_at(planner->plan, planner->arena, "downloads") : NULL;
+    struct stat status;
+    if (store && writes != WRITES_KEPT && stat(store, &status) < 0)
+        store = NULL;
+    each (choice, &used)
+        plan_caches(selection, choice, writes, store);
+}

@@ -1,0 +1,343 @@
+/*
+ * Finds the toolchains that the caller's PATH and the workspace's virtualenv lead to.
+ *
+ * The caller's PATH is trusted, and may lead anywhere that is narrow enough to show. What a sandbox
+ * could have written (a link or a pyvenv.cfg in the workspace) is not: it can only choose among the
+ * roots in profiles/toolchains.list.
+ */
+#include "planner/toolchains/toolchains.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "plan/credentials.h"
+
+enum { MAX_LINKS = 40, MAX_VENV_CONFIG = 64 << 10 };
+
+enum trust { UNTRUSTED, TRUSTED };
+
+struct root {
+    const struct toolchain *toolchain;
+    const char *pattern;
+};
+
+struct search {
+    struct planner *planner;
+    struct arena *arena;
+    toolchain_list toolchains;
+    LIST(struct root) roots; /* filled when first needed */
+    string_list folders;     /* of the PATH */
+    string_list venvs;       /* already followed */
+    struct selection selection;
+};
+
+/* These are on every PATH and in no toolchain, and deserve no further work. */
+static bool is_standard(const char *folder)
+{
+    static const char *const standard[] = {
+        "/usr/bin",        "/bin",       "/usr/local/bin",   "/usr/sbin",         "/sbin",
+        "/usr/local/sbin", "/usr/games", "/usr/local/games", "/etc/alternatives",
+    };
+    for (size_t i = 0; i < COUNT(standard); i++)
+        if (same(folder, standard[i]))
+            return true;
+    return false;
+}
+
+/* Windows' drives, which WSL puts on the PATH by the dozen, are slow and hold nothing that runs. */
+static bool is_foreign(const char *folder)
+{
+    return starts_with(folder, "/mnt/") && getenv("WSL_DISTRO_NAME") &&
+           fnmatch("/mnt/[a-z]", folder, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+}
+
+static const char *ancestor_at(struct arena *arena, const char *path, size_t depth)
+{
+    while (path_depth(path) > depth)
+        path = path_parent(arena, path);
+    return path;
+}
+
+static void list_roots(struct search *search)
+{
+    each (toolchain, &search->toolchains) {
+        string_list roots = toolchain_words(search->arena, toolchain, "root");
+        each (root, &roots) {
+            const char *pattern = expand_place(search->arena, search->planner->plan->home, *root);
+            if (pattern)
+                *list_push(search->arena, &search->roots) = (struct root){toolchain, pattern};
+        }
+    }
+}
+
+static void select_known(struct search *search, const char *folder)
+{
+    if (!search->roots.count)
+        list_roots(search);
+    each (root, &search->roots)
+        if (strchr(root->pattern, '*')
+                ? fnmatch(root->pattern, folder, FNM_PATHNAME | FNM_LEADING_DIR) == 0
+                : path_within(folder, root->pattern))
+            select_toolchain(&search->selection, root->toolchain,
+                             ancestor_at(search->arena, folder, path_depth(root->pattern)), false);
+}
+
+/* The root of this toolchain that `folder` seems to belong to, or NULL. */
+static const char *guess_root(const struct search *search, const struct toolchain *toolchain,
+                              const char *folder)
+{
+    const char *under = toolchain_value(search->arena, toolchain, "under");
+    if (under && path_within(folder, under) && !same(folder, under))
+        return ancestor_at(search->arena, folder, path_depth(under) + 1);
+
+    const char *prefix = path_parent(search->arena, folder);
+    if (!ends_with(folder, "bin") || path_within(search->planner->plan->home, prefix))
+        return NULL;
+    string_list markers = toolchain_words(search->arena, toolchain, "marker");
+    each (marker, &markers)
+        if (access(path_join(search->arena, prefix, *marker), F_OK) == 0)
+            return prefix;
+    return NULL;
+}
+
+static void select_guessed(struct search *search, const char *folder)
+{
+    each (toolchain, &search->toolchains) {
+        const char *root = guess_root(search, toolchain, folder);
+        if (root)
+            select_toolchain(&search->selection, toolchain, root, true);
+        if (root && is_settled(&search->selection, folder))
+            return;
+    }
+}
+
+/* Selects what a folder of programs belongs to. Gives its real path, or NULL if it has none. */
+static const char *follow_folder(struct search *search, const char *folder, enum trust trust)
+{
+    if (is_standard(folder))
+        return folder;
+    struct stat status;
+    const char *real = resolve(search->planner, folder, &status);
+    if (!real || !S_ISDIR(status.st_mode))
+        return NULL;
+
+    select_known(search, folder);
+    if (!same(real, folder))
+        select_known(search, real);
+    if (trust == TRUSTED && !is_tainted(search->planner, real)) {
+        if (!is_settled(&search->selection, real))
+            select_guessed(search, real);
+        if (!is_settled(&search->selection, folder))
+            select_guessed(search, folder);
+    }
+    return real;
+}
+
+/* The distribution's own links stay within the system, except for its alternatives. */
+static bool is_packaged(const char *link, const char *target)
+{
+    return !path_within(link, "/usr/local") && path_within(target, "/usr") &&
+           !path_within(target, "/usr/local") &&
+           (path_within(link, "/usr") || !path_within(target, "/usr/bin"));
+}
+
+/* Follows a program in a real folder from link to link. False if there is no such program. */
+static bool follow_program(struct search *search, const char *folder, const char *name,
+                           enum trust trust)
+{
+    for (int links = 0; links < MAX_LINKS; links++) {
+        const char *link = path_join(search->arena, folder, name);
+        const char *text = read_link(search->arena, AT_FDCWD, link);
+        if (!text)
+            return links || errno == EINVAL;
+        const char *target = path_clean(search->arena, path_join(search->arena, folder, text));
+        if (is_packaged(link, target))
+            break;
+        if (is_tainted(search->planner, folder))
+            trust = UNTRUSTED;
+
+        name = path_name(target);
+        folder = follow_folder(search, path_parent(search->arena, target), trust);
+        if (!folder)
+            break;
+        if (trust == TRUSTED && !is_settled(&search->selection, target))
+            select_path(&search->selection, target, "--toolchains auto (PATH)");
+    }
+    return true;
+}
+
+static const char *venv_home(struct arena *arena, const char *config)
+{
+    string_list lines = text_split(arena, config, "\n");
+    each (line, &lines) {
+        char *value = arena_strdup(arena, *line);
+        const char *key = text_trim(strsep(&value, "="));
+        if (value && strcasecmp(key, "home") == 0 && *(value = text_trim(value)) == '/')
+            return path_clean(arena, value);
+    }
+    return NULL;
+}
+
+/* The workspace may not choose this interpreter, but the caller can. */
+static void note_stranger(const struct search *search, const char *venv, const char *home)
+{
+    struct arena *arena = search->arena;
+    const char *prefix = real_path(arena, path_parent(arena, home));
+    if (prefix && may_show(search->planner, prefix) &&
+        access(path_join(arena, prefix, "bin/python3"), X_OK) == 0)
+        *list_push(arena, &search->planner->plan->notes) =
+            arena_printf(arena,
+                         "The virtualenv %s needs the Python in %s, which is not a known "
+                         "toolchain; --ro %s shows it.",
+                         venv, prefix, text_quote(arena, prefix));
+}
+
+static void follow_venv(struct search *search, const char *venv, enum trust trust)
+{
+    struct arena *arena = search->arena;
+    if (list_has(&search->venvs, venv))
+        return;
+    *list_push(arena, &search->venvs) = venv;
+    const char *config =
+        read_file(arena, AT_FDCWD, path_join(arena, venv, "pyvenv.cfg"), MAX_VENV_CONFIG, NULL);
+    const char *bin = config ? follow_folder(search, path_join(arena, venv, "bin"), trust) : NULL;
+    if (!bin)
+        return;
+    if (is_tainted(search->planner, bin))
+        trust = UNTRUSTED;
+
+    follow_program(search, bin, "python", trust);
+    const char *home = venv_home(arena, config);
+    if (home && follow_folder(search, home, trust) && !is_settled(&search->selection, home))
+        note_stranger(search, venv, home);
+}
+
+static void follow_path(struct search *search)
+{
+    const char *path = plan_getenv(search->planner->plan, "PATH");
+    string_list entries = text_split(search->arena, path ? path : "", ":");
+    each (entry, &entries) {
+        const char *folder = path_clean(search->arena, *entry);
+        if (**entry != '/' || is_foreign(folder) || list_has(&search->folders, folder))
+            continue;
+        const char *real = follow_folder(search, folder, TRUSTED);
+        if (!real)
+            continue;
+        *list_push(search->arena, &search->folders) = real;
+        if (!is_settled(&search->selection, real) || !is_settled(&search->selection, folder))
+            select_toolchain(&search->selection,
+                             &search->toolchains.items[search->toolchains.count - 1], folder, true);
+        if (!is_standard(real))
+            follow_venv(search, path_parent(search->arena, real), TRUSTED);
+    }
+}
+
+/* The first of its roots that names a path. */
+static void select_for_program(struct search *search, const struct toolchain *toolchain)
+{
+    string_list roots = toolchain_words(search->arena, toolchain, "root");
+    each (pattern, &roots) {
+        const char *root = expand_place(search->arena, search->planner->plan->home, *pattern);
+        if (root) {
+            select_toolchain(&search->selection, toolchain, root, false);
+            return;
+        }
+    }
+}
+
+static bool follow_on_path(struct search *search, const char *program)
+{
+    each (folder, &search->folders) {
+        /* Where both exist they are one folder, or else /bin has no toolchains. */
+        bool repeat = same(*folder, "/bin") && list_has(&search->folders, "/usr/bin");
+        if (!repeat && !ends_with(*folder, "/sbin") &&
+            follow_program(search, *folder, program, TRUSTED))
+            return true;
+    }
+    return false;
+}
+
+static void follow_programs(struct search *search)
+{
+    static const char *const programs[] = {"python3", "node", "cargo", "go", "java", "uv"};
+    string_list found = {0};
+    for (size_t i = 0; i < COUNT(programs); i++)
+        if (follow_on_path(search, programs[i]))
+            *list_push(search->arena, &found) = programs[i];
+    each (toolchain, &search->toolchains) {
+        const char *program = toolchain_value(search->arena, toolchain, "for");
+        if (program && list_has(&found, program))
+            select_for_program(search, toolchain);
+    }
+}
+
+/* A command that is named by its path is not on the PATH: it too can only choose a known root. */
+static void follow_command(struct search *search, const char *command)
+{
+    struct arena *arena = search->arena;
+    if (!strchr(command, '/')) {
+        follow_on_path(search, command);
+        return;
+    }
+    command = path_clean(arena, path_join(arena, search->planner->plan->caller.cwd, command));
+    const char *folder = follow_folder(search, path_parent(arena, command), UNTRUSTED);
+    if (!folder || is_standard(folder))
+        return;
+    follow_program(search, folder, path_name(command), UNTRUSTED);
+    follow_venv(search, path_parent(arena, folder), UNTRUSTED);
+}
+
+static void follow_workspace(struct search *search)
+{
+    const struct plan *plan = search->planner->plan;
+    if (!plan->workspace)
+        return;
+    const char *folder =
+        path_within(plan->caller.cwd, plan->workspace) ? plan->caller.cwd : plan->workspace;
+    for (;; folder = path_parent(search->arena, folder)) {
+        follow_venv(search, path_join(search->arena, folder, ".venv"), UNTRUSTED);
+        follow_venv(search, path_join(search->arena, folder, "venv"), UNTRUSTED);
+        if (same(folder, plan->workspace))
+            break;
+    }
+}
+
+static void pass_active_venv(struct search *search)
+{
+    const char *venv = expand_place(search->arena, "/", "$VIRTUAL_ENV");
+    if (venv && is_settled(&search->selection, path_join(search->arena, venv, "bin")))
+        plan_setenv(search->planner->plan, search->arena, "VIRTUAL_ENV", venv,
+                    "--toolchains auto (virtualenv)");
+}
+
+bool plan_toolchains(struct planner *planner)
+{
+    const struct spec *spec = planner->spec;
+    if (spec->toolchains == TOOLCHAINS_NONE && spec->downloads == DOWNLOADS_RO)
+        return true;
+
+    struct search search = {
+        .planner = planner,
+        .arena = planner->arena,
+        .toolchains = toolchains_read(planner->arena),
+        .selection = {.planner = planner},
+    };
+    follow_path(&search);
+    follow_programs(&search);
+    if (spec->toolchains == TOOLCHAINS_AUTO) {
+        if (planner->plan->context->command.words.count)
+            follow_command(&search, planner->plan->context->command.words.items[0]);
+        follow_workspace(&search);
+        pass_active_venv(&search);
+        show_selection(&search.selection);
+    }
+    plan_downloads(&search.selection);
+    return true;
+}

@@ -1,0 +1,127 @@
+/* Gathers the facts for a diagnosis. It changes nothing that outlives one child process. */
+#include <errno.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/kernel.h"
+#include "base/text.h"
+#include "report/diagnosis/diagnose.h"
+
+static const struct {
+    const char *name;
+    int flag;
+} namespaces[] = {
+    {"user", CLONE_NEWUSER},     {"mnt", CLONE_NEWNS},  {"pid", CLONE_NEWPID},
+    {"net", CLONE_NEWNET},       {"ipc", CLONE_NEWIPC}, {"uts", CLONE_NEWUTS},
+    {"cgroup", CLONE_NEWCGROUP},
+};
+
+struct trial {
+    enum need unmet;
+    int code;
+};
+
+static enum need first_unmet(uid_t uid)
+{
+    char map[32];
+    snprintf(map, sizeof map, "1 %u 1", uid);
+    if (!write_setting(AT_FDCWD, "/proc/self/uid_map", map))
+        return NEED_ID_MAP;
+    if (sethostname("hutch", strlen("hutch")) < 0)
+        return NEED_CAPABILITIES;
+
+    struct mount_attr attributes = {.propagation = MS_PRIVATE};
+    if (mount_setattr(AT_FDCWD, "/", AT_RECURSIVE, &attributes, sizeof attributes) < 0 ||
+        mount("tmpfs", "/proc", "tmpfs", 0, NULL) < 0 || umount2("/proc", 0) < 0)
+        return NEED_MOUNTS;
+    if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+        return NEED_PROC;
+    return NEED_NOTHING;
+}
+
+static void reap(pid_t child)
+{
+    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+}
+
+/* Sets `unmet` and `code`. Where the trial itself cannot be run, nothing is found. */
+static struct trial try_bare_sandbox(void)
+{
+    struct trial trial = {.unmet = NEED_NOTHING};
+    int ends[2], flags = 0;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return trial;
+    scoped_fd from_child = ends[0], to_parent = ends[1];
+    for (size_t i = 0; i < COUNT(namespaces); i++)
+        flags |= namespaces[i].flag;
+
+    uid_t uid = geteuid();
+    pid_t child = sys_clone((uint64_t)flags, -1, NULL);
+    if (child < 0)
+        return (struct trial){NEED_NAMESPACES, errno};
+    if (child == 0) {
+        trial.unmet = first_unmet(uid);
+        trial.code = errno;
+        _exit(!write_all(to_parent, &trial, sizeof trial));
+    }
+    fd_close(&to_parent);
+    if (TEMP_FAILURE_RETRY(read(from_child, &trial, sizeof trial)) != sizeof trial)
+        trial.unmet = NEED_NOTHING;
+    reap(child);
+    return trial;
+}
+
+static bool setting_is(const char *path, const char *start)
+{
+    char text[64];
+    return read_setting(AT_FDCWD, path, text, sizeof text) && starts_with(text, start);
+}
+
+/* The kernel does not say which kind has run out, so each is asked for by itself. */
+static void find_exhausted(struct arena *arena, struct host_facts *facts)
+{
+    for (size_t i = 0; i < COUNT(namespaces) && !facts->exhausted; i++) {
+        pid_t child = sys_clone((uint64_t)(CLONE_NEWUSER | namespaces[i].flag), -1, NULL);
+        if (child == 0)
+            _exit(0);
+        if (child > 0) {
+            reap(child);
+        } else if (errno == ENOSPC) {
+            char text[32];
+            facts->exhausted = namespaces[i].name;
+            read_setting(AT_FDCWD,
+                         arena_printf(arena, "/proc/sys/user/max_%s_namespaces", facts->exhausted),
+                         text, sizeof text);
+            facts->most = strtoul(text, NULL, 10);
+        }
+    }
+}
+
+struct host_facts host_examine(struct arena *arena)
+{
+    struct trial trial = try_bare_sandbox();
+    const char *program = read_link(arena, AT_FDCWD, "/proc/self/exe");
+    struct host_facts facts = {
+        .unmet = trial.unmet,
+        .code = trial.code,
+        .old_kernel = !kernel_is_at_least(5, 15),
+        .built_without_userns = program && access("/proc/self/ns/user", F_OK) < 0,
+        .userns_clone_off = setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0"),
+        .apparmor_restricts =
+            setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"),
+        .docker_apparmor = setting_is("/proc/self/attr/current", "docker-default"),
+        .filtered = prctl(PR_GET_SECCOMP) > 0,
+        .inside_hutch = getenv("HUTCH") != NULL,
+        .root = geteuid() == 0,
+        .program = program ? program : "/usr/bin/hutch",
+    };
+    if (facts.unmet == NEED_NAMESPACES && facts.code == ENOSPC)
+        find_exhausted(arena, &facts);
+    return facts;
+}

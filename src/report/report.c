@@ -1,0 +1,191 @@
+#include "report/report.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "spec/units.h"
+
+enum { JSON_STYLE = JSON_REAL_PRECISION(12) };
+
+json_t *json_bytes(const char *bytes, size_t size)
+{
+    json_t *valid = json_stringn(size ? bytes : "", size);
+    if (valid)
+        return valid;
+    scoped_arena arena = {0};
+    struct buffer repaired = {.arena = &arena};
+    buffer_add_utf8(&repaired, bytes, size);
+    return json_stringn(repaired.bytes, repaired.size);
+}
+
+json_t *json_text(const char *text)
+{
+    return text ? json_bytes(text, strlen(text)) : json_null();
+}
+
+json_t *json_texts(const string_list *texts)
+{
+    json_t *array = json_array();
+    each (text, texts)
+        json_array_append_new(array, json_text(*text));
+    return array;
+}
+
+/* jansson hands over a few bytes at a time. */
+struct line_writer {
+    int fd;
+    size_t size;
+    char bytes[32 * KIB];
+};
+
+static int add_to_line(const char *bytes, size_t size, void *argument)
+{
+    struct line_writer *writer = argument;
+    if (writer->size + size > sizeof writer->bytes) {
+        if (!write_all(writer->fd, writer->bytes, writer->size))
+            return -1;
+        writer->size = 0;
+    }
+    if (size > sizeof writer->bytes)
+        return write_all(writer->fd, bytes, size) ? 0 : -1;
+    memcpy(writer->bytes + writer->size, bytes, size);
+    writer->size += size;
+    return 0;
+}
+
+bool json_write_line(int fd, json_t *value)
+{
+    struct line_writer writer;
+    writer.fd = fd;
+    writer.size = 0;
+    errno = ENOMEM;
+    bool written = value && json_dump_callback(value, add_to_line, &writer, JSON_STYLE) == 0 &&
+                   add_to_line("\n", 1, &writer) == 0 && write_all(fd, writer.bytes, writer.size);
+    json_decref(value);
+    return written;
+}
+
+static json_t *json_seconds(double seconds)
+{
+    return json_real((double)(int64_t)(seconds * 1e6) / 1e6);
+}
+
+static json_t *json_blocked(const struct result *result)
+{
+    json_t *array = json_array();
+    each (blocked, &result->blocked)
+        json_array_append_new(array, json_pack("{s:s, s:o, s:o}", "wall", wall_name(blocked->wall),
+                                               "detail", json_text(blocked->detail), "allow_with",
+                                               json_text(blocked->allow_with)));
+    return array;
+}
+
+json_t *report_json(const struct result *result)
+{
+    json_t *limits_by = json_object();
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        json_object_set_new(limits_by, limit_name(limit),
+                            json_text(mechanism_name(result->limits_by[limit])));
+
+    /* clang-format off */
+    return json_pack("{s:s, s:i, s:s?, s:b, s:o, s:o, s:o, s:o, s:I, s:I, s:b, s:{s:o, s:I}, s:o, s:o, s:o}",
+        "status", status_name(result->status),
+        "exit_code", result->exit_code,
+        "signal", result->signal ? signal_name(result->arena, result->signal) : NULL,
+        "timed_out", result->status == STATUS_TIMEOUT,
+        "seconds", json_seconds((double)result->duration / SECOND),
+        "message", json_text(result->message),
+        "stdout", json_bytes(result->out.bytes, result->out.size),
+        "stderr", json_bytes(result->err.bytes, result->err.size),
+        "stdout_bytes", (json_int_t)result->out.written,
+        "stderr_bytes", (json_int_t)result->err.written,
+        "truncated", result->out.truncated || result->err.truncated,
+        "usage",
+            "cpu_seconds", json_seconds(result->cpu_seconds),
+            "peak_memory_bytes", (json_int_t)result->peak_memory,
+        "limits_by", limits_by,
+        "blocked", json_blocked(result),
+        "notes", json_texts(&result->notes));
+    /* clang-format on */
+}
+
+/* Each option that was set, with its values in order; of a variable, only the name. */
+static json_t *json_policy(const struct spec *spec, const struct plan *plan)
+{
+    json_t *options = json_object();
+    each (setting, &spec->settings) {
+        size_t size =
+            same(setting->name, "env") ? strcspn(setting->value, "=") : strlen(setting->value);
+        if (!json_object_get(options, setting->name))
+            json_object_set_new(options, setting->name, json_array());
+        json_array_append_new(json_object_get(options, setting->name),
+                              json_bytes(setting->value, size));
+    }
+    json_object_del(options, "command");
+    return json_pack("{s:o, s:o, s:o}", "workspace", json_text(plan ? plan->workspace : NULL),
+                     "profiles", json_texts(&spec->profiles), "options", options);
+}
+
+bool report_log(int fd, const struct spec *spec, const struct plan *plan,
+                const string_list *command, const struct result *result)
+{
+    char began[sizeof "2000-01-01T00:00:00Z"];
+    time_t moment = time(NULL) - result->duration / SECOND;
+    struct tm parts;
+    strftime(began, sizeof began, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&moment, &parts));
+
+    /* The output is left out: it can be large, and may hold the values of variables. */
+    json_t *outcome = report_json(result);
+    json_object_del(outcome, "stdout");
+    json_object_del(outcome, "stderr");
+    json_t *entry = json_pack("{s:s, s:o, s:o, s:o, s:o, s:{s:o, s:o}}", "time", began, "command",
+                              json_texts(command), "cwd", json_text(plan ? plan->cwd : NULL),
+                              "policy", json_policy(spec, plan), "result", outcome, "hosts",
+                              "reached", json_texts(&result->hosts_reached), "refused",
+                              json_texts(&result->hosts_refused));
+
+    /* In one write, so that runs which share a log do not mix their lines. */
+    size_t size = entry ? json_dumpb(entry, NULL, 0, JSON_STYLE) : 0;
+    char *line = arena_alloc(result->arena, size + 1);
+    errno = ENOMEM;
+    bool dumped = size && json_dumpb(entry, line, size, JSON_STYLE) == size;
+    json_decref(entry);
+    line[size] = '\n';
+    return dumped && write_all(fd, line, size + 1);
+}
+
+/* A run that had to be ended must not be held up by the reader of its last words. */
+static bool can_speak(const struct result *result)
+{
+    enum { PATIENCE_MS = 200 };
+    return (result->status == STATUS_EXITED && !result->reader_stalled) ||
+           poll(&(struct pollfd){STDERR_FILENO, POLLOUT}, 1, PATIENCE_MS) == 1;
+}
+
+void report_print(const struct invocation *invocation, const struct result *result)
+{
+    bool never_ran = result->status == STATUS_SETUP_FAILED || result->status == STATUS_NOT_STARTED;
+    /* A shell says nothing of SIGPIPE either: it is how `yes | head` ends. */
+    bool is_ordinary = result->status == STATUS_EXITED ||
+                       (result->status == STATUS_SIGNALED && result->signal == SIGPIPE);
+    if ((invocation->quiet && !never_ran && !result->lost_output) || !can_speak(result))
+        return;
+
+    if (!is_ordinary)
+        say("%s", result->message);
+    each (blocked, &result->blocked) {
+        if (result->exit_code == 0 && !invocation->spec.why)
+            break;
+        say("blocked (%s): %s%s%s", wall_name(blocked->wall), blocked->detail,
+            blocked->allow_with ? "; allow it with " : "",
+            blocked->allow_with ? blocked->allow_with : "");
+    }
+    each (note, &result->notes)
+        say("%s", *note);
+}

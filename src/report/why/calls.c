@@ -1,0 +1,162 @@
+/* Which paths a system call names, and what it means to do to them. */
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "report/why/refusal.h"
+
+enum { CWD = -1, PAGE = 4096, MAX_GIT_COMMAND = 1 << 16 };
+
+/* Where the intent comes from, if not from the call's name. */
+enum detail { FOLLOWS, STAYS, OPEN_FLAGS, OPEN_HOW, AT_FLAGS };
+
+/* Numbers other than the call's are positions among its arguments. */
+struct signature {
+    int call, dir, path;
+    enum intent intent;
+    enum detail detail;
+    int flags;
+};
+
+/* A call that names two paths has two rows. */
+static const struct signature signatures[] = {
+    {SYS_openat, 0, 1, INTENT_READ, OPEN_FLAGS, 2},
+    {SYS_openat2, 0, 1, INTENT_READ, OPEN_HOW, 2},
+    {SYS_newfstatat, 0, 1, INTENT_READ, AT_FLAGS, 3},
+    {SYS_statx, 0, 1, INTENT_READ, AT_FLAGS, 2},
+    {SYS_faccessat, 0, 1, INTENT_READ},
+    {SYS_faccessat2, 0, 1, INTENT_READ, AT_FLAGS, 3},
+    {SYS_readlinkat, 0, 1, INTENT_READ, STAYS},
+    {SYS_execve, CWD, 0, INTENT_READ},
+    {SYS_execveat, 0, 1, INTENT_READ},
+    {SYS_chdir, CWD, 0, INTENT_READ},
+    {SYS_truncate, CWD, 0, INTENT_CHANGE},
+    {SYS_fchmodat, 0, 1, INTENT_CHANGE},
+    {SYS_mkdirat, 0, 1, INTENT_CREATE, STAYS},
+    {SYS_symlinkat, 1, 2, INTENT_CREATE, STAYS},
+    {SYS_linkat, 0, 1, INTENT_READ, STAYS},
+    {SYS_linkat, 2, 3, INTENT_CREATE, STAYS},
+    {SYS_unlinkat, 0, 1, INTENT_REMOVE, STAYS},
+    {SYS_renameat, 0, 1, INTENT_REMOVE, STAYS},
+    {SYS_renameat, 2, 3, INTENT_WRITE, STAYS},
+    {SYS_renameat2, 0, 1, INTENT_REMOVE, STAYS},
+    {SYS_renameat2, 2, 3, INTENT_WRITE, STAYS},
+#ifdef SYS_open
+    {SYS_open, CWD, 0, INTENT_READ, OPEN_FLAGS, 1},
+    {SYS_creat, CWD, 0, INTENT_WRITE},
+    {SYS_stat, CWD, 0, INTENT_READ},
+    {SYS_lstat, CWD, 0, INTENT_READ, STAYS},
+    {SYS_access, CWD, 0, INTENT_READ},
+    {SYS_readlink, CWD, 0, INTENT_READ, STAYS},
+    {SYS_chmod, CWD, 0, INTENT_CHANGE},
+    {SYS_mkdir, CWD, 0, INTENT_CREATE, STAYS},
+    {SYS_symlink, CWD, 1, INTENT_CREATE, STAYS},
+    {SYS_link, CWD, 0, INTENT_READ, STAYS},
+    {SYS_link, CWD, 1, INTENT_CREATE, STAYS},
+    {SYS_unlink, CWD, 0, INTENT_REMOVE, STAYS},
+    {SYS_rmdir, CWD, 0, INTENT_REMOVE, STAYS},
+    {SYS_rename, CWD, 0, INTENT_REMOVE, STAYS},
+    {SYS_rename, CWD, 1, INTENT_WRITE, STAYS},
+#endif
+};
+
+/* Reads as much as is mapped. Only whole pieces are copied, so a page's end must start a new one.
+ */
+static size_t read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
+{
+    size_t first = PAGE - address % PAGE < size ? PAGE - address % PAGE : size;
+    struct iovec here = {bytes, size};
+    struct iovec there[] = {{(void *)address, first}, {(void *)(address + first), size - first}};
+    ssize_t got = process_vm_readv(pid, &here, 1, there, COUNT(there), 0);
+    return got < 0 ? 0 : (size_t)got;
+}
+
+static const char *read_path(struct arena *arena, const struct seccomp_notif *call,
+                             const struct signature *signature)
+{
+    char text[PATH_MAX];
+    size_t size =
+        read_memory((pid_t)call->pid, call->data.args[signature->path], text, sizeof text);
+    if (!size || !text[0] || !memchr(text, '\0', size))
+        return NULL;
+    if (text[0] == '/')
+        return arena_strdup(arena, text);
+
+    /* These links give the path within the process's own mount namespace. */
+    int dir = signature->dir == CWD ? AT_FDCWD : (int)call->data.args[signature->dir];
+    const char *start =
+        read_link(arena, AT_FDCWD,
+                  dir == AT_FDCWD ? arena_printf(arena, "/proc/%u/cwd", call->pid)
+                                  : arena_printf(arena, "/proc/%u/fd/%d", call->pid, dir));
+    return start && start[0] == '/' ? path_join(arena, start, text) : NULL;
+}
+
+static void read_open_flags(struct attempt *attempt, uint64_t flags)
+{
+    bool exclusive = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
+    attempt->follow = !exclusive && !(flags & O_NOFOLLOW);
+    if (flags & O_PATH)
+        return;
+    if (flags & O_CREAT)
+        attempt->intent = exclusive ? INTENT_CREATE : INTENT_WRITE;
+    else if ((flags & O_ACCMODE) != O_RDONLY)
+        attempt->intent = INTENT_CHANGE;
+}
+
+static void read_detail(struct attempt *attempt, const struct seccomp_notif *call,
+                        const struct signature *signature)
+{
+    uint64_t argument = call->data.args[signature->flags], flags = 0;
+    switch (signature->detail) {
+    case FOLLOWS:
+        attempt->follow = true;
+        break;
+    case STAYS:
+        break;
+    case OPEN_FLAGS:
+        read_open_flags(attempt, argument);
+        break;
+    case OPEN_HOW:
+        read_memory((pid_t)call->pid, argument, &flags, sizeof flags);
+        read_open_flags(attempt, flags);
+        break;
+    case AT_FLAGS:
+        attempt->follow = !(argument & AT_SYMLINK_NOFOLLOW);
+        break;
+    }
+}
+
+/* These refresh git's index if they can, and are content if they cannot. */
+static bool is_optional_lock(struct arena *arena, const struct seccomp_notif *call,
+                             const char *path)
+{
+    size_t size = 0;
+    const char *words =
+        ends_with(path, "/index.lock")
+            ? read_file(arena, AT_FDCWD, arena_printf(arena, "/proc/%u/cmdline", call->pid),
+                        MAX_GIT_COMMAND, &size)
+            : NULL;
+    for (size_t at = 0; words && at < size; at += strlen(words + at) + 1)
+        if (same(words + at, "status") || same(words + at, "diff") || same(words + at, "describe"))
+            return true;
+    return false;
+}
+
+attempt_list why_decode(struct arena *arena, const struct seccomp_notif *call)
+{
+    attempt_list attempts = {0};
+    for (const struct signature *row = signatures; row < signatures + COUNT(signatures); row++) {
+        const char *path = row->call == call->data.nr ? read_path(arena, call, row) : NULL;
+        if (!path || is_optional_lock(arena, call, path))
+            continue;
+        struct attempt *attempt = list_push(arena, &attempts);
+        *attempt = (struct attempt){.path = path, .intent = row->intent};
+        read_detail(attempt, call, row);
+    }
+    return attempts;
+}

@@ -1,0 +1,275 @@
+/* Boils the refused paths down to a few flags, none of which opens a secret. */
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "plan/credentials.h"
+#include "report/why/refusal.h"
+#include "workspace/secrets/names.h"
+
+enum {
+    MAX_FLAGS = 8,
+    SIBLINGS = 3,     /* this many in one folder become the folder */
+    SCAN_DEPTH = 3,   /* how far down a folder is searched for secrets, */
+    SCAN_NAMES = 5000 /* and through how many names */
+};
+
+struct flag {
+    struct refusal refusal;
+    const char *example; /* one of the paths that it stands for */
+    size_t count;
+};
+
+struct boiler {
+    const struct plan *plan;
+    struct arena *arena;
+    struct secret_names secret_names;
+    string_list vaults; /* where the caller's credentials really are */
+    string_list barred; /* folders already found to be too wide */
+    LIST(struct flag) flags;
+};
+
+/* A wrong guess costs only a suggestion, so this goes further than the hiding of secrets can. */
+static bool has_secret_name(const struct boiler *boiler, const char *path)
+{
+    static const char *const folders[] = {"*/secrets", "*/.secrets", "*/credentials"};
+    static const char *const files[] = {
+        "*.key",      "*key.pem",  "*.p12",         "*.pfx", "*.jks",       "*.kdbx",
+        "token.json", "auth.json", "credentials.*", "token", "*[-_.]token", "*[-_.]key",
+    };
+    for (size_t i = 0; i < COUNT(folders); i++)
+        if (fnmatch(folders[i], path, FNM_LEADING_DIR | FNM_CASEFOLD) == 0)
+            return true;
+    bool matches = is_secret_name(&boiler->secret_names, path_name(path));
+    for (size_t i = 0; i < COUNT(files); i++)
+        matches |= fnmatch(files[i], path_name(path), FNM_CASEFOLD) == 0;
+    struct stat status;
+    return matches && !(lstat(path, &status) == 0 && S_ISDIR(status.st_mode));
+}
+
+static bool is_secret(const struct boiler *boiler, const char *path)
+{
+    const struct plan *plan = boiler->plan;
+    each (vault, &boiler->vaults)
+        if (path_within(path, *vault))
+            return true;
+    each (rule, &plan->spec->paths)
+        if (rule->access == ACCESS_HIDE &&
+            fnmatch(rule->path, strchr(rule->path, '/') ? path : path_name(path),
+                    FNM_LEADING_DIR) == 0)
+            return true;
+    return has_secret_name(boiler, path) || is_credential(boiler->arena, plan->caller.home, path);
+}
+
+static bool contains_secret(const struct boiler *boiler, const char *folder, int depth,
+                            size_t *budget)
+{
+    string_list names = {0};
+    if (!list_directory(boiler->arena, AT_FDCWD, folder, &names))
+        return false;
+    each (name, &names)
+        if (*budget && (--*budget, is_secret(boiler, path_join(boiler->arena, folder, *name))))
+            return true;
+    each (name, &names) {
+        struct stat status;
+        const char *path = path_join(boiler->arena, folder, *name);
+        if (depth > 1 && *budget && lstat(path, &status) == 0 && S_ISDIR(status.st_mode) &&
+            contains_secret(boiler, path, depth - 1, budget))
+            return true;
+    }
+    return false;
+}
+
+/* The home, /tmp, /etc, the folder of all projects: no command needs the whole of one. */
+static bool is_too_wide(const struct boiler *boiler, const char *folder)
+{
+    const struct plan *plan = boiler->plan;
+    each (vault, &boiler->vaults)
+        if (path_within(*vault, folder))
+            return true;
+    each (mount, &plan->mounts)
+        if (mount->kind == MOUNT_TMPFS && path_within(mount->dest, folder))
+            return true;
+    return (plan->workspace && path_within(plan->workspace, folder) &&
+            !same(plan->workspace, folder)) ||
+           exposes_credential(boiler->arena, plan->caller.home, folder);
+}
+
+/* `shown` says that the folder can be read inside already, so that opening it reveals nothing. */
+static bool may_open(struct boiler *boiler, const char *folder, bool shown)
+{
+    if (list_has(&boiler->barred, folder))
+        return false;
+    size_t budget = SCAN_NAMES;
+    const char *real = real_path(boiler->arena, folder);
+    if (real && !is_too_wide(boiler, folder) && !is_too_wide(boiler, real) &&
+        !is_secret(boiler, real) && (shown || !contains_secret(boiler, real, SCAN_DEPTH, &budget)))
+        return true;
+    *list_push(boiler->arena, &boiler->barred) = folder;
+    return false;
+}
+
+static bool is_plain(const struct flag *flag)
+{
+    return !flag->refusal.remedy && same(flag->refusal.path, flag->refusal.source);
+}
+
+static bool covers(const struct flag *wide, const struct flag *narrow)
+{
+    const struct refusal *left = &wide->refusal, *right = &narrow->refusal;
+    if (left->remedy || right->remedy)
+        return left->remedy && right->remedy && same(left->remedy, right->remedy) &&
+               (*left->remedy || path_within(right->path, left->path));
+    return path_within(right->path, left->path) && (left->write || !right->write);
+}
+
+static void add_flag(struct boiler *boiler, struct flag flag)
+{
+    each (known, &boiler->flags)
+        if (covers(known, &flag)) {
+            known->count += flag.count;
+            return;
+        }
+    size_t kept = 0;
+    each (known, &boiler->flags)
+        if (covers(&flag, known))
+            flag.count += known->count;
+        else
+            boiler->flags.items[kept++] = *known;
+    boiler->flags.count = kept;
+    *list_push(boiler->arena, &boiler->flags) = flag;
+}
+
+static struct flag widened(struct flag flag, const char *folder)
+{
+    flag.refusal.path = flag.refusal.source = folder;
+    flag.refusal.folder = true;
+    return flag;
+}
+
+/* A program in PREFIX/bin is of little use without PREFIX/lib. */
+static struct flag with_prefix(struct boiler *boiler, struct flag flag)
+{
+    const char *bin = path_parent(boiler->arena, flag.refusal.path);
+    const char *prefix = path_parent(boiler->arena, bin);
+    return is_plain(&flag) && !flag.refusal.write && same(path_name(bin), "bin") &&
+                   access(path_join(boiler->arena, prefix, "lib"), F_OK) == 0 &&
+                   may_open(boiler, prefix, false)
+               ? widened(flag, prefix)
+               : flag;
+}
+
+static void add_refusal(struct boiler *boiler, const struct refusal *refusal)
+{
+    const char *real = real_path(boiler->arena, refusal->source);
+    struct flag flag = {*refusal, refusal->path, 1};
+    if (refusal->undone || !real)
+        return;
+    if (!refusal->remedy || !*refusal->remedy) {
+        if (is_secret(boiler, refusal->source) || is_secret(boiler, real))
+            return;
+        if (!refusal->remedy && refusal->folder &&
+            !may_open(boiler, refusal->source, refusal->read_only))
+            flag.refusal.remedy = "";
+    }
+    /* To look at a wide folder is what every search for a file does; to write there is news. */
+    if (refusal->write || !flag.refusal.remedy)
+        add_flag(boiler, with_prefix(boiler, flag));
+}
+
+static size_t count_below(const struct boiler *boiler, const char *folder, bool write)
+{
+    size_t count = 0;
+    each (flag, &boiler->flags)
+        count += is_plain(flag) && flag->refusal.write == write &&
+                 path_within(flag->refusal.path, folder);
+    return count;
+}
+
+/* Replaces at least `least` flags with one for the deepest folder that holds them. */
+static bool merge(struct boiler *boiler, size_t least, size_t levels)
+{
+    struct flag best = {0};
+    size_t best_depth = 0;
+    each (flag, &boiler->flags) {
+        const char *folder = flag->refusal.path;
+        for (size_t level = 0; is_plain(flag) && level < levels; level++) {
+            folder = path_parent(boiler->arena, folder);
+            if (path_depth(folder) <= best_depth || list_has(&boiler->barred, folder))
+                break;
+            if (count_below(boiler, folder, flag->refusal.write) >= least &&
+                may_open(boiler, folder, false)) {
+                best = widened(*flag, folder);
+                best_depth = path_depth(folder);
+            }
+        }
+    }
+    best.count = 0;
+    if (best_depth)
+        add_flag(boiler, best);
+    return best_depth;
+}
+
+static const char *describe(struct arena *arena, const struct flag *flag)
+{
+    const char *state = flag->refusal.read_only ? "read-only" : "hidden";
+    if (flag->count == 1)
+        return arena_printf(arena, "%s is %s", flag->example, state);
+    return arena_printf(arena, "%s and %zu more are %s", flag->example, flag->count - 1, state);
+}
+
+static const char *spell(struct arena *arena, const struct refusal *refusal)
+{
+    if (refusal->remedy)
+        return *refusal->remedy ? refusal->remedy : NULL;
+    /* No flag can name such a path: its end would be read as a destination. */
+    if (strstr(refusal->path, ":/") || strstr(refusal->path, ":~"))
+        return NULL;
+    const char *value = same(refusal->source, refusal->path)
+                            ? refusal->path
+                            : arena_printf(arena, "%s:%s", refusal->source, refusal->path);
+    return arena_printf(arena, "--%s %s", refusal->write ? "rw" : "ro", text_quote(arena, value));
+}
+
+/* hutch's own state and policy count too: a flag for them would open every later run. */
+static string_list find_vaults(const struct plan *plan, struct arena *arena)
+{
+    string_list places = credential_places(arena, plan->caller.home), vaults = {0};
+    *list_push(arena, &places) = plan->caller.state_dir;
+    *list_push(arena, &places) = plan->caller.config_dir;
+    each (hidden, &plan->hidden)
+        *list_push(arena, &places) = *hidden;
+    each (place, &places) {
+        const char *real = real_path(arena, *place);
+        if (real)
+            *list_push(arena, &vaults) = real;
+    }
+    return vaults;
+}
+
+void why_suggest(const struct plan *plan, const refusal_list *refusals, struct result *result)
+{
+    if (!refusals->count)
+        return;
+    scoped_arena arena = {0};
+    struct boiler boiler = {.plan = plan, .arena = &arena, .vaults = find_vaults(plan, &arena)};
+    secret_names_load(&boiler.secret_names, &arena);
+    each (refusal, refusals)
+        add_refusal(&boiler, refusal);
+    while (merge(&boiler, SIBLINGS, 1) ||
+           (boiler.flags.count > MAX_FLAGS && merge(&boiler, 2, SIZE_MAX)))
+        continue;
+
+    /* What was refused last is the likeliest reason for a failure. */
+    size_t first = boiler.flags.count > MAX_FLAGS ? boiler.flags.count - MAX_FLAGS : 0;
+    for (size_t i = first; i < boiler.flags.count; i++)
+        result_block(result, WALL_PATH, describe(&arena, &boiler.flags.items[i]),
+                     spell(&arena, &boiler.flags.items[i].refusal));
+    if (first)
+        result_note(result, "--why left out %zu more paths that were refused earlier.", first);
+}

@@ -1,0 +1,268 @@
+/*
+ * The filter shows a call before it is made, and never its outcome. So the supervisor looks the
+ * path up for itself, inside and then outside, to learn whether a wall is about to refuse it.
+ */
+#include "report/why/why.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/kernel.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "plan/credentials.h"
+#include "plan/workspace.h"
+#include "report/why/refusal.h"
+#include "workspace/git/repository.h"
+
+enum { MAX_REFUSALS = 2048, MAX_LINKS = 40 };
+
+struct why {
+    const struct plan *plan;
+    struct arena *arena;
+    refusal_list refusals;
+    bool overflowed;
+};
+
+/* Where a path leads inside. Neither of these has a link in the part that exists. */
+struct lookup {
+    const char *path;
+    const char *reached; /* as much of it as exists */
+};
+
+struct why *why_open(const struct plan *plan, struct arena *arena)
+{
+    struct why *why = arena_alloc(arena, sizeof *why);
+    *why = (struct why){.plan = plan, .arena = arena};
+    return why;
+}
+
+static int open_inside(int root, const char *path)
+{
+    return open_beneath(root, path[1] ? path + 1 : ".", O_PATH | O_NOFOLLOW, 0);
+}
+
+/* Goes name by name, as the kernel will, to find what a dangling link was meant to reach. */
+static bool look_up(struct arena *arena, int root, const struct attempt *attempt,
+                    struct lookup *lookup)
+{
+    const char *reached = "/", *rest = attempt->path;
+    for (int links = 0; *(rest += strspn(rest, "/"));) {
+        const char *name = arena_strndup(arena, rest, strcspn(rest, "/"));
+        const char *next = path_clean(arena, path_join(arena, reached, name));
+        scoped_fd fd = open_inside(root, next);
+        if (fd < 0) {
+            *lookup = (struct lookup){path_clean(arena, path_join(arena, reached, rest)), reached};
+            return errno == ENOENT;
+        }
+        rest += strlen(name);
+        const char *target = *rest || attempt->follow ? read_link(arena, fd, "") : NULL;
+        if (target && (++links > MAX_LINKS || path_within(next, "/proc")))
+            return false;
+        if (target)
+            rest = arena_printf(arena, "%s%s", target, rest);
+        reached = !target ? next : target[0] == '/' ? "/" : reached;
+    }
+    *lookup = (struct lookup){reached, reached};
+    return true;
+}
+
+static bool is_read_only(int root, const char *path)
+{
+    scoped_fd fd = open_inside(root, path);
+    struct statvfs status;
+    return fd >= 0 && fstatvfs(fd, &status) == 0 && status.f_flag & ST_RDONLY;
+}
+
+/* The mount that supplies a path, whatever has frozen it since; NULL for the root. */
+static const struct mount *supplier(const struct plan *plan, const char *path)
+{
+    struct plan earlier = *plan;
+    const struct mount *mount;
+    while ((mount = plan_mount_at(&earlier, path)) && mount->kind == MOUNT_FREEZE)
+        earlier.mounts.count = (size_t)(mount - plan->mounts.items);
+    return mount;
+}
+
+/* Whether this is a mount that shows none of the host's files, so that they are hidden by it. */
+static bool is_blank(const struct plan *plan, const struct mount *mount)
+{
+    return !mount || mount->kind == MOUNT_TMPFS ||
+           (mount->kind == MOUNT_BIND && same(mount->dest, plan->home) &&
+            path_within(mount->source, plan->caller.state_dir));
+}
+
+/* Ordinary probing is not worth a word, unless the caller asked for that very path. */
+static bool is_noise(const struct plan *plan, struct arena *arena, const char *path)
+{
+    if (!is_listed_place(arena, "probes.list", plan->home, path))
+        return false;
+    const char *in_home = path_below(path, plan->home);
+    each (word, &plan->argv)
+        if (strstr(*word, path) || (in_home && strstr(*word, arena_printf(arena, "/%s", in_home))))
+            return false;
+    return true;
+}
+
+static void record(struct why *why, struct refusal refusal)
+{
+    each (known, &why->refusals)
+        if (known->write == refusal.write && same(known->path, refusal.path))
+            return;
+    if (why->refusals.count == MAX_REFUSALS) {
+        why->overflowed = true;
+        return;
+    }
+    refusal.path = arena_strdup(why->arena, refusal.path);
+    refusal.source = arena_strdup(why->arena, refusal.source);
+    *list_push(why->arena, &why->refusals) = refusal;
+}
+
+/* Only what the caller could have done outside was refused by the sandbox. */
+static void record_if_possible_outside(struct why *why, struct arena *arena, const char *named,
+                                       struct refusal refusal)
+{
+    struct stat status;
+    if (stat(refusal.source, &status) < 0 ||
+        !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) ||
+        access(refusal.source, refusal.write ? W_OK : R_OK) < 0 ||
+        is_noise(why->plan, arena, named) || is_credential(arena, why->plan->home, named))
+        return;
+    refusal.folder = S_ISDIR(status.st_mode);
+    record(why, refusal);
+}
+
+/* The part of a host path that lies in a repository's data, or NULL. */
+static const char *below_git_data(const struct plan *plan, const char *source)
+{
+    const char *rest = NULL;
+    if (plan->git)
+        each (repository, &plan->git->repositories)
+            if ((rest = path_below(source, (*repository)->dir)) ||
+                (rest = path_below(source, (*repository)->common)))
+                break;
+    return rest;
+}
+
+static bool is_opened_by_git_rw(const struct plan *plan, const char *data)
+{
+    return plan->spec->git == GIT_RO && *data && !path_within(data, "hooks") &&
+           !starts_with(data, "config") && !same(data, "commondir");
+}
+
+/* For a write to something read-only: the flag that suits better than --rw, if there is one. */
+static const char *find_remedy(const struct plan *plan, const char *path, const char *source)
+{
+    const struct mount *mount = plan_mount_at(plan, path);
+    if (plan->spec->home == HOME_RO && path_within(path, plan->home) && is_blank(plan, mount))
+        return "--home fresh";
+    if (is_blank(plan, mount))
+        return NULL;
+    if (mount->origin.label && same(mount->origin.label, "--downloads ro"))
+        return "--downloads keep";
+    const char *git_data = below_git_data(plan, source);
+    if (git_data)
+        return is_opened_by_git_rw(plan, git_data) ? "--git rw" : "";
+    if (plan->git && git_plan_guards(plan->git, source))
+        return "";
+
+    /* The host runs what is in these, so writing there is a way out. */
+    bool system = !path_within(path, plan->workspace_dest) &&
+                  (path_within(path, "/usr") || path_within(path, "/etc"));
+    bool toolchain = mount->origin.label && starts_with(mount->origin.label, "--toolchains");
+    return mount->kind == MOUNT_FREEZE || system || toolchain ? "" : NULL;
+}
+
+/* `changed` is the file or folder that the attempt has to write to. */
+static void judge_write(struct why *why, struct arena *arena, const char *path, const char *changed)
+{
+    const struct mount *mount = supplier(why->plan, changed);
+    const char *source = changed, *named_source = path;
+    if (mount && (mount->kind == MOUNT_BIND || mount->kind == MOUNT_OVERLAY) && mount->source) {
+        source = path_join(arena, mount->source, path_below(changed, mount->dest));
+        named_source = path_join(arena, mount->source, path_below(path, mount->dest));
+    } else if (!is_blank(why->plan, mount)) {
+        return;
+    }
+    struct refusal refusal = {
+        .path = changed,
+        .source = source,
+        .write = true,
+        .read_only = true,
+        .remedy = find_remedy(why->plan, path, named_source),
+    };
+    record_if_possible_outside(why, arena, path, refusal);
+}
+
+/* `mkdir -p ~/out` after a look at ~/out: the command has its own, and missed nothing. */
+static void undo(struct why *why, const char *path)
+{
+    each (refusal, &why->refusals)
+        if (!refusal->read_only && same(refusal->path, path))
+            refusal->undone = true;
+}
+
+static void judge(struct why *why, struct arena *arena, int root, const struct attempt *attempt,
+                  const struct lookup *lookup)
+{
+    const char *path = lookup->path, *parent = path_parent(arena, path);
+    bool exists = same(path, lookup->reached);
+    bool creates = attempt->intent == INTENT_WRITE || attempt->intent == INTENT_CREATE;
+    if (exists && (attempt->intent == INTENT_READ || attempt->intent == INTENT_CREATE))
+        return;
+
+    bool in_place = attempt->intent == INTENT_CHANGE ||
+                    (attempt->intent == INTENT_WRITE && attempt->follow && exists);
+    const char *needed = attempt->intent == INTENT_READ || in_place ? path : parent;
+    if (exists || (creates && same(parent, lookup->reached))) {
+        if (is_read_only(root, needed))
+            judge_write(why, arena, path, needed);
+        else if (!exists)
+            undo(why, path);
+    } else if (is_blank(why->plan, supplier(why->plan, lookup->reached)) &&
+               (creates || access(path, F_OK) == 0)) {
+        struct refusal refusal = {needed, needed, .write = attempt->intent != INTENT_READ};
+        record_if_possible_outside(why, arena, path, refusal);
+    }
+}
+
+/* Most calls read what is there, and one system call can tell. */
+static bool will_succeed(int root, const struct attempt *attempt)
+{
+    int flags = O_PATH | (attempt->follow ? 0 : O_NOFOLLOW);
+    scoped_fd fd = attempt->intent == INTENT_READ
+                       ? sys_openat2(root, attempt->path, flags, 0, RESOLVE_IN_ROOT)
+                       : -1;
+    return fd >= 0;
+}
+
+void why_observe(struct why *why, const struct sandbox *sandbox, int referrals,
+                 const struct seccomp_notif *call)
+{
+    scoped_arena arena = {0};
+    attempt_list attempts = why_decode(&arena, call);
+    /* If the caller has died meanwhile, its pid may have been another process's. */
+    if (!attempts.count || ioctl(referrals, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
+        return;
+    each (attempt, &attempts) {
+        struct lookup lookup;
+        if (!will_succeed(sandbox->root, attempt) &&
+            look_up(&arena, sandbox->root, attempt, &lookup))
+            judge(why, &arena, sandbox->root, attempt, &lookup);
+    }
+}
+
+void why_report(struct why *why, struct result *result)
+{
+    if (!why)
+        return;
+    why_suggest(why->plan, &why->refusals, result);
+    if (why->overflowed)
+        result_note(result, "--why looked at the first %d refused paths only.", MAX_REFUSALS);
+    why->refusals.count = 0;
+    why->overflowed = false;
+}

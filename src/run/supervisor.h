@@ -1,8 +1,0 @@
-/* The one loop outside: reports, signals, streams, limits and the deadline. */
-#pragma once
-
-#include "run/box.h"
-#include "run/streams.h"
-
-/* From a sandbox that stands to a sandbox that is gone, with its output delivered. */
-void supervise(struct box *box, struct streams *streams, int signals, struct result *result);

@@ -1,0 +1,90 @@
+#include "sandbox/mounts/covers.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "sandbox/mounts/dest.h"
+#include "sandbox/mounts/tree.h"
+
+bool root_prepare_for_guards(const struct root *root, struct error *error)
+{
+    struct stat status;
+    if (fstatat(root->base, STASH, &status, 0) == 0)
+        return true;
+    if (mkdirat(root->base, STASH, 0) < 0 || mkdirat(root->base, STASH "/pile", 0) < 0 ||
+        mkdirat(root->base, STASH "/folder", 0555) < 0 ||
+        mknodat(root->base, STASH "/file", S_IFREG | 0444, 0) < 0)
+        return fail_errno(error, "create the covers for hidden files");
+    return true;
+}
+
+bool stash_tree(const struct root *root, int tree)
+{
+    return tree_attach(tree, root->base, STASH "/pile");
+}
+
+static bool freeze(int dest)
+{
+    scoped_fd tree = tree_clone(dest, "", 0);
+    return tree >= 0 && tree_attach(tree, dest, "");
+}
+
+static bool thaw(int dest)
+{
+    scoped_fd tree = tree_clone(dest, "", MOUNT_WRITABLE);
+    return tree >= 0 && tree_unseal(tree) && tree_attach(tree, dest, "");
+}
+
+static bool hide(const struct root *root, int dest)
+{
+    struct stat status;
+    if (fstat(dest, &status) < 0)
+        return false;
+    scoped_fd cover =
+        tree_clone(root->base, S_ISDIR(status.st_mode) ? STASH "/folder" : STASH "/file", 0);
+    return cover >= 0 && tree_attach(cover, dest, "");
+}
+
+/*
+ * The kernel will not rename or remove a folder that has a mount on it anywhere in the namespace.
+ * So a copy of its mount goes in the stash, with another on top. Mounting the folder on itself
+ * would pin it too, but then files could not be renamed into it or out of it.
+ */
+static bool pin(const struct root *root, int dest)
+{
+    struct stat status;
+    if (fstat(dest, &status) < 0)
+        return false;
+    if (!S_ISDIR(status.st_mode)) {
+        scoped_fd itself = tree_clone(dest, "", MOUNT_WRITABLE);
+        return itself >= 0 && tree_attach(itself, dest, "");
+    }
+    scoped_fd copy = tree_clone(dest, "", 0);
+    scoped_fd lid = copy < 0 ? -1 : tree_clone(root->base, STASH "/folder", 0);
+    return lid >= 0 && stash_tree(root, copy) && tree_attach(lid, copy, "");
+}
+
+static bool change_mode(const struct root *root, int dest, mode_t mode)
+{
+    return chmod(arena_printf(root->arena, "/proc/self/fd/%d", dest), mode & ~S_IFMT) == 0;
+}
+
+bool apply_cover(const struct root *root, const struct mount *mount, struct error *error)
+{
+    scoped_fd dest = dest_open(root, mount->dest, true);
+    if (dest < 0)
+        return dest_is_excused(mount) || fail_errno(error, "guard %s", mount->dest);
+    if ((mount->kind == MOUNT_HIDE || mount->kind == MOUNT_PIN) &&
+        !root_prepare_for_guards(root, error))
+        return false;
+
+    bool done = mount->kind == MOUNT_FREEZE ? freeze(dest)
+                : mount->kind == MOUNT_THAW ? thaw(dest)
+                : mount->kind == MOUNT_HIDE ? hide(root, dest)
+                : mount->kind == MOUNT_PIN  ? pin(root, dest)
+                : mount->kind == MOUNT_SEAL ? tree_seal(dest)
+                                            : change_mode(root, dest, mount->mode);
+    return done || fail_errno(error, "guard %s", mount->dest);
+}

@@ -1,0 +1,29 @@
+/* One use of hutch: a policy, and the arguments of the command that was named. */
+#pragma once
+
+#include "spec/spec.h"
+
+/* What is to run in the sandbox. */
+struct command_line {
+    string_list words;
+    const char *shell_text; /* -c */
+    bool interactive;       /* hutch shell */
+};
+
+struct mcp_arguments {
+    const char *tools;
+    uint64_t max_calls;
+    bool fresh;
+};
+
+struct draft_arguments {
+    bool stat, ignored, force;
+};
+
+struct invocation {
+    struct spec spec;
+    struct command_line command; /* for `hutch draft` the words are its operands */
+    bool help, json, quiet;
+    struct mcp_arguments mcp;
+    struct draft_arguments draft;
+};

@@ -1,0 +1,174 @@
+#include "store/draft/changes.h"
+
+#include <errno.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "store/draft/content.h"
+
+struct comparison {
+    struct layer *layer;
+    struct changes *changes;
+    struct error *error;
+    size_t spared; /* hidden files that the draft would have deleted */
+};
+
+static bool compare_path(struct comparison *comparison, const char *path, bool covered);
+
+static struct entry entry_of(const struct stat *status)
+{
+    bool has_content = S_ISREG(status->st_mode) || S_ISLNK(status->st_mode);
+    return (struct entry){carried_mode(status), has_content ? (uint64_t)status->st_size : 0,
+                          status->st_ino,       status->st_uid,
+                          status->st_gid,       status->st_mtim};
+}
+
+static bool is_closed(const struct stat *status, mode_t needed_of_directory)
+{
+    mode_t needed = S_ISDIR(status->st_mode) ? needed_of_directory : S_IRUSR;
+    return status->st_mode && (status->st_mode & needed) != needed;
+}
+
+/* Whether one side still holds what the host had when the draft took the path. */
+static bool is_as_base(struct tree *side, const struct record *base, const struct stat *status)
+{
+    uint64_t digest;
+    if (base->flags & RECORD_STALE || carried_mode(status) != base->mode)
+        return false;
+    if (!base->mode || S_ISDIR(base->mode) || file_stamp(status) == base->stamp)
+        return true;
+    return base->flags & RECORD_DIGEST && content_digest(side, base->path, base->mode, &digest) &&
+           digest == base->content;
+}
+
+static bool is_conflict(struct layer *layer, const struct record *base, const struct sides *sides)
+{
+    if (base->flags & RECORD_VACATED && !sides->host.st_mode)
+        return false;
+    /* Two new directories merge. An interrupted apply leaves just that. */
+    if (S_ISDIR(sides->host.st_mode) && S_ISDIR(sides->ours.st_mode) && !S_ISDIR(base->mode))
+        return false;
+    return !is_as_base(&layer->host, base, &sides->host);
+}
+
+static bool find_equal(struct comparison *comparison, const struct change *change, bool *equal)
+{
+    struct layer *layer = comparison->layer;
+    *equal = change->before.mode == change->after.mode && change->before.size == change->after.size;
+    /* A running command is free to remove a file while we are at it. */
+    return !*equal ||
+           content_equal(&layer->host, &layer->files, change->path, change->after.mode, equal) ||
+           errno == ENOENT || fail_errno(comparison->error, "compare %s", change->path);
+}
+
+static bool compare_entries(struct comparison *comparison, const char *dir,
+                            const struct sides *sides, bool listed, bool covered)
+{
+    struct layer *layer = comparison->layer;
+    string_list names = {0};
+    records_list(&layer->bases, layer->arena, dir, &names);
+    if (S_ISDIR(sides->ours.st_mode) && (covered || !listed) &&
+        !layer_list(layer, &layer->files, dir, &names, comparison->error))
+        return false;
+    if (S_ISDIR(sides->host.st_mode) && covered &&
+        !layer_list(layer, &layer->host, dir, &names, comparison->error))
+        return false;
+
+    sort_names(&names);
+    each (name, &names)
+        if (!same(*name, APPLY_SCRATCH) &&
+            !compare_path(comparison, path_join(layer->arena, dir, *name), covered))
+            return false;
+    return true;
+}
+
+/* Decides about the path itself, once the changes in it are known. */
+static bool judge(struct comparison *comparison, struct change *change, const struct record *base,
+                  const struct sides *sides, bool *is_change)
+{
+    struct layer *layer = comparison->layer;
+    bool equal;
+    if (!find_equal(comparison, change, &equal))
+        return false;
+    if (equal)
+        *list_push(layer->arena, &comparison->changes->settled) = change->path;
+
+    if (equal && base->flags & RECORD_STALE && sides->host.st_nlink == 1)
+        *list_push(layer->arena, &comparison->changes->surprises) = change->before.inode;
+
+    *is_change = !equal && !(change->secret && !change->after.mode);
+    change->conflict = *is_change && is_conflict(layer, base, sides);
+
+    /* The host has moved on from a file that the draft only touched. */
+    bool needed_as_parent = change->inner && !S_ISDIR(change->before.mode);
+    if (change->conflict && change->after.mode && !needed_as_parent &&
+        is_as_base(&layer->files, base, &sides->ours))
+        *is_change = false;
+    change->implied = change->inner && !(change->before.mode && change->after.mode);
+    return true;
+}
+
+static bool compare_path(struct comparison *comparison, const char *path, bool covered)
+{
+    struct layer *layer = comparison->layer;
+    struct changes *changes = comparison->changes;
+    const struct record *base = records_find(&layer->bases, path);
+    base = base ? base : &(struct record){.path = path, .flags = RECORD_UNLISTED};
+    struct sides sides;
+    if (!layer_look(layer, path, &sides, comparison->error))
+        return false;
+    if (sides.skipped)
+        *list_push(layer->arena, &changes->skipped) = path;
+    if (is_closed(&sides.host, S_IRWXU) || is_closed(&sides.ours, S_IRUSR | S_IXUSR))
+        changes->closed = true;
+
+    struct change change = {path, entry_of(&sides.host), entry_of(&sides.ours)};
+    size_t at = changes->list.count, idle = changes->idle.count, spared = comparison->spared;
+    bool merges = S_ISDIR(change.before.mode) && S_ISDIR(change.after.mode);
+    bool hidden = change.before.mode && !merges && records_enclose(&layer->hidden, path);
+    comparison->spared += hidden;
+
+    list_push(layer->arena, &changes->list);
+    if ((S_ISDIR(change.after.mode) || (S_ISDIR(change.before.mode) && !hidden)) &&
+        !compare_entries(comparison, path, &sides, !(base->flags & RECORD_UNLISTED),
+                         covered || !S_ISDIR(change.after.mode) || base->flags & RECORD_COVERS))
+        return false;
+    change.inner = changes->list.count - at - 1;
+    change.secret = !merges && comparison->spared != spared;
+
+    bool is_change;
+    if (!judge(comparison, &change, base, &sides, &is_change))
+        return false;
+    struct change *slot = &changes->list.items[at];
+    *slot = change;
+    if (!is_change) {
+        memmove(slot, slot + 1, change.inner * sizeof *slot);
+        changes->list.count--;
+    }
+    if (!is_change && !change.inner && !covered) {
+        changes->idle.count = idle;
+        *list_push(layer->arena, &changes->idle) = path;
+    }
+    return true;
+}
+
+bool changes_find(struct changes *changes, struct layer *layer, struct error *error)
+{
+    *changes = (struct changes){0};
+    struct comparison comparison = {layer, changes, error};
+    struct sides top;
+    return layer_look(layer, "", &top, error) &&
+           compare_entries(&comparison, "", &top, true, false);
+}
+
+struct tally changes_tally(const struct changes *changes, enum change_class class)
+{
+    struct tally tally = {0};
+    each (change, &changes->list) {
+        if (change->class != class || !change_counts(change))
+            continue;
+        tally.files++;
+        tally.bytes += change->after.size;
+    }
+    return tally;
+}

@@ -1,0 +1,90 @@
+/* The one list of changes, from the workspace as it is now to the draft, that diff and apply share.
+ */
+#pragma once
+
+#include "store/draft/layer.h"
+
+/* Apply builds each file under this name, beside its final place. It is never a change. */
+#define APPLY_SCRATCH ".hutch-apply"
+
+struct entry {
+    mode_t mode; /* as carried; 0 if there is nothing */
+    uint64_t size;
+    ino_t inode;
+    uid_t uid;
+    gid_t gid;
+    struct timespec modified;
+};
+
+enum change_class {
+    CHANGE_ORDINARY,
+    CHANGE_IGNORED,  /* by the host's rules */
+    CHANGE_GIT_DATA, /* objects, refs and the index: what commits are made of */
+    CHANGE_HELD,
+};
+
+struct hunks {
+    const char *index; /* git's "OLD..NEW", or NULL */
+    const char *text;  /* from the first "@@" or "GIT binary patch" on */
+    size_t size;
+    bool binary;
+};
+
+struct change {
+    const char *path;
+    struct entry before, after;
+    size_t inner; /* how many of the changes after this one lie in it */
+    bool conflict;
+    bool implied; /* a directory that just comes or goes with its entries */
+    bool secret;  /* it would replace a hidden file, or a directory with one in it */
+
+    enum change_class class;
+    const char *held_at, *held_for; /* the path that must be named, and the reason */
+    bool selected;
+
+    /* Git knows no change of type: that is a deletion, and an addition with the second hunks. */
+    struct hunks hunks[2];
+    size_t insertions, deletions;
+    bool oversized;
+};
+
+struct changes {
+    LIST(struct change) list; /* in path_order */
+    string_list skipped;      /* sockets and devices */
+
+    string_list idle;    /* taken, but with no change in them: the draft can let go of them */
+    string_list settled; /* the same on both sides, in a directory that the draft must keep */
+
+    LIST(ino_t) surprises; /* host files that turned out to hold just what the draft wrote */
+
+    bool closed; /* some of it can be read or written only after owner_assume */
+};
+
+/* Needs up-to-date bases. */
+bool changes_find(struct changes *changes, struct layer *layer, struct error *error);
+
+/* hold.c: tells git's data and the files to hold back from the ordinary changes. */
+void changes_hold(struct changes *changes, struct layer *layer, const struct plan *plan);
+
+/* What is left of `path` in the first git folder on it, or NULL if there is none. */
+const char *in_git_folder(const char *path);
+
+/* Whether a person sees it, or counts it, as a change of its own. */
+static inline bool change_counts(const struct change *change)
+{
+    return !change->implied || change->conflict;
+}
+
+/* Whether the host's entry has to go before the draft's can come. */
+static inline bool change_displaces(const struct change *change)
+{
+    return change->before.mode && change->after.mode &&
+           S_ISDIR(change->before.mode) != S_ISDIR(change->after.mode);
+}
+
+struct tally {
+    size_t files;
+    uint64_t bytes;
+};
+
+struct tally changes_tally(const struct changes *changes, enum change_class class);

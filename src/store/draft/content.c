@@ -1,0 +1,206 @@
+#include "store/draft/content.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "base/text.h"
+
+/* From <linux/fs.h>, which clashes with some versions of glibc's headers. */
+#ifndef FICLONE
+#define FICLONE _IOW(0x94, 9, int)
+#endif
+
+enum { CHUNK = 64 * 1024 };
+
+mode_t carried_mode(const struct stat *status)
+{
+    return status->st_mode & (S_IFMT | ACCESSPERMS | (S_ISDIR(status->st_mode) ? S_ISVTX : 0));
+}
+
+bool is_carried(mode_t mode)
+{
+    return S_ISREG(mode) || S_ISLNK(mode) || S_ISDIR(mode) || S_ISFIFO(mode);
+}
+
+/* Digests are stored, so this is part of the format. Each step can be undone: no word is lost. */
+static uint64_t mix(uint64_t digest, uint64_t word)
+{
+    digest = (digest ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    digest = (digest ^ digest >> 32) * UINT64_C(0xd6e8feb86659fd93);
+    return digest ^ digest >> 29;
+}
+
+static uint64_t mix_bytes(uint64_t digest, const char *bytes, size_t size)
+{
+    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t word = 0;
+        if (size - at >= sizeof word)
+            memcpy(&word, bytes + at, sizeof word);
+        else
+            memcpy(&word, bytes + at, size - at);
+        digest = mix(digest, word);
+    }
+    return mix(digest, size);
+}
+
+uint64_t file_stamp(const struct stat *status)
+{
+    const uint64_t words[] = {status->st_ino,          status->st_size,
+                              status->st_mode,         status->st_mtim.tv_sec,
+                              status->st_mtim.tv_nsec, status->st_ctim.tv_sec,
+                              status->st_ctim.tv_nsec};
+    return mix_bytes(1, (const char *)words, sizeof words);
+}
+
+int content_open(struct tree *tree, const char *path)
+{
+    int parent = tree_parent(tree, path);
+    int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
+    scoped_fd fd = parent < 0 ? -1 : open_beneath(parent, path_name(path), flags, 0);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -1;
+    errno = EINVAL;
+    return S_ISREG(status.st_mode) ? fd_take(&fd) : -1;
+}
+
+const char *content_link(struct tree *tree, struct arena *arena, const char *path)
+{
+    int parent = tree_parent(tree, path);
+    return parent < 0 ? NULL : read_link(arena, parent, path_name(path));
+}
+
+/* Short only at the end of the file. */
+static ssize_t read_chunk(int fd, char chunk[static CHUNK])
+{
+    ssize_t size = 0;
+    for (ssize_t got = 1; got > 0 && size < CHUNK; size += got)
+        if ((got = TEMP_FAILURE_RETRY(read(fd, chunk + size, CHUNK - (size_t)size))) < 0)
+            return -1;
+    return size;
+}
+
+bool content_digest(struct tree *tree, const char *path, mode_t mode, uint64_t *digest)
+{
+    *digest = 1;
+    if (S_ISLNK(mode)) {
+        scoped_arena arena = {0};
+        const char *target = content_link(tree, &arena, path);
+        if (target)
+            *digest = mix_bytes(*digest, target, strlen(target));
+        return target != NULL;
+    }
+    if (!S_ISREG(mode))
+        return true;
+
+    scoped_fd fd = content_open(tree, path);
+    char chunk[CHUNK];
+    for (ssize_t size = CHUNK; size == CHUNK;) {
+        if (fd < 0 || (size = read_chunk(fd, chunk)) < 0)
+            return false;
+        *digest = mix_bytes(*digest, chunk, (size_t)size);
+    }
+    return true;
+}
+
+bool content_equal(struct tree *left, struct tree *right, const char *path, mode_t mode,
+                   bool *equal)
+{
+    *equal = true;
+    if (S_ISLNK(mode)) {
+        scoped_arena arena = {0};
+        const char *one = content_link(left, &arena, path);
+        const char *other = one ? content_link(right, &arena, path) : NULL;
+        *equal = other && same(one, other);
+        return other != NULL;
+    }
+    if (!S_ISREG(mode))
+        return true;
+
+    scoped_fd one = content_open(left, path);
+    scoped_fd other = one < 0 ? -1 : content_open(right, path);
+    char chunks[2][CHUNK];
+    for (ssize_t size = CHUNK, other_size; *equal && size == CHUNK;) {
+        if (other < 0 || (size = read_chunk(one, chunks[0])) < 0 ||
+            (other_size = read_chunk(other, chunks[1])) < 0)
+            return false;
+        *equal = size == other_size && memcmp(chunks[0], chunks[1], (size_t)size) == 0;
+    }
+    return true;
+}
+
+static bool copy_range(int from, int to, off_t at, off_t end)
+{
+    for (ssize_t sent = 1; sent && at < end;)
+        if ((sent = TEMP_FAILURE_RETRY(sendfile(to, from, &at, (size_t)(end - at)))) < 0)
+            return false;
+    return true;
+}
+
+bool content_copy(int from, int to)
+{
+    struct stat status;
+    if (ioctl(to, FICLONE, from) == 0)
+        return true;
+    if (fstat(from, &status) < 0)
+        return false;
+    if (status.st_blocks * 512 >= status.st_size)
+        return copy_range(from, to, 0, status.st_size);
+
+    for (off_t at = 0, end; (at = lseek(from, at, SEEK_DATA)) >= 0; at = end)
+        if ((end = lseek(from, at, SEEK_HOLE)) < 0 || lseek(to, at, SEEK_SET) < 0 ||
+            !copy_range(from, to, at, end))
+            return false;
+    return errno == ENXIO && ftruncate(to, status.st_size) == 0;
+}
+
+static bool make_file(struct tree *tree, const char *path, int at, const char *name,
+                      const struct likeness *likeness)
+{
+    scoped_fd from = content_open(tree, path);
+    scoped_fd to = from < 0 ? -1 : open_beneath(at, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    /* A network file system may report a full disk only on close. */
+    return to >= 0 && content_copy(from, to) && fchmod(to, likeness->mode & ACCESSPERMS) == 0 &&
+           (!likeness->sync || fdatasync(to) == 0) && close(fd_take(&to)) == 0;
+}
+
+static bool make_link(struct tree *tree, const char *path, int at, const char *name)
+{
+    scoped_arena arena = {0};
+    const char *target = content_link(tree, &arena, path);
+    return target && symlinkat(target, at, name) == 0;
+}
+
+/* The umask is lifted because a chmod would come too late, and drop an inherited setgid bit. */
+static bool make_node(int at, const char *name, mode_t mode)
+{
+    mode_t mask = umask(0);
+    int made =
+        S_ISDIR(mode) ? mkdirat(at, name, mode & ALLPERMS) : mkfifoat(at, name, mode & ACCESSPERMS);
+    umask(mask);
+    return made == 0;
+}
+
+bool content_make(struct tree *tree, const char *path, int at, const char *name,
+                  const struct likeness *likeness)
+{
+    if (!(S_ISREG(likeness->mode)   ? make_file(tree, path, at, name, likeness)
+          : S_ISLNK(likeness->mode) ? make_link(tree, path, at, name)
+                                    : make_node(at, name, likeness->mode)))
+        return false;
+
+    if ((likeness->uid != (uid_t)-1 || likeness->gid != (gid_t)-1) &&
+        fchownat(at, name, likeness->uid, likeness->gid, AT_SYMLINK_NOFOLLOW) < 0 &&
+        errno != EPERM && errno != EINVAL)
+        return false;
+    if (!likeness->modified)
+        return true;
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, *likeness->modified};
+    return utimensat(at, name, times, AT_SYMLINK_NOFOLLOW) == 0;
+}

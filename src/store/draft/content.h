@@ -1,0 +1,43 @@
+/* Reading, comparing and copying what a file or a link holds. Failures are in errno alone. */
+#pragma once
+
+#include <stdint.h>
+
+#include "store/draft/tree.h"
+
+/* The type and the permissions that a draft carries: never setuid or setgid. 0 for nothing. */
+mode_t carried_mode(const struct stat *status);
+
+/* Files, links, directories and FIFOs, but no devices or sockets. */
+bool is_carried(mode_t mode);
+
+/* Differs after any change to a file, since nobody can set a ctime. */
+uint64_t file_stamp(const struct stat *status);
+
+/* A regular file, or else EINVAL. */
+int content_open(struct tree *tree, const char *path);
+
+const char *content_link(struct tree *tree, struct arena *arena, const char *path);
+
+/* Tells an edit from a touch. It is no defence against a collision that someone wants. */
+bool content_digest(struct tree *tree, const char *path, mode_t mode, uint64_t *digest);
+
+/* For two entries of the same `mode` and size. */
+bool content_equal(struct tree *left, struct tree *right, const char *path, mode_t mode,
+                   bool *equal);
+
+/* Shares the blocks where the file system can, and keeps holes. */
+bool content_copy(int from, int to);
+
+/* How a new entry looks. */
+struct likeness {
+    mode_t mode;
+    uid_t uid; /* these two are set if that is permitted; -1 leaves one alone */
+    gid_t gid;
+    const struct timespec *modified; /* NULL for now */
+    bool sync;
+};
+
+/* Makes `name` in `at`, where nothing may be yet: an empty directory, or a copy of `path`. */
+bool content_make(struct tree *tree, const char *path, int at, const char *name,
+                  const struct likeness *likeness);

@@ -1,0 +1,209 @@
+/* The copy of the workspace that stands in for an overlay. Its manifest says what it mirrors. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "spec/units.h"
+#include "store/draft/content.h"
+#include "store/draft/layer.h"
+
+#define PROGRESS_INTERVAL (200 * MILLISECOND)
+
+struct refresh {
+    struct layer *layer;
+    struct error *error;
+    uid_t uid;
+    gid_t gid;
+    record_list hidden, before, after;
+    string_list unreadable;
+
+    size_t files;
+    uint64_t bytes;
+    int64_t next_report;
+    bool reported;
+};
+
+static bool refresh_directory(struct refresh *refresh, const char *dir);
+
+static void report_progress(struct refresh *refresh, const struct stat *copied)
+{
+    refresh->files++;
+    refresh->bytes += (uint64_t)copied->st_size;
+    if (clock_now() < refresh->next_report)
+        return;
+    dprintf(STDERR_FILENO, "\rhutch: copying the workspace: %zu files, %s\033[K", refresh->files,
+            format_rough_size(refresh->layer->arena, refresh->bytes));
+    refresh->next_report = clock_now() + PROGRESS_INTERVAL;
+    refresh->reported = true;
+}
+
+static bool remove_copy(struct refresh *refresh, const char *path)
+{
+    int parent = tree_parent(&refresh->layer->files, path);
+    return (parent >= 0 && remove_tree(parent, path_name(path))) ||
+           fail_errno(refresh->error, "remove the draft's copy of %s", path);
+}
+
+static bool can_read(struct refresh *refresh, const char *path, const struct stat *host)
+{
+    int parent = tree_parent(&refresh->layer->host, path);
+    int wanted = S_ISDIR(host->st_mode) ? R_OK | X_OK : R_OK;
+    return S_ISLNK(host->st_mode) || faccessat(parent, path_name(path), wanted, AT_EACCESS) == 0 ||
+           errno != EACCES;
+}
+
+/* The guard that hides a file needs something to be mounted on. */
+static bool make_stand_in(int at, const char *name, mode_t mode)
+{
+    return S_ISDIR(mode) ? mkdirat(at, name, 0700) == 0 : mknodat(at, name, S_IFREG | 0400, 0) == 0;
+}
+
+static bool make_copy(struct refresh *refresh, const struct record *entry, struct sides *sides)
+{
+    struct layer *layer = refresh->layer;
+    const char *path = entry->path;
+    struct likeness likeness = {entry->mode | (S_ISDIR(entry->mode) ? S_IRWXU : 0), refresh->uid,
+                                refresh->gid, &sides->host.st_mtim};
+    int parent = tree_parent(&layer->files, path);
+    if (parent < 0)
+        return false;
+    if (entry->flags & RECORD_STAND_IN
+            ? !make_stand_in(parent, path_name(path), entry->mode)
+            : !content_make(&layer->host, path, parent, path_name(path), &likeness))
+        return false;
+    report_progress(refresh, &sides->host);
+    return tree_look(&layer->files, path, &sides->ours);
+}
+
+static bool is_current(const struct refresh *refresh, const struct record *entry,
+                       const struct stat *ours)
+{
+    const struct record *copied = records_find(&refresh->before, entry->path);
+    if (!copied || copied->flags != entry->flags)
+        return false;
+    if (S_ISDIR(entry->mode))
+        return S_ISDIR(ours->st_mode);
+    return copied->stamp == entry->stamp && copied->content == file_stamp(ours);
+}
+
+/* The mode comes last, since it may forbid filling the directory. */
+static bool mirror_entries(struct refresh *refresh, const struct record *entry,
+                           const struct stat *ours)
+{
+    if (!refresh_directory(refresh, entry->path))
+        return false;
+    int parent = tree_parent(&refresh->layer->files, entry->path);
+    return carried_mode(ours) == entry->mode ||
+           fchmodat(parent, path_name(entry->path), entry->mode & ALLPERMS, 0) == 0 ||
+           fail_errno(refresh->error, "set the mode of the draft's %s", entry->path);
+}
+
+static bool mirror(struct refresh *refresh, const char *path, struct sides *sides)
+{
+    struct record entry = {.path = path, .mode = carried_mode(&sides->host)};
+    entry.stamp = S_ISDIR(entry.mode) ? 0 : file_stamp(&sides->host);
+    entry.flags = records_find(&refresh->hidden, path) ? RECORD_STAND_IN : 0;
+    if (!is_carried(entry.mode))
+        return remove_copy(refresh, path);
+
+    bool current = is_current(refresh, &entry, &sides->ours);
+    bool filled = S_ISDIR(entry.mode) && !entry.flags;
+    if (!entry.flags && (!current || filled) && !can_read(refresh, path, &sides->host)) {
+        *list_push(refresh->layer->arena, &refresh->unreadable) = path;
+        return remove_copy(refresh, path);
+    }
+    if (!current && !remove_copy(refresh, path))
+        return false;
+    /* The host is free to remove a file while we are at it. */
+    if (!current && !make_copy(refresh, &entry, sides))
+        return errno == ENOENT || fail_errno(refresh->error, "copy %s into the draft", path);
+
+    if (S_ISDIR(entry.mode) && entry.flags)
+        entry.mode = carried_mode(&sides->ours);
+    entry.content = S_ISDIR(entry.mode) ? 0 : file_stamp(&sides->ours);
+    *list_push(refresh->layer->arena, &refresh->after) = entry;
+    return !filled || mirror_entries(refresh, &entry, &sides->ours);
+}
+
+static bool refresh_path(struct refresh *refresh, const char *path)
+{
+    const struct record *base = records_find(&refresh->layer->bases, path);
+    struct sides sides;
+    if (!layer_look(refresh->layer, path, &sides, refresh->error))
+        return false;
+    if (!base)
+        return mirror(refresh, path, &sides);
+
+    /* A draft that began as an overlay may still have a whiteout here. */
+    if (!sides.ours.st_mode && !sides.skipped)
+        return remove_copy(refresh, path);
+    if (base->flags & RECORD_COVERS || !S_ISDIR(sides.ours.st_mode) ||
+        records_find(&refresh->hidden, path))
+        return true;
+    return refresh_directory(refresh, path);
+}
+
+static bool refresh_directory(struct refresh *refresh, const char *dir)
+{
+    struct layer *layer = refresh->layer;
+    string_list names = {0};
+    if (!layer_list(layer, &layer->host, dir, &names, refresh->error) ||
+        !layer_list(layer, &layer->files, dir, &names, refresh->error))
+        return false;
+    sort_names(&names);
+    each (name, &names)
+        if (!refresh_path(refresh, path_join(layer->arena, dir, *name)))
+            return false;
+    return true;
+}
+
+/* Until the file system's clock moves on, a command's write could leave a stamp as it is. */
+static void await_next_tick(int dir)
+{
+    struct stat first, now;
+    if (utimensat(dir, "copies", NULL, 0) < 0 || fstatat(dir, "copies", &first, 0) < 0)
+        return;
+    for (int waited = 0; waited < 3000; waited++) {
+        if (utimensat(dir, "copies", NULL, 0) < 0 || fstatat(dir, "copies", &now, 0) < 0 ||
+            file_stamp(&now) != file_stamp(&first))
+            return;
+        usleep(1000);
+    }
+}
+
+bool layer_refresh(struct layer *layer, const struct plan *plan, struct error *error)
+{
+    const struct identity *identity = &plan->identity;
+    int dir = layer->store->dir;
+    bool shown = plan->context->shows_progress && isatty(STDERR_FILENO);
+    struct refresh refresh = {
+        .layer = layer,
+        .error = error,
+        .uid = identity->host_uid == geteuid() ? (uid_t)-1 : identity->host_uid,
+        .gid = identity->host_gid == getegid() ? (gid_t)-1 : identity->host_gid,
+        .next_report = shown ? clock_now() + PROGRESS_INTERVAL : NEVER,
+    };
+    string_list hidden = hidden_paths(plan, layer->arena);
+    records_add(&refresh.hidden, layer->arena, &hidden, 0);
+
+    bool done = records_load(&refresh.before, layer->arena, dir, "copies", error) &&
+                refresh_directory(&refresh, "");
+    if (refresh.reported)
+        dprintf(STDERR_FILENO, "\r\033[K");
+    if (!done)
+        return false;
+    if (records_add(&layer->hidden, layer->arena, &refresh.unreadable, RECORD_UNREADABLE) &&
+        !records_save(&layer->hidden, dir, "hidden", error))
+        return false;
+    if (records_equal(&refresh.before, &refresh.after))
+        return true;
+    if (!records_save(&refresh.after, dir, "copies", error))
+        return false;
+    await_next_tick(dir);
+    return true;
+}

@@ -1,0 +1,196 @@
+#include "store/draft/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "base/text.h"
+
+bool tree_open(struct tree *tree, int at, const char *path)
+{
+    tree->dir = -1;
+    tree->root = open_direct(at, path, O_PATH | O_DIRECTORY, 0);
+    return tree->root >= 0;
+}
+
+void tree_close(struct tree *tree)
+{
+    fd_close(&tree->root);
+    fd_close(&tree->dir);
+}
+
+int tree_parent(struct tree *tree, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    if (!slash) {
+        /* The caller may be about to replace the very directory that is open. */
+        fd_close(&tree->dir);
+        return tree->root;
+    }
+    if (strlen(path) >= sizeof tree->dir_path) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+
+    size_t size = (size_t)(slash - path);
+    if (tree->dir < 0 || strncmp(tree->dir_path, path, size) != 0 || tree->dir_path[size]) {
+        fd_close(&tree->dir);
+        *(char *)mempcpy(tree->dir_path, path, size) = '\0';
+        tree->dir = open_beneath(tree->root, tree->dir_path, O_PATH | O_DIRECTORY, 0);
+    }
+    return tree->dir;
+}
+
+static bool nothing_there(void)
+{
+    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+}
+
+bool tree_look(struct tree *tree, const char *path, struct stat *status)
+{
+    int parent = tree_parent(tree, path);
+    if (parent >= 0 &&
+        fstatat(parent, path_name(path), status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0)
+        return true;
+    *status = (struct stat){0};
+    return nothing_there();
+}
+
+bool tree_list(const struct tree *tree, struct arena *arena, const char *dir, string_list *names)
+{
+    scoped_fd fd = open_beneath(tree->root, *dir ? dir : ".", O_PATH | O_DIRECTORY, 0);
+    return (fd >= 0 && list_directory(arena, fd, ".", names)) || nothing_there();
+}
+
+unsigned long long tree_size(struct tree *tree, const char *dir)
+{
+    scoped_arena arena = {0};
+    string_list names = {0};
+    unsigned long long size = 0;
+    tree_list(tree, &arena, dir, &names);
+    each (name, &names) {
+        const char *path = path_join(&arena, dir, *name);
+        struct stat status;
+        tree_look(tree, path, &status);
+        size += (unsigned long long)status.st_blocks * 512;
+        if (S_ISDIR(status.st_mode))
+            size += tree_size(tree, path);
+    }
+    return size;
+}
+
+/* A command can nest directories without end, so those below this depth are moved to the top. */
+enum { DEEPEST_REMOVAL = 32 };
+
+struct removal {
+    int top;
+    unsigned long lifted;
+};
+
+static int open_to_empty(int at, const char *name)
+{
+    scoped_fd dir = open_direct(at, name, O_PATH | O_DIRECTORY, 0);
+    struct stat status;
+    if (dir < 0 || fstat(dir, &status) < 0)
+        return -1;
+    if ((status.st_mode & S_IRWXU) != S_IRWXU) {
+        char link[32];
+        snprintf(link, sizeof link, "/proc/self/fd/%d", dir);
+        chmod(link, S_IRWXU);
+    }
+    return fd_take(&dir);
+}
+
+static bool lift(struct removal *removal, int at, const char *name)
+{
+    for (;;) {
+        char place[32];
+        snprintf(place, sizeof place, "lifted-%lu", removal->lifted++);
+        if (renameat(at, name, removal->top, place) == 0)
+            return true;
+        if (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR)
+            return false;
+    }
+}
+
+static bool unlink_quietly(int at, const char *name, int flags)
+{
+    return unlinkat(at, name, flags) == 0 || errno == ENOENT;
+}
+
+static bool empty_directory(struct removal *removal, int dir, int depth)
+{
+    scoped_arena arena = {0};
+    string_list names = {0};
+    if (!list_directory(&arena, dir, ".", &names))
+        return false;
+    each (name, &names) {
+        if (unlink_quietly(dir, *name, 0))
+            continue;
+        scoped_fd inner = errno == EISDIR ? open_to_empty(dir, *name) : -1;
+        if (inner < 0)
+            return false;
+        if (depth == DEEPEST_REMOVAL ? !lift(removal, dir, *name)
+                                     : !empty_directory(removal, inner, depth + 1) ||
+                                           !unlink_quietly(dir, *name, AT_REMOVEDIR))
+            return false;
+    }
+    return true;
+}
+
+bool remove_tree(int at, const char *name)
+{
+    if (unlink_quietly(at, name, 0))
+        return true;
+    scoped_fd top = errno == EISDIR ? open_to_empty(at, name) : -1;
+    if (top < 0)
+        return false;
+
+    struct removal removal = {.top = top};
+    unsigned long before;
+    do {
+        before = removal.lifted;
+        if (!empty_directory(&removal, top, 0))
+            return false;
+    } while (removal.lifted != before);
+    return unlink_quietly(at, name, AT_REMOVEDIR);
+}
+
+static int rank(char letter)
+{
+    return letter == '\0' ? 0 : letter == '/' ? 1 : (unsigned char)letter + 1;
+}
+
+int path_order(const char *left, const char *right)
+{
+    while (*left && *left == *right)
+        left++, right++;
+    return rank(*left) - rank(*right);
+}
+
+static int by_name(const void *left, const void *right)
+{
+    return path_order(*(const char *const *)left, *(const char *const *)right);
+}
+
+void sort_names(string_list *names)
+{
+    if (names->count < 2)
+        return;
+    qsort(names->items, names->count, sizeof *names->items, by_name);
+    size_t kept = 1;
+    for (size_t i = 1; i < names->count; i++)
+        if (!same(names->items[i], names->items[kept - 1]))
+            names->items[kept++] = names->items[i];
+    names->count = kept;
+}
+
+bool lies_in(const char *path, const char *dir)
+{
+    return !*dir || path_within(path, dir);
+}

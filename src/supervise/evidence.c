@@ -1,0 +1,102 @@
+#include "supervise/evidence.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/statfs.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "spec/units.h"
+
+/* /proc/net/snmp has a line of names for each protocol, and then a line of numbers. */
+static uint64_t snmp_counter(const string_list *lines, const char *protocol, const char *name)
+{
+    scoped_arena arena = {0};
+    for (size_t i = 0; i + 1 < lines->count; i++) {
+        if (!starts_with(lines->items[i], protocol))
+            continue;
+        string_list names = text_split(&arena, lines->items[i], " ");
+        string_list numbers = text_split(&arena, lines->items[i + 1], " ");
+        for (size_t j = 0; j < MIN(names.count, numbers.count); j++)
+            if (same(names.items[j], name))
+                return strtoull(numbers.items[j], NULL, 10);
+    }
+    return 0;
+}
+
+struct evidence evidence_read(const struct box *box)
+{
+    struct evidence evidence = {0};
+    char text[8192];
+    if (box->plan.host_network)
+        return evidence;
+    if (read_setting(box->sandbox.proc, "1/net/snmp", text, sizeof text)) {
+        scoped_arena arena = {0};
+        string_list lines = text_split(&arena, text, "\n");
+        evidence.unrouted = snmp_counter(&lines, "Ip:", "OutNoRoutes");
+        evidence.unanswered = snmp_counter(&lines, "Udp:", "NoPorts");
+    }
+    if (read_setting(box->sandbox.proc, "1/net/snmp6", text, sizeof text))
+        evidence.unrouted += text_field(text, "Ip6OutNoRoutes");
+    return evidence;
+}
+
+static void report_full_scratch(const struct box *box, struct result *result)
+{
+    const unsigned writable_scratch = MOUNT_SCRATCH | MOUNT_WRITABLE;
+    struct arena *arena = result->arena;
+    size_t index = 0;
+    each (mount, &box->plan.mounts) {
+        struct statfs use;
+        if (mount->kind != MOUNT_TMPFS || (mount->flags & writable_scratch) != writable_scratch ||
+            index == box->sandbox.scratch_count)
+            continue;
+        if (fstatfs(box->sandbox.scratch[index++], &use) < 0 || (use.f_bavail && use.f_ffree))
+            continue;
+        uint64_t size = use.f_blocks * (uint64_t)use.f_bsize;
+        result_block(
+            result, WALL_DISK,
+            arena_printf(arena, "%s is full, at %s", mount->dest, format_size(arena, size)),
+            arena_printf(arena, "--tmp-size %s", format_size(arena, 2 * size)));
+    }
+}
+
+static void report_hidden(const struct plan *plan, struct result *result)
+{
+    enum { MOST_NAMED = 8 };
+    string_list names = {0};
+    for (size_t i = 0; i < MIN(plan->hidden.count, MOST_NAMED); i++) {
+        const char *path = plan->hidden.items[i], *near = path_below(path, plan->caller.cwd);
+        const char *name = text_quote(result->arena, near && *near ? near : path);
+        *list_push(result->arena, &names) = name;
+    }
+    size_t others = plan->hidden.count - names.count;
+    if (names.count)
+        result_note(result, "Hidden from the command: %s%s.",
+                    text_join(result->arena, &names, ", "),
+                    others ? arena_printf(result->arena, " and %zu more", others) : "");
+}
+
+void evidence_report(const struct box *box, const struct evidence *evidence, struct result *result)
+{
+    struct arena *arena = result->arena;
+    uint64_t pids = box->plan.limits.pids;
+    bool failed = result->exit_code != 0;
+
+    if (evidence->forks_refused && pids)
+        result_block(result, WALL_PIDS, arena_printf(arena, "limit %" PRIu64, pids),
+                     arena_printf(arena, "--pids %" PRIu64, 2 * pids));
+    /* What ignores the proxy is often what the list is there to stop, and the two flags clash. */
+    const char *open_network = box->plan.network ? NULL : "--net host";
+    if (evidence->unrouted)
+        result_block(result, WALL_NETWORK, "a connection had no route out of the sandbox",
+                     open_network);
+    if (evidence->unanswered)
+        result_block(result, WALL_NETWORK, "a name lookup or other datagram went unanswered",
+                     open_network);
+    report_full_scratch(box, result);
+    if (failed)
+        report_hidden(&box->plan, result);
+}

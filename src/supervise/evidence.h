@@ -1,0 +1,17 @@
+/* Which walls a command hit. The kernel is asked, and never the text that the command printed. */
+#pragma once
+
+#include "supervise/box.h"
+
+/* Counts that only grow. A sandbox that serves many commands compares before and after. */
+struct evidence {
+    uint64_t unrouted;      /* connections and packets that had no route */
+    uint64_t unanswered;    /* datagrams to a closed port, which is where name lookups go */
+    uint64_t forks_refused; /* from limits_usage */
+};
+
+/* Reads the network's counters. Init must be alive. */
+struct evidence evidence_read(const struct box *box);
+
+/* When the result has its status: adds the walls, and for a failure what was hidden. */
+void evidence_report(const struct box *box, const struct evidence *evidence, struct result *result);

@@ -1,0 +1,270 @@
+#include "supervise/guards.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <linux/mount.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/kernel.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "sandbox/mounts/dest.h"
+#include "sandbox/mounts/root.h"
+#include "sandbox/mounts/tree.h"
+
+/* A pin cannot be seen at its folder. It does keep the inode, so the number is not used again. */
+struct pinned {
+    const char *dest;
+    uint64_t inode; /* 0 if the folder is not there to be seen */
+};
+
+/* Looking. */
+
+struct sight {
+    int error; /* an errno value, and then the rest is zero */
+    uint64_t inode, device;
+    bool is_mount, is_read_only, is_tmpfs;
+};
+
+static struct sight look_at(int fd)
+{
+    struct statx status;
+    struct statfs system;
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO, &status) < 0 || fstatfs(fd, &system) < 0)
+        return (struct sight){.error = errno};
+    return (struct sight){
+        .inode = status.stx_ino,
+        .device = (uint64_t)status.stx_dev_major << 32 | status.stx_dev_minor,
+        .is_mount = status.stx_attributes & STATX_ATTR_MOUNT_ROOT,
+        .is_read_only = system.f_flags & ST_RDONLY,
+        .is_tmpfs = system.f_type == TMPFS_MAGIC,
+    };
+}
+
+static struct sight look(const struct root *root, const char *dest)
+{
+    scoped_fd fd = dest_open(root, dest, true);
+    return look_at(fd);
+}
+
+/* Whether the host can take the mount away, and a wall with it. */
+static bool is_guard(const struct plan *plan, const struct mount *mount, struct arena *arena)
+{
+    if (mount->kind == MOUNT_HIDE || mount->kind == MOUNT_FREEZE)
+        return true;
+    if (mount->kind != MOUNT_TMPFS && mount->kind != MOUNT_DATA &&
+        (mount->kind != MOUNT_BIND || mount->flags & MOUNT_WRITABLE))
+        return false;
+    const struct mount *below = plan_mount_at(plan, path_parent(arena, mount->dest));
+    return below && (below->kind == MOUNT_BIND || below->kind == MOUNT_FREEZE) &&
+           plan_mount_at(plan, mount->dest) == mount;
+}
+
+static bool is_missing(const struct root *root, const struct mount *guard)
+{
+    struct sight sight = look(root, guard->dest);
+    if (sight.error)
+        return sight.error != ENOENT && sight.error != ENOTDIR && sight.error != ELOOP;
+    if (guard->kind == MOUNT_TMPFS)
+        return !sight.is_mount || !sight.is_tmpfs;
+    if (guard->kind == MOUNT_HIDE || guard->kind == MOUNT_DATA)
+        return sight.device != look_at(root->top).device; /* where the covers come from */
+    return !sight.is_read_only;
+}
+
+static bool has_pin(const struct guard_record *record, const struct pinned *wanted)
+{
+    each (pin, &record->pins)
+        if (pin->inode == wanted->inode && same(pin->dest, wanted->dest))
+            return true;
+    return false;
+}
+
+static void take_record(struct guard_record *record, const struct root *root,
+                        const struct plan *plan)
+{
+    struct arena *arena = &record->arena;
+    struct buffer files = {.arena = arena};
+    each (mount, &plan->mounts) {
+        if (mount->kind == MOUNT_PIN)
+            *list_push(arena, &record->pins) =
+                (struct pinned){arena_strdup(arena, mount->dest), look(root, mount->dest).inode};
+        if (mount->kind == MOUNT_FILE) {
+            buffer_add_text(&files, mount->dest);
+            buffer_add(&files, mount->data, mount->data_size);
+        }
+    }
+    record->files = buffer_text(&files);
+}
+
+void guards_remember(struct guard_record *record, const struct sandbox *sandbox,
+                     const struct plan *plan)
+{
+    arena_free(&record->arena);
+    *record = (struct guard_record){0};
+    take_record(record, &(struct root){.top = sandbox->root}, plan);
+}
+
+/* Mending, in a child that has joined the sandbox's user and mount namespaces. */
+
+struct renewal {
+    const struct plan *plan;
+    struct root root;
+    string_list loose_pins;
+};
+
+/* Writes in a read-only tmpfs of the sandbox's, through a copy of its mount that nobody else has.
+ */
+static int open_for_writing(int dir)
+{
+    struct mount_attr writable = {.attr_clr = MOUNT_ATTR_RDONLY};
+    scoped_fd copy = tree_clone(dir, "", MOUNT_WRITABLE);
+    if (copy < 0 ||
+        syscall(SYS_mount_setattr, copy, "", AT_EMPTY_PATH, &writable, sizeof writable) < 0)
+        return -1;
+    return fd_take(&copy);
+}
+
+static const char new_file[] = ".hutch-new";
+
+static bool write_new_file(int dir, const struct mount *mount)
+{
+    scoped_fd file = open_direct(dir, new_file, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    return file >= 0 && write_all(file, mount->data, mount->data_size);
+}
+
+/* The folder of a generated file that lies on the root, which may have had no such file before. */
+static int open_root_folder(const struct root *root, const char *path, int *writable)
+{
+    const char *relative = path_join(root->arena, ".", path + 1);
+    *writable = open_for_writing(root->top);
+    return *writable >= 0 && make_directories(*writable, relative, 0755)
+               ? sys_openat2(*writable, relative, O_PATH, 0, RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV)
+               : -1;
+}
+
+/* Only where it lies on the root, or right in a read-only tmpfs: the rest is not hutch's alone. */
+static bool renew_file(const struct renewal *renewal, const struct mount *mount)
+{
+    const struct root *root = &renewal->root;
+    const char *text = read_file(root->arena, root->top, mount->dest + 1, mount->data_size, NULL);
+    if (text && same(text, mount->data))
+        return true;
+
+    const struct mount *below = plan_mount_at(renewal->plan, mount->dest);
+    const char *folder = path_parent(root->arena, mount->dest);
+    scoped_fd held = below ? dest_open(root, folder, false) : -1;
+    struct sight sight = look_at(held);
+    if (below &&
+        (below->kind != MOUNT_TMPFS || !sight.is_mount || !sight.is_tmpfs || !sight.is_read_only))
+        return true;
+
+    scoped_fd dir = below ? open_for_writing(held) : open_root_folder(root, folder, &held);
+    return dir >= 0 && write_new_file(dir, mount) &&
+           renameat(dir, new_file, dir, path_name(mount->dest)) == 0;
+}
+
+static bool cover_with_data(const struct root *root, const struct mount *mount)
+{
+    scoped_fd dest = dest_open(root, mount->dest, true);
+    scoped_fd writable = dest < 0 ? -1 : open_for_writing(root->top);
+    if (writable < 0 || !write_new_file(writable, mount))
+        return false;
+    scoped_fd cover = tree_clone(root->top, new_file, 0);
+    bool covered = cover >= 0 && tree_attach(cover, dest, "");
+    return unlinkat(writable, new_file, 0) == 0 && covered;
+}
+
+static bool restore(struct root *root, struct mount guard, struct error *error)
+{
+    if (guard.kind == MOUNT_DATA)
+        return cover_with_data(root, &guard) || fail_errno(error, "guard %s", guard.dest);
+
+    /* The host's files are out of sight here, so what has taken a --ro's place is frozen instead.
+     */
+    guard.kind = guard.kind == MOUNT_BIND ? MOUNT_FREEZE : guard.kind;
+    guard.flags = (guard.flags | MOUNT_OPTIONAL) & ~(unsigned)MOUNT_SCRATCH;
+    if (!root_apply(root, &guard, error))
+        return false;
+    while (root->to_seal.count)
+        if (!tree_seal(root->to_seal.items[--root->to_seal.count]))
+            return fail_errno(error, "make %s read-only", guard.dest);
+    return true;
+}
+
+static bool mend(struct renewal *renewal, const struct sandbox *sandbox, struct error *error)
+{
+    const struct plan *plan = renewal->plan;
+    struct root *root = &renewal->root;
+    if (setns(sandbox->user_namespace, CLONE_NEWUSER) < 0 ||
+        setns(sandbox->mount_namespace, CLONE_NEWNS) < 0 || setgid(plan->identity.gid) < 0 ||
+        setuid(plan->identity.uid) < 0)
+        return fail_errno(error, "enter the sandbox to renew its guards");
+    umask(0);
+
+    each (mount, &plan->mounts) {
+        if (mount->kind == MOUNT_FILE && !renew_file(renewal, mount))
+            return fail_errno(error, "renew %s", mount->dest);
+        bool wanted = mount->kind == MOUNT_PIN
+                          ? list_has(&renewal->loose_pins, mount->dest)
+                          : is_guard(plan, mount, root->arena) && is_missing(root, mount);
+        if (wanted && !restore(root, *mount, error))
+            return false;
+    }
+    return true;
+}
+
+/* Init cannot do this: behind its fence the kernel allows no mounts. */
+static bool mend_in_child(struct renewal *renewal, const struct sandbox *sandbox,
+                          struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(error, "renew the guards");
+    scoped_fd complaint = ends[0];
+    pid_t child = fork();
+    if (child == 0) {
+        bool mended = mend(renewal, sandbox, error);
+        if (!mended)
+            write_all(ends[1], error, sizeof *error);
+        _exit(!mended);
+    }
+    fd_close(&ends[1]);
+
+    int status;
+    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+        return fail_errno(error, "renew the guards");
+    if (status != 0 && read(complaint, error, sizeof *error) != sizeof *error)
+        return fail(error, "cannot renew the guards: the process that does it was killed");
+    return status == 0;
+}
+
+bool guards_renew(struct guard_record *record, const struct sandbox *sandbox,
+                  const struct plan *plan, struct error *error)
+{
+    scoped_arena scratch = {0};
+    struct renewal renewal = {plan,
+                              {.base = sandbox->root, .top = sandbox->root, .arena = &scratch}};
+    struct guard_record wanted = {0};
+    take_record(&wanted, &renewal.root, plan);
+
+    each (pin, &wanted.pins)
+        if (!has_pin(record, pin))
+            *list_push(&scratch, &renewal.loose_pins) = pin->dest;
+    bool amiss = renewal.loose_pins.count || !same(wanted.files, record->files);
+    each (mount, &plan->mounts)
+        amiss = amiss || (is_guard(plan, mount, &scratch) && is_missing(&renewal.root, mount));
+
+    bool renewed = !amiss || mend_in_child(&renewal, sandbox, error);
+    arena_free(renewed ? &record->arena : &wanted.arena);
+    if (renewed)
+        *record = wanted;
+    return renewed;
+}

@@ -1,0 +1,18 @@
+/* The system calls that the filter refers to the supervisor: it refuses them, and takes note. */
+#pragma once
+
+#include "sandbox/filter/calls.h"
+#include "supervise/box.h"
+
+struct referrals {
+    const struct box *box;
+    call_list calls; /* read at the first referral, which most runs never make */
+    struct why *why;
+    const char *declined; /* the first call that got ENOSYS */
+};
+
+/* Answers one call. `listener` must have POLLIN. `result` may be NULL if nobody is asking. */
+void referrals_answer(struct referrals *referrals, int listener, struct result *result);
+
+/* When the result has its status: adds what matters only then, and starts afresh. */
+void referrals_report(struct referrals *referrals, struct result *result);

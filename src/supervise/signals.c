@@ -1,0 +1,89 @@
+#include "supervise/signals.h"
+
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/arena.h"
+#include "base/clock.h"
+
+int signals_open(struct error *error)
+{
+    static const int taken[] = {SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1,
+                                SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT};
+    sigset_t read;
+    sigemptyset(&read);
+    for (size_t i = 0; i < COUNT(taken); i++)
+        sigaddset(&read, taken[i]);
+    sigset_t blocked = read;
+    sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGXFSZ);
+
+    int fd = -1;
+    if (sigprocmask(SIG_BLOCK, &blocked, NULL) < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
+        (fd = signalfd(-1, &read, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
+        fail_errno(error, "take over the signals");
+    return fd;
+}
+
+int signals_take(int signals, bool *typed)
+{
+    struct signalfd_siginfo arrived;
+    struct sigaction action;
+    while (read(signals, &arrived, sizeof arrived) == sizeof arrived) {
+        *typed = arrived.ssi_code == SI_KERNEL;
+        if (sigaction((int)arrived.ssi_signo, NULL, &action) < 0 || action.sa_handler != SIG_IGN)
+            return (int)arrived.ssi_signo;
+    }
+    return 0;
+}
+
+int signals_next(int signals)
+{
+    bool typed;
+    return signals_take(signals, &typed);
+}
+
+bool signal_cancels(int signal)
+{
+    return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}
+
+void signals_release(void)
+{
+    sigset_t cancelling;
+    sigemptyset(&cancelling);
+    for (int signal = 1; signal < SIGRTMIN; signal++)
+        if (signal_cancels(signal))
+            sigaddset(&cancelling, signal);
+    while (sigtimedwait(&cancelling, NULL, &(struct timespec){0}) > 0)
+        continue;
+    sigprocmask(SIG_UNBLOCK, &cancelling, NULL);
+}
+
+/* A session's leader has no shell above it on this terminal, and its caller expects an exit code.
+ */
+void die_of_interrupt(void)
+{
+    signals_release();
+    if (getsid(0) != getpid())
+        raise(SIGINT);
+}
+
+void stop_self(bool whole_job, int64_t deadline)
+{
+    timer_t alarm;
+    struct sigevent wake = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    bool has_alarm = deadline != NEVER && timer_create(CLOCK_MONOTONIC, &wake, &alarm) == 0;
+    if (has_alarm)
+        timer_settime(alarm, TIMER_ABSTIME,
+                      &(struct itimerspec){.it_value = clock_timespec(deadline)}, NULL);
+
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    kill(whole_job ? 0 : getpid(), SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, NULL);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+    if (has_alarm)
+        timer_delete(alarm);
+}

@@ -1,0 +1,109 @@
+/*
+ * A file is read at an offset of our own, and the caller's is set at the end. A pipe or socket is
+ * peeked at, a page at a time, and the page is taken only when the command has read its copy.
+ */
+#include "supervise/streams/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+bool input_open(struct input *input, int source, const struct stat *status, struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(error, "make a pipe for the input");
+    *input = (struct input){.source = source, .reader = ends[0], .writer = ends[1], .null = -1};
+
+    if (S_ISFIFO(status->st_mode) || S_ISSOCK(status->st_mode))
+        input->kind = S_ISFIFO(status->st_mode) ? INPUT_PIPE : INPUT_SOCKET;
+    else if (S_ISCHR(status->st_mode) || (input->offset = lseek(source, 0, SEEK_CUR)) < 0)
+        input->kind = INPUT_DEVICE;
+    input->start = input->offset;
+    input->awaits_source = input->kind != INPUT_FILE;
+
+    if (input->kind == INPUT_PIPE && (input->null = open("/dev/null", O_WRONLY | O_CLOEXEC)) < 0)
+        return fail_errno(error, "open /dev/null");
+
+    /* A pipe with room for one page polls as writable exactly when it is empty. */
+    if (fcntl(input->writer, F_SETFL, O_NONBLOCK) < 0 ||
+        (input->kind != INPUT_FILE && fcntl(input->writer, F_SETPIPE_SZ, PIPE_BUF) < 0))
+        return fail_errno(error, "set up the pipe for the input");
+    return true;
+}
+
+struct pollfd input_watch(const struct input *input)
+{
+    if (input->writer >= 0 && input->awaits_source)
+        return (struct pollfd){input->source, POLLIN};
+    return (struct pollfd){input->writer, POLLOUT};
+}
+
+/* Never waits: another reader of the source may have been quicker. */
+static void take(const struct input *input, size_t size)
+{
+    char page[PIPE_BUF];
+    if (size && input->kind == INPUT_PIPE)
+        splice(input->source, NULL, input->null, NULL, size, SPLICE_F_NONBLOCK);
+    if (size && input->kind == INPUT_SOCKET)
+        recv(input->source, page, MIN(size, sizeof page), MSG_DONTWAIT);
+}
+
+static ssize_t offer(struct input *input)
+{
+    char bytes[16 * PIPE_BUF];
+    ssize_t size = -1;
+    switch (input->kind) {
+    case INPUT_PIPE:
+        return tee(input->source, input->writer, PIPE_BUF, SPLICE_F_NONBLOCK);
+    case INPUT_SOCKET:
+        size = recv(input->source, bytes, PIPE_BUF, MSG_PEEK | MSG_DONTWAIT);
+        break;
+    case INPUT_DEVICE:
+        size = read(input->source, bytes, PIPE_BUF);
+        break;
+    case INPUT_FILE:
+        size = pread(input->source, bytes, sizeof bytes, input->offset);
+        break;
+    }
+    return size > 0 ? write(input->writer, bytes, (size_t)size) : size;
+}
+
+void input_serve(struct input *input)
+{
+    take(input, input->offered);
+    input->offered = 0;
+    if (input->kind == INPUT_DEVICE && !input->awaits_source) {
+        input->awaits_source = true;
+        return;
+    }
+
+    ssize_t size = offer(input);
+    input->awaits_source = size < 0 && input->kind != INPUT_FILE;
+    if (size > 0) {
+        input->offset += size;
+        input->offered = (size_t)size;
+    } else if (size == 0 || errno != EAGAIN) {
+        fd_close(&input->writer);
+    }
+}
+
+void input_close(struct input *input)
+{
+    int unread = 0;
+    if (input->reader >= 0 && ioctl(input->reader, FIONREAD, &unread) == 0) {
+        if (input->kind == INPUT_FILE)
+            lseek(input->source, MAX(input->start, input->offset - unread), SEEK_SET);
+        else if (input->offered > (size_t)unread)
+            take(input, input->offered - (size_t)unread);
+    }
+    fd_close(&input->null);
+    fd_close(&input->reader);
+    fd_close(&input->writer);
+}

@@ -1,0 +1,178 @@
+#include "supervise/streams/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "spec/units.h"
+
+enum { BUFFER_SIZE = 64 * KIB, WIDE_PIPE = MIB };
+
+static void end_source(struct output *output)
+{
+    if (output->source < 0)
+        return;
+    fd_close(&output->source);
+    if (!output->capture.limit)
+        return;
+    output->outcome = capture_finish(&output->capture);
+    if (output->kind != SINK_NONE && output->outcome.size > output->shown) {
+        output->pending = output->outcome.bytes + output->shown;
+        output->pending_size = output->outcome.size - output->shown;
+    }
+}
+
+/* Closing the source gives the command its SIGPIPE. */
+void output_abandon(struct output *output)
+{
+    end_source(output);
+    output->pending_size = 0;
+    output->sink_is_full = false;
+}
+
+static void fail_sink(struct output *output, int code)
+{
+    output->failure = code;
+    output_abandon(output);
+}
+
+/* The sink is shared with the caller, so it cannot simply be made non-blocking. */
+static ssize_t write_some(const struct output *output)
+{
+    switch (output->kind) {
+    case SINK_SOCKET:
+        return send(output->sink, output->pending, output->pending_size,
+                    MSG_DONTWAIT | MSG_NOSIGNAL);
+    case SINK_PIPE:
+        errno = EAGAIN;
+        if (poll(&(struct pollfd){output->sink, POLLOUT}, 1, 0) != 1)
+            return -1;
+        return write(output->sink, output->pending, MIN(output->pending_size, PIPE_BUF));
+    case SINK_OTHER:
+        return write(output->sink, output->pending, output->pending_size);
+    case SINK_NONE:
+        break;
+    }
+    return (ssize_t)output->pending_size;
+}
+
+static void flush(struct output *output)
+{
+    while (output->pending_size && !output->sink_is_full) {
+        ssize_t written = write_some(output);
+        if (written >= 0) {
+            output->pending += written;
+            output->pending_size -= (size_t)written;
+        } else if (errno == EAGAIN || errno == EINTR) {
+            output->sink_is_full = true;
+        } else {
+            fail_sink(output, errno);
+        }
+    }
+}
+
+/* Pipe space is rationed for each user, so only a stream that needs more asks for it. */
+static void count(struct output *output, size_t size)
+{
+    output->outcome.written += size;
+    if (output->outcome.written >= WIDE_PIPE && !output->is_widened) {
+        output->is_widened = true;
+        fcntl(output->source, F_SETPIPE_SZ, WIDE_PIPE);
+    }
+}
+
+/* These two return whether they moved anything. */
+
+static bool move_by_splice(struct output *output)
+{
+    ssize_t moved = splice(output->source, NULL, output->sink, NULL, WIDE_PIPE, SPLICE_F_NONBLOCK);
+    if (moved > 0)
+        count(output, (size_t)moved);
+    else if (moved == 0)
+        end_source(output);
+    else if (errno != EAGAIN)
+        fail_sink(output, errno);
+    else /* splice does not say which end would have made it wait */
+        output->sink_is_full = poll(&(struct pollfd){output->source, POLLIN}, 1, 0) == 1;
+    return moved > 0;
+}
+
+static bool move_by_copy(struct output *output)
+{
+    if (!output->buffer)
+        output->buffer = arena_alloc(output->capture.arena, BUFFER_SIZE);
+    ssize_t got = read(output->source, output->buffer, BUFFER_SIZE);
+    if (got <= 0) {
+        if (got == 0 || errno != EAGAIN)
+            end_source(output);
+        return false;
+    }
+    count(output, (size_t)got);
+    output->pending = output->buffer;
+    output->pending_size = (size_t)got;
+
+    if (output->capture.limit) {
+        capture_add(&output->capture, output->buffer, (size_t)got);
+        size_t settled = MAX(output->shown, capture_settled(&output->capture));
+        output->pending = output->capture.bytes + output->shown;
+        output->pending_size = settled - output->shown;
+        output->shown = settled;
+    }
+    return true;
+}
+
+static bool step(struct output *output)
+{
+    flush(output);
+    if (output->source < 0 || output->sink_is_full)
+        return false;
+    bool splices = output->kind == SINK_PIPE && !output->from_terminal && !output->capture.limit;
+    bool moved = splices ? move_by_splice(output) : move_by_copy(output);
+    flush(output);
+    return moved;
+}
+
+/* With no event asked for, a pipe still tells when its reader has gone. */
+void output_watch(const struct output *output, struct pollfd events[2])
+{
+    bool watches_sink = output->sink_is_full || (output->kind == SINK_PIPE && output->source >= 0);
+    events[0] = (struct pollfd){output->sink_is_full ? -1 : output->source, POLLIN};
+    events[1] =
+        (struct pollfd){watches_sink ? output->sink : -1, output->sink_is_full ? POLLOUT : 0};
+}
+
+void output_serve(struct output *output, const struct pollfd events[2])
+{
+    if (output->kind == SINK_PIPE && events[1].revents & POLLERR) {
+        fail_sink(output, EPIPE);
+    } else if (events[0].revents == POLLHUP && !output->from_terminal) {
+        end_source(output);
+        flush(output);
+    } else if (events[0].revents || events[1].revents) {
+        output->sink_is_full = false;
+        step(output);
+    }
+}
+
+void output_catch_up(struct output *output)
+{
+    enum { MOST_STEPS = 64 };
+    for (int i = 0; i < MOST_STEPS && step(output); i++)
+        continue;
+}
+
+bool output_drain(struct output *output)
+{
+    output->sink_is_full = false;
+    while (step(output))
+        continue;
+    if (!output->sink_is_full) {
+        end_source(output);
+        flush(output);
+    }
+    return !output->sink_is_full;
+}

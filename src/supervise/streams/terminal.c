@@ -1,0 +1,111 @@
+#include "supervise/streams/terminal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+/* A description of our own can be non-blocking without troubling the caller's shell. */
+static int reopen(int fd)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    int own =
+        open(tcgetsid(fd) >= 0 ? "/dev/tty" : path, O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    return own >= 0 ? own : fcntl(fd, F_DUPFD_CLOEXEC, 3);
+}
+
+bool terminal_open(struct terminal *terminal, int fd, bool is_sole_user, struct error *error)
+{
+    *terminal = (struct terminal){.host = reopen(fd), .master = -1, .is_sole_user = is_sole_user};
+    if (terminal->host < 0 || tcgetattr(terminal->host, &terminal->inside) < 0 ||
+        ioctl(terminal->host, TIOCGWINSZ, &terminal->window) < 0)
+        return fail_errno(error, "open the terminal");
+
+    /* The modes that we found may be those of a shell's line editor, or of a pager. */
+    if (!is_sole_user || !terminal_in_foreground(terminal)) {
+        terminal->inside.c_lflag |= ICANON | ECHO | ISIG;
+        terminal->inside.c_iflag |= ICRNL;
+    }
+    terminal->inside.c_lflag &= ~(tcflag_t)TOSTOP;
+    /* A terminal that is shared goes on turning newlines into line ends itself. */
+    if (!is_sole_user)
+        terminal->inside.c_oflag &= ~(tcflag_t)OPOST;
+    return true;
+}
+
+/* A terminal that is not our controlling one has no background. */
+bool terminal_in_foreground(const struct terminal *terminal)
+{
+    pid_t group = tcgetpgrp(terminal->host);
+    return group <= 0 || group == getpgrp();
+}
+
+void terminal_attach(struct terminal *terminal)
+{
+    if (terminal->is_attached || tcdrain(terminal->host) < 0 ||
+        tcgetattr(terminal->host, &terminal->saved) < 0)
+        return;
+    struct termios raw = terminal->saved;
+    cfmakeraw(&raw);
+    if (!terminal->is_sole_user)
+        raw.c_oflag = terminal->saved.c_oflag;
+    terminal->is_attached = tcsetattr(terminal->host, TCSANOW, &raw) == 0;
+    terminal_resize(terminal);
+}
+
+void terminal_detach(struct terminal *terminal)
+{
+    /* If another job has the terminal by now, its modes are that job's. */
+    if (terminal->is_attached && terminal_in_foreground(terminal))
+        tcsetattr(terminal->host, TCSANOW, &terminal->saved);
+    terminal->is_attached = false;
+}
+
+void terminal_resize(struct terminal *terminal)
+{
+    if (terminal->master >= 0 && ioctl(terminal->host, TIOCGWINSZ, &terminal->window) == 0)
+        ioctl(terminal->master, TIOCSWINSZ, &terminal->window);
+}
+
+struct pollfd terminal_watch(const struct terminal *terminal)
+{
+    if (terminal->key_count)
+        return (struct pollfd){terminal->master, POLLOUT};
+    return (struct pollfd){terminal->is_attached && !terminal->has_hung_up ? terminal->host : -1,
+                           POLLIN};
+}
+
+static void read_keys(struct terminal *terminal)
+{
+    ssize_t got = read(terminal->host, terminal->keys, sizeof terminal->keys);
+    if (got <= 0) {
+        terminal->has_hung_up = got == 0 || errno != EAGAIN;
+        return;
+    }
+    terminal->key_count = (size_t)got;
+    terminal->saw_interrupt = memchr(terminal->keys, terminal->saved.c_cc[VINTR], (size_t)got);
+    terminal->saw_suspend = memchr(terminal->keys, terminal->saved.c_cc[VSUSP], (size_t)got);
+}
+
+void terminal_serve(struct terminal *terminal)
+{
+    if (!terminal->key_count)
+        read_keys(terminal);
+
+    ssize_t written = write(terminal->master, terminal->keys, terminal->key_count);
+    if (written < 0)
+        written = errno == EAGAIN ? 0 : (ssize_t)terminal->key_count;
+    terminal->key_count -= (size_t)written;
+    memmove(terminal->keys, terminal->keys + written, terminal->key_count);
+}
+
+void terminal_close(struct terminal *terminal)
+{
+    terminal_detach(terminal);
+    fd_close(&terminal->host);
+}

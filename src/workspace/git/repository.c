@@ -1,0 +1,190 @@
+#include "workspace/git/repository.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/sysmacros.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/listing.h"
+#include "base/path.h"
+#include "workspace/git/formats/blob.h"
+#include "workspace/glob.h"
+
+static bool has(struct arena *arena, const char *dir, const char *name)
+{
+    return stamp_at(AT_FDCWD, path_join(arena, dir, name)).inode || !is_answer(errno);
+}
+
+bool is_git_folder(struct arena *arena, const char *path)
+{
+    return has(arena, path, "HEAD") && (has(arena, path, "commondir") ||
+                                        (has(arena, path, "objects") && has(arena, path, "refs")));
+}
+
+const char *pointer_read(struct arena *arena, const char *path, const char *prefix)
+{
+    struct stamp stamp;
+    const char *bytes = read_stamped(arena, path, 2 * PATH_MAX, &stamp);
+    if (!bytes)
+        return NULL;
+    errno = EINVAL;
+    return pointer_parse(arena, bytes, stamp.size, prefix);
+}
+
+const entry_list *repository_entries(struct arena *arena, struct repository *repository)
+{
+    struct index index = {.hash_size = repository->index.hash_size};
+    if (!repository->all_entries.count && index_read(&index, arena, repository->dir))
+        repository->all_entries = index.entries;
+    return &repository->all_entries;
+}
+
+static int64_t nanoseconds(struct statx_timestamp time)
+{
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+/*
+ * Whether git made this entry from the very file that is at `path` now. A sandbox can choose
+ * neither an inode's number nor its ctime or birth. A file that has been edited since still has
+ * its number, and had it then if it was born by then.
+ */
+static bool was_recorded_from(const struct index_entry *entry, const char *path)
+{
+    struct statx file;
+    if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &file) < 0 ||
+        (uint32_t)file.stx_ino != entry->inode || file.stx_nlink != 1)
+        return false;
+    if (nanoseconds(file.stx_ctime) == entry->changed)
+        return true;
+    return file.stx_mask & STATX_BTIME && nanoseconds(file.stx_btime) <= entry->changed &&
+           (uint32_t)makedev(file.stx_dev_major, file.stx_dev_minor) == entry->device;
+}
+
+static bool index_describes_top(struct arena *arena, struct repository *repository)
+{
+    enum { ENTRIES_TRIED = 10000 };
+    const entry_list *entries = repository_entries(arena, repository);
+    for (size_t i = 0; i < entries->count && i < ENTRIES_TRIED; i++) {
+        /* Through a link, a sandbox could offer the files of the repository's real work tree. */
+        const char *path = path_join(arena, repository->top, entries->items[i].path);
+        const char *dir = path_parent(arena, path), *real;
+        if (was_recorded_from(&entries->items[i], path) && (real = real_path(arena, dir)) &&
+            same(real, dir))
+            return true;
+    }
+    return false;
+}
+
+static bool leads_to(struct arena *arena, const char *base, const char *path, const char *wanted)
+{
+    const char *real = real_path(arena, path_join(arena, base, path));
+    return real && same(real, wanted);
+}
+
+/* A sandbox can move the files of its work tree into a folder of it, and add a .git there. */
+static bool is_claimed_above(struct arena *arena, const struct repository *repository)
+{
+    for (const char *above = repository->top; !same(above, "/");) {
+        above = path_parent(arena, above);
+        const char *named = pointer_read(arena, path_join(arena, above, ".git"), "gitdir: ");
+        if (leads_to(arena, above, named ? named : ".git", repository->dir))
+            return true;
+    }
+    return false;
+}
+
+bool repository_points_back(struct arena *arena, struct repository *repository)
+{
+    const char *dir = repository->dir;
+    if (!same(dir, repository->common)) {
+        const char *file = pointer_read(arena, path_join(arena, dir, "gitdir"), "");
+        return file && same(path_name(file), ".git") && is_git_folder(arena, repository->common) &&
+               leads_to(arena, dir, path_parent(arena, path_join(arena, dir, file)),
+                        repository->top);
+    }
+    if (!is_git_folder(arena, dir))
+        return false;
+    const char *tree = gitconfig_value(&repository->config, "core.worktree");
+    return tree ? leads_to(arena, dir, tree, repository->top)
+                : !is_claimed_above(arena, repository) && index_describes_top(arena, repository);
+}
+
+bool entry_matches(const struct index_entry *entry, const char *path)
+{
+    enum { LARGEST_COMPARED = 1 << 20 };
+    scoped_arena scratch = {0};
+    struct stamp stamp;
+    char *bytes = read_stamped(&scratch, path, LARGEST_COMPARED, &stamp);
+    if (!bytes)
+        return false;
+
+    unsigned char hash[sizeof entry->hash] = {0};
+    blob_hash(bytes, stamp.size, hash);
+    explicit_bzero(bytes, stamp.size); /* the sandbox's init is a copy of this process */
+    return memcmp(hash, entry->hash, sizeof hash) == 0;
+}
+
+bool repository_nested(struct arena *arena, const char *top, const entry_list *entries,
+                       string_list *nested, struct error *error)
+{
+    struct matches found = {0};
+    each (entry, entries) {
+        const char *path = path_clean(arena, path_join(arena, top, entry->path));
+        if (entry->kind == ENTRY_GITLINK)
+            *list_push(arena, nested) = path;
+        /* What a sparse index leaves out is in git's objects, which hutch does not read. */
+        if (entry->kind == ENTRY_FOLDER && has(arena, path, "") &&
+            !glob_search(arena, path, "**/.git", &found, error))
+            return false;
+    }
+    each (path, &found.paths)
+        *list_push(arena, nested) = path_parent(arena, *path);
+    each (path, &found.closed)
+        *list_push(arena, nested) = *path;
+    return true;
+}
+
+/* Objects are written under fresh names, and the other folders are guarded or not git's own. */
+static bool is_written_in_place(const char *name)
+{
+    static const char *const names[] = {"logs",         "refs",      "reftable", "rebase-merge",
+                                        "rebase-apply", "sequencer", "rr-cache", "info"};
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (same(name, names[i]))
+            return true;
+    return false;
+}
+
+static void add_links(struct arena *arena, const char *top, link_list *links)
+{
+    string_list pending = {0};
+    *list_push(arena, &pending) = top;
+    while (pending.count) {
+        const char *dir = pending.items[--pending.count];
+        scoped_listing listing;
+        listing_open(&listing, AT_FDCWD, dir);
+        for (const struct dirent64 *entry; (entry = listing_next(&listing));) {
+            const char *name = entry->d_name;
+            const char *target =
+                entry->d_type == DT_LNK ? read_link(arena, listing.fd, name) : NULL;
+            if (target)
+                *list_push(arena, links) = (struct link){path_join(arena, dir, name), target};
+            if (entry->d_type == DT_DIR && (dir != top || is_written_in_place(name)))
+                *list_push(arena, &pending) = path_join(arena, dir, name);
+        }
+        if (listing.failed && errno != ENOENT)
+            *list_push(arena, links) = (struct link){dir};
+    }
+}
+
+link_list repository_links(struct arena *arena, const struct repository *repository)
+{
+    link_list links = {0};
+    add_links(arena, repository->dir, &links);
+    if (!same(repository->dir, repository->common))
+        add_links(arena, repository->common, &links);
+    return links;
+}

@@ -1,0 +1,48 @@
+/*
+ * What one run leaves for the next, in a file that no sandbox sees. `known` is a wall: a command
+ * cannot uncover a secret by leading the next search astray. The rest only saves time.
+ */
+#pragma once
+
+#include "workspace/git/formats/index.h"
+#include "workspace/git/formats/reader.h"
+
+/* Each name in `names` follows one of these letters, and ends with a NUL. */
+enum { NAME_FOLDER = 'd', NAME_SECRET = 's', NAME_REPOSITORY = 'g', NAME_DOT = '.' };
+
+/* What the search needs from a folder. It holds for as long as the stamp does. */
+struct folder {
+    const char *path; /* from the workspace */
+    struct stamp stamp;
+    uint32_t subfolder_count; /* `names` may have only the first ones */
+    struct reader names;
+};
+
+typedef LIST(const struct folder *) folder_list;
+
+/* What every run needs from an index. */
+struct digest {
+    const char *dir;
+    struct stamp stamp;
+    entry_list entries;
+};
+
+struct memory {
+    string_list known; /* from the workspace: the secrets and nested .git that were guarded */
+    folder_list folders;
+    LIST(struct digest) digests;
+};
+
+/* Bytes that are damaged give an empty memory. It points into them. */
+struct memory memory_parse(struct arena *arena, const char *bytes, size_t size);
+
+bool memory_load(struct memory *memory, struct arena *arena, const char *path);
+bool memory_store(const struct memory *memory, const char *path);
+
+/*
+ * A mark says that the file at a host path was hidden from some run. It belongs to no workspace,
+ * since a submodule is seen from two.
+ */
+bool mark_is_set(const char *state_dir, const char *path);
+bool mark_set(const char *state_dir, const char *path);
+void mark_clear(const char *state_dir, const char *path);
