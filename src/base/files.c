@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/fd.h"
+#include "base/folder.h"
 #include "base/kernel.h"
 #include "base/text.h"
 
@@ -51,19 +51,9 @@ const char *real_path(struct arena *arena, const char *path)
 
 bool list_directory(struct arena *arena, int dir, const char *path, string_list *names)
 {
-    scoped_fd fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-
-    _Alignas(struct dirent64) char entries[8 * 1024];
-    ssize_t size;
-    while ((size = getdents64(fd, entries, sizeof entries)) > 0) {
-        for (ssize_t at = 0; at < size;) {
-            const struct dirent64 *entry = (const void *)(entries + at);
-            if (!same(entry->d_name, ".") && !same(entry->d_name, ".."))
-                *list_push(arena, names) = arena_strdup(arena, entry->d_name);
-            at += entry->d_reclen;
-        }
-    }
-    return size == 0;
+    scoped_folder folder;
+    folder_take(&folder, openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    for (const struct dirent64 *entry; (entry = folder_next(&folder));)
+        *list_push(arena, names) = arena_strdup(arena, entry->d_name);
+    return !folder.failed;
 }

@@ -23,5 +23,5 @@ const char *read_link(struct arena *arena, int dir, const char *path);
 /* The path with every link resolved, or NULL. */
 const char *real_path(struct arena *arena, const char *path);
 
-/* The names in a directory, without "." and "..", in no order. */
+/* Appends the names in a folder, in no order. It follows links; folder.h has the finer tool. */
 bool list_directory(struct arena *arena, int dir, const char *path, string_list *names);

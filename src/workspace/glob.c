@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/files.h"
-#include "base/listing.h"
+#include "base/folder.h"
 #include "base/path.h"
 #include "base/stamp.h"
 #include "base/text.h"
@@ -84,9 +84,9 @@ static bool look_up(struct walk *walk, struct visit visit)
 
 static bool look_through(struct walk *walk, struct visit visit)
 {
-    scoped_listing listing;
-    listing_open(&listing, AT_FDCWD, visit.path);
-    for (const struct dirent64 *entry; (entry = listing_next(&listing));) {
+    scoped_folder listing;
+    folder_open(&listing, AT_FDCWD, visit.path);
+    for (const struct dirent64 *entry; (entry = folder_next(&listing));) {
         if (++walk->entries > MAX_GLOB_ENTRIES)
             return fail(walk->error, "there are more than %d files to search", MAX_GLOB_ENTRIES);
         uint64_t states = advance(walk, visit.states, entry);

@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "workspace/git/survey.h"
+#include "workspace/review.h"
 #include "workspace/secrets/secrets.h"
 
 static const char suffix[] = ".set-aside";
@@ -18,7 +19,7 @@ static const char suffix[] = ".set-aside";
 /* No branch has a "~" in its name, so git cannot come to use the link as that branch's log. */
 static const char link_suffix[] = ".set-aside~";
 
-struct review {
+struct check {
     const struct plan *plan;
     struct result *result;
     struct arena *arena;
@@ -63,7 +64,7 @@ static int rename_to_new(int dir, const char *name, const char *new_name)
     return stamp_at(dir, new_name).inode ? -1 : renameat(dir, name, dir, new_name);
 }
 
-static void rename_entry(struct review *review, int dir, const char *path, const char *reason)
+static void rename_entry(struct check *review, int dir, const char *path, const char *reason)
 {
     const char *name = path_name(path);
     const char *first = arena_printf(review->arena, "%.200s%s", name, review->suffix);
@@ -87,7 +88,7 @@ static void rename_entry(struct review *review, int dir, const char *path, const
 }
 
 /* No link led to `path` before the run. If one does now, it is the link that goes. */
-static void set_aside(struct review *review, const char *path, const char *reason)
+static void set_aside(struct check *review, const char *path, const char *reason)
 {
     struct stat status;
     if (is_drafted(review->plan, path) ||
@@ -115,7 +116,7 @@ static void set_aside(struct review *review, const char *path, const char *reaso
     }
 }
 
-static void check_watch(struct review *review, const struct watch *watch)
+static void check_watch(struct check *review, const struct watch *watch)
 {
     struct stamp now;
     switch (watch->kind) {
@@ -142,7 +143,7 @@ static bool is_not_file(const struct index_entry *entry, const void *context)
     return entry->kind != ENTRY_FILE;
 }
 
-static void check_nested(struct review *review, const struct repository *repository)
+static void check_nested(struct check *review, const struct repository *repository)
 {
     static const char reason[] = "a nested repository in the index";
     const char *file = path_join(review->arena, repository->dir, "index");
@@ -173,7 +174,7 @@ static bool had_link(const struct repository *repository, const struct link *lin
 }
 
 /* Git writes through a link at COMMIT_EDITMSG or in logs/, into a file of the command's choice. */
-static void check_links(struct review *review, const struct repository *repository)
+static void check_links(struct check *review, const struct repository *repository)
 {
     enum { MAX_ROUNDS = 16 };
     bool opened = true;
@@ -198,7 +199,7 @@ void plan_review(const struct plan *plan, struct result *result)
     if (!plan->git)
         return;
     scoped_arena scratch = {0};
-    struct review review = {plan, result, &scratch, suffix};
+    struct check review = {plan, result, &scratch, suffix};
 
     each (watch, &plan->git->watches)
         check_watch(&review, watch);
@@ -207,7 +208,7 @@ void plan_review(const struct plan *plan, struct result *result)
         if (is_drafted(plan, repository->dir))
             continue;
         if (repository->writable)
-            check_links(&(struct review){plan, result, &scratch, link_suffix}, repository);
+            check_links(&(struct check){plan, result, &scratch, link_suffix}, repository);
         if (repository->writable || repository->sparse)
             check_nested(&review, repository);
     }
@@ -216,4 +217,15 @@ void plan_review(const struct plan *plan, struct result *result)
                     "Cannot keep the list of hidden files in %s: %s. One that the command put in "
                     "git's index will be visible to the next run.",
                     plan->caller.state_dir, strerror(errno));
+}
+
+struct review review_begin(const struct plan *plan)
+{
+    return (struct review){plan, remember_secrets(plan)};
+}
+
+void review_job(struct review *review, struct result *result)
+{
+    if (review->plan)
+        plan_review(review->plan, result);
 }

@@ -182,7 +182,7 @@ static void memory_comes_back(void **state)
     static const char names[] = "s.env\0dsub";
     struct memory memory = {0};
     *list_push(&arena, &memory.known) = "a/.env";
-    struct folder folder = {"a", {1, 2, 3}, 4, {names, names + sizeof names}};
+    struct folder_record folder = {"a", {1, 2, 3}, 4, {names, names + sizeof names}};
     *list_push(&arena, &memory.folders) = &folder;
     struct digest *digest = list_push(&arena, &memory.digests);
     digest->dir = "/p/.git";

@@ -1,7 +1,7 @@
 /* The programs that the host's git starts: hooks, and those that its configuration names. */
 #include <fcntl.h>
 
-#include "base/listing.h"
+#include "base/folder.h"
 #include "base/path.h"
 #include "workspace/git/survey.h"
 
@@ -22,9 +22,9 @@ static const char *const program_keys[] = {
 /* A hook is often a link to a script in the work tree. Some runners keep theirs in NAME.d. */
 static void guard_linked_hooks(struct planner *planner, const char *dir, bool descend)
 {
-    scoped_listing listing;
-    listing_open(&listing, AT_FDCWD, dir);
-    for (const struct dirent64 *entry; (entry = listing_next(&listing));) {
+    scoped_folder listing;
+    folder_open(&listing, AT_FDCWD, dir);
+    for (const struct dirent64 *entry; (entry = folder_next(&listing));) {
         if (entry->d_type == DT_LNK)
             route_freeze(planner, dir, entry->d_name, reason);
         else if (descend && entry->d_type == DT_DIR && ends_with(entry->d_name, ".d"))

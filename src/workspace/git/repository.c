@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/listing.h"
+#include "base/folder.h"
 #include "base/path.h"
 #include "workspace/git/formats/blob.h"
 #include "workspace/glob.h"
@@ -164,9 +164,9 @@ static void add_links(struct arena *arena, const char *top, link_list *links)
     *list_push(arena, &pending) = top;
     while (pending.count) {
         const char *dir = pending.items[--pending.count];
-        scoped_listing listing;
-        listing_open(&listing, AT_FDCWD, dir);
-        for (const struct dirent64 *entry; (entry = listing_next(&listing));) {
+        scoped_folder listing;
+        folder_open(&listing, AT_FDCWD, dir);
+        for (const struct dirent64 *entry; (entry = folder_next(&listing));) {
             const char *name = entry->d_name;
             const char *target =
                 entry->d_type == DT_LNK ? read_link(arena, listing.fd, name) : NULL;

@@ -19,9 +19,9 @@ enum { MAX_MEMORY_SIZE = 64 << 20 };
 static const char first_line[] = "hutch search 1\n";
 enum { KNOWN = 'k', RULES = 'r', FOLDER = 'f', DIGEST = 'i' };
 
-static struct folder *take_folder(struct arena *arena, struct reader *in)
+static struct folder_record *take_folder(struct arena *arena, struct reader *in)
 {
-    struct folder *folder = arena_alloc(arena, sizeof *folder);
+    struct folder_record *folder = arena_alloc(arena, sizeof *folder);
     folder->path = take_text(in);
     take_into(in, &folder->stamp, sizeof folder->stamp);
     folder->subfolder_count = take_number(in, 4);
@@ -99,7 +99,7 @@ static void add_memory(struct buffer *out, const struct memory *memory)
         add_record(out, KNOWN, *path);
     add_record(out, RULES, data_text("secrets.list"));
     each (item, &memory->folders) {
-        const struct folder *folder = *item;
+        const struct folder_record *folder = *item;
         add_record(out, FOLDER, folder->path);
         buffer_add(out, &folder->stamp, sizeof folder->stamp);
         add_number(out, folder->subfolder_count);

@@ -11,14 +11,14 @@
 enum { NAME_FOLDER = 'd', NAME_SECRET = 's', NAME_REPOSITORY = 'g', NAME_DOT = '.' };
 
 /* What the search needs from a folder. It holds for as long as the stamp does. */
-struct folder {
+struct folder_record {
     const char *path; /* from the workspace */
     struct stamp stamp;
     uint32_t subfolder_count; /* `names` may have only the first ones */
     struct reader names;
 };
 
-typedef LIST(const struct folder *) folder_list;
+typedef LIST(const struct folder_record *) folder_list;
 
 /* What every run needs from an index. */
 struct digest {

@@ -6,7 +6,7 @@
 
 #include "base/fd.h"
 #include "base/files.h"
-#include "base/listing.h"
+#include "base/folder.h"
 #include "base/path.h"
 #include "workspace/git/survey.h"
 
@@ -39,20 +39,20 @@ static void add_subfolders(struct buffer *names, string_list *subfolders)
         add_name(names, NAME_FOLDER, subfolders->items[i]);
 }
 
-static const struct folder *read_folder(struct search *search, const char *path, int depth)
+static const struct folder_record *read_folder(struct search *search, const char *path, int depth)
 {
     struct git_survey *survey = search->survey;
     struct arena *arena = search->planner->arena;
     struct stat status;
-    scoped_listing listing;
-    if (!listing_open(&listing, search->workspace, path) || fstat(listing.fd, &status) < 0)
+    scoped_folder listing;
+    if (!folder_open(&listing, search->workspace, path) || fstat(listing.fd, &status) < 0)
         return NULL;
     bool settled = stamp_is_settled(stamp_of(&status)), stop = depth == SEARCH_DEPTH;
 
     struct buffer names = {.arena = arena};
     string_list subfolders = {0};
     size_t effort = EFFORT_TO_OPEN;
-    for (const struct dirent64 *entry; (entry = listing_next(&listing)); effort++) {
+    for (const struct dirent64 *entry; (entry = folder_next(&listing)); effort++) {
         const char *name = entry->d_name;
         stop = stop || (depth > 0 && name_set_has(&survey->names.stop, name));
         if (depth == 0 && name[0] == '.')
@@ -67,7 +67,7 @@ static const struct folder *read_folder(struct search *search, const char *path,
     subfolders.count = stop ? 0 : subfolders.count;
     add_subfolders(&names, &subfolders);
 
-    struct folder *folder = arena_alloc(arena, sizeof *folder);
+    struct folder_record *folder = arena_alloc(arena, sizeof *folder);
     folder->path = arena_strdup(arena, path);
     folder->stamp = settled ? stamp_of(&status) : (struct stamp){0};
     folder->subfolder_count = subfolders.count;
@@ -77,12 +77,12 @@ static const struct folder *read_folder(struct search *search, const char *path,
 }
 
 /* Folders are mostly met in the order in which they were stored. */
-static const struct folder *recall_folder(struct search *search, const char *path)
+static const struct folder_record *recall_folder(struct search *search, const char *path)
 {
     const folder_list *folders = &search->survey->remembered.folders;
     for (size_t i = 0; i < folders->count; i++) {
         size_t at = (search->next_remembered + i) % folders->count;
-        const struct folder *known = folders->items[at];
+        const struct folder_record *known = folders->items[at];
         if (!same(known->path, path))
             continue;
         search->next_remembered = at + 1;
@@ -117,7 +117,7 @@ static bool cannot_read(struct search *search, const char *path)
 static bool visit(struct search *search, const char *path, int depth)
 {
     struct git_survey *survey = search->survey;
-    const struct folder *folder = recall_folder(search, path);
+    const struct folder_record *folder = recall_folder(search, path);
     search->visited++;
     if (!folder && !(folder = read_folder(search, path, depth)))
         return cannot_read(search, path);
@@ -136,7 +136,7 @@ static bool visit(struct search *search, const char *path, int depth)
     return true;
 }
 
-static bool visit_subfolders(struct search *search, const struct folder *parent, int depth)
+static bool visit_subfolders(struct search *search, const struct folder_record *parent, int depth)
 {
     char path[PATH_MAX];
     size_t start = strlen(parent->path) + (depth > 1);
@@ -156,8 +156,8 @@ static bool visit_subfolders(struct search *search, const struct folder *parent,
 
 static int by_subfolders(const void *left, const void *right)
 {
-    const struct folder *first = *(const struct folder *const *)left;
-    const struct folder *second = *(const struct folder *const *)right;
+    const struct folder_record *first = *(const struct folder_record *const *)left;
+    const struct folder_record *second = *(const struct folder_record *const *)right;
     if (first->subfolder_count != second->subfolder_count)
         return first->subfolder_count < second->subfolder_count ? -1 : 1;
     return strcmp(first->path, second->path);
