@@ -1,13 +1,15 @@
-"""make bench [B='TOPIC...']: measures hutch beside its peers, against the targets.
+"""make bench [B='TOPIC... PROGRAM...']: measures hutch beside its peers, against the targets.
 
-Each other module in this folder that has `def measure(bench: Bench) -> None` is a topic.
-The figures also go to build/bench.json, and the chart to build/speed.svg.
+Each module in topics/ has one or more of the functions that USERS names. A word with a slash in it
+is another build of hutch, for the topics `compare` and `guest`. The figures also go to
+build/bench.json, and the chart to build/speed.svg.
 """
 
 import dataclasses
 import importlib
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -15,74 +17,110 @@ import tempfile
 import traceback
 from pathlib import Path
 from types import ModuleType
-from typing import TextIO
+from typing import Callable, Optional
 
-from core import Bench
-from core_chart import draw
+from chart import draw
+from core import BUILD, Bench, Results
 
-BUILD = Path(os.environ["HUTCH_BUILD"])
 UNPRIVILEGED = 61000
+
+# Who runs each of a topic's functions. None is the caller, with the caller's environment.
+USERS = {"measure": os.getuid() or UNPRIVILEGED, "measure_as_root": 0, "measure_as_caller": None}
 
 
 def find_topics(wanted: list[str]) -> dict[str, ModuleType]:
-    modules = {path.stem: importlib.import_module(path.stem)
-               for path in sorted(Path(__file__).parent.glob("*.py")) if path.stem != "main"}
-    topics = {name.removeprefix("core_"): module for name, module in modules.items()
-              if hasattr(module, "measure")}
-    if not set(wanted) <= set(topics):
-        sys.exit(f"the topics are: {' '.join(topics)}")
-    return {name: topics[name] for name in wanted or sorted(topics, key=lambda n: n != "start")}
+    names = sorted(path.stem for path in Path(__file__).parent.glob("topics/[a-z]*.py"))
+    if not set(wanted) <= set(names):
+        sys.exit(f"the topics are: {' '.join(names)}")
+    usual = ["start", *(name for name in names if name not in ("start", "compare"))]
+    return {name: importlib.import_module(f"topics.{name}") for name in wanted or usual}
 
 
-def measure(topics: dict[str, ModuleType], base: Path, figures: TextIO, chart: TextIO) -> None:
-    if os.getuid() == 0:
-        os.chown(base / "home", UNPRIVILEGED, UNPRIVILEGED)
-        os.setgroups([])
-        os.setgid(UNPRIVILEGED)
-        os.setuid(UNPRIVILEGED)
-    os.environ.clear()
-    os.environ.update(PATH="/usr/local/bin:/usr/bin:/bin:/usr/sbin", HOME=str(base / "home"),
-                      USER="bench", LANG="C.UTF-8")
-    os.chdir(base)
-    bench = Bench(base, base / "home")
-    for name, topic in topics.items():
-        print(f"\n{name}: {(topic.__doc__ or '').splitlines()[0]}", flush=True)
-        os.chdir(bench.project)
-        topic.measure(bench)
-
-    json.dump([dataclasses.asdict(figure) for figure in bench.figures], figures, indent=1)
-    chart.write(draw(bench.start_up))
-    missed = [figure.name for figure in bench.figures if figure.met is False]
-    print("\nMissed: " + "; ".join(missed) if missed else "\nEvery target is met.")
-
-
-def main() -> int:
-    topics = find_topics(sys.argv[1:])
-    base = Path(tempfile.mkdtemp(prefix="hutch-bench-", dir="/var/tmp"))
-    base.chmod(0o755)
-    (base / "home").mkdir()
+def install(base: Path, others: list[str]) -> dict[str, str]:
+    """Copies the programs to where every user can run them. Gives each hutch by its label."""
     for program in "hutch", "hutch-bwrap", "turns":
         shutil.copy(BUILD / program, base)
-    print(f"Linux {os.uname().release}, {os.cpu_count()} cores, unprivileged", flush=True)
+    builds = {"this build": str(base / "hutch")}
+    for number, other in enumerate(others):
+        builds[other] = str(shutil.copy(other, base / f"hutch-{number}"))
+    if minijail := shutil.which("minijail0"):
+        shutil.copy(minijail, base)
+    return builds
 
-    # A child gives up root, so that this process can still tidy up after it.
-    child = os.fork()
-    if child == 0:
-        try:
-            with open(BUILD / "bench.json", "w") as figures, \
-                    open(BUILD / "speed.svg", "w") as chart:
-                measure(topics, base, figures, chart)
-        except BaseException:
-            traceback.print_exc()
-            os._exit(1)
-        sys.stdout.flush()
-        os._exit(0)
+
+def become(uid: int, home: Path) -> None:
+    if uid != os.getuid():
+        os.chown(home, uid, uid)
+        os.setgroups([])
+        os.setgid(uid)
+        os.setuid(uid)
+    os.environ.clear()
+    os.environ.update(PATH="/usr/local/bin:/usr/bin:/bin:/usr/sbin", HOME=str(home),
+                      USER="bench", LANG="C.UTF-8")
+
+
+def run_as(uid: Optional[int], measure: Callable[[Bench], None], base: Path,
+           builds: dict[str, str]) -> Results:
+    """Measures in a child with a new home, so that this process can still tidy up after it."""
+    home = Path(tempfile.mkdtemp(prefix="home-", dir=base))
+    with tempfile.TemporaryFile() as answer:
+        child = os.fork()
+        if child == 0:
+            try:
+                if uid is not None:
+                    become(uid, home)
+                bench = Bench(base, builds, home)
+                os.chdir(bench.project)
+                measure(bench)
+                pickle.dump(bench.results, answer)
+                answer.flush()
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+            os._exit(0)
+        if os.waitpid(child, 0)[1]:
+            sys.exit("the benchmark failed")
+        answer.seek(0)
+        results: Results = pickle.load(answer)
+        return results
+
+
+def measure_all(topics: dict[str, ModuleType], base: Path, builds: dict[str, str]) -> Results:
+    results = Results()
+    for name, topic in topics.items():
+        print(f"\n{name}: {(topic.__doc__ or '').splitlines()[0]}")
+        for function, uid in USERS.items():
+            if not hasattr(topic, function):
+                continue
+            if uid == 0 and os.getuid() != 0:
+                print("  The figures for root are left out: start the benchmark as root for them.")
+                continue
+            part = run_as(uid, getattr(topic, function), base, builds)
+            results.figures += part.figures
+            results.start_up.update(part.start_up)
+    return results
+
+
+def main() -> None:
+    sys.stdout = open(sys.stdout.fileno(), "w", buffering=1, closefd=False)
+    topics = find_topics([word for word in sys.argv[1:] if "/" not in word])
+    base = Path(tempfile.mkdtemp(prefix="hutch-bench-", dir="/var/tmp"))
+    base.chmod(0o755)
+    print(f"Linux {os.uname().release}, {os.cpu_count()} cores")
     try:
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        results = measure_all(topics, base, install(base, [w for w in sys.argv[1:] if "/" in w]))
     finally:
         subprocess.run(["chmod", "-R", "u+rwX", base])
         shutil.rmtree(base)
 
+    figures = [dataclasses.asdict(figure) for figure in results.figures]
+    (BUILD / "bench.json").write_text(json.dumps(figures, indent=1))
+    if results.start_up:
+        (BUILD / "speed.svg").write_text(draw(results.start_up))
+    missed = [figure.name for figure in results.figures if figure.met is False]
+    if any(figure.target for figure in results.figures):
+        print("\nMissed: " + "; ".join(missed) if missed else "\nEvery target is met.")
+
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

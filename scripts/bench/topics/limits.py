@@ -7,12 +7,12 @@ import sys
 import time
 from pathlib import Path
 
-from core import Bench
+from core import REPOSITORY, Bench
 
 LIMIT_MIB = 256
 
 # Read now, because the user who measures may not be allowed into the repository.
-STRESS = (Path(__file__).parents[2] / "tests/e2e/fixtures/stress.py").read_text()
+STRESS = (REPOSITORY / "tests/e2e/fixtures/stress.py").read_text()
 
 # Each process fills memory at full speed, and keeps its count of mebibytes in a shared file.
 FILL = """

@@ -82,7 +82,7 @@ def measure_cost(bench: Bench) -> None:
     for name, server in servers.items():
         server.close()
         bench.report(f"{name}, in bare spawns", times[name] / times["a bare spawn"],
-                     at_most=None if "--fresh" in name else 2)
+                     at_most=None if "--fresh" in name else 1.2)
 
 
 def measure_growth(bench: Bench) -> None:

@@ -1,4 +1,4 @@
-"""What a sandbox costs once it runs: output, memory, and a pytest suite."""
+"""What a sandbox costs once it runs: output, memory, a pytest suite, and --why."""
 
 import subprocess
 import sys
@@ -65,3 +65,10 @@ def measure(bench: Bench) -> None:
     subprocess.run(["rm", "-rf", "/dev/shm/hutch-bench"], check=True)
     plain, inside = times.values()
     bench.report("pytest against no sandbox", inside.median / plain.median, at_most=1.02)
+
+    imports = ["/usr/bin/python3", "-c", "import asyncio, email.message, json, unittest"]
+    plain, watched = bench.take_turns({
+        "Python's imports inside": [bench.hutch, "run", *imports],
+        "the same with --why": [bench.hutch, "run", "--why", *imports],
+    }, rounds=20).values()
+    bench.report("--why against a plain run", watched.median / plain.median)

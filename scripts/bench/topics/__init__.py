@@ -1,0 +1,1 @@
+"""Each module here is a topic of the benchmark."""
