@@ -2,17 +2,9 @@
 #pragma once
 
 #include <netinet/in.h>
-#include <stdint.h>
 
-#include "base/arena.h"
+#include "plan/network.h"
 #include "proxy/span.h"
-
-enum { MAX_HOST = 253, HTTP_PORT = 80, HTTPS_PORT = 443 };
-
-struct endpoint {
-    char host[MAX_HOST + 1]; /* in lower case, with no trailing dot and no brackets */
-    uint16_t port;           /* 0 if none was given */
-};
 
 /* HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. The error does not repeat the text. */
 bool endpoint_parse(struct endpoint *endpoint, struct span text, struct error *error);

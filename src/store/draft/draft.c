@@ -44,11 +44,18 @@ static bool refresh_job(void *context, struct error *error)
            layer_refresh(&layer, draft->plan, error);
 }
 
+static bool as_owner(bool (*function)(void *, struct error *), struct draft *draft,
+                     struct error *error)
+{
+    struct helper_task task = {"the draft's scan", function, draft, .fds = &draft->store.dir, 1};
+    return owner_do(&task, error);
+}
+
 /* If this fails the run's start stays on record, and whoever comes next tries again. */
 static bool finish_run(struct draft *draft, struct error *error)
 {
     return !draft->store.name || !draft->store.since ||
-           (owner_do(record_job, draft, error) && store_set_since(&draft->store, 0, error));
+           (as_owner(record_job, draft, error) && store_set_since(&draft->store, 0, error));
 }
 
 static bool check_plan(const struct plan *plan, struct error *error)
@@ -193,7 +200,7 @@ static bool begin_run(struct draft *draft, struct result *result, struct error *
     if (store->method == DRAFT_OVERLAY)
         return store_set_since(store, start, error);
 
-    if (!store_exclude_readers(store, true, error) || !owner_do(refresh_job, draft, error))
+    if (!store_exclude_readers(store, true, error) || !as_owner(refresh_job, draft, error))
         return false;
     note_unreadable(draft, result);
     return store_set_since(store, start, error) && store_exclude_readers(store, false, error);

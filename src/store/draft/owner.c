@@ -3,10 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <signal.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -23,34 +19,18 @@ bool owner_assume(struct error *error)
     return true;
 }
 
-struct outcome {
-    bool done;
-    struct error error;
-};
-
-bool owner_do(bool (*job)(void *context, struct error *error), void *context, struct error *error)
+static bool work_as_owner(void *data, struct error *error)
 {
-    if (job(context, error))
+    const struct helper_task *task = data;
+    return owner_assume(error) && task->function(task->data, error);
+}
+
+bool owner_do(const struct helper_task *task, struct error *error)
+{
+    if (task->function(task->data, error))
         return true;
-    if (error->code != EACCES || geteuid() == 0)
-        return false;
-
-    struct outcome *outcome =
-        mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (outcome == MAP_FAILED)
-        return false;
-    outcome->error = *error;
-    pid_t child = fork();
-    if (child == 0) {
-        outcome->done = owner_assume(&outcome->error) && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-                        job(context, &outcome->error);
-        _exit(0);
-    }
-    if (child > 0)
-        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-
-    bool done = outcome->done;
-    *error = outcome->error;
-    munmap(outcome, sizeof *outcome);
-    return done;
+    struct helper_task again = *task;
+    again.function = work_as_owner;
+    again.data = (void *)task;
+    return error->code == EACCES && geteuid() != 0 && helper_run(&again, error);
 }

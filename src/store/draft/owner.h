@@ -5,13 +5,13 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "base/helper.h"
 
 /* Moves this process into such a namespace for good. */
 bool owner_assume(struct error *error);
 
 /*
- * Does a job whose whole effect is on disk. If it fails with EACCES, a child process does it again
- * as the owner.
+ * Calls the task's function, whose whole effect must be on disk. If that fails with EACCES, a
+ * helper calls it again in such a namespace.
  */
-bool owner_do(bool (*job)(void *context, struct error *error), void *context, struct error *error);
+bool owner_do(const struct helper_task *task, struct error *error);

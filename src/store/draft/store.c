@@ -13,8 +13,8 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "spec/places.h"
 #include "store/draft/tree.h"
+#include "store/store.h"
 
 /* Bytes of the lock file. The second is held by readers, and against them. */
 enum { LOCK_USE, LOCK_SHAPE };
@@ -31,12 +31,6 @@ static bool is_name(const char *name)
 {
     size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
     return size && size <= LONGEST_DRAFT_NAME && !name[size] && *name != '.' && *name != '-';
-}
-
-static const char *drafts_path(const struct plan *plan, struct arena *arena)
-{
-    const char *state = place_workspace_state(arena, plan->caller.state_dir, plan->workspace);
-    return path_join(arena, state, "drafts");
 }
 
 static bool lock_byte(const struct store *store, int command, short type, off_t byte)
@@ -88,7 +82,7 @@ static bool fail_unknown(const struct store *store, const struct plan *plan, str
 static bool read_format(struct store *store, struct arena *arena, struct error *error)
 {
     char text[128], since[32] = "";
-    if (!read_setting(store->dir, "format", text, sizeof text))
+    if (!read_setting(AT_FDCWD, path_join(arena, store->path, "format"), text, sizeof text))
         return errno == ENOENT || fail_errno(error, "read %s/format", store->path);
 
     uint64_t format = text_field(text, "format");
@@ -99,7 +93,7 @@ static bool read_format(struct store *store, struct arena *arena, struct error *
         if (strstr(text, arena_printf(arena, "\nmethod %s\n", method_name(method))))
             store->method = method;
     if (!format || store->method == DRAFT_AUTO ||
-        pread(store->lock, since, sizeof since - 1, 0) < 0)
+        (store->lock >= 0 && pread(store->lock, since, sizeof since - 1, 0) < 0))
         return fail(error, "draft %s is damaged; its files are in %s/files", store->name,
                     store->path);
     store->created = (time_t)text_field(text, "created");
@@ -120,8 +114,8 @@ static bool clear(const struct store *store)
     return true;
 }
 
-bool store_open(struct store *store, const struct plan *plan, const char *name, enum store_use use,
-                struct arena *arena, struct error *error)
+static bool locate(struct store *store, const struct plan *plan, const char *name,
+                   struct arena *arena, struct error *error)
 {
     *store = NO_STORE;
     if (!is_name(name))
@@ -131,8 +125,26 @@ bool store_open(struct store *store, const struct plan *plan, const char *name, 
                     text_quote(arena, name), LONGEST_DRAFT_NAME);
     store->name = name;
     store->workspace = plan->workspace;
-    store->path = path_join(arena, drafts_path(plan, arena), name);
+    store->path = path_join(arena, store_path(plan, arena, "drafts"), name);
+    return true;
+}
 
+bool store_peek(struct store *store, const struct plan *plan, const char *name, struct arena *arena,
+                struct error *error)
+{
+    if (name)
+        return locate(store, plan, name, arena, error) && read_format(store, arena, error);
+    *store = NO_STORE;
+    store->path = arena_printf(arena, "%s/discard/%d-%" PRIx64, plan->caller.state_dir, getpid(),
+                               (uint64_t)clock_now());
+    return true;
+}
+
+bool store_open(struct store *store, const struct plan *plan, const char *name, enum store_use use,
+                struct arena *arena, struct error *error)
+{
+    if (!locate(store, plan, name, arena, error))
+        return false;
     for (int attempt = 1; !open_and_lock(store, use); attempt++) {
         if (errno == EAGAIN)
             return fail(error,
@@ -206,7 +218,7 @@ void store_close(struct store *store)
 bool store_names(const struct plan *plan, struct arena *arena, string_list *names,
                  struct error *error)
 {
-    const char *folder = drafts_path(plan, arena);
+    const char *folder = store_path(plan, arena, "drafts");
     string_list all = {0};
     if (!list_directory(arena, AT_FDCWD, folder, &all) && errno != ENOENT)
         return fail_errno(error, "list %s", folder);

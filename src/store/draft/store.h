@@ -29,6 +29,10 @@ struct store {
 #define scoped_store __attribute__((cleanup(store_close))) struct store
 #define NO_STORE ((struct store){.dir = -1, .lock = -1})
 
+/* Finds a draft's path and method, and opens nothing. With no name, a new path for --discard. */
+bool store_peek(struct store *store, const struct plan *plan, const char *name, struct arena *arena,
+                struct error *error);
+
 /* Of the plan it needs only the caller and the workspace. */
 bool store_open(struct store *store, const struct plan *plan, const char *name, enum store_use use,
                 struct arena *arena, struct error *error);

@@ -1,0 +1,17 @@
+/* How and where a run's draft will be kept. Finding that out only reads, so a plan can hold it. */
+#pragma once
+
+#include "plan/plan.h"
+
+struct draft_choice {
+    enum draft_method method; /* DRAFT_OVERLAY or DRAFT_COPY */
+    const char *files;        /* the overlay's upper folder, or the copy */
+    const char *work;         /* the overlay's work folder */
+};
+
+/*
+ * For a spec with --draft or --discard. Of the plan it needs the caller, the workspace and the
+ * identity. The folders need not exist yet, and for --discard each call names new ones.
+ */
+bool draft_choose(struct draft_choice *choice, const struct plan *plan, struct arena *arena,
+                  struct error *error);
