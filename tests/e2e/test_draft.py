@@ -176,7 +176,7 @@ def test_falls_back_to_a_copy_and_says_so(user):
 def test_a_slow_copy_shows_progress_on_a_terminal(user):
     user.shell("touch a b c d")
     master, terminal = pty.openpty()
-    user.outside("strace", "-o", "/dev/null", "-e", "inject=utimensat:delay_enter=80000:when=1..4",
+    user.outside("strace", "-fo", "/dev/null", "-e", "inject=utimensat:delay_enter=80000:when=1..4",
                  user.binary, "run", "--discard", "--draft-by", "copy", "true", stderr=terminal)
     os.close(terminal)
     assert b"copying the workspace: " in os.read(master, 4096)

@@ -5,8 +5,8 @@
 #include "base/path.h"
 #include "store/draft/store.h"
 
-static bool choose_method(const struct store *store, const struct plan *plan,
-                          enum draft_method *method, struct error *error)
+bool draft_choose_method(const struct store *store, const struct plan *plan,
+                         enum draft_method *method, struct error *error)
 {
     enum draft_method wanted = plan->spec->draft_by;
     if (store->method == DRAFT_COPY && wanted == DRAFT_OVERLAY)
@@ -33,5 +33,5 @@ bool draft_choose(struct draft_choice *choice, const struct plan *plan, struct a
         return false;
     choice->files = path_join(arena, store.path, "files");
     choice->work = path_join(arena, store.path, "work");
-    return choose_method(&store, plan, &choice->method, error);
+    return draft_choose_method(&store, plan, &choice->method, error);
 }

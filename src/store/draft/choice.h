@@ -15,3 +15,8 @@ struct draft_choice {
  */
 bool draft_choose(struct draft_choice *choice, const struct plan *plan, struct arena *arena,
                   struct error *error);
+
+/* The method that the plan's spec leads to, for a draft whose own method has been read. */
+struct store;
+bool draft_choose_method(const struct store *store, const struct plan *plan,
+                         enum draft_method *method, struct error *error);

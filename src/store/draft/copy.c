@@ -176,17 +176,27 @@ static void await_next_tick(int dir)
     }
 }
 
+static bool shows_progress(const struct plan *plan)
+{
+    return plan->context->shows_progress && isatty(STDERR_FILENO);
+}
+
+void layer_erase_progress(const struct plan *plan)
+{
+    if (shows_progress(plan))
+        dprintf(STDERR_FILENO, "\r\033[K");
+}
+
 bool layer_refresh(struct layer *layer, const struct plan *plan, struct error *error)
 {
     const struct identity *identity = &plan->identity;
     int dir = layer->store->dir;
-    bool shown = plan->context->shows_progress && isatty(STDERR_FILENO);
     struct refresh refresh = {
         .layer = layer,
         .error = error,
         .uid = identity->host_uid == geteuid() ? (uid_t)-1 : identity->host_uid,
         .gid = identity->host_gid == getegid() ? (gid_t)-1 : identity->host_gid,
-        .next_report = shown ? clock_now() + PROGRESS_INTERVAL : NEVER,
+        .next_report = shows_progress(plan) ? clock_now() + PROGRESS_INTERVAL : NEVER,
     };
     string_list hidden = hidden_paths(plan, layer->arena);
     records_add(&refresh.hidden, layer->arena, &hidden, 0);
@@ -194,7 +204,7 @@ bool layer_refresh(struct layer *layer, const struct plan *plan, struct error *e
     bool done = records_load(&refresh.before, layer->arena, dir, "copies", error) &&
                 refresh_directory(&refresh, "");
     if (refresh.reported)
-        dprintf(STDERR_FILENO, "\r\033[K");
+        layer_erase_progress(plan);
     if (!done)
         return false;
     if (records_add(&layer->hidden, layer->arena, &refresh.unreadable, RECORD_UNREADABLE) &&

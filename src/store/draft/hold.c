@@ -2,10 +2,10 @@
 #include <fcntl.h>
 #include <strings.h>
 
-#include "base/data.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "plan/autorun.h"
 #include "plan/workspace.h"
 #include "store/draft/changes.h"
 
@@ -15,7 +15,7 @@ struct guarded {
 
 struct holder {
     struct layer *layer;
-    row_list rules;
+    autorun_list autoruns;
 
     /* what the host's own set-up leads to, whether it exists or not */
     LIST(struct guarded) guarded;
@@ -104,28 +104,13 @@ static void classify_git(const struct holder *holder, struct change *change, con
         hold(holder, change, strchrnul(rest, '/'), "git's hooks, configuration or state");
 }
 
-static bool name_matches(const char *rule, const char *name, size_t size)
-{
-    bool any_start = *rule == '*';
-    size_t wanted = strlen(rule += any_start);
-    return (any_start ? size >= wanted : size == wanted) &&
-           strncasecmp(name + size - wanted, rule, wanted) == 0;
-}
-
-static const char *reason_of(const struct holder *holder, const string_list *rule)
-{
-    string_list words = {rule->items + 1, rule->count - 1};
-    return text_join(holder->layer->arena, &words, " ");
-}
-
 static bool hold_by_name(const struct holder *holder, struct change *change)
 {
     for (const char *name = change->path, *end; *name; name = end + (*end == '/')) {
         end = strchrnul(name, '/');
-        each (rule, &holder->rules) {
-            if (!name_matches(rule->items[0], name, (size_t)(end - name)))
-                continue;
-            hold(holder, change, end, reason_of(holder, rule));
+        const struct autorun *row = autorun_find(&holder->autoruns, name, (size_t)(end - name));
+        if (row) {
+            hold(holder, change, end, row->what);
             return true;
         }
     }
@@ -179,16 +164,16 @@ static void find_guarded(struct holder *holder, const struct plan *plan)
             add_guarded(holder, watch->path, "git's hooks or configuration");
 
     /* The host's .envrc, say, may be a link to a file with a harmless name. */
-    each (rule, &holder->rules) {
-        const char *path = path_join(arena, plan->workspace, rule->items[0]);
+    each (row, &holder->autoruns) {
+        const char *path = path_join(arena, plan->workspace, row->name);
         if (read_link(arena, AT_FDCWD, path) && (path = real_path(arena, path)))
-            add_guarded(holder, path, reason_of(holder, rule));
+            add_guarded(holder, path, row->what);
     }
 }
 
 void changes_hold(struct changes *changes, struct layer *layer, const struct plan *plan)
 {
-    struct holder holder = {layer, data_rows(layer->arena, "held.list")};
+    struct holder holder = {layer, autorun_load(layer->arena)};
     find_guarded(&holder, plan);
     each (change, &changes->list)
         classify(&holder, change);

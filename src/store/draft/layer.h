@@ -55,3 +55,6 @@ bool layer_scan(struct layer *layer, struct error *error);
 
 /* copy.c: makes every path that is not taken a copy of the host's. Needs up-to-date bases. */
 bool layer_refresh(struct layer *layer, const struct plan *plan, struct error *error);
+
+/* Clears the line on which layer_refresh shows its progress. */
+void layer_erase_progress(const struct plan *plan);

@@ -164,9 +164,14 @@ bool store_open(struct store *store, const struct plan *plan, const char *name, 
         return true;
 
     /* Whatever is here was left by a killed attempt to make or to drop a draft. */
-    if (use != STORE_READ && !(use == STORE_RUN ? clear(store) : store_drop(store, error)))
-        return fail_errno(error, "clear %s", store->path);
-    return use == STORE_RUN || fail_unknown(store, plan, arena, error);
+    if (use == STORE_RUN) {
+        string_list names = {0};
+        store->has_leftovers = !list_directory(arena, store->dir, ".", &names) || names.count > 1;
+        return true;
+    }
+    if (use != STORE_READ && !store_drop(store, error))
+        return false;
+    return fail_unknown(store, plan, arena, error);
 }
 
 static int lock_directory(int at, const char *path)
@@ -175,18 +180,48 @@ static int lock_directory(int at, const char *path)
     return dir >= 0 && flock(dir, LOCK_EX | LOCK_NB) == 0 && is_linked(dir) ? fd_take(&dir) : -1;
 }
 
-static void sweep(const char *folder)
+/* A draft of --discard that nobody has locked was left by a killed run. Says if there is one. */
+static bool sweep(int at, const char *folder, bool removing)
 {
     scoped_arena arena = {0};
     string_list names = {0};
-    scoped_fd at = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (at < 0 || !list_directory(&arena, at, ".", &names))
-        return;
+    bool found = false;
+    scoped_fd dir = openat(at, folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    list_directory(&arena, dir, ".", &names);
     each (name, &names) {
-        scoped_fd orphan = lock_directory(at, *name);
-        if (orphan >= 0)
-            remove_tree(at, *name);
+        scoped_fd orphan = lock_directory(dir, *name);
+        found = found || orphan >= 0;
+        if (orphan >= 0 && removing)
+            remove_tree(dir, *name);
     }
+    return found;
+}
+
+bool store_clear_leftovers(const struct store *store)
+{
+    if (store->has_leftovers && !store->name)
+        sweep(store->dir, "..", true);
+    return !store->has_leftovers || clear(store);
+}
+
+bool store_open_temporary(struct store *store, const struct plan *plan, const char *path,
+                          struct arena *arena, struct error *error)
+{
+    const char *folder = path_parent(arena, path);
+    *store = NO_STORE;
+    store->workspace = plan->workspace;
+    store->path = path;
+    store->has_leftovers = sweep(AT_FDCWD, folder, false);
+
+    bool made =
+        mkdir(path, 0700) == 0 ||
+        (errno == ENOENT && make_directories(AT_FDCWD, folder, 0700) && mkdir(path, 0700) == 0);
+    if (made && (store->dir = lock_directory(AT_FDCWD, path)) >= 0)
+        return true;
+    /* Another run's sweep may come between making the directory and locking it. */
+    if (made ? errno == ENOENT : errno == EEXIST)
+        errno = EAGAIN;
+    return fail_errno(error, "make a draft in %s", folder);
 }
 
 bool store_open_nameless(struct store *store, const struct plan *plan, struct arena *arena,
@@ -195,7 +230,7 @@ bool store_open_nameless(struct store *store, const struct plan *plan, struct ar
     *store = NO_STORE;
     store->workspace = plan->workspace;
     const char *folder = path_join(arena, plan->caller.state_dir, "discard");
-    sweep(folder);
+    sweep(AT_FDCWD, folder, true);
 
     /* Another run's sweep may come between making the directory and locking it. */
     for (int attempt = 0; store->dir < 0 && attempt < MAX_ATTEMPTS; attempt++) {

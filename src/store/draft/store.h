@@ -20,6 +20,7 @@ struct store {
     int dir, lock;
     enum draft_method method; /* DRAFT_AUTO until a new draft has been given one */
     time_t created;
+    bool has_leftovers; /* of a killed hutch, for store_clear_leftovers */
 
     /* The start, in nanoseconds on the wall clock, of a run that the bases do not yet hold; or 0.
      */
@@ -40,6 +41,13 @@ bool store_open(struct store *store, const struct plan *plan, const char *name, 
 /* A draft without a name. Also removes those that killed runs left behind. */
 bool store_open_nameless(struct store *store, const struct plan *plan, struct arena *arena,
                          struct error *error);
+
+/* Makes the draft of --discard at the path that store_peek gave. EAGAIN asks for another path. */
+bool store_open_temporary(struct store *store, const struct plan *plan, const char *path,
+                          struct arena *arena, struct error *error);
+
+/* For a new draft. This can take long. Failures are in errno alone. */
+bool store_clear_leftovers(const struct store *store);
 
 void store_close(struct store *store);
 

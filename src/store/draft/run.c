@@ -1,0 +1,293 @@
+#include "store/draft/run.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "store/draft/choice.h"
+#include "store/draft/layer.h"
+#include "store/draft/owner.h"
+#include "store/parts.h"
+
+/* Between the jobs of a long-lived sandbox, scans take at most one part in this many. */
+enum { SCAN_SHARE = 50 };
+
+struct draft_run {
+    struct store store;
+    struct error scan_error; /* why an earlier run's changes are not on record, if it has a text */
+    bool untidy;             /* work/spent is to be removed */
+
+    /* A helper that sets the draft up sends back the fields above this one. */
+    struct helper helper;
+    const struct plan *plan;
+    struct arena *arena;
+    enum draft_method method; /* the plan's */
+    bool is_new, is_ready;
+    record_list recorded; /* the hidden paths that are known to be on record */
+    int64_t next_scan;
+};
+
+struct draft_run *draft_run_new(const struct plan *plan, struct arena *arena)
+{
+    struct draft_run *run = arena_alloc(arena, sizeof *run);
+    *run = (struct draft_run){NO_STORE, .plan = plan, .arena = arena};
+    return run;
+}
+
+static bool scan(void *data, struct error *error)
+{
+    struct draft_run *run = data;
+    scoped_arena arena = {0};
+    scoped_layer layer = {0};
+    return layer_open(&layer, &run->store, &arena, error) && layer_scan(&layer, error) &&
+           layer_save(&layer, error);
+}
+
+static bool refresh(void *data, struct error *error)
+{
+    struct draft_run *run = data;
+    scoped_arena arena = {0};
+    scoped_layer layer = {0};
+    return layer_open(&layer, &run->store, &arena, error) &&
+           layer_refresh(&layer, run->plan, error);
+}
+
+static bool as_owner(bool (*function)(void *, struct error *), struct draft_run *run,
+                     struct error *error)
+{
+    const int fds[] = {run->store.dir, run->store.lock};
+    return owner_do(&(struct helper_task){"the work on the draft", function, run, .fds = fds, 2},
+                    error);
+}
+
+/* If this fails the last run's start stays on record, and whoever comes next tries again. */
+static bool record_changes(struct draft_run *run, struct error *error)
+{
+    return !run->store.name || !run->store.since ||
+           (as_owner(scan, run, error) && store_set_since(&run->store, 0, error));
+}
+
+bool draft_run_record_hidden(struct draft_run *run, const struct plan *plan, struct error *error)
+{
+    if (!run->store.name)
+        return true;
+    scoped_arena scratch = {0};
+    string_list paths = hidden_paths(plan, &scratch), unrecorded = {0};
+    each (path, &paths)
+        if (!records_find(&run->recorded, *path))
+            *list_push(&scratch, &unrecorded) = arena_strdup(run->arena, *path);
+    if (!unrecorded.count)
+        return true;
+
+    record_list hidden;
+    if (!records_load(&hidden, &scratch, run->store.dir, "hidden", error) ||
+        (records_add(&hidden, &scratch, &unrecorded, 0) &&
+         !records_save(&hidden, run->store.dir, "hidden", error)))
+        return false;
+    records_add(&run->recorded, run->arena, &unrecorded, 0);
+    return true;
+}
+
+/* Setting up. These steps may take long, and then they run in a helper. */
+
+static bool make_folder(const struct draft_run *run, const char *name, mode_t mode)
+{
+    int dir = run->store.dir;
+    return mkdirat(dir, name, mode) == 0 && (mode == 0700 || fchmodat(dir, name, mode, 0) == 0) &&
+           store_hand_over(run->plan, dir, name);
+}
+
+static bool create(struct draft_run *run, struct error *error)
+{
+    struct store *store = &run->store;
+    struct stat top;
+    /* The top of `files` is what the command sees as the top of the workspace. */
+    if (!store_clear_leftovers(store) || stat(store->workspace, &top) < 0 ||
+        !make_folder(run, "files", (top.st_mode & ACCESSPERMS) | S_IRWXU) ||
+        !make_folder(run, "work", 0700))
+        return fail_errno(error, "make a draft in %s", store->path);
+    return store_set_since(store, 0, error) && store_set_method(store, run->method, error);
+}
+
+/* A copy with an empty manifest counts all that the overlay's upper folder holds as changed. */
+static bool turn_into_copy(struct draft_run *run, struct error *error)
+{
+    struct store *store = &run->store;
+    return record_changes(run, error) && store_exclude_readers(store, true, error) &&
+           store_set_since(store, store_clock(store), error) &&
+           store_set_method(store, DRAFT_COPY, error);
+}
+
+/*
+ * A volatile overlay leaves a mark in work/work, and will not be mounted again while that is there.
+ * Removing directories can wait for the disk, so here they are only moved out of the way.
+ */
+static bool move_work_away(struct draft_run *run, struct error *error)
+{
+    int dir = run->store.dir;
+    run->untidy = renameat(dir, "work/work", dir, "work/spent") == 0 ||
+                  (errno != ENOENT && remove_tree(dir, "work/spent") &&
+                   renameat(dir, "work/work", dir, "work/spent") == 0);
+    return run->untidy || errno == ENOENT || fail_errno(error, "clear %s/work", run->store.path);
+}
+
+static bool start(struct draft_run *run, struct error *error)
+{
+    struct store *store = &run->store;
+    if (store->method == DRAFT_OVERLAY && !run->is_new && !move_work_away(run, error))
+        return false;
+    /* The command may be what mends the draft, so it runs, as a part of the unfinished run. */
+    if (!record_changes(run, error)) {
+        run->scan_error = *error;
+        return store_exclude_readers(store, false, error);
+    }
+    int64_t now = store_clock(store);
+    if (store->method == DRAFT_OVERLAY)
+        return store_set_since(store, now, error);
+    return store_exclude_readers(store, true, error) && as_owner(refresh, run, error) &&
+           store_set_since(store, now, error) && store_exclude_readers(store, false, error);
+}
+
+static bool set_up(void *data, struct error *error)
+{
+    struct draft_run *run = data;
+    if (run->is_new ? !create(run, error)
+                    : run->store.method != run->method && !turn_into_copy(run, error))
+        return false;
+    return draft_run_record_hidden(run, run->plan, error) && start(run, error);
+}
+
+/* Opening. */
+
+/* The draft's folder, as the plan's mount of the workspace names it; or NULL. */
+static const char *find_planned(struct draft_run *run)
+{
+    const struct plan *plan = run->plan;
+    each (mount, &plan->mounts) {
+        const char *files = mount->kind == MOUNT_BIND ? mount->source : mount->upper;
+        if (!files || !same(mount->dest, plan->workspace_dest) ||
+            !path_within(files, plan->caller.state_dir))
+            continue;
+        run->method = mount->kind == MOUNT_BIND ? DRAFT_COPY : DRAFT_OVERLAY;
+        return path_parent(run->arena, files);
+    }
+    return NULL;
+}
+
+/* Another hutch may have made, changed or dropped the draft since the plan was made. */
+static enum progress lock(struct draft_run *run, struct error *error)
+{
+    const struct plan *plan = run->plan;
+    const char *path = find_planned(run), *name = plan->spec->draft;
+    if (!path) {
+        fail(error, "a draft needs the workspace, and another mount takes its place");
+        return PROGRESS_FAILED;
+    }
+    if (name && !store_open(&run->store, plan, name, STORE_RUN, run->arena, error))
+        return PROGRESS_FAILED;
+    if (!name && !store_open_temporary(&run->store, plan, path, run->arena, error))
+        return error->code == EAGAIN ? PROGRESS_REPLAN : PROGRESS_FAILED;
+
+    enum draft_method method;
+    run->is_new = run->store.method == DRAFT_AUTO;
+    if (!draft_choose_method(&run->store, plan, &method, error))
+        return PROGRESS_FAILED;
+    return method == run->method ? PROGRESS_DONE : PROGRESS_REPLAN;
+}
+
+static void give_notes(const struct draft_run *run, struct result *result)
+{
+    if (run->is_new && run->method == DRAFT_COPY && run->plan->spec->draft_by == DRAFT_AUTO)
+        result_note(result, "The draft is a copy of the workspace, because an overlay cannot "
+                            "change the files of another owner or group.");
+    if (*run->scan_error.text)
+        result_note(result, "The draft's last changes are not on record: %s.",
+                    run->scan_error.text);
+
+    record_list hidden;
+    struct error ignored;
+    if (run->method == DRAFT_COPY &&
+        records_load(&hidden, run->arena, run->store.dir, "hidden", &ignored))
+        each (record, &hidden)
+            if (record->flags & RECORD_UNREADABLE)
+                result_note(result, "The draft's copy left out %s, which could not be read.",
+                            record->path);
+}
+
+static enum progress begin_set_up(struct draft_run *run, struct error *error)
+{
+    enum progress progress = lock(run, error);
+    if (progress != PROGRESS_DONE)
+        return progress;
+    struct store *store = &run->store;
+    if (run->method == DRAFT_OVERLAY && !store->since && !store->has_leftovers)
+        return set_up(run, error) ? PROGRESS_DONE : PROGRESS_FAILED;
+
+    const int fds[] = {store->dir, store->lock};
+    struct helper_task task = {
+        .name = "the work on the draft",
+        .function = set_up,
+        .data = run,
+        .returned_size = offsetof(struct draft_run, helper),
+        .fds = fds,
+        .fd_count = COUNT(fds),
+    };
+    return helper_start(&run->helper, &task, error) ? PROGRESS_WAITING : PROGRESS_FAILED;
+}
+
+enum progress draft_run_advance(struct draft_run *run, struct wait *wait, struct result *result,
+                                struct error *error)
+{
+    enum progress progress = PROGRESS_WAITING;
+    if (!run->helper.pid)
+        progress = begin_set_up(run, error);
+    else if (helper_has_ended(&run->helper))
+        progress = helper_wait(&run->helper, error) ? PROGRESS_DONE : PROGRESS_FAILED;
+
+    *wait = (struct wait){run->helper.fd, NEVER};
+    run->is_ready = progress == PROGRESS_DONE;
+    if (run->is_ready)
+        give_notes(run, result);
+    return progress;
+}
+
+void draft_run_tidy(struct draft_run *run)
+{
+    if (run->untidy)
+        run->untidy = !remove_tree(run->store.dir, "work/spent");
+}
+
+/*
+ * An early base tells more: once the host has removed a file, an overlay cannot say it was there.
+ * The jobs remain one run, because an overlay may go on showing a file that the host has replaced.
+ */
+void draft_run_job_ended(struct draft_run *run)
+{
+    int64_t began = clock_now();
+    if (!run->store.name || run->method == DRAFT_COPY || began < run->next_scan)
+        return;
+    /* What fails here is tried again, and reported, when the run ends. */
+    struct error ignored;
+    scan(run, &ignored);
+    run->next_scan = began + (clock_now() - began) * SCAN_SHARE;
+}
+
+void draft_run_end(struct draft_run *run, struct result *result)
+{
+    if (run->helper.pid) {
+        helper_stop(&run->helper);
+        layer_erase_progress(run->plan);
+    }
+    draft_run_tidy(run);
+    struct error error;
+    bool unwanted = run->is_new && (!run->store.name || !run->is_ready);
+    if (unwanted && !store_drop(&run->store, &error) && run->is_ready)
+        result_note(result, "The discarded changes are still on disk: %s.", error.text);
+    if (run->is_ready && !record_changes(run, &error))
+        result_note(result, "The draft's last changes are not on record: %s.", error.text);
+    store_close(&run->store);
+}
