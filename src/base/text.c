@@ -75,6 +75,15 @@ bool list_has(const string_list *list, const char *text)
     return false;
 }
 
+const char *env_get(char *const *env, const char *name)
+{
+    size_t size = strlen(name);
+    for (; env && *env; env++)
+        if (**env == *name && strncmp(*env, name, size) == 0 && (*env)[size] == '=')
+            return *env + size + 1;
+    return NULL;
+}
+
 char *text_trim(char *text)
 {
     while (isspace((unsigned char)*text))

@@ -35,6 +35,9 @@ string_list text_split(struct arena *arena, const char *text, const char *separa
 const char *text_join(struct arena *arena, const string_list *pieces, const char *joint);
 bool list_has(const string_list *list, const char *text);
 
+/* The value of a variable in an environment, or NULL. `env` may be NULL too. */
+const char *env_get(char *const *env, const char *name);
+
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
 

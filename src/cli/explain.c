@@ -83,13 +83,9 @@ static struct section list_mounts(struct arena *arena, const struct plan *plan)
 static struct section list_environment(struct arena *arena, const struct plan *plan)
 {
     struct section section = {"env", "Environment", {"name", "value"}};
-    each (variable, &plan->env) {
-        bool is_passed = false;
-        each (rule, &plan->spec->env)
-            is_passed |= rule->origin.label == variable->origin && !strchr(rule->text, '=');
-        add_row(arena, &section, variable->name, is_passed ? "(yours)" : variable->value, NULL,
-                variable->origin);
-    }
+    each (variable, &plan->env)
+        add_row(arena, &section, variable->name, variable->is_passed ? "(yours)" : variable->value,
+                NULL, variable->origin);
     return section;
 }
 

@@ -1,9 +1,10 @@
-/* What the planner's steps share. planner.c lists them in order. */
+/* The tools with which a plan is built. planner/planner.c lists the steps that use them. */
 #pragma once
 
 #include <sys/stat.h>
 
-#include "planner/planner.h"
+#include "plan/index.h"
+#include "plan/plan.h"
 
 /* A --ro, --rw or --tmpfs, resolved. */
 struct resolved_rule {
@@ -18,54 +19,72 @@ struct planner {
     struct plan *plan;
     struct error *error;
     const char *git_top; /* the nearest folder at or above the workspace that has a .git, or NULL */
-    string_list writable; /* host folders that a sandbox can write to: the workspace, each --rw */
     LIST(struct resolved_rule) rules;
     mount_list guards; /* order_mounts merges them into the plan */
+    struct table index;
 };
 
-/* mounts.c */
+/* mounts.c. No lookup takes longer because the plan has many mounts. */
 
-/* Mounts may be added in any order. Deeper ones go on top, and on a tie the later one. */
+/*
+ * Mounts may be added in any order. Deeper ones go on top, and on a tie the later one. The address
+ * is good until the next one is added.
+ */
 struct mount *add_mount(struct planner *planner, enum mount_kind kind, const char *dest,
-                        const char *origin);
+                        struct origin origin);
 struct mount *add_bind(struct planner *planner, const char *source, const char *dest,
-                       unsigned flags, const char *origin);
-
-/* For a folder (S_IFDIR) or file (S_IFREG) of the system's, at its own place. It mounts faster. */
-void add_system_bind(struct planner *planner, const char *path, mode_t type, unsigned flags,
-                     const char *origin);
+                       unsigned flags, struct origin origin);
+struct mount *add_overlay(struct planner *planner, const char *lower, const char *dest,
+                          unsigned flags, struct origin origin);
 
 /* A writable tmpfs of the size and kind that the spec asks for. */
-struct mount *add_scratch(struct planner *planner, const char *dest, const char *origin);
+struct mount *add_scratch(struct planner *planner, const char *dest, struct origin origin);
+uint64_t scratch_size(const struct spec *spec);
 
-/* A generated, read-only file. It costs no mount if it lies on the root, as /etc does. */
-void add_file(struct planner *planner, const char *dest, const char *text, const char *origin);
+/* These two cost no mount, and are left out where the user mounts a folder of the host's. */
+void add_file(struct planner *planner, const char *dest, const char *text, struct origin origin);
+void add_link(struct planner *planner, const char *dest, const char *target, struct origin origin);
 
-/* Where a host path, without links in it, can be seen inside; or NULL. */
+/* A generated file that is mounted, and so takes the place of one that is there. */
+void add_data(struct planner *planner, const char *dest, const char *text, struct origin origin);
+
+/* A place inside where a host path can be seen. `mount` is good until the next one is added. */
+struct view {
+    const struct mount *mount;
+    const char *dest;
+};
+typedef LIST(struct view) view_list;
+
+/* Every view of a host path without links, in the order in which the mounts were added. */
+view_list views_of(const struct planner *planner, const char *path);
+
+/* The first of those places, or NULL. */
 const char *seen_at(const struct planner *planner, const char *path);
-const char *seen_through(const struct planner *planner, const struct mount *mount,
-                         const char *path);
 
 /* The bind or other file system that holds a path inside, whatever guards lie on it; or NULL. */
 const struct mount *backing_of(const struct planner *planner, const char *dest);
 
+/* order.c */
+
 enum { MAX_MOUNTS = 20000 };
 
+/* Merges the guards into the mounts, and sorts them. The lookups above do not work afterwards. */
 bool order_mounts(struct planner *planner);
 
 /* resolve.c */
 
-/* Whether a sandbox could have written to this host path. */
+/* A host path is tainted if a sandbox could have written to it: this one, or an earlier one. */
+void taint(struct planner *planner, const char *folder);
 bool is_tainted(const struct planner *planner, const char *path);
 
 /*
  * An absolute host path without links, or NULL with the planner's error set (its code is ENOENT if
- * nothing is there). A link in a writable place is followed only if it stays within that place:
+ * nothing is there). A tainted link is followed only if it stays within its tainted folder, because
  * an earlier run may have planted it. A relative path is taken from the current directory.
  */
 const char *resolve(struct planner *planner, const char *path, struct stat *status);
 
-/* The same, but no link in a writable place is followed. `links` (or NULL) gets the other links. */
+/* The same, but no tainted link is followed. `links` (or NULL) gets the other links. */
 const char *resolve_strictly(struct planner *planner, const char *path, struct stat *status,
                              string_list *links);
 
@@ -78,31 +97,16 @@ const char *resolve_loosely(struct planner *planner, const char *path, string_li
  * that names the very path wins over a guard, at its own destination alone.
  */
 
-void guard_freeze(struct planner *planner, const char *path, const char *origin);
-void guard_pin(struct planner *planner, const char *path, const char *origin);
+void guard_freeze(struct planner *planner, const char *path, struct origin origin);
+void guard_pin(struct planner *planner, const char *path, struct origin origin);
 
 /* `rule` is the --hide that asks, or NULL. False if the path stays visible or never was. */
 bool guard_hide(struct planner *planner, const char *path, const struct path_rule *rule,
-                const char *origin);
+                struct origin origin);
 
-/* caller.c: the name of the user inside. */
-const char *user_inside(const struct plan *plan);
+/* For a path inside that gets a read-only mount instead. Takes time for each guard there is. */
+void guard_remove_freeze(struct planner *planner, const char *dest);
 
-/* The steps. */
-
-bool plan_caller(struct planner *planner);
-bool plan_workspace(struct planner *planner);
-bool plan_identity(struct planner *planner);
-bool plan_rules(struct planner *planner);
-bool plan_system(struct planner *planner);
-bool plan_etc(struct planner *planner);
-bool plan_environment(struct planner *planner);
-bool plan_home(struct planner *planner);
-bool plan_toolchains(struct planner *planner);
-bool plan_network(struct planner *planner);
-bool plan_user_mounts(struct planner *planner);
-bool plan_git(struct planner *planner);
-bool plan_secrets(struct planner *planner);
-bool plan_own_files(struct planner *planner);
-bool plan_user_environment(struct planner *planner);
-bool plan_command(struct planner *planner);
+/* Whether the command can write to a host path: a writable mount shows it, and no guard is on it.
+ */
+bool is_writable_inside(const struct planner *planner, const char *path);

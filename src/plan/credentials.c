@@ -1,13 +1,13 @@
 #include "plan/credentials.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 
 #include "base/data.h"
 #include "base/path.h"
 #include "base/text.h"
 
-const char *expand_place(struct arena *arena, const char *home, const char *pattern)
+const char *expand_place(struct arena *arena, char *const *env, const char *home,
+                         const char *pattern)
 {
     if (pattern[0] == '~')
         return path_join(arena, home, pattern + strspn(pattern, "~/"));
@@ -15,7 +15,7 @@ const char *expand_place(struct arena *arena, const char *home, const char *patt
         return pattern;
 
     size_t name_end = strcspn(pattern, "/");
-    const char *value = getenv(arena_strndup(arena, pattern + 1, name_end - 1));
+    const char *value = env_get(env, arena_strndup(arena, pattern + 1, name_end - 1));
     if (!value || value[0] != '/')
         return NULL;
     /* Of a list, such as GOPATH, the first counts. */
@@ -66,15 +66,15 @@ static enum relation relate(struct arena *arena, const char *path, const char *p
     return !path[at] && place[at] == '/' ? ABOVE : UNRELATED;
 }
 
-static bool is_related(struct arena *arena, const char *list, const char *home, const char *path,
-                       enum relation least)
+static bool is_related(struct arena *arena, const char *list, const struct caller *caller,
+                       const char *path, enum relation least)
 {
-    const char *in_home = below_a_home(home, path);
+    const char *home = caller->home, *in_home = below_a_home(home, path);
     char *rest = strdupa(data_text(list));
     for (const char *entry; (entry = strsep(&rest, " \n")) && *entry;) {
         /* DOCKER_CONFIG=$HOME does not turn every project into a secret. */
         if (*entry == '$' &&
-            (!(entry = expand_place(arena, home, entry)) || path_within(home, entry)))
+            (!(entry = expand_place(arena, caller->env, home, entry)) || path_within(home, entry)))
             continue;
         enum relation relation;
         if (*entry == '~')
@@ -89,28 +89,30 @@ static bool is_related(struct arena *arena, const char *list, const char *home, 
     return false;
 }
 
-bool is_listed_place(struct arena *arena, const char *list, const char *home, const char *path)
+bool is_listed_place(struct arena *arena, const char *list, const struct caller *caller,
+                     const char *path)
 {
-    return is_related(arena, list, home, path, WITHIN);
+    return is_related(arena, list, caller, path, WITHIN);
 }
 
-bool is_credential(struct arena *arena, const char *home, const char *path)
+bool is_credential(struct arena *arena, const struct caller *caller, const char *path)
 {
-    return is_listed_place(arena, "credentials.list", home, path);
+    return is_listed_place(arena, "credentials.list", caller, path);
 }
 
-bool exposes_credential(struct arena *arena, const char *home, const char *path)
+bool exposes_credential(struct arena *arena, const struct caller *caller, const char *path)
 {
-    return path_within(home, path) || is_related(arena, "credentials.list", home, path, ABOVE);
+    return path_within(caller->home, path) ||
+           is_related(arena, "credentials.list", caller, path, ABOVE);
 }
 
-string_list credential_places(struct arena *arena, const char *home)
+string_list credential_places(struct arena *arena, const struct caller *caller)
 {
     string_list entries = text_split(arena, data_text("credentials.list"), " \n"), places = {0};
     each (entry, &entries) {
-        const char *place = expand_place(arena, home, *entry);
-        if (place && !path_within(home, place))
-            *list_push(arena, &places) = path_join(arena, home, place);
+        const char *place = expand_place(arena, caller->env, caller->home, *entry);
+        if (place && !path_within(caller->home, place))
+            *list_push(arena, &places) = path_join(arena, caller->home, place);
     }
     return places;
 }

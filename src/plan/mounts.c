@@ -1,4 +1,4 @@
-/* The list of mounts: adding to it, looking into it, and putting it in order. */
+/* Adding mounts to a plan, and finding out what they show. */
 #include <stdlib.h>
 
 #include "base/path.h"
@@ -6,140 +6,110 @@
 #include "plan/builder.h"
 
 struct mount *add_mount(struct planner *planner, enum mount_kind kind, const char *dest,
-                        const char *origin)
+                        struct origin origin)
 {
     struct mount *mount = list_push(planner->arena, &planner->plan->mounts);
-    *mount = (struct mount){.kind = kind, .dest = dest, .origin.label = origin};
+    *mount = (struct mount){.kind = kind, .dest = dest, .origin = origin};
+    struct index_node *node = index_mark(planner->arena, &planner->index, dest, MARK_OF(kind));
+    if (mount_covers(kind))
+        node->top = planner->plan->mounts.count;
     return mount;
 }
 
-struct mount *add_bind(struct planner *planner, const char *source, const char *dest,
-                       unsigned flags, const char *origin)
+static struct mount *add_view(struct planner *planner, struct mount *mount, const char *source,
+                              unsigned flags)
 {
-    struct mount *mount = add_mount(planner, MOUNT_BIND, dest, origin);
+    struct index_node *node = index_mark(planner->arena, &planner->index, source,
+                                         mount->kind == MOUNT_BIND ? MARK_BOUND : 0);
+    struct source_use *use = arena_alloc(planner->arena, sizeof *use);
+    *use = (struct source_use){planner->plan->mounts.count - 1, node->uses};
+    node->uses = use;
     mount->source = source;
     mount->flags = flags;
     return mount;
 }
 
-void add_system_bind(struct planner *planner, const char *path, mode_t type, unsigned flags,
-                     const char *origin)
+struct mount *add_bind(struct planner *planner, const char *source, const char *dest,
+                       unsigned flags, struct origin origin)
 {
-    add_bind(planner, path, path, flags, origin)->system_type =
-        is_tainted(planner, path) ? 0 : type;
+    return add_view(planner, add_mount(planner, MOUNT_BIND, dest, origin), source, flags);
 }
 
-struct mount *add_scratch(struct planner *planner, const char *dest, const char *origin)
+struct mount *add_overlay(struct planner *planner, const char *lower, const char *dest,
+                          unsigned flags, struct origin origin)
 {
-    const struct spec *spec = planner->spec;
+    return add_view(planner, add_mount(planner, MOUNT_OVERLAY, dest, origin), lower, flags);
+}
+
+uint64_t scratch_size(const struct spec *spec)
+{
+    return spec->tmp_size ? spec->tmp_size : spec->limits.memory / 2;
+}
+
+struct mount *add_scratch(struct planner *planner, const char *dest, struct origin origin)
+{
     struct mount *mount = add_mount(planner, MOUNT_TMPFS, dest, origin);
-    mount->flags = MOUNT_WRITABLE | MOUNT_SCRATCH | (spec->tmp_exec ? 0 : MOUNT_NOEXEC);
-    mount->size = spec->tmp_size ? spec->tmp_size : spec->limits.memory / 2;
+    mount->flags = MOUNT_WRITABLE | MOUNT_SCRATCH | (planner->spec->tmp_exec ? 0 : MOUNT_NOEXEC);
+    mount->size = scratch_size(planner->spec);
     return mount;
 }
 
-/* Optional, so that it gives way where the user mounts a folder of the host's. */
-void add_file(struct planner *planner, const char *dest, const char *text, const char *origin)
+static struct mount *fill(struct mount *mount, const char *text)
 {
-    struct mount *mount = add_mount(planner, MOUNT_FILE, dest, origin);
     mount->data = text;
     mount->data_size = strlen(text);
-    mount->flags = MOUNT_OPTIONAL;
+    return mount;
+}
+
+void add_file(struct planner *planner, const char *dest, const char *text, struct origin origin)
+{
+    fill(add_mount(planner, MOUNT_FILE, dest, origin), text)->flags = MOUNT_OPTIONAL;
+}
+
+void add_data(struct planner *planner, const char *dest, const char *text, struct origin origin)
+{
+    fill(add_mount(planner, MOUNT_DATA, dest, origin), text);
+}
+
+void add_link(struct planner *planner, const char *dest, const char *target, struct origin origin)
+{
+    struct mount *link = add_mount(planner, MOUNT_SYMLINK, dest, origin);
+    link->source = target;
+    link->flags = MOUNT_OPTIONAL;
 }
 
 const struct mount *backing_of(const struct planner *planner, const char *dest)
 {
-    return plan_mount_at(planner->plan, dest);
+    const struct index_node *node = table_get_above(&planner->index, dest);
+    while (node && !node->top)
+        node = node->parent;
+    return node ? &planner->plan->mounts.items[node->top - 1] : NULL;
+}
+
+static int by_position(const void *left, const void *right)
+{
+    return ((const struct view *)left)->mount < ((const struct view *)right)->mount ? -1 : 1;
+}
+
+view_list views_of(const struct planner *planner, const char *path)
+{
+    view_list views = {0};
+    for (const struct index_node *node = table_get_above(&planner->index, path); node;
+         node = node->parent) {
+        for (const struct source_use *use = node->uses; use; use = use->next) {
+            const struct mount *mount = &planner->plan->mounts.items[use->position];
+            const char *dest = path_join(planner->arena, mount->dest, path_below(path, node->path));
+            if (backing_of(planner, dest) == mount)
+                *list_push(planner->arena, &views) = (struct view){mount, dest};
+        }
+    }
+    if (views.count > 1)
+        qsort(views.items, views.count, sizeof *views.items, by_position);
+    return views;
 }
 
 const char *seen_at(const struct planner *planner, const char *path)
 {
-    each (mount, &planner->plan->mounts) {
-        const char *dest = seen_through(planner, mount, path);
-        if (dest)
-            return dest;
-    }
-    return NULL;
-}
-
-const char *seen_through(const struct planner *planner, const struct mount *mount, const char *path)
-{
-    bool shows_host = mount->kind == MOUNT_BIND || mount->kind == MOUNT_OVERLAY;
-    const char *rest = shows_host ? path_below(path, mount->source) : NULL;
-    const char *dest = rest ? path_join(planner->arena, mount->dest, rest) : NULL;
-    return dest && backing_of(planner, dest) == mount ? dest : NULL;
-}
-
-/* Otherwise `mv config old; mkdir config` would put a new file where a guarded one was. */
-static void pin_ancestors(struct planner *planner, const struct mount *mount, mount_list *pins)
-{
-    const char *folder = path_parent(planner->arena, mount->dest);
-    const struct mount *below = backing_of(planner, folder);
-    if (!below || below->kind != MOUNT_BIND || !(below->flags & MOUNT_WRITABLE) ||
-        mount->kind == MOUNT_SYMLINK || mount->kind == MOUNT_DIRECTORY)
-        return;
-    for (; !same(folder, below->dest); folder = path_parent(planner->arena, folder))
-        *list_push(planner->arena, pins) = (struct mount){
-            .kind = MOUNT_PIN,
-            .flags = MOUNT_OPTIONAL,
-            .dest = folder,
-            .origin = mount->origin,
-        };
-}
-
-struct ranked {
-    const struct mount *mount;
-    size_t depth, index;
-};
-
-static int by_rank(const void *left_item, const void *right_item)
-{
-    const struct ranked *left = left_item, *right = right_item;
-    if (left->depth != right->depth)
-        return left->depth < right->depth ? -1 : 1;
-    int by_name = strcmp(left->mount->dest, right->mount->dest);
-    return by_name ? by_name : left->index < right->index ? -1 : 1;
-}
-
-static bool repeats_guard(const struct mount *earlier, const struct mount *mount)
-{
-    return (mount->kind == MOUNT_PIN || mount->kind == MOUNT_FREEZE || mount->kind == MOUNT_HIDE) &&
-           (earlier->kind == mount->kind ||
-            (mount->kind == MOUNT_PIN && earlier->kind == MOUNT_FREEZE)) &&
-           same(earlier->dest, mount->dest);
-}
-
-bool order_mounts(struct planner *planner)
-{
-    struct arena *arena = planner->arena;
-    mount_list pins = {0}, ordered = {0};
-    each (mount, &planner->plan->mounts)
-        pin_ancestors(planner, mount, &pins);
-    each (guard, &planner->guards)
-        pin_ancestors(planner, guard, &pins);
-
-    LIST(struct ranked) all = {0};
-    const mount_list *lists[] = {&planner->plan->mounts, &planner->guards, &pins};
-    for (size_t i = 0; i < COUNT(lists); i++) {
-        each (mount, lists[i]) {
-            struct ranked ranked = {mount, path_depth(mount->dest), all.count};
-            *list_push(arena, &all) = ranked;
-        }
-    }
-    if (all.items)
-        qsort(all.items, all.count, sizeof *all.items, by_rank);
-
-    each (ranked, &all)
-        if (ranked == all.items || !repeats_guard(ranked[-1].mount, ranked->mount))
-            *list_push(arena, &ordered) = *ranked->mount;
-    if (ordered.count > MAX_MOUNTS)
-        return fail(
-            planner->error,
-            "this needs %zu mounts, and the most is %d; name folders rather than their files",
-            ordered.count, MAX_MOUNTS);
-
-    *list_push(arena, &ordered) =
-        (struct mount){.kind = MOUNT_SEAL, .dest = "/", .origin.label = "system"};
-    planner->plan->mounts = ordered;
-    return true;
+    view_list views = views_of(planner, path);
+    return views.count ? views.items[0].dest : NULL;
 }

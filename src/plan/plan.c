@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "base/table.h"
 #include "base/text.h"
 
 struct context context_here(struct arena *arena, const struct invocation *invocation)
@@ -48,7 +49,7 @@ char **plan_envp(const struct plan *plan, struct arena *arena)
     return envp;
 }
 
-static bool covers(enum mount_kind kind)
+bool mount_covers(enum mount_kind kind)
 {
     switch (kind) {
     case MOUNT_BIND:
@@ -72,11 +73,28 @@ static bool covers(enum mount_kind kind)
     return false;
 }
 
+void plan_finish(struct plan *plan, struct arena *arena)
+{
+    struct table tops = {0}, obstacles = {0};
+    each (mount, &plan->mounts) {
+        struct mount *below = table_get_above(&tops, mount->dest);
+        mount->below = below;
+        mount->has_plain_way = !table_get_above(&obstacles, mount->dest);
+        if (mount->has_plain_way && mount->kind != MOUNT_TMPFS && mount->kind != MOUNT_DIRECTORY)
+            table_put(arena, &obstacles, mount->dest, mount);
+        if (!mount_covers(mount->kind))
+            continue;
+        if (below && same(below->dest, mount->dest))
+            below->is_covered = true;
+        table_put(arena, &tops, mount->dest, mount);
+    }
+}
+
 const struct mount *plan_mount_at(const struct plan *plan, const char *path)
 {
     const struct mount *found = NULL;
     each (mount, &plan->mounts)
-        if (covers(mount->kind) && path_within(path, mount->dest) &&
+        if (mount_covers(mount->kind) && path_within(path, mount->dest) &&
             (!found || path_within(mount->dest, found->dest)))
             found = mount;
     return found;

@@ -53,11 +53,18 @@ struct mount {
     mode_t mode;          /* 0 is the kind's usual mode; add S_IFMT bits to really ask for 0 */
     mode_t parents_umask; /* for the folders that are created above `dest` */
     struct origin origin;
+    const struct path_rule *rule; /* the --ro or --rw that asked for this bind, or NULL */
+
+    /* Set by plan_finish. */
+    const struct mount *below; /* the file system that has `dest` until now; NULL for the root */
+    bool is_covered;           /* a later file system has the same destination */
+    bool has_plain_way; /* nothing earlier but a tmpfs or a new folder is at or above `dest` */
 };
 typedef LIST(struct mount) mount_list;
 
 struct variable {
     const char *name, *value, *origin;
+    bool is_passed; /* the user's own value, passed on by name; it may be a token */
 };
 
 /* Who called hutch, and from where. The paths have no links in them, where they exist. */
@@ -65,6 +72,7 @@ struct caller {
     uid_t uid;
     gid_t gid;
     const char *name, *home, *cwd;
+    char *const *env;
     const char *config_dir; /* $XDG_CONFIG_HOME/hutch */
     const char *state_dir;  /* $XDG_STATE_HOME/hutch, which need not exist; no sandbox sees it */
 };
@@ -149,6 +157,12 @@ const char *plan_getenv(const struct plan *plan, const char *name);
 
 /* The environment as execve wants it. */
 char **plan_envp(const struct plan *plan, struct arena *arena);
+
+/* Whether a mount of this kind puts a file system at its destination. */
+bool mount_covers(enum mount_kind kind);
+
+/* Once the mounts are final and in order: notes in each one what it lies on. */
+void plan_finish(struct plan *plan, struct arena *arena);
 
 /* The last mount that puts a file system at or above `path` inside, or NULL for the root. */
 const struct mount *plan_mount_at(const struct plan *plan, const char *path);

@@ -5,95 +5,66 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
-#include "base/text.h"
+#include "base/walk.h"
 #include "plan/builder.h"
 
-/* What to do about a link that lies in a writable place. */
+/* What to do about a tainted link. */
 enum trust { FOLLOW_NONE, FOLLOW_WITHIN, FOLLOW_ALL };
 
-struct walk {
-    struct planner *planner;
-    enum trust trust;
-    string_list *links;
-    int links_left;
-};
+void taint(struct planner *planner, const char *folder)
+{
+    index_mark(planner->arena, &planner->index, folder, MARK_TAINTED);
+}
 
 bool is_tainted(const struct planner *planner, const char *path)
 {
-    each (place, &planner->writable)
-        if (path_within(path, *place))
-            return true;
-    return false;
+    return marked_above(&planner->index, path, MARK_TAINTED);
 }
 
-static bool may_follow(const struct walk *walk, const char *link, const char *target)
+static bool may_follow(const struct planner *planner, const char *link, enum trust trust)
 {
-    each (place, &walk->planner->writable)
-        if (walk->trust != FOLLOW_ALL && path_within(link, *place) &&
-            (walk->trust == FOLLOW_NONE || !target || !path_within(target, *place)))
-            return false;
-    return true;
+    const char *folder = marked_above(&planner->index, link, MARK_TAINTED);
+    if (!folder || trust != FOLLOW_WITHIN)
+        return !folder || trust == FOLLOW_ALL;
+    struct walk to = walk_path(planner->arena, path_parent(planner->arena, link), path_name(link));
+    return to.type && path_within(to.path, folder);
 }
 
-static const char *walk_from(struct walk *walk, const char *at, const char *path);
-
-static const char *follow(struct walk *walk, const char *link, const char *text)
+static const char *follow_links(struct planner *planner, const char *path, enum trust trust,
+                                string_list *links)
 {
-    struct planner *planner = walk->planner;
-    if (--walk->links_left < 0) {
-        errno = ELOOP;
-        fail_errno(planner->error, "follow %s", link);
-        return NULL;
-    }
-    if (walk->links)
-        *list_push(planner->arena, walk->links) = link;
-
-    const char *target = walk_from(walk, path_parent(planner->arena, link), text);
-    if (may_follow(walk, link, target))
-        return target;
-    fail(planner->error,
-         "%s is a symbolic link to %s, in a place where a sandbox could have put it; "
-         "if you trust it, name its target instead",
-         link, text);
-    planner->error->code = ELOOP;
-    return NULL;
-}
-
-static const char *walk_from(struct walk *walk, const char *at, const char *path)
-{
-    struct arena *arena = walk->planner->arena;
-    string_list names = text_split(arena, path, "/");
-    at = path[0] == '/' ? "/" : at;
-    each (name, &names) {
-        at = path_clean(arena, path_join(arena, at, *name));
-        const char *text = read_link(arena, AT_FDCWD, at);
-        if (text && !(at = follow(walk, at, text)))
-            return NULL;
-        if (!text && errno != EINVAL && walk->trust != FOLLOW_ALL) {
-            fail_errno(walk->planner->error, "find %s", at);
+    struct walk walk = walk_path(planner->arena, "/", path);
+    each (link, &walk.links) {
+        if (!may_follow(planner, *link, trust)) {
+            fail(planner->error,
+                 "%s is a symbolic link to %s, in a place where a sandbox could have put it; "
+                 "if you trust it, name its target instead",
+                 *link, read_link(planner->arena, AT_FDCWD, *link) ?: "something");
+            planner->error->code = ELOOP;
             return NULL;
         }
+        if (links)
+            *list_push(planner->arena, links) = *link;
     }
-    return at;
+    if (walk.type || trust == FOLLOW_ALL)
+        return walk.path;
+    errno = walk.error;
+    fail_errno(planner->error, "%s %s", errno == ELOOP ? "follow" : "find", walk.path);
+    return NULL;
 }
 
 static const char *resolve_with(struct planner *planner, const char *path, enum trust trust,
                                 struct stat *status, string_list *links)
 {
-    enum { MAX_LINKS = 40 };
     path = path_join(planner->arena, planner->plan->caller.cwd, path);
 
     /* Most paths have no link in them, and one call proves it. */
     scoped_fd fd = open_direct(AT_FDCWD, path, O_PATH, 0);
-    if (fd >= 0 || errno == ENOENT) {
+    if (fd >= 0 || errno == ENOENT)
         path = path_clean(planner->arena, path);
-    } else {
-        struct walk walk = {planner, trust, links, MAX_LINKS};
-        if (!(path = walk_from(&walk, "/", path)))
-            return NULL;
+    else if ((path = follow_links(planner, path, trust, links)))
         fd = open_direct(AT_FDCWD, path, O_PATH, 0);
-    }
-    if (trust == FOLLOW_ALL || (fd >= 0 && (!status || fstat(fd, status) == 0)))
+    if (!path || trust == FOLLOW_ALL || (fd >= 0 && (!status || fstat(fd, status) == 0)))
         return path;
     fail_errno(planner->error, "find %s", path);
     return NULL;
@@ -112,8 +83,5 @@ const char *resolve_strictly(struct planner *planner, const char *path, struct s
 
 const char *resolve_loosely(struct planner *planner, const char *path, string_list *links)
 {
-    const char *resolved = resolve_with(planner, path, FOLLOW_ALL, NULL, links);
-    return resolved ? resolved
-                    : path_clean(planner->arena,
-                                 path_join(planner->arena, planner->plan->caller.cwd, path));
+    return resolve_with(planner, path, FOLLOW_ALL, NULL, links);
 }

@@ -1,18 +1,17 @@
 /* Who is calling, and who they are inside. */
-#include <limits.h>
-#include <stdlib.h>
+#include <errno.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "plan/builder.h"
+#include "planner/steps.h"
 #include "spec/places.h"
 
 /* The name goes into /etc/passwd, so it must not be able to add a field or a line. */
-static const char *user_name(struct arena *arena)
+static const char *user_name(struct arena *arena, char *const *env)
 {
-    const char *name = getenv("USER");
+    const char *name = env_get(env, "USER");
     if (!name || !*name)
-        name = getenv("LOGNAME");
+        name = env_get(env, "LOGNAME");
     bool usable = name && *name && strlen(name) < 256 && !strpbrk(name, ":/,\n") && *name != '.';
     return usable ? arena_strdup(arena, name) : "user";
 }
@@ -21,19 +20,21 @@ bool plan_caller(struct planner *planner)
 {
     struct arena *arena = planner->arena;
     struct caller *caller = &planner->plan->caller;
-    char cwd[PATH_MAX];
-    if (!getcwd(cwd, sizeof cwd))
+    const struct context *context = planner->plan->context;
+    errno = ENOENT;
+    if (!context->cwd)
         return fail_errno(planner->error, "find the current directory");
 
     *caller = (struct caller){
         .uid = geteuid(),
         .gid = getegid(),
-        .name = user_name(arena),
-        .cwd = arena_strdup(arena, cwd),
+        .name = user_name(arena, context->env),
+        .cwd = context->cwd,
+        .env = context->env,
     };
-    caller->home = resolve_loosely(planner, place_home(arena), NULL);
-    caller->config_dir = resolve_loosely(planner, place_config(arena), NULL);
-    caller->state_dir = resolve_loosely(planner, place_state(arena), NULL);
+    caller->home = resolve_loosely(planner, place_home(arena, caller->env), NULL);
+    caller->config_dir = resolve_loosely(planner, place_config(arena, caller->env), NULL);
+    caller->state_dir = resolve_loosely(planner, place_state(arena, caller->env), NULL);
     return true;
 }
 
@@ -54,8 +55,7 @@ bool plan_identity(struct planner *planner)
     id->host_uid = plan->caller.uid;
     id->host_gid = plan->caller.gid;
 
-    /* Without capabilities root could not write in another's workspace, so it works as the owner.
-     */
+    /* Root has no capabilities inside, so in another user's workspace it works as that user. */
     if (plan->caller.uid == 0 && plan->workspace) {
         struct stat workspace;
         if (stat(plan->workspace, &workspace) < 0)

@@ -1,10 +1,9 @@
 /* What runs, and where it starts. */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/builder.h"
+#include "planner/steps.h"
 
 static const char *start_directory(const struct planner *planner)
 {
@@ -14,12 +13,12 @@ static const char *start_directory(const struct planner *planner)
     return planner->spec->chdir ? path_join(planner->arena, usual, planner->spec->chdir) : usual;
 }
 
-/* The caller's own, if it is one of the system's. */
+/* The caller's own shell, if it is one of the system's. */
 static const char *interactive_shell(struct planner *planner)
 {
-    const char *shell = getenv("SHELL");
+    const char *shell = env_get(planner->plan->caller.env, "SHELL");
     if (!shell || !(starts_with(shell, "/bin/") || starts_with(shell, "/usr/")) ||
-        access(shell, X_OK) < 0)
+        access(system_path(planner, shell), X_OK) < 0)
         shell = planner->plan->shell;
     shell = arena_strdup(planner->arena, shell);
 
@@ -34,7 +33,7 @@ bool plan_command(struct planner *planner)
     const struct command_line *command = &planner->plan->context->command;
     struct plan *plan = planner->plan;
     plan->cwd = start_directory(planner);
-    plan->shell = access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
+    plan->shell = access(system_path(planner, "/bin/bash"), X_OK) == 0 ? "/bin/bash" : "/bin/sh";
 
     if (command->shell_text && command->words.count)
         return fail(planner->error, "give either -c TEXT or a command, and quote TEXT as one word");

@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "planner/planner.h"
 #include "planner/toolchains/toolchains.h"
 #include "spec/places.h"
 
@@ -20,7 +21,7 @@ const char *stored_at(const struct plan *plan, struct arena *arena, const char *
                      name);
 }
 
-bool is_kept_home(const struct plan *plan, const struct mount *mount)
+static bool is_kept_home(const struct plan *plan, const struct mount *mount)
 {
     return plan->spec->home == HOME_KEEP && mount->kind == MOUNT_BIND &&
            same(mount->dest, plan->home) && path_within(mount->source, plan->caller.state_dir);
@@ -41,7 +42,7 @@ bool plan_home(struct planner *planner)
                     "use --home fresh",
                     plan->home);
     add_bind(planner, stored_at(plan, planner->arena, "home"), plan->home, MOUNT_WRITABLE,
-             spec_origin(planner->spec, "home").label);
+             spec_origin(planner->spec, "home"));
     return true;
 }
 

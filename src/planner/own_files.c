@@ -1,5 +1,4 @@
-/* hutch's own files, through which one run could rewrite the next one's policy or its own record.
- */
+/* Guards hutch's own files, through which a run could rewrite later policy or its own record. */
 #include <errno.h>
 #include <fcntl.h>
 
@@ -7,11 +6,16 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/builder.h"
+#include "planner/planner.h"
+#include "planner/steps.h"
 #include "spec/places.h"
 
-/* The links that lead to a file decide which file it is. */
-static const char *freeze_links_to(struct planner *planner, const char *path, const char *origin)
+static const struct origin program_origin = {.label = "hutch itself"};
+static const struct origin profiles_origin = {.label = "hutch's profiles"};
+static const struct origin state_origin = {.label = "hutch's state"};
+
+/* Whoever can change a link on the way to a file can put another file in its place. */
+static const char *freeze_links_to(struct planner *planner, const char *path, struct origin origin)
 {
     string_list links = {0};
     const char *resolved = resolve_loosely(planner, path, &links);
@@ -20,7 +24,7 @@ static const char *freeze_links_to(struct planner *planner, const char *path, co
     return resolved;
 }
 
-static void freeze_file(struct planner *planner, const char *path, const char *origin)
+static void freeze_file(struct planner *planner, const char *path, struct origin origin)
 {
     if (path)
         guard_freeze(planner, freeze_links_to(planner, path, origin), origin);
@@ -32,7 +36,7 @@ static void freeze_program(struct planner *planner)
     const char *program = read_link(planner->arena, AT_FDCWD, "/proc/self/exe");
     if (!program || !is_tainted(planner, program))
         return;
-    guard_freeze(planner, program, "hutch itself");
+    guard_freeze(planner, program, program_origin);
 
     string_list pythons = {0};
     const char *lib = path_clean(planner->arena, path_join(planner->arena, program, "../../lib"));
@@ -41,26 +45,26 @@ static void freeze_program(struct planner *planner)
         if (starts_with(*python, "python"))
             freeze_file(planner,
                         arena_printf(planner->arena, "%s/%s/site-packages/hutch", lib, *python),
-                        "hutch itself");
+                        program_origin);
 }
 
 static void guard_folders(struct planner *planner)
 {
     struct plan *plan = planner->plan;
     const char *config = plan->caller.config_dir, *state = plan->caller.state_dir;
-    if (!same(config, place_config(planner->arena)))
-        freeze_links_to(planner, place_config(planner->arena), "hutch's profiles");
-    if (!same(state, place_state(planner->arena)))
-        freeze_links_to(planner, place_state(planner->arena), "hutch's state");
+    if (!same(config, place_config(planner->arena, plan->caller.env)))
+        freeze_links_to(planner, place_config(planner->arena, plan->caller.env), profiles_origin);
+    if (!same(state, place_state(planner->arena, plan->caller.env)))
+        freeze_links_to(planner, place_state(planner->arena, plan->caller.env), state_origin);
 
-    guard_freeze(planner, config, "hutch's profiles");
+    guard_freeze(planner, config, profiles_origin);
     string_list profiles = {0}; /* each may be a link into the workspace */
     list_directory(planner->arena, AT_FDCWD, config, &profiles);
     each (name, &profiles)
-        freeze_file(planner, path_join(planner->arena, config, *name), "hutch's profiles");
+        freeze_file(planner, path_join(planner->arena, config, *name), profiles_origin);
     if (seen_at(planner, config) && is_tainted(planner, config))
         *list_push(planner->arena, &plan->own_folders) = config;
-    if (guard_hide(planner, state, NULL, "hutch's state") && is_tainted(planner, state))
+    if (guard_hide(planner, state, NULL, state_origin) && is_tainted(planner, state))
         *list_push(planner->arena, &plan->own_folders) = state;
 }
 
@@ -70,9 +74,9 @@ bool plan_own_files(struct planner *planner)
     guard_folders(planner);
     freeze_program(planner);
     each (file, &spec->profile_files)
-        freeze_file(planner, *file, "a profile");
-    freeze_file(planner, spec->result_file, "--result");
-    freeze_file(planner, spec->log_file, "--log");
+        freeze_file(planner, *file, own_origin("a profile"));
+    freeze_file(planner, spec->result_file, own_origin("--result"));
+    freeze_file(planner, spec->log_file, own_origin("--log"));
     return true;
 }
 
@@ -131,7 +135,7 @@ int open_output_file(const struct spec *spec, const struct context *context, con
     struct planner planner = {.arena = &arena, .spec = spec, .plan = &plan, .error = error};
     if (!plan_caller(&planner))
         return -1;
-    /* These are to learn the writable places. Their faults are reported later, into this file. */
+    /* These steps find the tainted folders. If one fails, plan_make says so later, in this file. */
     plan_workspace(&planner);
     plan_rules(&planner);
     return open_resolved(&planner, path, flags);

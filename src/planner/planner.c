@@ -1,8 +1,17 @@
 #include "planner/planner.h"
 
-#include "plan/builder.h"
+#include "planner/steps.h"
 
 typedef bool step(struct planner *planner);
+
+bool plan_git(struct planner *planner);
+bool plan_secrets(struct planner *planner);
+
+static bool finish(struct planner *planner)
+{
+    plan_finish(planner->plan, planner->arena);
+    return true;
+}
 
 /* clang-format off */
 static step *const locating[] = {
@@ -28,6 +37,7 @@ static step *const building[] = {
     plan_command,
     plan_user_environment,
     order_mounts,
+    finish,
     NULL,
 };
 /* clang-format on */

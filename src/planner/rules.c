@@ -5,18 +5,15 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/builder.h"
+#include "planner/steps.h"
 
 /* A path that leads through links on the host works by the same name inside. */
-static void copy_links(struct planner *planner, const string_list *links, const char *origin)
+static void copy_links(struct planner *planner, const string_list *links, struct origin origin)
 {
     each (link, links) {
         const char *target = read_link(planner->arena, AT_FDCWD, *link);
-        if (!target)
-            continue;
-        struct mount *copy = add_mount(planner, MOUNT_SYMLINK, *link, origin);
-        copy->source = target;
-        copy->flags = MOUNT_OPTIONAL;
+        if (target)
+            add_link(planner, *link, target, origin);
     }
 }
 
@@ -44,7 +41,7 @@ static bool resolve_rule(struct planner *planner, const struct path_rule *rule)
         if (!path)
             path = resolve_loosely(planner, rule->path, &links);
         resolved.dest = usual_dest(planner, path);
-        copy_links(planner, &links, rule->origin.label);
+        copy_links(planner, &links, rule->origin);
     } else if (!(resolved.path = resolve_strictly(planner, rule->path, NULL, &links))) {
         return false;
     } else if (path_within(resolved.path, planner->plan->caller.state_dir)) {
@@ -52,25 +49,23 @@ static bool resolve_rule(struct planner *planner, const struct path_rule *rule)
                     resolved.path);
     } else if (!rule->dest) {
         resolved.dest = usual_dest(planner, resolved.path);
-        copy_links(planner, &links, rule->origin.label);
+        copy_links(planner, &links, rule->origin);
     }
 
     if (same(resolved.dest, "/"))
         return fail(planner->error, "nothing can take the place of /; name the folders below it, "
                                     "or show it elsewhere, as in /:/host");
     *list_push(planner->arena, &planner->rules) = resolved;
+    index_mark(planner->arena, &planner->index, resolved.dest, MARK_RULED);
     return true;
 }
 
 bool plan_rules(struct planner *planner)
 {
-    /* Every writable place must be known before any link is judged. */
-    each (rule, &planner->spec->paths) {
-        if (rule->access == ACCESS_RW) {
-            const char *place = resolve_loosely(planner, rule->path, NULL);
-            *list_push(planner->arena, &planner->writable) = place;
-        }
-    }
+    /* Every tainted folder must be known before any link is judged. */
+    each (rule, &planner->spec->paths)
+        if (rule->access == ACCESS_RW)
+            taint(planner, resolve_loosely(planner, rule->path, NULL));
     each (rule, &planner->spec->paths)
         if (rule->access != ACCESS_HIDE && !resolve_rule(planner, rule))
             return fail_within(planner->error, "%s", rule->origin.label);
@@ -87,9 +82,10 @@ static unsigned bind_flags(const struct resolved_rule *resolved)
 bool plan_user_mounts(struct planner *planner)
 {
     each (resolved, &planner->rules) {
-        const char *origin = resolved->rule->origin.label;
+        struct origin origin = resolved->rule->origin;
         if (resolved->path)
-            add_bind(planner, resolved->path, resolved->dest, bind_flags(resolved), origin);
+            add_bind(planner, resolved->path, resolved->dest, bind_flags(resolved), origin)->rule =
+                resolved->rule;
         else
             add_scratch(planner, resolved->dest, origin);
     }

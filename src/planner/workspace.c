@@ -3,8 +3,8 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/builder.h"
 #include "plan/credentials.h"
+#include "planner/steps.h"
 
 static bool is_system_folder(const char *path)
 {
@@ -40,7 +40,7 @@ static const char *objection(const struct planner *planner, const char *path)
         return "holds your home";
     if (is_system_folder(path))
         return "is a system folder";
-    if (is_credential(planner->arena, caller->home, path) ||
+    if (is_credential(planner->arena, caller, path) ||
         (in_home &&
          (same(in_home, ".config") || same(in_home, ".local") || same(in_home, ".local/share"))))
         return "holds credentials";
@@ -82,7 +82,7 @@ static bool take_named(struct planner *planner, const struct path_rule *rule)
 
     planner->plan->workspace = path;
     planner->git_top = find_git_top(planner, path);
-    *list_push(planner->arena, &planner->writable) = path;
+    taint(planner, path);
     return true;
 }
 
@@ -96,7 +96,7 @@ bool plan_workspace(struct planner *planner)
 
     /* Earlier runs may have had it as their workspace, even if this one does not. */
     if (!why_not)
-        *list_push(planner->arena, &planner->writable) = usual;
+        taint(planner, usual);
 
     if (planner->spec->no_workspace) {
         plan->workspace_dest = "/workspace";

@@ -116,7 +116,7 @@ static const char *why_not_found(struct arena *arena, const struct box *box, con
         return "command not found";
     const char *reason =
         arena_printf(arena, "it exists outside the sandbox, at %s, but not inside", outside);
-    if (is_credential(arena, plan->caller.home, outside))
+    if (is_credential(arena, &plan->caller, outside))
         return reason;
 
     /* For a lone file in the home, showing its folder would show everything. */

@@ -1,5 +1,7 @@
 #include "spec/flags.h"
 
+#include <unistd.h>
+
 #include "base/text.h"
 #include "spec/profile.h"
 
@@ -123,6 +125,7 @@ bool flags_parse(struct invocation *invocation, struct arena *arena, enum audien
                  const char *base_profile, char *const *words, struct error *error)
 {
     struct reader reader = {.arena = arena, .audience = audience, .words = words, .error = error};
+    invocation->env = environ;
     read_words(&reader, invocation);
 
     if (!profile_apply_defaults(invocation, arena, &reader.later) ||

@@ -26,4 +26,5 @@ struct invocation {
     bool help, json, quiet;
     struct mcp_arguments mcp;
     struct draft_arguments draft;
+    char *const *env; /* in which "~" and the user's own profiles were found */
 };

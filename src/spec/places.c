@@ -1,7 +1,6 @@
 #include "spec/places.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -26,30 +25,31 @@ const char *passwd_field(struct arena *arena, uid_t uid, enum passwd_field wante
     return "";
 }
 
-const char *place_home(struct arena *arena)
+const char *place_home(struct arena *arena, char *const *env)
 {
-    const char *home = getenv("HOME");
+    const char *home = env_get(env, "HOME");
     if (!home || home[0] != '/')
         home = passwd_field(arena, geteuid(), PASSWD_HOME);
     return home[0] == '/' ? path_clean(arena, home) : "/nonexistent";
 }
 
-static const char *xdg_place(struct arena *arena, const char *variable, const char *usual)
+static const char *xdg_place(struct arena *arena, char *const *env, const char *variable,
+                             const char *usual)
 {
-    const char *base = getenv(variable);
+    const char *base = env_get(env, variable);
     if (!base || base[0] != '/')
-        base = path_join(arena, place_home(arena), usual);
+        base = path_join(arena, place_home(arena, env), usual);
     return path_clean(arena, path_join(arena, base, "hutch"));
 }
 
-const char *place_config(struct arena *arena)
+const char *place_config(struct arena *arena, char *const *env)
 {
-    return xdg_place(arena, "XDG_CONFIG_HOME", ".config");
+    return xdg_place(arena, env, "XDG_CONFIG_HOME", ".config");
 }
 
-const char *place_state(struct arena *arena)
+const char *place_state(struct arena *arena, char *const *env)
 {
-    return xdg_place(arena, "XDG_STATE_HOME", ".local/state");
+    return xdg_place(arena, env, "XDG_STATE_HOME", ".local/state");
 }
 
 const char *place_workspace_state(struct arena *arena, const char *state, const char *workspace)
@@ -68,9 +68,9 @@ const char *place_workspace_state(struct arena *arena, const char *state, const 
                         (uint64_t)(hash >> 64), (uint64_t)hash);
 }
 
-const char *expand_tilde(struct arena *arena, const char *path)
+const char *expand_tilde(struct arena *arena, char *const *env, const char *path)
 {
     if (!same(path, "~") && !starts_with(path, "~/"))
         return path;
-    return arena_printf(arena, "%s%s", place_home(arena), path + 1);
+    return arena_printf(arena, "%s%s", place_home(arena, env), path + 1);
 }

@@ -11,16 +11,16 @@ enum passwd_field { PASSWD_UID = 2, PASSWD_GID = 3, PASSWD_HOME = 5 };
 const char *passwd_field(struct arena *arena, uid_t uid, enum passwd_field wanted);
 
 /* $HOME, or else the home in the user database, or else "/nonexistent". */
-const char *place_home(struct arena *arena);
+const char *place_home(struct arena *arena, char *const *env);
 
 /* $XDG_CONFIG_HOME/hutch */
-const char *place_config(struct arena *arena);
+const char *place_config(struct arena *arena, char *const *env);
 
 /* $XDG_STATE_HOME/hutch */
-const char *place_state(struct arena *arena);
+const char *place_state(struct arena *arena, char *const *env);
 
 /* What is kept for one workspace: STATE/workspaces/NAME-HASH. */
 const char *place_workspace_state(struct arena *arena, const char *state, const char *workspace);
 
 /* Replaces a leading "~" or "~/" with the home. */
-const char *expand_tilde(struct arena *arena, const char *path);
+const char *expand_tilde(struct arena *arena, char *const *env, const char *path);

@@ -118,7 +118,7 @@ static bool apply_file(struct invocation *invocation, struct arena *arena, const
     /* A home that is closed to us, as after `su`, holds no profile of ours. */
     if (fd < 0 && found &&
         (errno == ENOENT || errno == ENOTDIR ||
-         (errno == EACCES && faccessat(AT_FDCWD, place_home(arena), X_OK, 0) < 0)))
+         (errno == EACCES && faccessat(AT_FDCWD, place_home(arena, invocation->env), X_OK, 0) < 0)))
         return true;
 
     size_t size;
@@ -135,12 +135,13 @@ static bool apply_file(struct invocation *invocation, struct arena *arena, const
     return profile_apply_text(invocation, arena, path, text, size, error);
 }
 
-static bool fail_unknown(struct arena *arena, const char *name, struct error *error)
+static bool fail_unknown(const struct invocation *invocation, struct arena *arena, const char *name,
+                         struct error *error)
 {
     string_list files = {0}, names = {0};
     for (const struct data_file *file = data_files; file->name; file++)
         *list_push(arena, &files) = file->name;
-    list_directory(arena, AT_FDCWD, place_config(arena), &files);
+    list_directory(arena, AT_FDCWD, place_config(arena, invocation->env), &files);
     each (file, &files)
         if (ends_with(*file, ".conf"))
             *list_push(arena, &names) =
@@ -161,7 +162,8 @@ bool profile_apply(struct invocation *invocation, struct arena *arena, const cha
         return fail(error, "more than %d profiles are applied; does %s include itself?",
                     MAX_PROFILES, name);
     if (strchr(name, '/') || ends_with(name, ".conf"))
-        return apply_file(invocation, arena, expand_tilde(arena, name), NULL, error);
+        return apply_file(invocation, arena, expand_tilde(arena, invocation->env, name), NULL,
+                          error);
 
     const char *file = arena_printf(arena, "%s.conf", name), *text = data_text(file);
     if (text && !profile_apply_text(invocation, arena, arena_printf(arena, "profile %s", name),
@@ -169,9 +171,10 @@ bool profile_apply(struct invocation *invocation, struct arena *arena, const cha
         return false;
 
     bool found = text != NULL;
-    return apply_file(invocation, arena, path_join(arena, place_config(arena), file), &found,
+    return apply_file(invocation, arena,
+                      path_join(arena, place_config(arena, invocation->env), file), &found,
                       error) &&
-           (found || fail_unknown(arena, name, error));
+           (found || fail_unknown(invocation, arena, name, error));
 }
 
 bool profile_apply_defaults(struct invocation *invocation, struct arena *arena, struct error *error)

@@ -19,6 +19,11 @@ struct origin {
     const char *label; /* "--ro", "tests.conf:3" or "profile strict:5" */
 };
 
+static inline struct origin own_origin(const char *label)
+{
+    return (struct origin){ORIGIN_HUTCH, label};
+}
+
 /* A value that may be given many times. */
 struct rule {
     const char *text;

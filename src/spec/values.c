@@ -67,7 +67,7 @@ static bool check_path(const char *path, struct error *error)
 
 bool set_path(const struct assignment *to, struct error *error)
 {
-    const char *path = expand_tilde(to->arena, to->value);
+    const char *path = expand_tilde(to->arena, to->invocation->env, to->value);
     *(const char **)field(to) = path;
     return check_path(path, error);
 }
@@ -190,8 +190,11 @@ static bool read_path_rule(const struct assignment *to, enum access access, stru
     size_t size = colon ? (size_t)(colon - to->value) : strlen(to->value);
     *rule = (struct path_rule){
         .access = access,
-        .path = expand_tilde(to->arena, arena_strndup(to->arena, to->value, size)),
-        .dest = colon ? path_clean(to->arena, expand_tilde(to->arena, colon + 1)) : NULL,
+        .path =
+            expand_tilde(to->arena, to->invocation->env, arena_strndup(to->arena, to->value, size)),
+        .dest = colon
+                    ? path_clean(to->arena, expand_tilde(to->arena, to->invocation->env, colon + 1))
+                    : NULL,
         .origin = to->origin,
     };
     return check_path(rule->path, error) && (!rule->dest || check_path(rule->dest, error));

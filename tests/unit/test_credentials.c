@@ -39,12 +39,12 @@ static void places_are_matched_name_by_name(void **state)
         {"/etc", false, true},
         {"/", false, true},
     };
-    setenv("GNUPGHOME", "/keys/", 1);
-    setenv("DOCKER_CONFIG", "/home/me", 1);
+    char *const env[] = {"GNUPGHOME=/keys/", "DOCKER_CONFIG=/home/me", NULL};
+    const struct caller caller = {.home = "/home/me", .env = env};
     scoped_arena arena = {0};
     for (size_t i = 0; i < COUNT(cases); i++)
-        if (is_credential(&arena, "/home/me", cases[i].path) != cases[i].is ||
-            exposes_credential(&arena, "/home/me", cases[i].path) != cases[i].exposes)
+        if (is_credential(&arena, &caller, cases[i].path) != cases[i].is ||
+            exposes_credential(&arena, &caller, cases[i].path) != cases[i].exposes)
             fail_msg("%s", cases[i].path);
 }
 

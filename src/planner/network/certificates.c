@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <stdlib.h>
 
 #include "base/files.h"
 #include "base/path.h"
@@ -46,7 +45,8 @@ static bool copy_bundle(struct planner *planner, const char *path, const char *d
     struct private_text file;
     if (!private_text_read(&file, path, MAX_BUNDLE_SIZE))
         return fail_errno(planner->error, "read the certificates in %s", path);
-    add_file(planner, dest, certificates_in(planner->arena, file.bytes, file.size), origin);
+    add_file(planner, dest, certificates_in(planner->arena, file.bytes, file.size),
+             own_origin(origin));
     private_text_drop(&file);
     return true;
 }
@@ -58,7 +58,7 @@ static bool copy_folder(struct planner *planner, const char *path, const char *d
     string_list names = {0};
     if (!list_directory(planner->arena, AT_FDCWD, path, &names))
         return fail_errno(planner->error, "read the certificates in %s", path);
-    add_mount(planner, MOUNT_DIRECTORY, dest, origin);
+    add_mount(planner, MOUNT_DIRECTORY, dest, own_origin(origin));
     each (name, &names) {
         if (fnmatch("????????.[0-9]*", *name, 0) != 0)
             continue;
@@ -70,15 +70,6 @@ static bool copy_folder(struct planner *planner, const char *path, const char *d
             return false;
     }
     return true;
-}
-
-/* Several variables often name one bundle. */
-static bool is_planned(const struct plan *plan, const char *dest)
-{
-    each (mount, &plan->mounts)
-        if (same(mount->dest, dest))
-            return true;
-    return false;
 }
 
 /* Adds where the file or folder is inside to `places`. One that does not exist is only noted. */
@@ -96,11 +87,12 @@ static bool show(struct planner *planner, const char *given, const char *origin,
         return true;
     }
 
-    /* In the workspace it could yet be hidden, as a file that looks like a secret. */
+    /* A bundle in the workspace is copied too, since a later step may hide it as a secret. */
     const char *place = is_tainted(planner, path) ? NULL : seen_at(planner, path);
     if (!place) {
         place = arena_printf(arena, COPIES "%s", path);
-        if (!is_planned(planner->plan, place) &&
+        /* Several variables often name one bundle. */
+        if (!marked_at(&planner->index, place, MARK_ANY_MOUNT) &&
             !(S_ISDIR(status.st_mode) ? copy_folder : copy_bundle)(planner, path, place, origin))
             return fail_within(planner->error, "%s", origin);
     }
@@ -130,10 +122,12 @@ bool pass_bundle(struct planner *planner, const char *variable, const char *path
 bool plan_certificates(struct planner *planner)
 {
     for (size_t i = 0; i < COUNT(bundle_variables); i++) {
-        const char *variable = bundle_variables[i], *path = getenv(variable);
+        const char *variable = bundle_variables[i],
+                   *path = env_get(planner->plan->caller.env, variable);
         if (path && *path && !pass_bundle(planner, variable, path, variable))
             return false;
     }
-    string_list folders = text_split(planner->arena, getenv("SSL_CERT_DIR") ?: "", ":");
+    string_list folders =
+        text_split(planner->arena, env_get(planner->plan->caller.env, "SSL_CERT_DIR") ?: "", ":");
     return pass(planner, "SSL_CERT_DIR", &folders, "SSL_CERT_DIR");
 }

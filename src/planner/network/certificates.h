@@ -1,7 +1,7 @@
 /* The certificate authorities that the caller trusts beyond the system's. */
 #pragma once
 
-#include "plan/builder.h"
+#include "planner/steps.h"
 
 /* Passes on each variable that names a bundle, such as SSL_CERT_FILE. */
 bool plan_certificates(struct planner *planner);

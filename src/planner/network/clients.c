@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdlib.h>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -93,15 +92,16 @@ static bool read_configs(struct planner *planner, struct config *config,
     return true;
 }
 
-static const char *variable_or(const char *name, const char *fallback)
+static const char *variable_or(const struct planner *planner, const char *name,
+                               const char *fallback)
 {
-    const char *value = getenv(name);
+    const char *value = env_get(planner->plan->caller.env, name);
     return value && *value ? value : fallback;
 }
 
 static void add_variable(struct planner *planner, struct config *config, const char *name)
 {
-    const char *value = variable_or(name, NULL);
+    const char *value = variable_or(planner, name, NULL);
     if (value)
         *list_push(planner->arena, &config->entries) =
             (struct config_entry){span_of(""), span_of(name), span_of(value), NULL};
@@ -110,12 +110,14 @@ static void add_variable(struct planner *planner, struct config *config, const c
 static string_list pip_files(struct planner *planner)
 {
     struct arena *arena = planner->arena;
-    const char *home = planner->plan->caller.home, *chosen = variable_or("PIP_CONFIG_FILE", NULL);
+    const char *home = planner->plan->caller.home,
+               *chosen = variable_or(planner, "PIP_CONFIG_FILE", NULL);
     string_list paths = {0};
     if (chosen && same(chosen, "/dev/null"))
         return paths;
 
-    string_list shared = text_split(arena, variable_or("XDG_CONFIG_DIRS", "/etc/xdg"), ":");
+    string_list shared =
+        text_split(arena, variable_or(planner, "XDG_CONFIG_DIRS", "/etc/xdg"), ":");
     each (folder, &shared)
         *list_push(arena, &paths) = path_join(arena, *folder, "pip/pip.conf");
     *list_push(arena, &paths) = "/etc/pip.conf";
@@ -125,7 +127,7 @@ static string_list pip_files(struct planner *planner)
         *list_push(arena, &paths) = chosen;
         return paths;
     }
-    const char *own = variable_or("XDG_CONFIG_HOME", path_join(arena, home, ".config"));
+    const char *own = variable_or(planner, "XDG_CONFIG_HOME", path_join(arena, home, ".config"));
     *list_push(arena, &paths) = path_join(arena, home, ".pip/pip.conf");
     *list_push(arena, &paths) = path_join(arena, own, "pip/pip.conf");
     return paths;
@@ -145,21 +147,23 @@ bool config_read_pip(struct planner *planner, struct config *config)
     return true;
 }
 
-static const char *npm_file(const char *lower, const char *upper, const char *fallback)
+static const char *npm_file(const struct planner *planner, const char *lower, const char *upper,
+                            const char *fallback)
 {
-    return variable_or(lower, variable_or(upper, fallback));
+    return variable_or(planner, lower, variable_or(planner, upper, fallback));
 }
 
 bool config_read_npm(struct planner *planner, struct config *config)
 {
     struct arena *arena = planner->arena;
-    const char *global = npm_file("npm_config_globalconfig", "NPM_CONFIG_GLOBALCONFIG", NULL);
+    const char *global =
+        npm_file(planner, "npm_config_globalconfig", "NPM_CONFIG_GLOBALCONFIG", NULL);
     string_list paths = {0};
     if (global)
         *list_push(arena, &paths) = global;
     else
         paths = text_split(arena, "/etc/npmrc /usr/etc/npmrc /usr/local/etc/npmrc", " ");
-    *list_push(arena, &paths) = npm_file("npm_config_userconfig", "NPM_CONFIG_USERCONFIG",
+    *list_push(arena, &paths) = npm_file(planner, "npm_config_userconfig", "NPM_CONFIG_USERCONFIG",
                                          path_join(arena, planner->plan->caller.home, ".npmrc"));
     if (!read_configs(planner, config, DIALECT_NPM, &paths))
         return false;

@@ -1,8 +1,8 @@
 /* The caller's settings for pip and npm, read in the order in which those programs read them. */
 #pragma once
 
-#include "plan/builder.h"
 #include "planner/network/private_text.h"
+#include "planner/steps.h"
 #include "proxy/span.h"
 
 /* The spans point into the environment or a file, so no password is copied by reading it. */

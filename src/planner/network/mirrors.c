@@ -1,7 +1,5 @@
 #include "planner/network/mirrors.h"
 
-#include <stdlib.h>
-
 #include "base/text.h"
 #include "planner/network/certificates.h"
 #include "planner/network/clients.h"
@@ -121,7 +119,8 @@ static bool pass_certificates(struct mirrors *mirrors, const struct config_entry
     /* One that a variable names is for plan_certificates to pass on. */
     if (!entry->file || !entry->value.size)
         return true;
-    const char *path = expand_tilde(mirrors->arena, copy(mirrors->arena, entry->value));
+    const char *path = expand_tilde(mirrors->arena, mirrors->planner->plan->caller.env,
+                                    copy(mirrors->arena, entry->value));
     return pass_bundle(mirrors->planner, variable, path, entry->file);
 }
 
@@ -206,8 +205,9 @@ static bool is_registry(struct span key)
 static bool pass_npm(struct mirrors *mirrors, const struct config *config,
                      const struct config_entry *entry, struct buffer *npmrc)
 {
-    bool names_bundle = span_is(entry->key, "cafile") && !getenv("npm_config_cafile") &&
-                        !getenv("NPM_CONFIG_CAFILE");
+    char *const *env = mirrors->planner->plan->caller.env;
+    bool names_bundle = span_is(entry->key, "cafile") && !env_get(env, "npm_config_cafile") &&
+                        !env_get(env, "NPM_CONFIG_CAFILE");
     if (!(names_bundle || is_registry(npm_key(entry))) || entry->section.size ||
         !entry->value.size || is_overridden(config, entry))
         return true;
@@ -233,10 +233,10 @@ static bool plan_npm(struct mirrors *mirrors)
             return false;
 
     if (npmrc.size) {
-        const char *origin = spec_origin(mirrors->planner->spec, "mirrors").label;
+        struct origin origin = spec_origin(mirrors->planner->spec, "mirrors");
         add_file(mirrors->planner, NPMRC, buffer_text(&npmrc), origin);
         plan_setenv(mirrors->planner->plan, mirrors->arena, "npm_config_globalconfig", NPMRC,
-                    origin);
+                    origin.label);
     }
     return true;
 }

@@ -1,7 +1,7 @@
 /* --mirrors: the package indexes that the caller has configured, without their credentials. */
 #pragma once
 
-#include "plan/builder.h"
+#include "planner/steps.h"
 #include "proxy/policy.h"
 
 /* Adds a rule for each index, and tells pip and npm inside to use it. */

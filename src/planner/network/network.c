@@ -4,9 +4,9 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "plan/builder.h"
 #include "planner/network/certificates.h"
 #include "planner/network/mirrors.h"
+#include "planner/steps.h"
 #include "proxy/upstream.h"
 #include "sandbox/confine.h"
 
@@ -74,7 +74,10 @@ static bool add_reached(struct planner *planner, struct network_plan *network,
 {
     if (lists_port(&network->reach, forward->port))
         return true;
-    /* The first would go round in a circle, and the second leave the server inside no port. */
+    /*
+     * Reaching a port that is published would forward in a circle. Reaching one to which a
+     * published port leads would take the port on which the server inside has to listen.
+     */
     if (lists_port(&network->publish, forward->target.port) ||
         leads_to_port(&network->publish, forward->port))
         return fail(planner->error, "%s: port %u cannot be both reached and published",
@@ -169,7 +172,7 @@ static bool add_proxy(struct planner *planner, struct network_plan *network)
 
 /* Reading follows the link that resolv.conf often is, to a file in /run that is not inside. */
 static bool copy_host_file(struct planner *planner, const char *path, const char *more,
-                           const char *origin)
+                           struct origin origin)
 {
     const char *text = read_file(planner->arena, AT_FDCWD, path, MAX_RESOLVER_FILE, NULL);
     if (text)
@@ -179,7 +182,7 @@ static bool copy_host_file(struct planner *planner, const char *path, const char
 
 static bool share_host_network(struct planner *planner, const struct network_plan *network)
 {
-    const char *origin = spec_origin(planner->spec, "net").label;
+    struct origin origin = spec_origin(planner->spec, "net");
     const char *rival = network->hosts.count     ? network->hosts.items[0].origin
                         : network->reach.count   ? network->reach.items[0].origin
                         : network->publish.count ? network->publish.items[0].origin
@@ -188,7 +191,7 @@ static bool share_host_network(struct planner *planner, const struct network_pla
         return fail(planner->error,
                     "%s lists what may cross the network's wall, but %s takes that wall away; drop "
                     "one of them, or give --net none",
-                    rival, origin);
+                    rival, origin.label);
 
     struct plan *plan = planner->plan;
     plan->host_network = true;

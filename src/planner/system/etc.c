@@ -7,9 +7,9 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/builder.h"
+#include "planner/steps.h"
 
-static const char etc_origin[] = "etc.list";
+static const struct origin etc_origin = {.label = "etc.list"};
 
 static bool is_absent(int code)
 {
@@ -17,31 +17,40 @@ static bool is_absent(int code)
 }
 
 /* A link into /usr is cheaper than a mount, and programs read the zone's name from localtime's. */
-static bool add_linked_entry(struct planner *planner, const char *path)
+static bool add_linked_entry(struct planner *planner, const char *link, const char *path)
 {
     struct arena *arena = planner->arena;
-    const char *text = read_link(arena, AT_FDCWD, path);
-    const char *source =
+    const char *text = read_link(arena, AT_FDCWD, link);
+    const char *target =
         text ? path_clean(arena, path_join(arena, path_parent(arena, path), text)) : path;
-    if (!path_within(source, "/usr") && !(source = resolve_strictly(planner, path, NULL, NULL)))
+    if (!path_within(target, "/usr") && !same(link, path)) {
+        /* In another root, a path that ends in "/." has its last link followed within that root. */
+        const char *source = system_path(planner, arena_printf(arena, "%s/.", path));
+        if (*source)
+            add_bind(planner, source, path, MOUNT_OPTIONAL, etc_origin);
+        return true;
+    }
+    if (!path_within(target, "/usr") && !(target = resolve_strictly(planner, path, NULL, NULL)))
         return is_absent(planner->error->code);
 
-    struct mount *mount = add_bind(planner, source, path, MOUNT_OPTIONAL, etc_origin);
-    if (path_within(source, "/usr"))
-        mount->kind = MOUNT_SYMLINK;
+    if (path_within(target, "/usr"))
+        add_link(planner, path, target, etc_origin);
+    else
+        add_bind(planner, target, path, MOUNT_OPTIONAL, etc_origin);
     return true;
 }
 
 static bool add_entry(struct planner *planner, const char *name)
 {
-    const char *path = path_join(planner->arena, "/etc", name);
+    const char *path = path_join(planner->arena, "/etc", name),
+               *source = system_path(planner, path);
     struct stat status;
-    if (lstat(path, &status) < 0)
-        return is_absent(errno) || fail_errno(planner->error, "look at %s", path);
+    if (lstat(source, &status) < 0)
+        return is_absent(errno) || fail_errno(planner->error, "look at %s", source);
     if (S_ISLNK(status.st_mode))
-        return add_linked_entry(planner, path);
-    add_system_bind(planner, path, S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG, MOUNT_OPTIONAL,
-                    etc_origin);
+        return add_linked_entry(planner, source, path);
+    add_system_bind(planner, source, path, S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG,
+                    MOUNT_OPTIONAL, etc_origin);
     return true;
 }
 
@@ -69,17 +78,17 @@ static void add_accounts(struct planner *planner)
                           "%s:x:%u:%u:%s:%s:/bin/sh\n"
                           "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
                           name, plan->identity.uid, plan->identity.gid, name, home),
-             "system");
+             own_origin("system"));
     add_file(planner, "/etc/group",
              arena_printf(planner->arena, "root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", name,
                           plan->identity.gid),
-             "system");
+             own_origin("system"));
 }
 
 bool plan_etc(struct planner *planner)
 {
     string_list present = {0};
-    if (!list_directory(planner->arena, AT_FDCWD, "/etc", &present))
+    if (!list_directory(planner->arena, AT_FDCWD, system_path(planner, "/etc/."), &present))
         return fail_errno(planner->error, "list /etc");
     string_list patterns = text_split(planner->arena, data_text("etc.list"), " \n");
     each (pattern, &patterns)
@@ -89,8 +98,8 @@ bool plan_etc(struct planner *planner)
     add_accounts(planner);
     add_file(planner, "/etc/hosts",
              "127.0.0.1 localhost\n127.0.0.1 hutch\n::1 localhost ip6-localhost ip6-loopback\n",
-             "system");
+             own_origin("system"));
     add_file(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n",
-             "system");
+             own_origin("system"));
     return true;
 }

@@ -6,40 +6,58 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/builder.h"
+#include "base/walk.h"
+#include "planner/planner.h"
+#include "planner/steps.h"
 
-static const char system_origin[] = "system";
+static const struct origin system_origin = {.label = "system"};
 
-static void add_link(struct planner *planner, const char *dest, const char *target)
+const char *system_path(const struct planner *planner, const char *path)
 {
-    struct mount *link = add_mount(planner, MOUNT_SYMLINK, dest, system_origin);
-    link->source = target;
-    link->flags = MOUNT_OPTIONAL;
+    const char *root = planner->plan->context->root;
+    if (same(root, "/"))
+        return path;
+    /* A link on the way leads where it would inside, and so never to the host's own files. */
+    scoped_fd dir = open_direct(AT_FDCWD, root, O_PATH | O_DIRECTORY, 0);
+    struct walk walk = walk_in_root(planner->arena, dir, path, false);
+    return walk.type ? path_join(planner->arena, root, walk.path + 1) : "";
+}
+
+/* Such a bind takes fewer calls, unless a sandbox could put a link on the way to its source. */
+void add_system_bind(struct planner *planner, const char *source, const char *dest, mode_t type,
+                     unsigned flags, struct origin origin)
+{
+    mode_t trusted_type = is_tainted(planner, source) ? 0 : type;
+    add_bind(planner, source, dest, flags, origin)->system_type = trusted_type;
 }
 
 static bool add_programs(struct planner *planner)
 {
     static const char *const folders[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
-    add_system_bind(planner, "/usr", S_IFDIR, 0, system_origin);
+    const char *usr = system_path(planner, "/usr");
+    if (!same(usr, "/usr") && (!*usr || read_link(planner->arena, AT_FDCWD, usr)))
+        return fail(planner->error, "%s has no folder usr", planner->plan->context->root);
+    add_system_bind(planner, usr, "/usr", S_IFDIR, 0, system_origin);
     for (size_t i = 0; i < COUNT(folders); i++) {
-        const char *target = read_link(planner->arena, AT_FDCWD, folders[i]);
+        const char *source = system_path(planner, folders[i]);
+        const char *target = read_link(planner->arena, AT_FDCWD, source);
         if (target)
-            add_link(planner, folders[i], target);
+            add_link(planner, folders[i], target, system_origin);
         else if (errno == EINVAL)
-            add_system_bind(planner, folders[i], S_IFDIR, 0, system_origin);
+            add_system_bind(planner, source, folders[i], S_IFDIR, 0, system_origin);
         else if (errno != ENOENT)
-            return fail_errno(planner->error, "look at %s", folders[i]);
+            return fail_errno(planner->error, "look at %s", source);
     }
     return true;
 }
 
-/* The devices are read-only as files, which stops chmod and nothing that goes through them. */
+/* A read-only mount keeps chmod off a device, and still lets programs write to it. */
 static void add_devices(struct planner *planner)
 {
     static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
                                           "/dev/random", "/dev/urandom", "/dev/tty"};
     for (size_t i = 0; i < COUNT(devices); i++)
-        add_system_bind(planner, devices[i], S_IFREG, MOUNT_DEVICES | MOUNT_OPTIONAL,
+        add_system_bind(planner, devices[i], devices[i], S_IFREG, MOUNT_DEVICES | MOUNT_OPTIONAL,
                         system_origin);
 
     struct mount *terminals = add_mount(planner, MOUNT_KERNEL, "/dev/pts", system_origin);
@@ -47,11 +65,11 @@ static void add_devices(struct planner *planner)
     terminals->options = "ptmxmode=0666,mode=0620,max=512";
     terminals->flags = MOUNT_WRITABLE | MOUNT_DEVICES | MOUNT_NOEXEC;
 
-    add_link(planner, "/dev/ptmx", "pts/ptmx");
-    add_link(planner, "/dev/fd", "/proc/self/fd");
-    add_link(planner, "/dev/stdin", "/proc/self/fd/0");
-    add_link(planner, "/dev/stdout", "/proc/self/fd/1");
-    add_link(planner, "/dev/stderr", "/proc/self/fd/2");
+    add_link(planner, "/dev/ptmx", "pts/ptmx", system_origin);
+    add_link(planner, "/dev/fd", "/proc/self/fd", system_origin);
+    add_link(planner, "/dev/stdin", "/proc/self/fd/0", system_origin);
+    add_link(planner, "/dev/stdout", "/proc/self/fd/1", system_origin);
+    add_link(planner, "/dev/stderr", "/proc/self/fd/2", system_origin);
 }
 
 /* Service accounts have homes such as / and /usr/sbin, which an empty folder cannot replace. */
@@ -69,7 +87,7 @@ static const char *home_inside(const struct planner *planner)
 static void add_homes(struct planner *planner)
 {
     struct plan *plan = planner->plan;
-    const char *origin = spec_origin(planner->spec, "home").label;
+    struct origin origin = spec_origin(planner->spec, "home");
     unsigned withheld = planner->spec->home == HOME_RO ? MOUNT_WRITABLE : 0;
     plan->home = home_inside(planner);
 
@@ -83,15 +101,15 @@ static void add_homes(struct planner *planner)
 static void add_workspace(struct planner *planner)
 {
     const struct plan *plan = planner->plan;
-    const char *origin = planner->spec->workspace.origin.label;
+    struct origin origin = planner->spec->workspace.origin;
     if (plan->workspace)
         add_bind(planner, plan->workspace, plan->workspace_dest, MOUNT_WRITABLE,
-                 origin ? origin : "workspace");
+                 origin.label ? origin : own_origin("workspace"));
     else
         add_scratch(planner, plan->workspace_dest, origin)->flags &= ~(unsigned)MOUNT_NOEXEC;
 }
 
-/* A limit of 0 does not stop a dump to a program or socket on the host. Exactly 1 stops a pipe. */
+/* Where the host pipes core dumps to a program, the kernel ignores a limit of 0 but obeys 1. */
 static unsigned core_limit(void)
 {
     char pattern[2];
@@ -106,7 +124,7 @@ bool plan_system(struct planner *planner)
     if (!add_programs(planner))
         return false;
     add_mount(planner, MOUNT_PROC, "/proc", system_origin)->flags = MOUNT_WRITABLE;
-    add_system_bind(planner, cpus, S_IFDIR, MOUNT_OPTIONAL, system_origin);
+    add_system_bind(planner, cpus, cpus, S_IFDIR, MOUNT_OPTIONAL, system_origin);
     add_devices(planner);
     for (size_t i = 0; i < COUNT(temporary); i++)
         add_scratch(planner, temporary[i], system_origin)->mode = 01777;
@@ -125,7 +143,7 @@ void plan_show_cgroup(struct plan *plan, struct arena *arena)
         .flags = MOUNT_NOEXEC | MOUNT_OPTIONAL,
         .dest = "/sys/fs/cgroup",
         .source = "cgroup2",
-        .origin.label = system_origin,
+        .origin = system_origin,
     };
     each (mount, &plan->mounts)
         *list_push(arena, &mounts) = *mount;

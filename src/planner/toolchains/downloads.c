@@ -14,7 +14,8 @@
 enum writes { WRITES_REFUSED, WRITES_DISCARDED, WRITES_KEPT };
 
 struct cache {
-    const char *dest, *origin;
+    const char *dest;
+    struct origin origin;
     const char *users; /* the user's own, or NULL */
     bool owned;        /* by whoever runs inside: an overlay can copy up nothing else */
     const char *store; /* holds `files`, and the overlay's `work` */
@@ -55,10 +56,8 @@ static bool has_entries(struct arena *arena, const char *folder)
 static struct mount *add_layers(struct planner *planner, const struct cache *cache,
                                 const char *lower, const char *upper, unsigned flags)
 {
-    struct mount *mount = add_mount(planner, MOUNT_OVERLAY, cache->dest, cache->origin);
-    mount->source = lower;
+    struct mount *mount = add_overlay(planner, lower, cache->dest, flags, cache->origin);
     mount->upper = upper;
-    mount->flags = flags;
     mount->options = "userxattr";
     return mount;
 }
@@ -77,11 +76,6 @@ static void mount_kept(struct planner *planner, const struct cache *cache)
         *list_push(arena, &planner->plan->notes) = arena_printf(
             arena, "No overlay can be written over %s here, so this run downloads without it.",
             cache->users);
-}
-
-static uint64_t scratch_size(const struct spec *spec)
-{
-    return spec->tmp_size ? spec->tmp_size : spec->limits.memory / 2;
 }
 
 static void mount_unchanged(struct planner *planner, const struct cache *cache, enum writes writes)
@@ -131,7 +125,7 @@ static const char *choose_root(struct selection *selection, const struct choice 
         return choice->root;
     if (!changed || !exported || is_ruled(planner, choice->root))
         return NULL;
-    plan_setenv(planner->plan, planner->arena, exported, usual, choice->origin);
+    plan_setenv(planner->plan, planner->arena, exported, usual, choice->origin.label);
     return usual;
 }
 
@@ -145,7 +139,8 @@ static void plan_caches(struct selection *selection, const struct choice *choice
     each (name, &names) {
         struct cache cache = {
             .dest = root ? path_clean(arena, path_join(arena, root, *name)) : NULL,
-            .origin = writes == WRITES_KEPT ? "--downloads keep" : "--downloads ro",
+            .origin = {ORIGIN_DOWNLOADS,
+                       writes == WRITES_KEPT ? "--downloads keep" : "--downloads ro"},
         };
         if (!cache.dest || is_settled(selection, cache.dest))
             continue;

@@ -48,9 +48,14 @@ string_list toolchain_words(struct arena *arena, const struct toolchain *toolcha
     return value ? text_split(arena, value, " ") : (string_list){0};
 }
 
+const char *toolchain_place(const struct planner *planner, const char *pattern)
+{
+    return expand_place(planner->arena, planner->plan->caller.env, planner->plan->home, pattern);
+}
+
 const char *toolchain_usual_root(const struct planner *planner, const struct toolchain *toolchain)
 {
     const char *roots = toolchain_value(planner->arena, toolchain, "root");
     const char *space = roots ? strrchr(roots, ' ') : NULL, *last = space ? space + 1 : roots;
-    return last && last[0] != '$' ? expand_place(planner->arena, planner->plan->home, last) : NULL;
+    return last && last[0] != '$' ? toolchain_place(planner, last) : NULL;
 }

@@ -1,7 +1,6 @@
 /* Turns the toolchains that were found into mounts and variables, less their credentials. */
 #include <fnmatch.h>
 #include <glob.h>
-#include <stdlib.h>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -13,11 +12,9 @@ enum { MAX_SETTINGS_SIZE = 1 << 20 };
 
 bool is_ruled(const struct planner *planner, const char *path)
 {
-    if (planner->plan->workspace_dest && path_within(path, planner->plan->workspace_dest))
+    if (path_within(path, planner->plan->workspace_dest) ||
+        marked_above(&planner->index, path, MARK_RULED))
         return true;
-    each (rule, &planner->rules)
-        if (rule->dest && path_within(path, rule->dest))
-            return true;
     each (rule, &planner->spec->paths)
         if (rule->access == ACCESS_HIDE && rule->path[0] == '/' &&
             fnmatch(rule->path, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
@@ -26,54 +23,52 @@ bool is_ruled(const struct planner *planner, const char *path)
 }
 
 /* Whether `path` inside lies in something that comes from the host, such as /usr. */
-static bool is_mounted(const struct plan *plan, const char *path)
+static bool is_mounted(const struct planner *planner, const char *path)
 {
-    each (mount, &plan->mounts)
-        if (mount->kind != MOUNT_TMPFS && mount->kind != MOUNT_DIRECTORY &&
-            mount->kind != MOUNT_SEAL && mount->kind != MOUNT_CHMOD && !is_kept_home(plan, mount) &&
-            path_within(path, mount->dest))
-            return true;
-    return false;
+    unsigned filled = MARK_ANY_MOUNT & ~(MARK_OF(MOUNT_TMPFS) | MARK_OF(MOUNT_DIRECTORY));
+    const char *dest = marked_above(&planner->index, path, filled);
+    return dest && !(planner->spec->home == HOME_KEEP && same(dest, planner->plan->home));
 }
 
 bool is_settled(const struct selection *selection, const char *path)
 {
-    each (shown, &selection->shown)
-        if (path_within(path, shown->dest))
-            return true;
-    return is_mounted(selection->planner->plan, path) || is_ruled(selection->planner, path);
+    const struct planner *planner = selection->planner;
+    return marked_above(&planner->index, path, MARK_SELECTED) || is_mounted(planner, path) ||
+           is_ruled(planner, path);
 }
 
 /* A toolchain must not take the place of /tmp, the home or the folders around the workspace. */
-static bool would_cover(const struct plan *plan, const char *path)
+static bool would_cover(const struct planner *planner, const char *path)
 {
-    each (mount, &plan->mounts)
-        if (mount->kind == MOUNT_TMPFS && path_within(mount->dest, path))
-            return true;
-    return path_within(plan->home, path) || (plan->workspace && path_within(plan->workspace, path));
+    const struct plan *plan = planner->plan;
+    return marked_at(&planner->index, path, MARK_OF(MOUNT_TMPFS)) ||
+           marked_below(&planner->index, path, MARK_OF(MOUNT_TMPFS)) ||
+           path_within(plan->home, path) || (plan->workspace && path_within(plan->workspace, path));
 }
 
 bool may_show(const struct planner *planner, const char *path)
 {
     const struct caller *caller = &planner->plan->caller;
-    return !would_cover(planner->plan, path) && !is_tainted(planner, path) &&
+    return !would_cover(planner, path) && !is_tainted(planner, path) &&
            !path_within(path, "/proc") && !path_within(path, "/sys") &&
            !path_within(path, "/dev") && !path_within(path, caller->state_dir) &&
            !path_within(caller->state_dir, path) &&
-           !exposes_credential(planner->arena, caller->home, path);
+           !exposes_credential(planner->arena, caller, path);
 }
 
 static void add_shown(struct selection *selection, const char *source, const char *dest,
-                      const char *origin)
+                      struct origin origin)
 {
-    if (!is_settled(selection, dest) && !would_cover(selection->planner->plan, dest))
-        *list_push(selection->planner->arena, &selection->shown) =
-            (struct shown){source, dest, origin};
+    struct planner *planner = selection->planner;
+    if (is_settled(selection, dest) || would_cover(planner, dest))
+        return;
+    *list_push(planner->arena, &selection->shown) = (struct shown){source, dest, origin};
+    index_mark(planner->arena, &planner->index, dest, MARK_SELECTED);
 }
 
 /* With a `fence`, the path must really lie within it. */
 static void select_within(struct selection *selection, const char *path, const char *fence,
-                          const char *origin)
+                          struct origin origin)
 {
     struct planner *planner = selection->planner;
     struct stat status;
@@ -85,7 +80,7 @@ static void select_within(struct selection *selection, const char *path, const c
     add_shown(selection, real, path, origin);
 }
 
-void select_path(struct selection *selection, const char *path, const char *origin)
+void select_path(struct selection *selection, const char *path, struct origin origin)
 {
     select_within(selection, path, NULL, origin);
 }
@@ -93,7 +88,7 @@ void select_path(struct selection *selection, const char *path, const char *orig
 static const char *path_in(const struct planner *planner, const struct choice *choice,
                            const char *name)
 {
-    name = expand_place(planner->arena, planner->plan->home, name);
+    name = toolchain_place(planner, name);
     return path_clean(planner->arena, path_join(planner->arena, choice->root, name));
 }
 
@@ -128,8 +123,9 @@ void select_toolchain(struct selection *selection, const struct toolchain *toolc
     *choice = (struct choice){
         .toolchain = toolchain,
         .root = root,
-        .origin = arena_printf(planner->arena, "--toolchains auto (%s)",
-                               toolchain_value(planner->arena, toolchain, "toolchain")),
+        .origin = {ORIGIN_TOOLCHAIN,
+                   arena_printf(planner->arena, "--toolchains auto (%s)",
+                                toolchain_value(planner->arena, toolchain, "toolchain"))},
         .exists = real,
     };
     if (!real)
@@ -145,26 +141,14 @@ void select_toolchain(struct selection *selection, const struct toolchain *toolc
 /* What lies within something else that is shown comes with it, and may be a link in there. */
 static void mount_shown(const struct selection *selection)
 {
-    each (shown, &selection->shown) {
-        bool covered = false;
-        each (other, &selection->shown)
-            covered |= other != shown && path_within(shown->dest, other->dest);
-        if (!covered)
-            add_bind(selection->planner, shown->source, shown->dest, 0, shown->origin);
-    }
-}
-
-/* Unlike add_file's, this file is mounted, and so takes the place of one that is there. */
-static void add_cover(struct planner *planner, const char *dest, const char *text,
-                      const char *origin)
-{
-    struct mount *mount = add_mount(planner, MOUNT_DATA, dest, origin);
-    mount->data = text;
-    mount->data_size = strlen(text);
+    struct planner *planner = selection->planner;
+    each (shown, &selection->shown)
+        if (!marked_above(&planner->index, path_parent(planner->arena, shown->dest), MARK_SELECTED))
+            add_bind(planner, shown->source, shown->dest, 0, shown->origin);
 }
 
 /* Covers a host path wherever it can be seen: with `text`, or else with nothing. */
-static void cover(struct planner *planner, const char *path, const char *text, const char *origin)
+static void cover(struct planner *planner, const char *path, const char *text, struct origin origin)
 {
     struct stat status;
     const char *real = resolve(planner, path, &status);
@@ -172,11 +156,10 @@ static void cover(struct planner *planner, const char *path, const char *text, c
         guard_hide(planner, real, NULL, origin);
         return;
     }
-    for (size_t i = 0; real && i < planner->plan->mounts.count; i++) {
-        const char *dest = seen_through(planner, &planner->plan->mounts.items[i], real);
-        if (dest && !is_ruled(planner, dest))
-            add_cover(planner, dest, text, origin);
-    }
+    view_list views = real ? views_of(planner, real) : (view_list){0};
+    each (view, &views)
+        if (!is_ruled(planner, view->dest))
+            add_data(planner, view->dest, text, origin);
 }
 
 static void cover_matches(struct planner *planner, const struct choice *choice, const char *pattern,
@@ -225,7 +208,7 @@ static void show_excerpt(const struct selection *selection, const struct choice 
     const char *excerpt = toml_excerpt(planner->arena, text.bytes, &tables);
     private_text_drop(&text);
     if (*excerpt)
-        add_cover(planner, path, excerpt, choice->origin);
+        add_data(planner, path, excerpt, choice->origin);
 }
 
 static void pass_variables(struct planner *planner, const struct choice *choice)
@@ -233,20 +216,20 @@ static void pass_variables(struct planner *planner, const struct choice *choice)
     const char *exported = toolchain_value(planner->arena, choice->toolchain, "export");
     const char *usual = exported ? toolchain_usual_root(planner, choice->toolchain) : NULL;
     if (usual && !same(usual, choice->root))
-        plan_setenv(planner->plan, planner->arena, exported, choice->root, choice->origin);
+        plan_setenv(planner->plan, planner->arena, exported, choice->root, choice->origin.label);
 
     string_list names = toolchain_words(planner->arena, choice->toolchain, "env");
     each (name, &names) {
-        const char *value = getenv(*name);
+        const char *value = env_get(planner->plan->caller.env, *name);
         if (value)
-            plan_setenv(planner->plan, planner->arena, *name, value, choice->origin);
+            plan_setenv(planner->plan, planner->arena, *name, value, choice->origin.label);
     }
 
     const char *setting = toolchain_value(planner->arena, choice->toolchain, "set");
     if (choice->exists && setting) {
         char *value = arena_strdup(planner->arena, setting);
         const char *name = strsep(&value, "=");
-        plan_setenv(planner->plan, planner->arena, name, value, choice->origin);
+        plan_setenv(planner->plan, planner->arena, name, value, choice->origin.label);
     }
 }
 

@@ -10,14 +10,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/credentials.h"
 
 enum { MAX_LINKS = 40, MAX_VENV_CONFIG = 64 << 10 };
 
@@ -52,9 +50,9 @@ static bool is_standard(const char *folder)
 }
 
 /* Windows' drives, which WSL puts on the PATH by the dozen, are slow and hold nothing that runs. */
-static bool is_foreign(const char *folder)
+static bool is_foreign(const struct planner *planner, const char *folder)
 {
-    return starts_with(folder, "/mnt/") && getenv("WSL_DISTRO_NAME") &&
+    return starts_with(folder, "/mnt/") && env_get(planner->plan->caller.env, "WSL_DISTRO_NAME") &&
            fnmatch("/mnt/[a-z]", folder, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
 }
 
@@ -70,7 +68,7 @@ static void list_roots(struct search *search)
     each (toolchain, &search->toolchains) {
         string_list roots = toolchain_words(search->arena, toolchain, "root");
         each (root, &roots) {
-            const char *pattern = expand_place(search->arena, search->planner->plan->home, *root);
+            const char *pattern = toolchain_place(search->planner, *root);
             if (pattern)
                 *list_push(search->arena, &search->roots) = (struct root){toolchain, pattern};
         }
@@ -168,7 +166,8 @@ static bool follow_program(struct search *search, const char *folder, const char
         if (!folder)
             break;
         if (trust == TRUSTED && !is_settled(&search->selection, target))
-            select_path(&search->selection, target, "--toolchains auto (PATH)");
+            select_path(&search->selection, target,
+                        (struct origin){ORIGIN_TOOLCHAIN, "--toolchains auto (PATH)"});
     }
     return true;
 }
@@ -225,7 +224,8 @@ static void follow_path(struct search *search)
     string_list entries = text_split(search->arena, path ? path : "", ":");
     each (entry, &entries) {
         const char *folder = path_clean(search->arena, *entry);
-        if (**entry != '/' || is_foreign(folder) || list_has(&search->folders, folder))
+        if (**entry != '/' || is_foreign(search->planner, folder) ||
+            list_has(&search->folders, folder))
             continue;
         const char *real = follow_folder(search, folder, TRUSTED);
         if (!real)
@@ -244,7 +244,7 @@ static void select_for_program(struct search *search, const struct toolchain *to
 {
     string_list roots = toolchain_words(search->arena, toolchain, "root");
     each (pattern, &roots) {
-        const char *root = expand_place(search->arena, search->planner->plan->home, *pattern);
+        const char *root = toolchain_place(search->planner, *pattern);
         if (root) {
             select_toolchain(&search->selection, toolchain, root, false);
             return;
@@ -311,7 +311,7 @@ static void follow_workspace(struct search *search)
 
 static void pass_active_venv(struct search *search)
 {
-    const char *venv = expand_place(search->arena, "/", "$VIRTUAL_ENV");
+    const char *venv = toolchain_place(search->planner, "$VIRTUAL_ENV");
     if (venv && is_settled(&search->selection, path_join(search->arena, venv, "bin")))
         plan_setenv(search->planner->plan, search->arena, "VIRTUAL_ENV", venv,
                     "--toolchains auto (virtualenv)");

@@ -1,9 +1,9 @@
 /* What the parts of plan_toolchains share. profiles/toolchains.list explains each key. */
 #pragma once
 
-#include "plan/builder.h"
+#include "planner/steps.h"
 
-/* toolchains_list.c */
+/* list.c */
 
 /* The lines of one entry. Its name is the value of "toolchain". */
 struct toolchain {
@@ -19,21 +19,26 @@ const char *toolchain_value(struct arena *arena, const struct toolchain *toolcha
 string_list toolchain_words(struct arena *arena, const struct toolchain *toolchain,
                             const char *key);
 
+/* A "~/..." or "$NAME/..." from the list as a path; NULL if the variable names none. */
+const char *toolchain_place(const struct planner *planner, const char *pattern);
+
 /* Where it is installed if nobody says otherwise; NULL if there is no such place. */
 const char *toolchain_usual_root(const struct planner *planner, const struct toolchain *toolchain);
 
-/* toolchains_show.c */
+/* show.c */
 
 /* A toolchain at one root. */
 struct choice {
     const struct toolchain *toolchain;
-    const char *root, *origin;
+    const char *root;
+    struct origin origin;
     bool exists; /* if not, it is chosen only so that its downloads can be kept */
 };
 
 /* A host path without links, and a name that it gets inside. */
 struct shown {
-    const char *source, *dest, *origin;
+    const char *source, *dest;
+    struct origin origin;
 };
 
 struct selection {
@@ -47,7 +52,7 @@ void select_toolchain(struct selection *selection, const struct toolchain *toolc
                       const char *root, bool guessed);
 
 /* One file or folder, under this name and under its real one. */
-void select_path(struct selection *selection, const char *path, const char *origin);
+void select_path(struct selection *selection, const char *path, struct origin origin);
 
 /* Whether something selected, or a mount that is not a toolchain's, decides what is at `path`. */
 bool is_settled(const struct selection *selection, const char *path);
@@ -60,7 +65,7 @@ bool may_show(const struct planner *planner, const char *path);
 
 void show_selection(struct selection *selection);
 
-/* toolchains_excerpt.c */
+/* excerpt.c */
 
 /*
  * The named tables of a TOML text and their subtables, less each line that may be a credential.
@@ -68,7 +73,7 @@ void show_selection(struct selection *selection);
  */
 const char *toml_excerpt(struct arena *arena, char *text, const string_list *tables);
 
-/* toolchains_downloads.c */
+/* downloads.c */
 
 void plan_downloads(struct selection *selection);
 
@@ -76,8 +81,6 @@ void plan_downloads(struct selection *selection);
 
 /* What is stored for this workspace under `name`. */
 const char *stored_at(const struct plan *plan, struct arena *arena, const char *name);
-
-bool is_kept_home(const struct plan *plan, const struct mount *mount);
 
 /* Whether another run is writing to this workspace's downloads. */
 bool downloads_are_busy(const struct plan *plan, struct arena *arena);

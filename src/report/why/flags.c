@@ -63,7 +63,7 @@ static bool is_secret(const struct boiler *boiler, const char *path)
             fnmatch(rule->path, strchr(rule->path, '/') ? path : path_name(path),
                     FNM_LEADING_DIR) == 0)
             return true;
-    return has_secret_name(boiler, path) || is_credential(boiler->arena, plan->caller.home, path);
+    return has_secret_name(boiler, path) || is_credential(boiler->arena, &plan->caller, path);
 }
 
 static bool contains_secret(const struct boiler *boiler, const char *folder, int depth,
@@ -97,7 +97,7 @@ static bool is_too_wide(const struct boiler *boiler, const char *folder)
             return true;
     return (plan->workspace && path_within(plan->workspace, folder) &&
             !same(plan->workspace, folder)) ||
-           exposes_credential(boiler->arena, plan->caller.home, folder);
+           exposes_credential(boiler->arena, &plan->caller, folder);
 }
 
 /* `shown` says that the folder can be read inside already, so that opening it reveals nothing. */
@@ -239,7 +239,7 @@ static const char *spell(struct arena *arena, const struct refusal *refusal)
 /* hutch's own state and policy count too: a flag for them would open every later run. */
 static string_list find_vaults(const struct plan *plan, struct arena *arena)
 {
-    string_list places = credential_places(arena, plan->caller.home), vaults = {0};
+    string_list places = credential_places(arena, &plan->caller), vaults = {0};
     *list_push(arena, &places) = plan->caller.state_dir;
     *list_push(arena, &places) = plan->caller.config_dir;
     each (hidden, &plan->hidden)

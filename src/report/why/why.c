@@ -99,7 +99,7 @@ static bool is_blank(const struct plan *plan, const struct mount *mount)
 /* Ordinary probing is not worth a word, unless the caller asked for that very path. */
 static bool is_noise(const struct plan *plan, struct arena *arena, const char *path)
 {
-    if (!is_listed_place(arena, "probes.list", plan->home, path))
+    if (!is_listed_place(arena, "probes.list", &plan->caller, path))
         return false;
     const char *in_home = path_below(path, plan->home);
     each (word, &plan->argv)
@@ -130,7 +130,7 @@ static void record_if_possible_outside(struct why *why, struct arena *arena, con
     if (stat(refusal.source, &status) < 0 ||
         !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) ||
         access(refusal.source, refusal.write ? W_OK : R_OK) < 0 ||
-        is_noise(why->plan, arena, named) || is_credential(arena, why->plan->home, named))
+        is_noise(why->plan, arena, named) || is_credential(arena, &why->plan->caller, named))
         return;
     refusal.folder = S_ISDIR(status.st_mode);
     record(why, refusal);
@@ -162,7 +162,7 @@ static const char *find_remedy(const struct plan *plan, const char *path, const 
         return "--home fresh";
     if (is_blank(plan, mount))
         return NULL;
-    if (mount->origin.label && same(mount->origin.label, "--downloads ro"))
+    if (mount->origin.kind == ORIGIN_DOWNLOADS)
         return "--downloads keep";
     const char *git_data = below_git_data(plan, source);
     if (git_data)
@@ -173,7 +173,7 @@ static const char *find_remedy(const struct plan *plan, const char *path, const 
     /* The host runs what is in these, so writing there is a way out. */
     bool system = !path_within(path, plan->workspace_dest) &&
                   (path_within(path, "/usr") || path_within(path, "/etc"));
-    bool toolchain = mount->origin.label && starts_with(mount->origin.label, "--toolchains");
+    bool toolchain = mount->origin.kind == ORIGIN_TOOLCHAIN;
     return mount->kind == MOUNT_FREEZE || system || toolchain ? "" : NULL;
 }
 

@@ -63,7 +63,7 @@ static void lift_lid(struct planner *planner, const struct repository *repositor
     const char *dest = seen_at(planner, dir);
     if (dest && repository->points_back && !planner->spec->draft && !planner->spec->discard &&
         !is_open(planner, dir) && is_under_lid(planner, dir))
-        add_bind(planner, dir, dest, MOUNT_WRITABLE, "--git rw");
+        add_bind(planner, dir, dest, MOUNT_WRITABLE, own_origin("--git rw"));
 }
 
 /* Holds the data of other work trees, and of submodules that are not checked out. */
@@ -89,7 +89,7 @@ static void guard_main_tree(struct planner *planner, const char *common)
 
 static void guard_writable_data(struct planner *planner, const char *dir)
 {
-    guard_pin(planner, dir, data);
+    guard_pin(planner, dir, own_origin(data));
     route_freeze(planner, dir, "commondir", data);
     route_freeze(planner, dir, "config.worktree", data);
     add_lid(planner, dir, "modules");

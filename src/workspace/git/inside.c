@@ -95,7 +95,7 @@ static const char *add_own_file(struct planner *planner, const char *name, size_
 {
     const char *folder = is_hosts(planner, "/run/hutch") ? "/.hutch" : "/run/hutch";
     const char *dest = arena_printf(planner->arena, "%s/git-%s-%zu", folder, name, number);
-    add_file(planner, dest, text, origin);
+    add_file(planner, dest, text, own_origin(origin));
     return dest;
 }
 
@@ -153,12 +153,12 @@ static bool replace_info(struct planner *planner, const struct repository *repos
     struct lists own = {read_info(planner, info.path, "exclude"),
                         read_info(planner, info.path, "attributes")};
     struct lists lists = with_hidden(planner, repository, own);
-    add_mount(planner, MOUNT_TMPFS, dest, origin)->size = 4 * MAX_CONFIG_SIZE;
-    add_file(planner, path_join(arena, dest, "exclude"), lists.ignore, origin);
-    add_file(planner, path_join(arena, dest, "attributes"), lists.attributes, origin);
+    add_mount(planner, MOUNT_TMPFS, dest, own_origin(origin))->size = 4 * MAX_CONFIG_SIZE;
+    add_file(planner, path_join(arena, dest, "exclude"), lists.ignore, own_origin(origin));
+    add_file(planner, path_join(arena, dest, "attributes"), lists.attributes, own_origin(origin));
     const char *sparse = read_info(planner, info.path, "sparse-checkout");
     if (sparse[0])
-        add_file(planner, path_join(arena, dest, "sparse-checkout"), sparse, origin);
+        add_file(planner, path_join(arena, dest, "sparse-checkout"), sparse, own_origin(origin));
     return true;
 }
 
@@ -195,7 +195,7 @@ static void add_system_config(struct planner *planner, const char *text)
     if (taken)
         dest = add_own_file(planner, "config", 0, text);
     else
-        add_file(planner, dest, text, origin);
+        add_file(planner, dest, text, own_origin(origin));
     /* A git from conda or Homebrew would look under its own prefix, and commit hidden files. */
     if (taken || planner->spec->git == GIT_RW)
         plan_setenv(planner->plan, planner->arena, "GIT_CONFIG_SYSTEM", dest, origin);

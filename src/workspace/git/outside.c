@@ -12,9 +12,9 @@ static const char origin[] = "git's data";
 
 static void bind_data(struct planner *planner, const char *path, bool writable)
 {
-    add_bind(planner, path, path, writable ? MOUNT_WRITABLE : 0, origin);
+    add_bind(planner, path, path, writable ? MOUNT_WRITABLE : 0, own_origin(origin));
     if (writable)
-        *list_push(planner->arena, &planner->writable) = path;
+        taint(planner, path);
 }
 
 /* A bare repository may have its work trees within it, and the others are not this run's. */
@@ -48,7 +48,7 @@ static void add_alias(struct planner *planner, const char *name, const char *tar
         if (path_within(mount->dest, name) ||
             (mount->kind == MOUNT_SYMLINK && path_within(name, mount->dest)))
             return;
-    add_mount(planner, MOUNT_SYMLINK, name, origin)->source = target;
+    add_mount(planner, MOUNT_SYMLINK, name, own_origin(origin))->source = target;
 }
 
 /* The pointer may lead through a link of the host's, or start from a workspace that was moved. */

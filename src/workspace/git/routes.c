@@ -13,31 +13,16 @@ void check_failure(const struct planner *planner, const char *path)
         fail_errno(&survey_of(planner)->fault, "examine %s", path);
 }
 
-static bool is_guarded(const struct planner *planner, const struct mount *mount, const char *dest)
-{
-    each (guard, &planner->guards)
-        if (guard->kind != MOUNT_PIN && path_within(dest, guard->dest) &&
-            path_within(guard->dest, mount->dest))
-            return true;
-    return false;
-}
-
 bool is_open(const struct planner *planner, const char *path)
 {
-    each (mount, &planner->plan->mounts) {
-        const char *dest =
-            mount->flags & MOUNT_WRITABLE ? seen_through(planner, mount, path) : NULL;
-        if (dest && !is_guarded(planner, mount, dest))
-            return true;
-    }
-    return false;
+    return is_writable_inside(planner, path);
 }
 
 void freeze(struct planner *planner, const char *path, const char *reason)
 {
     if (!is_open(planner, path))
         return;
-    guard_freeze(planner, path, reason);
+    guard_freeze(planner, path, own_origin(reason));
     *list_push(planner->arena, &planner->plan->git->frozen) = path;
 }
 
@@ -112,7 +97,7 @@ static void step(struct walk *walk, const char *name)
         route->type = 0;
     } else if (same(name, "..")) {
         if (walk->reason && is_open(planner, route->path))
-            guard_pin(planner, route->path, walk->reason);
+            guard_pin(planner, route->path, own_origin(walk->reason));
         route->path = path_parent(planner->arena, route->path);
     } else if (lstat(next, &status) < 0) {
         end_at_nothing(walk, next);

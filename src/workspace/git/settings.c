@@ -20,7 +20,7 @@ struct loader {
 const char *configured_path(struct planner *planner, const char *value)
 {
     static const char optional[] = ":(optional)";
-    return expand_tilde(planner->arena,
+    return expand_tilde(planner->arena, planner->plan->caller.env,
                         value + (starts_with(value, optional) ? sizeof optional - 1 : 0));
 }
 

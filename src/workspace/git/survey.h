@@ -3,6 +3,7 @@
 
 #include "plan/builder.h"
 #include "plan/workspace.h"
+#include "planner/planner.h"
 #include "workspace/git/repository.h"
 #include "workspace/secrets/memory.h"
 #include "workspace/secrets/names.h"
@@ -135,3 +136,6 @@ bool hide_by_rule(struct planner *planner, const struct path_rule *rule);
 /* secrets_search.c */
 
 bool search_workspace(struct planner *planner);
+
+bool plan_git(struct planner *planner);
+bool plan_secrets(struct planner *planner);

@@ -66,7 +66,7 @@ void hide_git_tokens(struct planner *planner, const struct repository *repositor
             planner->guards.items[kept++] = *guard;
     planner->guards.count = kept;
     struct mount *copy =
-        add_mount(planner, MOUNT_DATA, dest, "git's configuration, without tokens");
+        add_mount(planner, MOUNT_DATA, dest, own_origin("git's configuration, without tokens"));
     copy->data = buffer_text(&out);
     copy->data_size = out.size;
 }

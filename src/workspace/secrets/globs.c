@@ -33,7 +33,7 @@ static bool hide_contents(struct request *request, const char *dir)
     if (!list_directory(planner->arena, AT_FDCWD, dir, &names))
         return fail_errno(planner->error, "list %s", dir);
     if (is_open(planner, dir))
-        guard_freeze(planner, dir, request->rule->origin.label);
+        guard_freeze(planner, dir, own_origin(request->rule->origin.label));
     each (name, &names) {
         const char *path = path_join(planner->arena, dir, *name);
         if (!has_mount(planner->plan, path, false) && !hide_asked(request, path))
@@ -94,7 +94,7 @@ static bool hide_match(struct request *request, const char *path)
     if (same(target.path, survey_of(planner)->workspace))
         return fail(planner->error, "that is the whole workspace; use --workspace none");
     if (!same(target.path, path) && is_open(planner, path))
-        guard_freeze(planner, path, request->rule->origin.label);
+        guard_freeze(planner, path, own_origin(request->rule->origin.label));
     return hide_asked(request, target.path);
 }
 

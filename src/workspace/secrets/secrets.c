@@ -16,7 +16,7 @@ bool cover(struct planner *planner, const struct path_rule *rule, const char *or
            struct covered covered)
 {
     struct plan *plan = planner->plan;
-    if (!guard_hide(planner, covered.path, rule, origin))
+    if (!guard_hide(planner, covered.path, rule, own_origin(origin)))
         return true;
     if (plan->hidden.count == MAX_HIDDEN)
         return fail(planner->error,
@@ -93,7 +93,7 @@ static bool hide_secret(struct planner *planner, const char *found)
         !cover(planner, NULL, origin, (struct covered){repository, file.path, entry != NULL}))
         return false;
     if (planner->plan->hidden.count > before && !same(file.path, found) && is_open(planner, found))
-        guard_freeze(planner, found, origin);
+        guard_freeze(planner, found, own_origin(origin));
     return true;
 }
 

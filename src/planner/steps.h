@@ -1,0 +1,29 @@
+/* The steps of planning. planner.c puts them in order. */
+#pragma once
+
+#include "plan/builder.h"
+
+bool plan_caller(struct planner *planner);
+bool plan_workspace(struct planner *planner);
+bool plan_identity(struct planner *planner);
+bool plan_rules(struct planner *planner);
+bool plan_system(struct planner *planner);
+bool plan_etc(struct planner *planner);
+bool plan_environment(struct planner *planner);
+bool plan_home(struct planner *planner);
+bool plan_toolchains(struct planner *planner);
+bool plan_network(struct planner *planner);
+bool plan_user_mounts(struct planner *planner);
+bool plan_own_files(struct planner *planner);
+bool plan_command(struct planner *planner);
+bool plan_user_environment(struct planner *planner);
+
+/* The name of the user inside. */
+const char *user_inside(const struct plan *plan);
+
+/* Where the host has a file of the system's, such as /usr. A link at its end is not followed. */
+const char *system_path(const struct planner *planner, const char *path);
+
+/* Shows a folder (S_IFDIR) or file (S_IFREG) that lies at `source` with no link on the way. */
+void add_system_bind(struct planner *planner, const char *source, const char *dest, mode_t type,
+                     unsigned flags, struct origin origin);
