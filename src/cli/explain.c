@@ -11,7 +11,6 @@
 #include "report/report.h"
 #include "spec/flags.h"
 #include "spec/units.h"
-#include "store/draft/draft.h"
 #include "supervise/box.h"
 
 /* A section is printed as a table, and is an array of objects in the JSON. */
@@ -200,8 +199,7 @@ static bool explain(struct arena *arena, const struct invocation *invocation, st
     struct plan plan;
     enum mechanism by[LIMIT_COUNT];
     struct sock_fprog filter;
-    if (!plan_make(&plan, spec, &context, arena, error) ||
-        ((spec->draft || spec->discard) && !draft_preview(&plan, arena, error)))
+    if (!plan_make(&plan, spec, &context, arena, error))
         return false;
     limits_predict(&plan.limits, by);
     struct filter_request request = box_filter_request(&plan, by[LIMIT_CPUS]);

@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <sys/types.h>
 
+#include "plan/network.h"
 #include "spec/invocation.h"
 
 enum mount_kind {

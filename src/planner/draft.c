@@ -1,11 +1,29 @@
-#include "planner/draft.h"
-
+/* Turns the mounts of a plain run into those of a draft, which catches all writes to the workspace.
+ */
 #include "base/path.h"
 #include "base/text.h"
+#include "plan/workspace.h"
+#include "planner/steps.h"
+#include "store/draft/choice.h"
 
-static bool is_host_bind(const struct mount *mount)
+static bool check_plan(const struct plan *plan, struct error *error)
 {
-    return mount->kind == MOUNT_BIND && mount->source && !(mount->flags & MOUNT_FROM_FD);
+    const struct spec *spec = plan->spec;
+    if (spec->draft && spec->discard)
+        return fail(error, "--draft keeps the changes and --discard drops them; give only one");
+    if (!plan->workspace)
+        return fail(error, "a draft needs a workspace; leave out --workspace none");
+    if (path_within(plan->caller.state_dir, plan->workspace))
+        return fail(error,
+                    "drafts are kept in %s, which lies in the workspace; set XDG_STATE_HOME to a "
+                    "folder outside it",
+                    plan->caller.state_dir);
+    if (spec->git == GIT_RW && plan->git && plan->git->outside)
+        return fail(error,
+                    "git's data for %s lies outside it, where a draft cannot catch the writes; "
+                    "leave out --git rw, and commit after `hutch draft apply`",
+                    plan->workspace);
+    return true;
 }
 
 static bool is_guard(const struct mount *mount)
@@ -33,42 +51,56 @@ static bool is_way_around(const struct plan *plan, const struct mount *bind, str
     return path_within(bind->source, plan->workspace);
 }
 
-bool mounts_confine(struct plan *plan, struct arena *arena, size_t *workspace, struct error *error)
+/* Keeps the other mounts from going around the workspace's own mount, and returns that one. */
+static struct mount *confine_mounts(struct plan *plan, struct arena *arena, struct error *error)
 {
-    bool found = false;
+    struct mount *workspace = NULL;
     each (mount, &plan->mounts) {
-        if (is_host_bind(mount) && is_in_place(plan, mount)) {
-            if (!found && same(mount->source, plan->workspace)) {
-                *workspace = (size_t)(mount - plan->mounts.items);
-                found = true;
+        if (mount->kind == MOUNT_BIND && is_in_place(plan, mount)) {
+            if (!workspace && same(mount->source, plan->workspace)) {
+                workspace = mount;
                 continue;
             }
-            /* It would show the host's files. These give the same access to the draft's. */
+            /* A bind would show the host's files. A guard gives the same access to the draft's. */
             mount->kind = mount->flags & MOUNT_WRITABLE ? MOUNT_THAW : MOUNT_FREEZE;
-        } else if (is_host_bind(mount) && is_way_around(plan, mount, arena)) {
-            return fail(error,
-                        "%s would let writes at %s go around the draft; make it read-only, or "
-                        "leave the workspace's files at their own place",
-                        mount->origin.label, mount->dest);
+        } else if (mount->kind == MOUNT_BIND && is_way_around(plan, mount, arena)) {
+            fail(error,
+                 "%s would let writes at %s go around the draft; make it read-only, or "
+                 "leave the workspace's files at their own place",
+                 mount->origin.label, mount->dest);
+            return NULL;
         }
         /* An earlier run may have removed the path from the draft. */
         if (is_guard(mount) && path_within(mount->dest, plan->workspace_dest))
             mount->flags |= MOUNT_OPTIONAL;
     }
-    return found || fail(error, "a draft needs the workspace, and another mount takes its place");
+    if (!workspace)
+        fail(error, "a draft needs the workspace, and another mount takes its place");
+    return workspace;
 }
 
-void mounts_point_at(struct mount *workspace, const struct store *store, struct arena *arena)
+bool plan_draft(struct planner *planner)
 {
-    const char *files = path_join(arena, store->path, "files");
-    if (store->method == DRAFT_COPY) {
-        *workspace = (struct mount){MOUNT_BIND, workspace->flags, workspace->dest, files,
-                                    .origin = workspace->origin};
-        return;
+    struct plan *plan = planner->plan;
+    const struct spec *spec = planner->spec;
+    if (!spec->draft && !spec->discard)
+        return true;
+    struct draft_choice choice;
+    struct mount *mount = check_plan(plan, planner->error)
+                              ? confine_mounts(plan, planner->arena, planner->error)
+                              : NULL;
+    if (!mount || !draft_choose(&choice, plan, planner->arena, planner->error))
+        return false;
+
+    mount->origin = spec_origin(spec, spec->draft ? "draft" : "discard");
+    if (choice.method == DRAFT_COPY) {
+        mount->source = choice.files;
+        return true;
     }
-    workspace->kind = MOUNT_OVERLAY;
-    workspace->upper = files;
-    workspace->work = path_join(arena, store->path, "work");
+    mount->kind = MOUNT_OVERLAY;
+    mount->upper = choice.files;
+    mount->work = choice.work;
     /* Without `volatile`, each unmount would wait until the whole file system is on disk. */
-    workspace->options = "userxattr,volatile";
+    mount->options = "userxattr,volatile";
+    return true;
 }

@@ -10,22 +10,10 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "planner/planner.h"
-#include "planner/toolchains/toolchains.h"
-#include "spec/places.h"
+#include "planner/steps.h"
+#include "store/store.h"
 
 enum { MAX_SET_ASIDE = 1000 };
-
-const char *stored_at(const struct plan *plan, struct arena *arena, const char *name)
-{
-    return path_join(arena, place_workspace_state(arena, plan->caller.state_dir, plan->workspace),
-                     name);
-}
-
-static bool is_kept_home(const struct plan *plan, const struct mount *mount)
-{
-    return plan->spec->home == HOME_KEEP && mount->kind == MOUNT_BIND &&
-           same(mount->dest, plan->home) && path_within(mount->source, plan->caller.state_dir);
-}
 
 /* plan_system has put a tmpfs on /home, and one on the home itself if it lies elsewhere. */
 bool plan_home(struct planner *planner)
@@ -41,7 +29,7 @@ bool plan_home(struct planner *planner)
                     "--home keep would cover %s, which is part of the workspace; "
                     "use --home fresh",
                     plan->home);
-    add_bind(planner, stored_at(plan, planner->arena, "home"), plan->home, MOUNT_WRITABLE,
+    add_bind(planner, store_path(plan, planner->arena, "home"), plan->home, MOUNT_WRITABLE,
              spec_origin(planner->spec, "home"));
     return true;
 }
@@ -151,18 +139,11 @@ static bool prepare_mount_points(const struct plan *plan, const struct mount *ho
     return true;
 }
 
-bool downloads_are_busy(const struct plan *plan, struct arena *arena)
-{
-    scoped_fd fd = open(stored_at(plan, arena, "downloads.lock"), O_RDONLY | O_CLOEXEC);
-    struct flock lock = {.l_type = F_WRLCK};
-    return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
-
 /* Two overlays on one upper folder would corrupt it, so the second run waits, as cargo would. */
 static bool lock_downloads(const struct plan *plan, int *lock, struct arena *arena,
                            struct error *error)
 {
-    const char *path = stored_at(plan, arena, "downloads.lock");
+    const char *path = store_path(plan, arena, "downloads.lock");
     scoped_fd fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     int64_t timeout = (int64_t)plan->limits.timeout_ms * MILLISECOND;
     int64_t deadline = timeout ? clock_now() + timeout : NEVER;
@@ -194,8 +175,8 @@ bool plan_prepare(const struct plan *plan, int *lock, struct arena *arena, struc
         if (!store || !plan->workspace || !path_within(store, plan->caller.state_dir))
             continue;
         if (!downloads)
-            downloads = stored_at(plan, arena, "downloads");
-        if (is_kept_home(plan, mount))
+            downloads = store_path(plan, arena, "downloads");
+        if (store_is_home(plan, mount))
             home = mount;
         else if (!(mount->flags & MOUNT_WRITABLE) || !path_within(store, downloads))
             continue;

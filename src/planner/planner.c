@@ -37,6 +37,7 @@ static step *const building[] = {
     plan_command,
     plan_user_environment,
     order_mounts,
+    plan_draft,
     finish,
     NULL,
 };

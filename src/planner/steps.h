@@ -17,6 +17,7 @@ bool plan_user_mounts(struct planner *planner);
 bool plan_own_files(struct planner *planner);
 bool plan_command(struct planner *planner);
 bool plan_user_environment(struct planner *planner);
+bool plan_draft(struct planner *planner);
 
 /* The name of the user inside. */
 const char *user_inside(const struct plan *plan);

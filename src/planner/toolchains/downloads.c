@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "planner/toolchains/toolchains.h"
+#include "store/store.h"
 
 enum writes { WRITES_REFUSED, WRITES_DISCARDED, WRITES_KEPT };
 
@@ -31,7 +32,7 @@ static enum writes choose_writes(const struct planner *planner)
         return WRITES_REFUSED;
     /* A kept home includes its caches, but a second shell does not wait for the first to end. */
     return spec->home == HOME_KEEP && !spec_origin(spec, "downloads").label &&
-                   !downloads_are_busy(planner->plan, planner->arena)
+                   !store_is_downloading(planner->plan, planner->arena)
                ? WRITES_KEPT
                : WRITES_DISCARDED;
 }
@@ -178,7 +179,7 @@ void plan_downloads(struct selection *selection)
 
     enum writes writes = choose_writes(planner);
     const char *store =
-        planner->plan->workspace ? stored_at(planner->plan, planner->arena, "downloads") : NULL;
+        planner->plan->workspace ? store_path(planner->plan, planner->arena, "downloads") : NULL;
     struct stat status;
     if (store && writes != WRITES_KEPT && stat(store, &status) < 0)
         store = NULL;

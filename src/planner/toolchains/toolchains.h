@@ -76,11 +76,3 @@ const char *toml_excerpt(struct arena *arena, char *text, const string_list *tab
 /* downloads.c */
 
 void plan_downloads(struct selection *selection);
-
-/* home.c */
-
-/* What is stored for this workspace under `name`. */
-const char *stored_at(const struct plan *plan, struct arena *arena, const char *name);
-
-/* Whether another run is writing to this workspace's downloads. */
-bool downloads_are_busy(const struct plan *plan, struct arena *arena);

@@ -9,7 +9,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/workspace.h"
-#include "planner/draft.h"
 #include "store/draft/layer.h"
 #include "store/draft/owner.h"
 
@@ -20,7 +19,6 @@ struct draft {
     struct store store;
     struct plan *plan;
     struct arena *arena;
-    size_t mount;      /* the index of the workspace's */
     record_list noted; /* the hidden paths that are known to be on record */
     int64_t next_scan;
     bool untidy;
@@ -58,24 +56,19 @@ static bool finish_run(struct draft *draft, struct error *error)
            (as_owner(record_job, draft, error) && store_set_since(&draft->store, 0, error));
 }
 
-static bool check_plan(const struct plan *plan, struct error *error)
+static void mounts_point_at(struct plan *plan, const struct store *store, struct arena *arena)
 {
-    const struct spec *spec = plan->spec;
-    if (spec->draft && spec->discard)
-        return fail(error, "--draft keeps the changes and --discard drops them; give only one");
-    if (!plan->workspace)
-        return fail(error, "a draft needs a workspace; leave out --workspace none");
-    if (path_within(plan->caller.state_dir, plan->workspace))
-        return fail(error,
-                    "drafts are kept in %s, which lies in the workspace; set XDG_STATE_HOME to a "
-                    "folder outside it",
-                    plan->caller.state_dir);
-    if (spec->git == GIT_RW && plan->git && plan->git->outside)
-        return fail(error,
-                    "git's data for %s lies outside it, where a draft cannot catch the writes; "
-                    "leave out --git rw, and commit after `hutch draft apply`",
-                    plan->workspace);
-    return true;
+    struct mount *mount = plan->mounts.items;
+    while (!same(mount->dest, plan->workspace_dest) ||
+           !(mount->work || (mount->source && path_within(mount->source, plan->caller.state_dir))))
+        mount++;
+    const char *files = path_join(arena, store->path, "files");
+    bool is_copy = store->method == DRAFT_COPY;
+    mount->kind = is_copy ? MOUNT_BIND : MOUNT_OVERLAY;
+    mount->source = is_copy ? files : plan->workspace;
+    mount->upper = is_copy ? NULL : files;
+    mount->work = is_copy ? NULL : path_join(arena, store->path, "work");
+    mount->options = "userxattr,volatile";
 }
 
 static bool make_folder(const struct draft *draft, const char *name, mode_t mode)
@@ -187,7 +180,7 @@ void draft_tidy(struct draft *draft)
 static bool begin_run(struct draft *draft, struct result *result, struct error *error)
 {
     struct store *store = &draft->store;
-    mounts_point_at(&draft->plan->mounts.items[draft->mount], store, draft->arena);
+    mounts_point_at(draft->plan, store, draft->arena);
     if (store->method == DRAFT_OVERLAY && store->name && !set_work_aside(draft, error))
         return false;
 
@@ -206,24 +199,12 @@ static bool begin_run(struct draft *draft, struct result *result, struct error *
     return store_set_since(store, start, error) && store_exclude_readers(store, false, error);
 }
 
-bool draft_preview(struct plan *plan, struct arena *arena, struct error *error)
-{
-    size_t index;
-    if (!check_plan(plan, error) || !mounts_confine(plan, arena, &index, error))
-        return false;
-    plan->mounts.items[index].kind = MOUNT_OVERLAY;
-    plan->mounts.items[index].origin.label = plan->spec->draft ? "--draft" : "--discard";
-    return true;
-}
-
 struct draft *draft_open(struct plan *plan, struct arena *arena, struct result *result,
                          struct error *error)
 {
     struct draft *draft = arena_alloc(arena, sizeof *draft);
     *draft = (struct draft){NO_STORE, plan, arena};
     const char *name = plan->spec->draft;
-    if (!check_plan(plan, error) || !mounts_confine(plan, arena, &draft->mount, error))
-        return NULL;
     if (name ? !store_open(&draft->store, plan, name, STORE_RUN, arena, error)
              : !store_open_nameless(&draft->store, plan, arena, error)) {
         store_close(&draft->store);

@@ -13,9 +13,6 @@ struct draft;
 struct draft *draft_open(struct plan *plan, struct arena *arena, struct result *result,
                          struct error *error);
 
-/* For `explain`: refuses what draft_open would, and shows the draft as an overlay. Only reads. */
-bool draft_preview(struct plan *plan, struct arena *arena, struct error *error);
-
 /*
  * The overlay could not be mounted, for the reason in `error`. True if the plan now mounts a copy
  * and is worth another try.
