@@ -105,11 +105,12 @@ class Bench:
         """The same namespaces and as near the same mounts, again with no filter or limits."""
         root = self.home / "minijail-root"
         root.mkdir(exist_ok=True)
-        ids = ["-U", f"-m{os.getuid()} {os.getuid()} 1", f"-M{os.getgid()} {os.getgid()} 1"]
+        ids = ["-U", f"-m0 {os.getuid()} 1", f"-M0 {os.getgid()} 1"]
+        devices = [f"-b/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
         binds = [f"-b{path}" for path in ("/usr", "/lib", "/lib64", "/bin", "/etc/alternatives")
                  if os.path.exists(path)]
-        return [program, "-T", "static", *ids, *"-p -e -l -N --uts -n -v -r -d -t".split(),
-                "-P", str(root), *binds, f"-b{self.project},/work,1", "--"]
+        return [program, "-T", "static", *ids, *"-p -e -l -N --uts -n -v -r -t".split(),
+                "-P", str(root), *binds, *devices, f"-b{self.project},/work,1", "--"]
 
     def take_turns(self, commands: dict[str, Command], rounds: int = 500,
                    cwd: Optional[Path] = None, env: Optional[dict[str, str]] = None,

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "limits/cgroup2/scope.h"
+#include "limits/limits.h"
 #include "spec/flags.h"
 
 enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 };
@@ -25,7 +25,7 @@ int command_scope(struct arena *arena, char *const *words)
     }
 
     /* A scope is no wall. Each run still holds its limits, or refuses to start. */
-    if (!scope_enter(&error) && !invocation.quiet)
+    if (!limits_enter_scope(&error) && !invocation.quiet)
         say("starting without a delegated cgroup: %s", error.text);
 
     *list_push(arena, &invocation.command.words) = NULL;

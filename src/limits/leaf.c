@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,12 +16,7 @@
 
 #define PREFIX "hutch-run-"
 
-enum {
-    NAME_DIGITS = 16,
-    MAKE_ATTEMPTS = 16,
-    REMOVE_ATTEMPTS = 200,
-    LIVE_PER_SWEEP = 8,
-};
+enum { NAME_DIGITS = 16, MAKE_ATTEMPTS = 16, LIVE_PER_SWEEP = 8 };
 
 static int open_locked(int parent, const char *name)
 {
@@ -58,17 +54,26 @@ bool leaf_make(struct leaf *leaf, int parent, struct error *error)
     return fail_errno(error, "make a cgroup for the sandbox");
 }
 
+uint64_t leaf_read(int dir, const char *file, const char *key)
+{
+    char text[256];
+    read_setting(dir, file, text, sizeof text);
+    return key ? text_field(text, key) : strtoull(text, NULL, 10);
+}
+
+/*
+ * On some kernels a process leaves its cgroup only with its last context switch, which can come
+ * just after it was reaped. That is worth a few milliseconds at most, for a later run's sweep
+ * removes a leaf that outlasts them.
+ */
 void leaf_remove(struct leaf *leaf)
 {
     if (leaf->dir < 0)
         return;
-
-    /* A process can be reaped a moment before it has left its cgroup. */
-    for (int attempt = 0; attempt < REMOVE_ATTEMPTS; attempt++) {
-        if (unlinkat(leaf->parent, leaf->name, AT_REMOVEDIR) == 0 || errno != EBUSY)
-            break;
-        nanosleep(&(struct timespec){.tv_nsec = attempt * 10000L}, NULL);
-    }
+    int64_t pause = MILLISECOND / 64;
+    while (unlinkat(leaf->parent, leaf->name, AT_REMOVEDIR) < 0 && errno == EBUSY &&
+           (pause *= 2) <= 4 * MILLISECOND)
+        nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
     fd_close(&leaf->dir);
 }
 
@@ -81,8 +86,8 @@ static bool is_leaf_name(const char *name)
 }
 
 /*
- * A dead leaf is paid for once, by the run that removes it. Only a few live ones are tried, so a
- * crowd costs little, and from a varying start, so that they cannot shield a dead one for good.
+ * A sweep stops after a few live leaves, so that it stays cheap among many runs. Each sweep starts
+ * at another place in the list, so that every dead leaf is reached in the end.
  */
 void leaf_sweep(const struct leaf *leaf)
 {

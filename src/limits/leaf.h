@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "spec/result.h"
 
 struct leaf {
     int parent; /* borrowed */
@@ -12,10 +12,19 @@ struct leaf {
     char name[32];
 };
 
+/* The kernel's name for the controller that holds a limit. */
+static inline const char *controller_of(enum limit limit)
+{
+    return limit == LIMIT_CPUS ? "cpu" : limit_name(limit);
+}
+
 /* `parent` may be an O_PATH descriptor. On failure `dir` is -1 and `error->code` says why. */
 bool leaf_make(struct leaf *leaf, int parent, struct error *error);
 
-/* Once its last process is gone. Does nothing if `dir` is -1. */
+/* The number after `key` in one of a leaf's files, or its only number if `key` is NULL; else 0. */
+uint64_t leaf_read(int dir, const char *file, const char *key);
+
+/* Call this once the last process has been reaped. It does nothing if `dir` is -1. */
 void leaf_remove(struct leaf *leaf);
 
 /*

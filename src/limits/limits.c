@@ -1,207 +1,222 @@
 #include "limits/limits.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
-#include "limits/mechanism.h"
+#include "base/fd.h"
+#include "limits/mechanisms.h"
 
-enum { CGROUP2, CGROUP1, WATCH, KEEPER_COUNT };
-
-/* The best comes first. */
-static const struct keeper *const keepers[KEEPER_COUNT] = {
-    [CGROUP2] = &cgroup2_keeper,
-    [CGROUP1] = &cgroup1_keeper,
-    [WATCH] = &watch_keeper,
-};
-
-struct limits {
-    struct hold holds[KEEPER_COUNT];
-    uint64_t pids;
-    uint64_t times_full;
-    bool out_of_memory, no_init;
-};
-
-static bool is_allowed(int keeper, enum limits_mode mode)
+static struct limits new_limits(struct arena *arena, const struct limit_values *wanted,
+                                unsigned own_processes)
 {
-    return mode != (keeper == WATCH ? LIMITS_CGROUP : LIMITS_WATCH);
+    return (struct limits){
+        .arena = arena,
+        .amount[LIMIT_MEMORY] = wanted->memory,
+        .amount[LIMIT_PIDS] = wanted->pids ? wanted->pids + own_processes : 0,
+        .amount[LIMIT_CPUS] = wanted->millicpus,
+        .own_processes = own_processes,
+        .birth_cgroup = -1,
+        .event_fd = -1,
+        .next_event = NEVER,
+        .next_sample = NEVER,
+    };
 }
 
-static struct demand demand_for(const struct limit_values *wanted, unsigned own_processes)
-{
-    return (struct demand){{
-        [LIMIT_MEMORY] = wanted->memory,
-        [LIMIT_PIDS] = wanted->pids ? wanted->pids + own_processes : 0,
-        [LIMIT_CPUS] = wanted->millicpus,
-    }};
-}
-
-/* The first limit that is still asked for, or LIMIT_COUNT. */
-static enum limit first_open(const struct demand *demand)
+/* The first limit that no mechanism has taken yet, or LIMIT_COUNT. */
+static enum limit first_left(const struct limits *limits)
 {
     enum limit limit = 0;
-    while (limit < LIMIT_COUNT && !demand->of[limit])
+    while (limit < LIMIT_COUNT && !is_left(limits, limit))
         limit++;
     return limit;
 }
 
-static void strike_off(struct demand *demand, const enum mechanism by[LIMIT_COUNT])
+static bool any_left(const struct limits *limits)
 {
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        if (by[limit] != BY_NOTHING)
-            demand->of[limit] = 0;
+    return first_left(limits) < LIMIT_COUNT;
 }
 
-static bool is_held(const struct hold *hold)
+/* Completes an error that says why a limit is left. */
+static bool fail_without_cgroup(const struct limits *limits, struct error *error)
 {
-    return hold->by[LIMIT_MEMORY] || hold->by[LIMIT_PIDS] || hold->by[LIMIT_CPUS];
+    fail_within(error, "no cgroup can hold --%s", limit_name(first_left(limits)));
+    if (limits->advice)
+        fail_hint(error, "%s", limits->advice);
+    return fail_hint(error, "--limits-by auto does without one");
 }
 
 void limits_predict(const struct limit_values *wanted, enum mechanism by[LIMIT_COUNT])
 {
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        by[limit] = BY_NOTHING;
-
-    struct demand demand = demand_for(wanted, 1);
-    for (int i = 0; i < KEEPER_COUNT && first_open(&demand) < LIMIT_COUNT; i++) {
-        if (is_allowed(i, wanted->by))
-            keepers[i]->predict(&demand, by);
-        strike_off(&demand, by);
-    }
+    scoped_arena scratch = {0};
+    struct limits limits = new_limits(&scratch, wanted, 1);
+    if (wanted->by != LIMITS_WATCH && any_left(&limits))
+        cgroup2_predict(&limits);
+    if (wanted->by != LIMITS_WATCH && any_left(&limits))
+        cgroup1_predict(&limits);
+    if (wanted->by != LIMITS_CGROUP)
+        watch_predict(&limits);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        by[limit] = limits.by[limit];
 }
 
-static bool open_holds(struct limits *limits, struct demand demand, enum limits_mode mode,
-                       struct error *error)
+bool limits_prepare(struct limit_values *wanted, struct error *error)
 {
-    struct error reason = {.code = ENOENT};
-    for (int i = 0; i < KEEPER_COUNT && first_open(&demand) < LIMIT_COUNT; i++) {
-        if (!is_allowed(i, mode))
-            continue;
-        fail(error, "this host has no such controller");
-        if (!keepers[i]->open(&limits->holds[i], &demand, error))
-            return false;
-        strike_off(&demand, limits->holds[i].by);
-
-        /* The best mechanism that this host has at all is the one worth mending. */
-        if (reason.code == ENOENT && (error->code != ENOENT || !reason.text[0]))
-            reason = *error;
-    }
-
-    enum limit left = first_open(&demand);
-    if (left == LIMIT_COUNT)
+    struct limits limits = new_limits(NULL, wanted, 1);
+    if (wanted->by == LIMITS_WATCH || !any_left(&limits) || cgroup2_prepare(true, error))
         return true;
-    *error = reason;
-    fail_within(error, "no cgroup can hold --%s", limit_name(left));
-    return fail_hint(error, "--limits-by auto does without one");
+    if (wanted->by == LIMITS_CGROUP)
+        return fail_without_cgroup(&limits, error);
+    wanted->by = LIMITS_WATCH;
+    return true;
+}
+
+bool limits_enter_scope(struct error *error)
+{
+    if (cgroup2_prepare(false, error))
+        return true;
+    enum mechanism by[LIMIT_COUNT];
+    limits_predict(&(struct limit_values){.memory = UINT32_MAX}, by);
+    return error->code == ENOENT && by[LIMIT_MEMORY] == BY_CGROUP1;
+}
+
+/* If a limit is left, `error` has the reason of the best version that this host has at all. */
+static bool open_cgroups(struct limits *limits, struct error *error)
+{
+    if (any_left(limits) && !cgroup2_open(limits, error))
+        return false;
+    if (!any_left(limits))
+        return true;
+
+    struct error reason;
+    bool opened = cgroup1_open(limits, &reason);
+    if (!opened || (any_left(limits) && error->code == ENOENT && reason.code != ENOENT))
+        *error = reason;
+    return opened;
+}
+
+static bool open_mechanisms(struct limits *limits, enum limits_mode mode, struct error *error)
+{
+    if (mode != LIMITS_WATCH && !open_cgroups(limits, error))
+        return false;
+    if (!any_left(limits))
+        return true;
+    return mode == LIMITS_CGROUP ? fail_without_cgroup(limits, error) : watch_open(limits, error);
 }
 
 struct limits *limits_open(struct arena *arena, const struct limit_values *wanted,
                            unsigned own_processes, struct error *error)
 {
     struct limits *limits = arena_alloc(arena, sizeof *limits);
-    limits->no_init = own_processes == 0;
-    limits->pids = wanted->pids;
-    for (int i = 0; i < KEEPER_COUNT; i++)
-        limits->holds[i] =
-            (struct hold){.arena = arena, .birth_cgroup = -1, .event_fd = -1, .next_check = NEVER};
-
-    if (open_holds(limits, demand_for(wanted, own_processes), wanted->by, error))
+    *limits = new_limits(arena, wanted, own_processes);
+    if (open_mechanisms(limits, wanted->by, error))
         return limits;
     limits_close(limits);
     return NULL;
 }
 
+bool limits_try_cgroup(enum limit limit, struct error *error)
+{
+    static const struct limit_values only[LIMIT_COUNT] = {
+        [LIMIT_MEMORY].memory = 1 << 30, [LIMIT_PIDS].pids = 64, [LIMIT_CPUS].millicpus = 1000};
+    scoped_arena scratch = {0};
+    struct limits limits = new_limits(&scratch, &only[limit], 1);
+    bool taken = open_cgroups(&limits, error) && !any_left(&limits);
+    limits_close(&limits);
+    return taken;
+}
+
 enum mechanism limits_mechanism(const struct limits *limits, enum limit limit)
 {
-    for (int i = 0; i < KEEPER_COUNT; i++)
-        if (limits->holds[i].by[limit] != BY_NOTHING)
-            return limits->holds[i].by[limit];
-    return BY_NOTHING;
+    return limits->by[limit];
 }
 
 int limits_birth_cgroup(const struct limits *limits)
 {
-    return limits->holds[CGROUP2].birth_cgroup;
+    return limits->birth_cgroup;
 }
 
 bool limits_enter(const struct limits *limits, bool born_inside, struct error *error)
 {
-    for (int i = 0; i < KEEPER_COUNT; i++) {
-        const struct hold *hold = &limits->holds[i];
-        if (is_held(hold) && keepers[i]->enter && !keepers[i]->enter(hold, born_inside, error))
-            return false;
-    }
-    return true;
+    if (limits->birth_cgroup >= 0 && !born_inside &&
+        !write_setting(limits->birth_cgroup, "cgroup.procs", "0"))
+        return fail_errno(error, "enter the sandbox's cgroup");
+    return (!limits->cgroup1 || cgroup1_enter(limits->cgroup1, error)) &&
+           (!limits->watch || watch_enter(limits->watch, error));
 }
 
 bool limits_confine(const struct limits *limits, struct error *error)
 {
-    for (int i = 0; i < KEEPER_COUNT; i++) {
-        const struct hold *hold = &limits->holds[i];
-        if (is_held(hold) && keepers[i]->confine && !keepers[i]->confine(hold, error))
-            return false;
-    }
-    return true;
+    return !limits->watch || watch_confine(limits->watch, error);
 }
 
 void limits_attach(struct limits *limits, int proc, const int *scratch, size_t scratch_count)
 {
-    struct inside inside = {proc, scratch, scratch_count, limits->no_init};
-    for (int i = 0; i < KEEPER_COUNT; i++)
-        if (is_held(&limits->holds[i]) && keepers[i]->attach)
-            keepers[i]->attach(&limits->holds[i], &inside);
+    limits->inside = (struct inside){proc, scratch, scratch_count, limits->own_processes == 0};
+    if (limits->cgroup2)
+        cgroup2_attach(limits);
+    if (limits->cgroup1)
+        cgroup1_attach(limits);
+    if (limits->watch)
+        watch_attach(limits);
+
+    /* A short run is over before this, and never pays for subscribing to the kernel's events. */
+    if (limits->by[LIMIT_MEMORY] == BY_CGROUP2 || limits->by[LIMIT_MEMORY] == BY_CGROUP1)
+        limits->next_event = clock_now() + 10 * MILLISECOND;
 }
 
 int limits_event_fd(const struct limits *limits)
 {
-    for (int i = 0; i < KEEPER_COUNT; i++)
-        if (limits->holds[i].by[LIMIT_MEMORY] != BY_NOTHING)
-            return limits->holds[i].event_fd;
-    return -1;
+    return limits->event_fd;
 }
 
 int64_t limits_next_check(const struct limits *limits)
 {
-    int64_t next = NEVER;
-    for (int i = 0; i < KEEPER_COUNT; i++)
-        if (limits->holds[i].next_check < next)
-            next = limits->holds[i].next_check;
-    return next;
+    return MIN(limits->next_event, limits->next_sample);
 }
 
 bool limits_exceeded(struct limits *limits)
 {
-    for (int i = 0; i < KEEPER_COUNT; i++) {
-        struct hold *hold = &limits->holds[i];
-        if (is_held(hold) && keepers[i]->exceeded && keepers[i]->exceeded(hold))
-            limits->out_of_memory = true;
-    }
+    if (limits->by[LIMIT_MEMORY] == BY_CGROUP2)
+        limits->out_of_memory |= cgroup2_exceeded(limits);
+    if (limits->by[LIMIT_MEMORY] == BY_CGROUP1)
+        limits->out_of_memory |= cgroup1_exceeded(limits);
+    if (clock_now() >= limits->next_sample)
+        limits->out_of_memory |= watch_exceeded(limits);
     return limits->out_of_memory;
 }
 
-/* A cgroup counts the forks that it refuses, and needs no such hint. */
+/* A cgroup counts the forks that it refuses. The other mechanisms have only this evidence. */
 void limits_witness(struct limits *limits, uint64_t processes)
 {
-    if (limits->holds[WATCH].by[LIMIT_PIDS] != BY_NOTHING && processes >= limits->pids)
+    if ((limits->by[LIMIT_PIDS] == BY_RLIMIT || limits->by[LIMIT_PIDS] == BY_WATCH) &&
+        processes + limits->own_processes >= limits->amount[LIMIT_PIDS])
         limits->times_full++;
 }
 
 struct limit_usage limits_usage(struct limits *limits, bool thorough)
 {
-    struct limit_usage usage = {0};
-    for (int i = 0; i < KEEPER_COUNT; i++)
-        if (is_held(&limits->holds[i]) && keepers[i]->usage)
-            keepers[i]->usage(&limits->holds[i], thorough, &usage);
-    usage.forks_refused += limits->times_full;
+    (void)thorough;
+    struct limit_usage usage = {.forks_refused = limits->times_full};
+    if (limits->cgroup2)
+        cgroup2_usage(limits, &usage);
+    if (limits->cgroup1)
+        cgroup1_usage(limits, &usage);
+    if (limits->by[LIMIT_MEMORY] == BY_WATCH)
+        usage.peak_memory = watch_peak(limits->watch);
     usage.out_of_memory |= limits->out_of_memory;
     return usage;
 }
 
 void limits_close(struct limits *limits)
 {
-    for (int i = 0; limits && i < KEEPER_COUNT; i++) {
-        struct hold *hold = &limits->holds[i];
-        if (hold->state && keepers[i]->close)
-            keepers[i]->close(hold);
-        hold->state = NULL;
-    }
+    if (!limits)
+        return;
+    fd_close(&limits->event_fd);
+    if (limits->cgroup2)
+        cgroup2_close(limits->cgroup2);
+    if (limits->cgroup1)
+        cgroup1_close(limits->cgroup1);
+    if (limits->watch)
+        watch_close(limits->watch);
 }

@@ -18,6 +18,22 @@ struct limit_usage {
 /* What limits_open would choose. Changes nothing. */
 void limits_predict(const struct limit_values *wanted, enum mechanism by[LIMIT_COUNT]);
 
+/* Whether a cgroup can hold this limit. It makes one to find out, and `error` says why not. */
+bool limits_try_cgroup(enum limit limit, struct error *error);
+
+/*
+ * From a login, limits_open asks the user's systemd for a cgroup, and waits up to five seconds for
+ * it. A process with a loop calls this before the loop starts, and then passes the same `wanted` to
+ * limits_open, which no longer waits. False if `wanted` insists on a cgroup and systemd gave none.
+ */
+bool limits_prepare(struct limit_values *wanted, struct error *error);
+
+/*
+ * Moves this process, if need be, to where the runs below it can make their cgroups without asking
+ * systemd. False if they will have none.
+ */
+bool limits_enter_scope(struct error *error);
+
 /*
  * In the supervisor, before the sandbox starts. `own_processes` of hutch's live inside and do not
  * count against `pids`. NULL if a limit cannot be held.

@@ -25,14 +25,13 @@ static void finds_a_controller_among_memberships(void **state)
     (void)state;
     scoped_arena arena = {0};
     const char *text = "9:cpuset:/a\n4:cpu,cpuacct:/b:c\n3:memory:/../x\n0::/d\n2:pids:/cut";
-    struct cgroup1_place place;
 
-    assert_true(cgroup1_membership(&arena, text, "cpu", &place));
+    struct cgroup1_place place = cgroup1_membership(&arena, text, "cpu");
     assert_int_equal(place.hierarchy, 4);
-    assert_string_equal(place.path, "/b:c");
-    assert_false(cgroup1_membership(&arena, text, "memory", &place));
-    assert_false(cgroup1_membership(&arena, text, "pids", &place));
-    assert_false(cgroup1_membership(&arena, "", "pids", &place));
+    assert_string_equal(place.cgroup, "/b:c");
+    assert_null(cgroup1_membership(&arena, text, "memory").cgroup);
+    assert_null(cgroup1_membership(&arena, text, "pids").cgroup);
+    assert_null(cgroup1_membership(&arena, "", "pids").cgroup);
 }
 
 static void finds_a_cgroup_below_a_partial_mount(void **state)

@@ -1,13 +1,12 @@
 /* The limits, each tried by going over it, and how to get a cgroup where there is none. */
-#include <fcntl.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "base/fd.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/doctor/doctor.h"
-#include "cli/doctor/probe.h"
 #include "limits/cgroup1/place.h"
+#include "limits/limits.h"
 
 static bool exists(const char *path)
 {
@@ -26,18 +25,15 @@ static bool is_cgroup(enum mechanism mechanism)
 }
 
 /* Root makes a cgroup below the caller's own, hands it over, and moves the caller's shell in. */
-static const char *cgroup1_fix(struct arena *arena, const char *controller)
+static const char *cgroup1_fix(struct arena *arena, enum limit limit)
 {
-    char memberships[8192];
-    struct cgroup1_place place = {0};
-    struct error error;
-    read_setting(AT_FDCWD, "/proc/self/cgroup", memberships, sizeof memberships);
-    if (cgroup1_find(arena, memberships, controller, &place, &error) || !place.path ||
-        !is_mounted_writable(place.path))
+    struct cgroup1_place places[LIMIT_COUNT], *place = &places[limit];
+    struct error ignored;
+    cgroup1_locate(arena, places);
+    if (cgroup1_find(arena, place, &ignored) || !place->dir || !is_mounted_writable(place->dir))
         return NULL;
     const char *dir =
-        text_quote(arena, arena_printf(arena, "%s%suser-%u", place.path,
-                                       ends_with(place.path, "/") ? "" : "/", geteuid()));
+        text_quote(arena, path_join(arena, place->dir, arena_printf(arena, "user-%u", geteuid())));
     return arena_printf(arena, "sudo install -d -o %u %s && echo $$ | sudo tee %s/cgroup.procs",
                         geteuid(), dir, dir);
 }
@@ -70,44 +66,32 @@ static const char *cgroup2_fix(struct arena *arena)
 /* In a container whose cgroups are read-only, only whoever starts it can set a hard limit. */
 static const char *cgroup_fix(struct arena *arena, enum limit limit)
 {
-    static const char *const controllers[] = {"memory", "pids", "cpu"};
     static const char *const docker_flags[] = {"--memory 4g", "--pids-limit 4096", "--cpus 2"};
 
-    const char *fix = exists("/sys/fs/cgroup/cgroup.controllers")
-                          ? cgroup2_fix(arena)
-                          : cgroup1_fix(arena, controllers[limit]);
+    const char *fix = exists("/sys/fs/cgroup/cgroup.controllers") ? cgroup2_fix(arena)
+                                                                  : cgroup1_fix(arena, limit);
     if (!fix && (exists("/.dockerenv") || exists("/run/.containerenv")))
         return arena_printf(arena, "docker run %s ...", docker_flags[limit]);
     return fix;
 }
 
-/* Asks for this one limit by cgroup, to hear why there is none. */
-static void weaken(struct doctor *doctor, struct check *check, enum limit limit, const char *gap)
+/* Says why a limit has no cgroup, what is lost by that, and how to get one. */
+static void mark_weaker(struct doctor *doctor, struct check *check, enum limit limit,
+                        const char *loss)
 {
-    static const char *const only[][3] = {
-        [LIMIT_MEMORY] = {"--memory=1G", "--pids=none", "--cpus=none"},
-        [LIMIT_PIDS] = {"--memory=none", "--pids=64", "--cpus=none"},
-        [LIMIT_CPUS] = {"--memory=none", "--pids=none", "--cpus=1"},
-    };
-    struct attempt attempt = {
-        "start", .options = {"--limits-by=cgroup", only[limit][0], only[limit][1], only[limit][2]}};
-    struct result refusal = doctor_run(doctor, &attempt);
-
+    struct error cause;
     check->state = WEAKER;
-    if (refusal.status != STATUS_SETUP_FAILED) {
-        check->detail = arena_printf(doctor->arena, "%s, as a profile asks", gap);
+    if (limits_try_cgroup(limit, &cause)) {
+        check->detail = arena_printf(doctor->arena, "%s, as a profile asks", loss);
         check->fix = "hutch run --limits-by auto ...";
-        return;
+    } else {
+        check->detail =
+            arena_printf(doctor->arena, "%s, for want of a cgroup: %s", loss, cause.text);
+        check->fix = cgroup_fix(doctor->arena, limit);
     }
-    /* What follows a semicolon is advice, of which `fix` has the better form. */
-    const char *cause = strstr(refusal.message, ": ");
-    cause = cause ? cause + 2 : refusal.message;
-    check->detail = arena_printf(doctor->arena, "%s, for want of a cgroup: %.*s", gap,
-                                 (int)strcspn(cause, ";"), cause);
-    check->fix = cgroup_fix(doctor->arena, limit);
 }
 
-/* Gives the mechanism that stopped the probe, or BY_NOTHING. */
+/* Adds to the check the mechanism that stopped the probe, and returns that or BY_NOTHING. */
 static enum mechanism name_mechanism(struct doctor *doctor, struct check *check,
                                      const struct result *result, enum limit limit)
 {
@@ -125,7 +109,7 @@ static void try_memory(struct doctor *doctor)
     struct check *check =
         doctor_try(doctor, "memory", &attempt, "a command that takes too much is killed", &result);
     if (name_mechanism(doctor, check, &result, LIMIT_MEMORY) == BY_WATCH)
-        weaken(doctor, check, LIMIT_MEMORY, "memory is sampled (watch) and can overshoot");
+        mark_weaker(doctor, check, LIMIT_MEMORY, "memory is sampled (watch) and can overshoot");
 }
 
 static void try_pids(struct doctor *doctor)
@@ -134,7 +118,8 @@ static void try_pids(struct doctor *doctor)
     struct result result;
     struct check *check = doctor_try(doctor, "pids", &attempt, "forks stop at the limit", &result);
     if (name_mechanism(doctor, check, &result, LIMIT_PIDS) && result.status == STATUS_SIGNALED)
-        weaken(doctor, check, LIMIT_PIDS, "root's processes are sampled (watch) and can overshoot");
+        mark_weaker(doctor, check, LIMIT_PIDS,
+                    "root's processes are sampled (watch) and can overshoot");
 }
 
 static void try_cpus(struct doctor *doctor)
@@ -146,7 +131,7 @@ static void try_cpus(struct doctor *doctor)
         doctor_try(doctor, "cpus", is_cgroup(result.limits_by[LIMIT_CPUS]) ? &share : &mask,
                    "a command gets no more than its share", &result);
     if (name_mechanism(doctor, check, &result, LIMIT_CPUS) == BY_AFFINITY)
-        weaken(doctor, check, LIMIT_CPUS, "a share is rounded up to whole cores (affinity)");
+        mark_weaker(doctor, check, LIMIT_CPUS, "a share is rounded up to whole cores (affinity)");
 }
 
 void doctor_try_limits(struct doctor *doctor)
@@ -155,7 +140,7 @@ void doctor_try_limits(struct doctor *doctor)
     try_pids(doctor);
     try_cpus(doctor);
 
-    struct attempt attempt = {"outstay", .options = {"--timeout", "100ms"},
+    struct attempt attempt = {"ignore-signals", .options = {"--timeout", "100ms"},
                               .stops_as = STATUS_TIMEOUT};
     struct result result;
     doctor_try(doctor, "deadline", &attempt, "a command that ignores signals ends on time",

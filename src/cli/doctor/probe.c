@@ -26,8 +26,9 @@ static void sleep_for(int64_t time)
     nanosleep(&pause, NULL);
 }
 
-/* A limit that is held by sampling needs time to notice. A control has nobody to wait for. */
-static void linger(void)
+/* A limit that is held by sampling needs time to notice. Outside a sandbox there is no such limit.
+ */
+static void wait_to_be_stopped(void)
 {
     if (getenv("HUTCH"))
         sleep_for(3 * SECOND);
@@ -112,7 +113,7 @@ static bool fill_memory(const char *unused)
         return false;
     for (size_t at = 0; at < PROBE_MEBIBYTES * MIB; at += 4 * KIB)
         memory[at] = 1;
-    linger();
+    wait_to_be_stopped();
     return true;
 }
 
@@ -126,7 +127,7 @@ static bool fork_children(const char *unused)
         if (child == 0)
             _exit(0);
     if (forked == PROBE_FORKS)
-        linger();
+        wait_to_be_stopped();
     while (wait(NULL) > 0)
         continue;
     return forked == PROBE_FORKS;
@@ -151,13 +152,13 @@ static bool take_all_cpus(const char *unused)
     return sched_setaffinity(0, sizeof all.mask, all.mask) == 0;
 }
 
-static bool outstay(const char *unused)
+static bool ignore_signals(const char *unused)
 {
     (void)unused;
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
-    linger();
+    wait_to_be_stopped();
     return true;
 }
 
@@ -177,7 +178,7 @@ static const struct {
     {"fork", fork_children},
     {"spin", spin},
     {"cpus", take_all_cpus},
-    {"outstay", outstay},
+    {"ignore-signals", ignore_signals},
 };
 
 int command_probe(struct arena *arena, char *const *words)

@@ -1,11 +1,9 @@
 /* Runs a probe, in a sandbox and as a control. */
-#include <errno.h>
-#include <spawn.h>
-#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/clock.h"
+#include "base/helper.h"
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/probe.h"
 #include "spec/flags.h"
@@ -45,21 +43,28 @@ struct result doctor_run(struct doctor *doctor, const struct attempt *attempt)
     return result;
 }
 
-static bool control_gets_through(const struct doctor *doctor, const struct attempt *attempt)
+static bool control_gets_through(const struct attempt *attempt)
 {
     const char *words[] = {"hutch", "probe", attempt->probe, attempt->argument, NULL};
-    pid_t child;
-    int status;
-    return posix_spawn(&child, doctor->program, NULL, NULL, (char **)words, environ) == 0 &&
-           TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && WIFEXITED(status) &&
-           WEXITSTATUS(status) == PROBE_THROUGH;
+    struct helper_task task = {"the probe",
+                               .argv = (char **)words,
+                               .env = environ,
+                               .fds = (int[]){0, 1, 2},
+                               3,
+                               .deadline = clock_now() + 60 * SECOND};
+    struct helper helper;
+    struct error ignored;
+    if (!helper_start(&helper, &task, &ignored))
+        return false;
+    helper_wait(&helper, &ignored);
+    return WIFEXITED(helper.status) && WEXITSTATUS(helper.status) == PROBE_THROUGH;
 }
 
 struct check *doctor_try(struct doctor *doctor, const char *name, const struct attempt *attempt,
                          const char *holds, struct result *result)
 {
     struct arena *arena = doctor->arena;
-    bool has_control = !doctor->cancelled_by && control_gets_through(doctor, attempt);
+    bool has_control = !doctor->cancelled_by && control_gets_through(attempt);
     *result = doctor_run(doctor, attempt);
     bool exited = result->status == STATUS_EXITED;
     bool stopped = exited ? result->exit_code == PROBE_STOPPED

@@ -80,7 +80,8 @@ static struct check *try_wall(struct doctor *doctor, const char *name, struct at
 }
 
 /* A gap that only a newer kernel closes is no fault of this installation. */
-static void excuse_landlock(struct doctor *doctor, struct check *check, int needed, const char *gap)
+static void allow_for_old_kernel(struct doctor *doctor, struct check *check, int needed,
+                                 const char *gap)
 {
     int version = landlock_version();
     if (check->state != MISSING || version >= needed)
@@ -115,14 +116,14 @@ static void try_with_decoys(struct doctor *doctor, const struct decoys *decoys)
     struct check *check = try_wall(
         doctor, "sockets", (struct attempt){"socket", decoys->socket, {"--ro", decoys->folder}},
         "a Unix socket in a mounted folder cannot be reached");
-    excuse_landlock(doctor, check, LANDLOCK_FENCES_PATHS,
-                    "Unix sockets in mounted folders are not fenced off");
+    allow_for_old_kernel(doctor, check, LANDLOCK_FENCES_PATHS,
+                         "Unix sockets in mounted folders are not fenced off");
 
     check = try_wall(doctor, "abstract-sockets",
                      (struct attempt){"socket", decoys->abstract, {"--net", "host"}},
                      "the host's abstract sockets cannot be reached, even with --net host");
-    excuse_landlock(doctor, check, LANDLOCK_FENCES_ABSTRACT,
-                    "with --net host, abstract sockets are not fenced off");
+    allow_for_old_kernel(doctor, check, LANDLOCK_FENCES_ABSTRACT,
+                         "with --net host, abstract sockets are not fenced off");
 }
 
 void doctor_try_walls(struct doctor *doctor)

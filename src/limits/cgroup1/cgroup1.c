@@ -3,27 +3,20 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/text.h"
 #include "limits/cgroup1/place.h"
 #include "limits/leaf.h"
-#include "limits/mechanism.h"
+#include "limits/mechanisms.h"
 #include "spec/units.h"
 
-/* A short run is over before this, and never pays for the kernel's notice of an OOM. */
-#define LISTEN_AFTER (10 * MILLISECOND)
-#define RECHECK_AFTER (20 * MILLISECOND)
-
 struct cgroup1 {
+    struct cgroup1_place places[LIMIT_COUNT];
     struct leaf leaves[LIMIT_COUNT];
     int dirs[LIMIT_COUNT]; /* borrowed from `leaves`: controllers mounted together share one */
-    uint64_t memory;
-    bool out_of_memory;
 };
 
 static bool set_number(int dir, const char *file, uint64_t number, struct error *error)
@@ -31,14 +24,6 @@ static bool set_number(int dir, const char *file, uint64_t number, struct error 
     char text[24];
     snprintf(text, sizeof text, "%" PRIu64, number);
     return write_setting(dir, file, text) || fail_errno(error, "set %s to %s", file, text);
-}
-
-static uint64_t get_number(int dir, const char *file, const char *key)
-{
-    char text[256];
-    if (!read_setting(dir, file, text, sizeof text))
-        return 0;
-    return key ? text_field(text, key) : strtoull(text, NULL, 10);
 }
 
 static bool set_memory(int dir, uint64_t bytes, struct error *error)
@@ -54,85 +39,79 @@ static bool set_memory(int dir, uint64_t bytes, struct error *error)
 
 static bool set_pids(int dir, uint64_t count, struct error *error)
 {
-    return set_number(dir, "pids.max", count < MAX_PIDS ? count : MAX_PIDS, error);
+    return set_number(dir, "pids.max", MIN(count, MAX_PIDS), error);
 }
 
 static bool set_cpus(int dir, uint64_t millicpus, struct error *error)
 {
     enum { PERIOD_MS = 100 }; /* of every new cgroup */
 
-    /* The kernel refuses a share above an ancestor's, and then that one binds the leaf. */
+    /* The kernel refuses a share above an ancestor's, and that ancestor then binds the leaf. */
     return set_number(dir, "cpu.cfs_quota_us", millicpus * PERIOD_MS, error) ||
            error->code == EINVAL;
 }
 
-static const struct {
-    const char *name;
-    bool (*set)(int dir, uint64_t amount, struct error *error);
-} controllers[LIMIT_COUNT] = {
-    [LIMIT_MEMORY] = {"memory", set_memory},
-    [LIMIT_PIDS] = {"pids", set_pids},
-    [LIMIT_CPUS] = {"cpu", set_cpus},
+static bool (*const setters[LIMIT_COUNT])(int dir, uint64_t amount, struct error *error) = {
+    [LIMIT_MEMORY] = set_memory,
+    [LIMIT_PIDS] = set_pids,
+    [LIMIT_CPUS] = set_cpus,
 };
 
-/* Gives each limit the directory in which its leaf can be made, or NULL. */
-static void find_parents(struct arena *arena, const struct demand *demand,
-                         struct cgroup1_place places[LIMIT_COUNT], struct error *error)
+void cgroup1_predict(struct limits *limits)
 {
-    char memberships[8192];
-    read_setting(AT_FDCWD, "/proc/self/cgroup", memberships, sizeof memberships);
-    for (int limit = LIMIT_COUNT - 1; limit >= 0; limit--)
-        if (!demand->of[limit] ||
-            !cgroup1_find(arena, memberships, controllers[limit].name, &places[limit], error))
-            places[limit].path = NULL;
-}
-
-static void predict(const struct demand *demand, enum mechanism by[LIMIT_COUNT])
-{
-    scoped_arena scratch = {0};
     struct cgroup1_place places[LIMIT_COUNT];
     struct error ignored;
-    find_parents(&scratch, demand, places, &ignored);
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        if (places[limit].path)
-            by[limit] = BY_CGROUP1;
+    cgroup1_locate(limits->arena, places);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (is_left(limits, limit) && cgroup1_find(limits->arena, &places[limit], &ignored))
+            limits->by[limit] = BY_CGROUP1;
 }
 
-static bool make_leaf(struct cgroup1 *state, const struct cgroup1_place places[LIMIT_COUNT],
-                      int limit, struct error *error)
+static bool make_leaf(struct limits *limits, enum limit limit, struct error *error)
 {
+    struct cgroup1 *cgroup = limits->cgroup1;
+    const struct cgroup1_place *place = &cgroup->places[limit];
+
     /* A process is in one cgroup of a hierarchy, so a second leaf there would undo the first. */
-    for (int earlier = 0; earlier < limit; earlier++)
-        if (places[earlier].path && places[earlier].hierarchy == places[limit].hierarchy) {
-            state->dirs[limit] = state->dirs[earlier];
+    for (enum limit earlier = 0; earlier < limit; earlier++)
+        if (limits->by[earlier] == BY_CGROUP1 &&
+            cgroup->places[earlier].hierarchy == place->hierarchy) {
+            cgroup->dirs[limit] = cgroup->dirs[earlier];
             return true;
         }
 
-    int parent = open(places[limit].path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int parent = open(place->dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (parent < 0)
-        return fail_errno(error, "open %s", places[limit].path);
-    if (!leaf_make(&state->leaves[limit], parent, error))
-        return fail_within(error, "%s", places[limit].path);
-    state->dirs[limit] = state->leaves[limit].dir;
+        return fail_errno(error, "open %s", place->dir);
+    if (!leaf_make(&cgroup->leaves[limit], parent, error))
+        return fail_within(error, "%s", place->dir);
+    cgroup->dirs[limit] = cgroup->leaves[limit].dir;
     return true;
 }
 
-static bool open_leaves(struct hold *hold, const struct demand *demand, struct error *error)
+bool cgroup1_open(struct limits *limits, struct error *error)
 {
-    struct cgroup1 *state = hold->state = arena_alloc(hold->arena, sizeof *state);
-    state->memory = demand->of[LIMIT_MEMORY];
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        state->leaves[limit] = (struct leaf){.parent = -1, .dir = -1};
+    struct cgroup1 *cgroup = arena_alloc(limits->arena, sizeof *cgroup);
+    cgroup1_locate(limits->arena, cgroup->places);
 
-    struct cgroup1_place places[LIMIT_COUNT];
-    find_parents(hold->arena, demand, places, error);
-    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
-        if (!places[limit].path)
+    /* This goes backwards so that `error` ends up with the reason of the first limit left. */
+    bool found[LIMIT_COUNT];
+    for (int limit = LIMIT_COUNT - 1; limit >= 0; limit--) {
+        cgroup->leaves[limit] = (struct leaf){.parent = -1, .dir = -1};
+        found[limit] =
+            is_left(limits, limit) && cgroup1_find(limits->arena, &cgroup->places[limit], error);
+        if (!found[limit] && cgroup->places[limit].dir && !limits->advice)
+            limits->advice = "on cgroup v1 that takes root, or a cgroup that root gave you";
+    }
+
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        if (!found[limit])
             continue;
+        limits->cgroup1 = cgroup;
         struct error failure;
-        if (make_leaf(state, places, limit, &failure) &&
-            controllers[limit].set(state->dirs[limit], demand->of[limit], &failure)) {
-            hold->by[limit] = BY_CGROUP1;
+        if (make_leaf(limits, limit, &failure) &&
+            setters[limit](cgroup->dirs[limit], limits->amount[limit], &failure)) {
+            limits->by[limit] = BY_CGROUP1;
             continue;
         }
 
@@ -144,46 +123,33 @@ static bool open_leaves(struct hold *hold, const struct demand *demand, struct e
     return true;
 }
 
-/* Moving the calling thread, unlike a whole process, does not wait for an RCU grace period. */
-static bool enter(const struct hold *hold, bool born_inside, struct error *error)
+/* Moving a process through cgroup.procs waits for an RCU grace period. A thread's own move does
+ * not. */
+bool cgroup1_enter(const struct cgroup1 *cgroup, struct error *error)
 {
-    (void)born_inside;
-    const struct cgroup1 *state = hold->state;
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        if (state->leaves[limit].dir >= 0 && !write_setting(state->leaves[limit].dir, "tasks", "0"))
-            return fail_errno(error, "enter the %s cgroup", controllers[limit].name);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        int leaf = cgroup->leaves[limit].dir;
+        if (leaf >= 0 && !write_setting(leaf, "tasks", "0"))
+            return fail_errno(error, "enter the %s cgroup", controller_of(limit));
+    }
     return true;
 }
 
-/* A killed run may have had limits that this one has not, and so leaves in other hierarchies. */
-static void sweep(const struct hold *hold)
+/* A killed run may have had limits that this one has not, so every hierarchy is swept. */
+void cgroup1_attach(struct limits *limits)
 {
-    struct cgroup1 *state = hold->state;
-    struct demand others = {0};
-    for (int limit = 0; limit < LIMIT_COUNT; limit++)
-        others.of[limit] = hold->by[limit] == BY_NOTHING;
-    struct cgroup1_place places[LIMIT_COUNT];
-    struct error ignored;
-    find_parents(hold->arena, &others, places, &ignored);
-
-    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
-        struct leaf *leaf = &state->leaves[limit];
-        if (places[limit].path && leaf->parent < 0)
-            leaf->parent = open(places[limit].path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        struct leaf *leaf = &limits->cgroup1->leaves[limit];
+        struct cgroup1_place *place = &limits->cgroup1->places[limit];
+        struct error ignored;
+        if (leaf->parent < 0 && cgroup1_find(limits->arena, place, &ignored))
+            leaf->parent = open(place->dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (leaf->parent >= 0)
             leaf_sweep(leaf);
     }
 }
 
-static void attach(struct hold *hold, const struct inside *inside)
-{
-    (void)inside;
-    sweep(hold);
-    if (hold->by[LIMIT_MEMORY])
-        hold->next_check = clock_now() + LISTEN_AFTER;
-}
-
-static int listen_for_oom(int dir)
+static int subscribe_to_oom(int dir)
 {
     scoped_fd event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     scoped_fd control = openat(dir, "memory.oom_control", O_RDONLY | O_CLOEXEC);
@@ -195,56 +161,37 @@ static int listen_for_oom(int dir)
 }
 
 /* Version 1 kills one process and lets the others go on, so the supervisor has to end them. */
-static bool exceeded(struct hold *hold)
+bool cgroup1_exceeded(struct limits *limits)
 {
-    struct cgroup1 *state = hold->state;
-    if (!hold->by[LIMIT_MEMORY])
-        return false;
+    int dir = limits->cgroup1->dirs[LIMIT_MEMORY];
+    if (limits->event_fd < 0)
+        limits->event_fd = subscribe_to_oom(dir);
 
-    int dir = state->dirs[LIMIT_MEMORY];
-    if (hold->event_fd < 0)
-        hold->event_fd = listen_for_oom(dir);
-
-    /* The notice comes before the kill, and also when it is an ancestor that is full. */
+    /* The event comes before the kill, and it also comes when an ancestor is the one that is full.
+     */
     eventfd_t count;
-    bool noticed = hold->event_fd >= 0 && eventfd_read(hold->event_fd, &count) == 0;
-    if (get_number(dir, "memory.oom_control", "oom_kill") ||
-        (noticed && get_number(dir, "memory.max_usage_in_bytes", NULL) + MIB > state->memory))
-        state->out_of_memory = true;
-
-    hold->next_check = noticed || hold->event_fd < 0 ? clock_now() + RECHECK_AFTER : NEVER;
-    return state->out_of_memory;
+    bool has_event = limits->event_fd >= 0 && eventfd_read(limits->event_fd, &count) == 0;
+    limits->next_event = has_event || limits->event_fd < 0 ? clock_now() + 20 * MILLISECOND : NEVER;
+    return leaf_read(dir, "memory.oom_control", "oom_kill") ||
+           (has_event &&
+            leaf_read(dir, "memory.max_usage_in_bytes", NULL) + MIB > limits->amount[LIMIT_MEMORY]);
 }
 
-static void usage(struct hold *hold, bool thorough, struct limit_usage *usage)
+void cgroup1_usage(const struct limits *limits, struct limit_usage *usage)
 {
-    (void)thorough;
-    const struct cgroup1 *state = hold->state;
-    if (hold->by[LIMIT_MEMORY]) {
-        int dir = state->dirs[LIMIT_MEMORY];
-        usage->out_of_memory = get_number(dir, "memory.oom_control", "oom_kill") > 0;
-        usage->peak_memory = get_number(dir, "memory.max_usage_in_bytes", NULL);
+    const int *dirs = limits->cgroup1->dirs;
+    if (limits->by[LIMIT_MEMORY] == BY_CGROUP1) {
+        usage->out_of_memory = leaf_read(dirs[LIMIT_MEMORY], "memory.oom_control", "oom_kill") > 0;
+        usage->peak_memory = leaf_read(dirs[LIMIT_MEMORY], "memory.max_usage_in_bytes", NULL);
     }
-    if (hold->by[LIMIT_PIDS])
-        usage->forks_refused = get_number(state->dirs[LIMIT_PIDS], "pids.events", "max");
+    if (limits->by[LIMIT_PIDS] == BY_CGROUP1)
+        usage->forks_refused = leaf_read(dirs[LIMIT_PIDS], "pids.events", "max");
 }
 
-static void close_leaves(struct hold *hold)
+void cgroup1_close(struct cgroup1 *cgroup)
 {
-    struct cgroup1 *state = hold->state;
-    fd_close(&hold->event_fd);
-    for (int limit = 0; limit < LIMIT_COUNT; limit++) {
-        leaf_remove(&state->leaves[limit]);
-        fd_close(&state->leaves[limit].parent);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        leaf_remove(&cgroup->leaves[limit]);
+        fd_close(&cgroup->leaves[limit].parent);
     }
 }
-
-const struct keeper cgroup1_keeper = {
-    .predict = predict,
-    .open = open_leaves,
-    .enter = enter,
-    .attach = attach,
-    .exceeded = exceeded,
-    .usage = usage,
-    .close = close_leaves,
-};

@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "limits/leaf.h"
 
 enum { MAX_MOUNTINFO = 16 << 20 };
 
@@ -25,21 +26,29 @@ static bool names(const char *list, size_t size, const char *controller)
 }
 
 /* The lines are "HIERARCHY:CONTROLLERS:PATH". One that lacks its newline was cut short. */
-bool cgroup1_membership(struct arena *arena, const char *memberships, const char *controller,
-                        struct cgroup1_place *place)
+struct cgroup1_place cgroup1_membership(struct arena *arena, const char *memberships,
+                                        const char *controller)
 {
     for (const char *line = memberships, *end; (end = strchr(line, '\n')); line = end + 1) {
         const char *list = memchr(line, ':', (size_t)(end - line));
         const char *path = list ? memchr(list + 1, ':', (size_t)(end - list - 1)) : NULL;
         if (!path || !names(list + 1, (size_t)(path - list - 1), controller))
             continue;
-        place->hierarchy = strtoul(line, NULL, 10);
-        place->path = arena_strndup(arena, path + 1, (size_t)(end - path - 1));
 
         /* A cgroup outside the caller's cgroup namespace is shown as "/../...". */
-        return place->path[0] == '/' && !path_within(place->path, "/..");
+        const char *cgroup = arena_strndup(arena, path + 1, (size_t)(end - path - 1));
+        if (cgroup[0] == '/' && !path_within(cgroup, "/.."))
+            return (struct cgroup1_place){controller, strtoul(line, NULL, 10), cgroup};
     }
-    return false;
+    return (struct cgroup1_place){controller};
+}
+
+void cgroup1_locate(struct arena *arena, struct cgroup1_place places[LIMIT_COUNT])
+{
+    char memberships[8192];
+    read_setting(AT_FDCWD, "/proc/self/cgroup", memberships, sizeof memberships);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        places[limit] = cgroup1_membership(arena, memberships, controller_of(limit));
 }
 
 /* The lines are "ID PARENT DEVICE ROOT POINT OPTIONS [TAG...] - TYPE SOURCE OPTIONS". */
@@ -66,28 +75,25 @@ static bool is_writable(const char *path)
     return access(path, W_OK | X_OK) == 0;
 }
 
-bool cgroup1_find(struct arena *arena, const char *memberships, const char *controller,
-                  struct cgroup1_place *place, struct error *error)
+bool cgroup1_find(struct arena *arena, struct cgroup1_place *place, struct error *error)
 {
-    if (cgroup1_membership(arena, memberships, controller, place)) {
-        const char *cgroup = place->path;
-        place->path = arena_printf(arena, "/sys/fs/cgroup/%s%s", controller, cgroup);
-        if (is_writable(place->path))
+    if (place->cgroup) {
+        place->dir = arena_printf(arena, "/sys/fs/cgroup/%s%s", place->controller, place->cgroup);
+        if (is_writable(place->dir))
             return true;
 
         /* A container is shown only its own part of the hierarchy, under the usual name. */
         if (errno == ENOENT) {
             char *mounts = read_file(arena, AT_FDCWD, "/proc/self/mountinfo", MAX_MOUNTINFO, NULL);
-            place->path = mounts ? cgroup1_mounted_at(arena, mounts, controller, cgroup) : NULL;
-            if (place->path && is_writable(place->path))
+            place->dir =
+                mounts ? cgroup1_mounted_at(arena, mounts, place->controller, place->cgroup) : NULL;
+            if (place->dir && is_writable(place->dir))
                 return true;
         }
-        if (place->path) {
-            fail_errno(error, "make a cgroup in %s", place->path);
-            return fail_hint(error, "on cgroup v1 that takes root, or a cgroup that root gave you");
-        }
+        if (place->dir)
+            return fail_errno(error, "make a cgroup in %s", place->dir);
     }
-    fail(error, "this host has no %s controller", controller);
+    fail(error, "this host has no %s controller", place->controller);
     error->code = ENOENT;
     return false;
 }

@@ -5,73 +5,74 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
 #include "limits/cgroup2/parent.h"
 #include "limits/leaf.h"
-#include "limits/mechanism.h"
+#include "limits/mechanisms.h"
 
 struct cgroup2 {
-    struct nest nest;
+    struct parent parent;
     struct leaf leaf;
     int memory_events;
     bool memory_is_callers; /* the caller's own limit is lower than the one asked for */
 };
 
-static const struct {
-    enum bound bound;
-    uint64_t scale; /* from the unit of a demand to that of a ceiling */
-} bound_of[LIMIT_COUNT] = {
-    [LIMIT_MEMORY] = {BOUND_MEMORY, 1},
-    [LIMIT_PIDS] = {BOUND_PIDS, 1},
-    [LIMIT_CPUS] = {BOUND_CPU, 1000},
-};
-
-static const char *controller_of(enum limit limit)
-{
-    return bound_controller(bound_of[limit].bound);
-}
-
-static void predict(const struct demand *demand, enum mechanism by[LIMIT_COUNT])
+void cgroup2_predict(struct limits *limits)
 {
     struct error ignored;
-    scoped_nest nest;
-    if (!nest_find(&nest, &ignored))
+    scoped_parent parent;
+    if (!parent_find(&parent, limits->arena, &ignored))
         return;
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-        if (demand->of[limit] && nest_offers(&nest, controller_of(limit)))
-            by[limit] = BY_CGROUP2;
+        if (is_left(limits, limit) && parent_offers(&parent, controller_of(limit)))
+            limits->by[limit] = BY_CGROUP2;
 }
 
-static void explain_missing(const struct nest *nest, const char *controller, struct error *error)
+/* With `only_systemd` it does nothing, and succeeds, unless systemd has to be asked. */
+bool cgroup2_prepare(bool only_systemd, struct error *error)
+{
+    scoped_arena scratch = {0};
+    scoped_parent parent;
+    bool found = parent_find(&parent, &scratch, error);
+    if (only_systemd && !(found && parent.kind == PARENT_SCOPE))
+        return true;
+    if (!found && parent.advice)
+        fail_hint(error, "%s", parent.advice);
+    return found && parent_prepare(&parent, &scratch, error);
+}
+
+static void explain_missing(struct limits *limits, const struct parent *parent,
+                            const char *controller, struct error *error)
 {
     if (errno != ENOENT && errno != EACCES) {
         fail_errno(error, "switch on the %s controller of cgroup v2", controller);
-    } else if (geteuid() == 0 || !nest_offers(nest, "pids")) {
+    } else if (geteuid() == 0 || !parent_offers(parent, "pids")) {
         fail(error, "the caller's cgroup has no %s controller", controller);
     } else {
-        fail(error,
-             "the %s controller is not delegated; set Delegate=cpu memory pids under [Service] "
-             "with `sudo systemctl edit user@.service`, and log in again",
-             controller);
+        fail(error, "the %s controller is not delegated", controller);
+        limits->advice = "set Delegate=cpu memory pids under [Service] with "
+                         "`sudo systemctl edit user@.service`, and log in again";
     }
 }
 
-/* Lowers the ceiling to each demand whose controller can be had. False if there is none. */
-static bool take_limits(struct hold *hold, const struct demand *demand, struct error *error)
+/* Takes each limit whose controller can be had, and lowers its bound. False if there is none. */
+static bool take_limits(struct limits *limits, struct parent *parent, struct error *error)
 {
-    struct nest *nest = &((struct cgroup2 *)hold->state)->nest;
+    static const enum bound bound_of[LIMIT_COUNT] = {
+        [LIMIT_MEMORY] = BOUND_MEMORY, [LIMIT_PIDS] = BOUND_PIDS, [LIMIT_CPUS] = BOUND_CPU};
     bool took_any = false;
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        if (!demand->of[limit])
+        if (!is_left(limits, limit))
             continue;
-        if (!nest_enable(nest, controller_of(limit))) {
-            explain_missing(nest, controller_of(limit), error);
+        if (!parent_enable(parent, controller_of(limit))) {
+            explain_missing(limits, parent, controller_of(limit), error);
             continue;
         }
-        ceiling_lower(&nest->ceiling, bound_of[limit].bound,
-                      demand->of[limit] * bound_of[limit].scale);
-        hold->by[limit] = BY_CGROUP2;
+        uint64_t scale = limit == LIMIT_CPUS ? 1000 : 1;
+        bounds_lower(&parent->bounds, bound_of[limit], limits->amount[limit] * scale);
+        limits->by[limit] = BY_CGROUP2;
         took_any = true;
     }
     return took_any;
@@ -84,9 +85,8 @@ static bool host_has_swap(void)
 }
 
 /* Makes the memory limit a wall: no way round it through swap, and no survivor when it is hit. */
-static bool seal_memory(struct cgroup2 *cgroup, struct error *error)
+static bool seal_memory(int leaf, struct error *error)
 {
-    int leaf = cgroup->leaf.dir;
     if (!write_setting(leaf, "memory.swap.max", "0")) {
         if (errno != ENOENT)
             return fail_errno(error, "set memory.swap.max to 0");
@@ -94,115 +94,93 @@ static bool seal_memory(struct cgroup2 *cgroup, struct error *error)
             return fail(error, "this kernel cannot keep a cgroup out of swap; boot it with "
                                "swapaccount=1, or use --limits-by watch");
     }
-    if (!write_setting(leaf, "memory.oom.group", "1"))
-        return fail_errno(error, "set memory.oom.group to 1");
-    cgroup->memory_events = openat(leaf, "memory.events", O_RDONLY | O_CLOEXEC);
-    return cgroup->memory_events >= 0 || fail_errno(error, "open memory.events");
+    return write_setting(leaf, "memory.oom.group", "1") ||
+           fail_errno(error, "set memory.oom.group to 1");
 }
 
-/*
- * systemd takes the cpu controller away from a slice when none of its own units needs it, which
- * would lift the limit in mid-run. The kernel refuses that while a child passes the controller on,
- * and cpu is one that a cgroup may pass on while it holds processes.
- */
-static bool pin_cpu(const struct cgroup2 *cgroup, struct error *error)
+bool cgroup2_open(struct limits *limits, struct error *error)
 {
-    return cgroup->nest.ceiling.most[BOUND_CPU] == UNLIMITED || nest_pin_cpu(cgroup->leaf.dir) ||
-           fail_errno(error, "keep the cpu controller");
-}
-
-static bool open_leaf(struct hold *hold, const struct demand *demand, struct error *error)
-{
-    struct cgroup2 *cgroup = hold->state = arena_alloc(hold->arena, sizeof *cgroup);
-    cgroup->leaf.dir = cgroup->memory_events = -1;
-    if (!nest_find(&cgroup->nest, error) || !nest_prepare(&cgroup->nest, error) ||
-        !take_limits(hold, demand, error))
-        return true;
-
-    if (!leaf_make(&cgroup->leaf, cgroup->nest.dir, error)) {
-        memset(hold->by, BY_NOTHING, sizeof hold->by);
+    struct cgroup2 *cgroup = arena_alloc(limits->arena, sizeof *cgroup);
+    struct parent *parent = &cgroup->parent;
+    if (!parent_find(parent, limits->arena, error) ||
+        !parent_prepare(parent, limits->arena, error) || !take_limits(limits, parent, error) ||
+        !leaf_make(&cgroup->leaf, parent->dir, error)) {
+        /* No other mechanism has been asked yet, so every limit is left for them. */
+        memset(limits->by, BY_NOTHING, sizeof limits->by);
+        if (parent->advice)
+            limits->advice = parent->advice;
+        parent_close(parent);
         return true;
     }
-    hold->birth_cgroup = cgroup->leaf.dir;
-    cgroup->memory_is_callers = cgroup->nest.ceiling.most[BOUND_MEMORY] < demand->of[LIMIT_MEMORY];
-    return pin_cpu(cgroup, error) &&
-           ceiling_write(&cgroup->nest.ceiling, cgroup->leaf.dir, error) &&
-           (hold->by[LIMIT_MEMORY] != BY_CGROUP2 || seal_memory(cgroup, error));
+
+    limits->cgroup2 = cgroup;
+    int leaf = limits->birth_cgroup = cgroup->leaf.dir;
+    cgroup->memory_events = -1;
+    cgroup->memory_is_callers = parent->bounds.most[BOUND_MEMORY] < limits->amount[LIMIT_MEMORY];
+    if (parent->bounds.most[BOUND_CPU] != UNLIMITED && !keep_cpu_controller(leaf))
+        return fail_errno(error, "keep the cpu controller");
+    return bounds_write(&parent->bounds, leaf, error) &&
+           (limits->by[LIMIT_MEMORY] != BY_CGROUP2 || seal_memory(leaf, error));
 }
 
-/* The slow way in, for where a filter refuses clone3. */
-static bool enter(const struct hold *hold, bool born_inside, struct error *error)
+void cgroup2_attach(struct limits *limits)
 {
-    return born_inside || write_setting(hold->birth_cgroup, "cgroup.procs", "0") ||
-           fail_errno(error, "enter the sandbox's cgroup");
+    leaf_sweep(&limits->cgroup2->leaf);
+}
+
+/* The file signals a change with POLLPRI, which epoll turns into the supervisor's POLLIN. */
+static int subscribe_to_oom(struct cgroup2 *cgroup)
+{
+    fd_close(&cgroup->memory_events);
+    cgroup->memory_events = openat(cgroup->leaf.dir, "memory.events", O_RDONLY | O_CLOEXEC);
+    scoped_fd epoll = epoll_create1(EPOLL_CLOEXEC);
+    struct epoll_event change = {.events = EPOLLPRI};
+    return epoll_ctl(epoll, EPOLL_CTL_ADD, cgroup->memory_events, &change) < 0 ? -1
+                                                                               : fd_take(&epoll);
+}
+
+static bool tells_of_oom(const char *events)
+{
+    return text_field(events, "oom") || text_field(events, "oom_kill");
 }
 
 /*
  * Mostly the kernel ends the sandbox by itself. It spares processes that inherited an
- * oom_score_adj of -1000, though, and those would hang at the limit. The file signals with
- * POLLPRI, which epoll turns into the POLLIN that the supervisor waits for.
+ * oom_score_adj of -1000, though, and those would hang at the limit.
  */
-static void attach(struct hold *hold, const struct inside *inside)
+bool cgroup2_exceeded(struct limits *limits)
 {
-    (void)inside;
-    struct cgroup2 *cgroup = hold->state;
-    if (cgroup->memory_events >= 0) {
-        hold->event_fd = epoll_create1(EPOLL_CLOEXEC);
-        epoll_ctl(hold->event_fd, EPOLL_CTL_ADD, cgroup->memory_events,
-                  &(struct epoll_event){.events = EPOLLPRI});
-    }
-    leaf_sweep(&cgroup->leaf);
+    if (limits->event_fd < 0)
+        limits->event_fd = subscribe_to_oom(limits->cgroup2);
+    limits->next_event = limits->event_fd < 0 ? clock_now() + 20 * MILLISECOND : NEVER;
+
+    /* Reading the file also clears its signal. */
+    char events[256] = "";
+    return pread(limits->cgroup2->memory_events, events, sizeof events - 1, 0) > 0 &&
+           tells_of_oom(events);
 }
 
-/* Reading the file also lowers its signal. */
-static bool exceeded(struct hold *hold)
+void cgroup2_usage(struct limits *limits, struct limit_usage *usage)
 {
-    const struct cgroup2 *cgroup = hold->state;
-    char text[256] = "";
-    return pread(cgroup->memory_events, text, sizeof text - 1, 0) > 0 &&
-           (text_field(text, "oom") || text_field(text, "oom_kill"));
+    int leaf = limits->cgroup2->leaf.dir;
+    usage->cpu_seconds = (double)leaf_read(leaf, "cpu.stat", "usage_usec") / 1e6;
+    if (limits->by[LIMIT_PIDS] == BY_CGROUP2)
+        usage->forks_refused = leaf_read(leaf, "pids.events", "max");
+    if (limits->by[LIMIT_MEMORY] != BY_CGROUP2)
+        return;
+
+    char events[256];
+    read_setting(leaf, "memory.events", events, sizeof events);
+    usage->out_of_memory = tells_of_oom(events);
+    /* "oom" counts only the times that the leaf's own limit was reached. */
+    usage->outer_memory =
+        usage->out_of_memory && (limits->cgroup2->memory_is_callers || !text_field(events, "oom"));
+    usage->peak_memory = leaf_read(leaf, "memory.peak", NULL); /* since Linux 5.19 */
 }
 
-static uint64_t read_count(int leaf, const char *file, const char *key)
+void cgroup2_close(struct cgroup2 *cgroup)
 {
-    char text[256];
-    return read_setting(leaf, file, text, sizeof text) ? text_field(text, key) : 0;
-}
-
-static void measure(struct hold *hold, bool thorough, struct limit_usage *usage)
-{
-    (void)thorough;
-    const struct cgroup2 *cgroup = hold->state;
-    int leaf = cgroup->leaf.dir;
-    usage->cpu_seconds = (double)read_count(leaf, "cpu.stat", "usage_usec") / 1e6;
-    if (hold->by[LIMIT_PIDS] == BY_CGROUP2)
-        usage->forks_refused = read_count(leaf, "pids.events", "max");
-    if (hold->by[LIMIT_MEMORY] == BY_CGROUP2) {
-        usage->out_of_memory = exceeded(hold);
-        /* "oom" counts only the times that the leaf's own limit was the one. */
-        usage->outer_memory = usage->out_of_memory && (cgroup->memory_is_callers ||
-                                                       !read_count(leaf, "memory.events", "oom"));
-        char peak[32];
-        if (read_setting(leaf, "memory.peak", peak, sizeof peak)) /* since Linux 5.19 */
-            text_to_number(text_trim(peak), UINT64_MAX, &usage->peak_memory);
-    }
-}
-
-static void close_leaf(struct hold *hold)
-{
-    struct cgroup2 *cgroup = hold->state;
-    fd_close(&hold->event_fd);
     fd_close(&cgroup->memory_events);
     leaf_remove(&cgroup->leaf);
-    nest_close(&cgroup->nest);
+    parent_close(&cgroup->parent);
 }
-
-const struct keeper cgroup2_keeper = {
-    .predict = predict,
-    .open = open_leaf,
-    .enter = enter,
-    .attach = attach,
-    .exceeded = exceeded,
-    .usage = measure,
-    .close = close_leaf,
-};

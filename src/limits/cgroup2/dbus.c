@@ -72,7 +72,7 @@ static void start_property(struct buffer *out, const char *name, const char *typ
     put_signature(out, type);
 }
 
-static void put_properties(struct buffer *out, const struct ceiling *ceiling)
+static void put_properties(struct buffer *out, const struct bounds *bounds)
 {
     /* Process 0 is the sender, whatever number it has in the manager's pid namespace. */
     start_property(out, "PIDs", "au");
@@ -83,9 +83,9 @@ static void put_properties(struct buffer *out, const struct ceiling *ceiling)
     start_property(out, "CollectMode", "s");
     put_string(out, "inactive-or-failed");
     for (enum bound bound = 0; bound < BOUND_COUNT; bound++) {
-        start_property(out, bound_property(bound), "t");
+        start_property(out, bound_names[bound].unit_property, "t");
         align(out, 8);
-        buffer_add(out, &ceiling->most[bound], sizeof ceiling->most[bound]);
+        buffer_add(out, &bounds->most[bound], sizeof bounds->most[bound]);
     }
 }
 
@@ -99,7 +99,7 @@ static size_t start_structures(struct buffer *out)
 }
 
 struct buffer message_start_scope(struct arena *arena, const char *unit,
-                                  const struct ceiling *ceiling)
+                                  const struct bounds *bounds)
 {
     struct buffer out = {.arena = arena};
     put_header(&out);
@@ -108,7 +108,7 @@ struct buffer message_start_scope(struct arena *arena, const char *unit,
     put_string(&out, unit);
     put_string(&out, "fail"); /* if a conflicting job is queued */
     size_t length_at = start_structures(&out), properties = out.size;
-    put_properties(&out, ceiling);
+    put_properties(&out, bounds);
     set_length(&out, length_at, properties);
     start_structures(&out); /* no auxiliary units */
     set_length(&out, AT_BODY_SIZE, body);

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "base/text.h"
-#include "limits/cgroup2/ceiling.h"
+#include "limits/cgroup2/bounds.h"
 
-/* StartTransientUnit for a delegated scope that holds the sender, under the ceiling. */
+/* StartTransientUnit for a delegated scope that holds the sender, under the bounds. */
 struct buffer message_start_scope(struct arena *arena, const char *unit,
-                                  const struct ceiling *ceiling);
+                                  const struct bounds *bounds);
 
 enum { MESSAGE_HEAD_SIZE = 16 };
 

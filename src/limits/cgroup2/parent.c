@@ -18,12 +18,12 @@
 #include "base/text.h"
 #include "limits/cgroup2/systemd.h"
 
-/* The child that takes a cgroup's processes, so that the cgroup itself can become a nest. */
+/* The child that takes a cgroup's processes, so that the cgroup itself can become a parent. */
 #define CALLERS "callers"
 
-enum { LONGEST_PROCESS_LIST = 32 * 1024 * 1024, MOVE_ROUNDS = 8, PIN_ATTEMPTS = 4 };
+enum { LONGEST_PROCESS_LIST = 32 * 1024 * 1024, MOVE_ROUNDS = 8, ENABLE_ATTEMPTS = 4 };
 
-/* Paths here are those of /proc/self/cgroup. */
+/* A cgroup's path is spelled as in /proc/self/cgroup, here and in the rest of this file. */
 static const char *own_cgroup(struct arena *arena, struct error *error)
 {
     char text[2 * PATH_MAX] = "\n";
@@ -45,16 +45,20 @@ static int open_cgroup(struct arena *arena, const char *path)
     return open(arena_printf(arena, CGROUP2_ROOT "%s", path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-static bool may_divide(int cgroup)
+/* Whoever may move processes within a cgroup may also make children of it, and use them. */
+static bool may_manage(int cgroup)
 {
     return cgroup >= 0 && faccessat(cgroup, "cgroup.procs", W_OK, 0) == 0;
 }
 
 static bool has_word(const char *words, const char *word)
 {
-    scoped_arena arena = {0};
-    string_list list = text_split(&arena, words, " \n");
-    return list_has(&list, word);
+    for (size_t size; *words; words += size + (words[size] != '\0')) {
+        size = strcspn(words, " \n");
+        if (size == strlen(word) && starts_with(words, word))
+            return true;
+    }
+    return false;
 }
 
 static bool can_have(int cgroup, const char *controller)
@@ -64,53 +68,54 @@ static bool can_have(int cgroup, const char *controller)
         return false;
     if (has_word(given, controller))
         return true;
-    scoped_fd parent = openat(cgroup, "..", O_PATH | O_CLOEXEC);
-    return may_divide(parent) && can_have(parent, controller);
+    scoped_fd above = openat(cgroup, "..", O_PATH | O_CLOEXEC);
+    return may_manage(above) && can_have(above, controller);
 }
 
-bool nest_offers(const struct nest *nest, const char *controller)
+bool parent_offers(const struct parent *parent, const char *controller)
 {
-    return can_have(nest->dir, controller);
+    return can_have(parent->dir, controller);
 }
 
-static bool offers_any(const struct nest *nest, struct error *error)
+static bool offers_any(const struct parent *parent, struct error *error)
 {
-    return nest_offers(nest, "memory") || nest_offers(nest, "pids") || nest_offers(nest, "cpu") ||
+    return parent_offers(parent, "memory") || parent_offers(parent, "pids") ||
+           parent_offers(parent, "cpu") ||
            fail(error, "the cgroup that the caller may divide has no controllers");
 }
 
-/* Takes a cgroup as the nest, if the caller may divide it. */
-static bool try_cgroup(struct arena *arena, struct nest *nest, enum nest_kind kind,
+/* Takes a cgroup as the parent, if the caller may manage it. */
+static bool try_cgroup(struct arena *arena, struct parent *parent, enum parent_kind kind,
                        const char *path)
 {
     scoped_fd cgroup = open_cgroup(arena, path);
-    if (!may_divide(cgroup))
+    if (!may_manage(cgroup))
         return false;
-    nest->kind = kind;
-    nest->dir = fd_take(&cgroup);
+    parent->kind = kind;
+    parent->dir = fd_take(&cgroup);
     return true;
 }
 
-/* Gathers the limits of `path` and its ancestors, as far as those that `kept` has too. */
-static bool read_ceiling(struct arena *arena, struct ceiling *ceiling, const char *path,
-                         const char *kept, struct error *error)
+/* Reads the bounds of `path` and of each ancestor that is not an ancestor of `kept` too. */
+static bool read_callers_bounds(struct arena *arena, struct bounds *bounds, const char *path,
+                                const char *kept, struct error *error)
 {
     for (; !path_within(kept, path); path = path_parent(arena, path)) {
         scoped_fd cgroup = open_cgroup(arena, path);
         if (cgroup < 0)
             return fail_errno(error, "open the cgroup %s", path);
-        if (!ceiling_read(ceiling, cgroup, error))
+        if (!bounds_read(bounds, cgroup, error))
             return false;
     }
     return true;
 }
 
 /* systemd accepts a limit whose controller it lacks, and silently does not apply it. */
-static bool can_hold_ceiling(const struct nest *nest, struct error *error)
+static bool scope_can_repeat_bounds(const struct parent *parent, struct error *error)
 {
     for (enum bound bound = 0; bound < BOUND_COUNT; bound++) {
-        const char *controller = bound_controller(bound);
-        if (nest->ceiling.most[bound] != UNLIMITED && !nest_offers(nest, controller))
+        const char *controller = bound_names[bound].controller;
+        if (parent->bounds.most[bound] != UNLIMITED && !parent_offers(parent, controller))
             return fail(error, "a scope would escape the caller's %s limit", controller);
     }
     return true;
@@ -133,46 +138,44 @@ static bool holds_us(struct arena *arena, int dir, const char *path)
 }
 
 /* In a cgroup namespace "/" is wherever that began, and the mount may show something else. */
-static bool check_root(struct arena *arena, struct nest *nest, struct error *error)
+static bool check_root(struct arena *arena, struct parent *parent, struct error *error)
 {
-    if (!holds_us(arena, nest->dir, ".") && !holds_us(arena, nest->dir, CALLERS))
+    if (!holds_us(arena, parent->dir, ".") && !holds_us(arena, parent->dir, CALLERS))
         return fail(error, CGROUP2_ROOT " was mounted in another cgroup namespace");
     /* Only the real root has no type. */
-    if (faccessat(nest->dir, "cgroup.type", F_OK, 0) == 0)
-        nest->kind = NEST_WITHIN;
-    return offers_any(nest, error);
+    if (faccessat(parent->dir, "cgroup.type", F_OK, 0) == 0)
+        parent->kind = PARENT_OWN;
+    return offers_any(parent, error);
 }
 
-bool nest_find(struct nest *nest, struct error *error)
+bool parent_find(struct parent *parent, struct arena *arena, struct error *error)
 {
-    *nest = (struct nest){.dir = -1, .ceiling = ceiling_none()};
+    *parent = (struct parent){.dir = -1, .bounds = bounds_none()};
     if (access(CGROUP2_ROOT "/cgroup.controllers", F_OK) < 0)
         return fail_errno(error, "find cgroup v2 at " CGROUP2_ROOT);
 
-    scoped_arena arena = {0};
-    const char *own = own_cgroup(&arena, error);
+    const char *own = own_cgroup(arena, error);
     if (!own)
         return false;
-    const char *parent = path_parent(&arena, own), *manager = systemd_manager_cgroup(&arena);
+    const char *above = path_parent(arena, own), *manager = systemd_manager_cgroup(arena);
 
-    if (same(own, "/") && try_cgroup(&arena, nest, NEST_ROOT, own))
-        return check_root(&arena, nest, error);
-    if (try_cgroup(&arena, nest, NEST_BESIDE, parent))
-        return read_ceiling(&arena, &nest->ceiling, own, parent, error);
-    if (try_cgroup(&arena, nest, NEST_WITHIN, own))
-        return offers_any(nest, error);
-    if (try_cgroup(&arena, nest, NEST_SCOPE, manager))
-        return offers_any(nest, error) &&
-               read_ceiling(&arena, &nest->ceiling, own, manager, error) &&
-               can_hold_ceiling(nest, error);
+    if (same(own, "/") && try_cgroup(arena, parent, PARENT_ROOT, own))
+        return check_root(arena, parent, error);
+    if (try_cgroup(arena, parent, PARENT_SHARED, above))
+        return read_callers_bounds(arena, &parent->bounds, own, above, error);
+    if (try_cgroup(arena, parent, PARENT_OWN, own))
+        return offers_any(parent, error);
+    if (try_cgroup(arena, parent, PARENT_SCOPE, manager))
+        return offers_any(parent, error) &&
+               read_callers_bounds(arena, &parent->bounds, own, manager, error) &&
+               scope_can_repeat_bounds(parent, error);
 
     struct statvfs mount;
     if (statvfs(CGROUP2_ROOT, &mount) == 0 && mount.f_flag & ST_RDONLY)
         return fail(error, CGROUP2_ROOT " is read-only, as in most containers");
-    return fail(error,
-                "the caller has neither a delegated cgroup nor a systemd of its own; "
-                "start one with: sudo loginctl enable-linger %u",
-                geteuid());
+    parent->advice =
+        arena_printf(arena, "start one with: sudo loginctl enable-linger %u", geteuid());
+    return fail(error, "the caller has neither a delegated cgroup nor a systemd of its own");
 }
 
 /* The processes stay below the same cgroup, so they keep every limit that they had. */
@@ -181,7 +184,7 @@ static bool move_processes_down(struct arena *arena, int cgroup, struct error *e
     if (mkdirat(cgroup, CALLERS, 0755) < 0 && errno != EEXIST)
         return fail_errno(error, "divide the caller's cgroup");
 
-    /* One that forks meanwhile leaves a child for the next round. */
+    /* A process that forks meanwhile leaves a child for the next round. */
     for (int round = 0; round < MOVE_ROUNDS; round++) {
         string_list pids;
         if (!list_processes(arena, cgroup, &pids))
@@ -195,31 +198,32 @@ static bool move_processes_down(struct arena *arena, int cgroup, struct error *e
     return fail(error, "the caller's cgroup holds processes that cannot be moved");
 }
 
-static bool move_to_scope(struct arena *arena, struct nest *nest, struct error *error)
+static bool move_to_scope(struct arena *arena, struct parent *parent, struct error *error)
 {
-    const char *path = systemd_enter_scope(&nest->ceiling, error) ? own_cgroup(arena, error) : NULL;
+    const char *path =
+        systemd_enter_scope(&parent->bounds, error) ? own_cgroup(arena, error) : NULL;
     if (!path)
         return false;
-    nest->ceiling = ceiling_none();
-    fd_close(&nest->dir);
-    return try_cgroup(arena, nest, NEST_WITHIN, path) || fail_errno(error, "divide %s", path);
+    parent->bounds = bounds_none();
+    fd_close(&parent->dir);
+    return try_cgroup(arena, parent, PARENT_OWN, path) || fail_errno(error, "divide %s", path);
 }
 
-/* Another hutch may have moved this one down, and not yet the rest. */
-static bool is_half_divided(struct arena *arena, const struct nest *nest)
+/* Another hutch may have moved this process into CALLERS, and not yet all the others. */
+static bool is_half_emptied(struct arena *arena, const struct parent *parent)
 {
-    return !*nest->enabled && holds_us(arena, nest->dir, CALLERS);
+    return !*parent->enabled && holds_us(arena, parent->dir, CALLERS);
 }
 
-bool nest_prepare(struct nest *nest, struct error *error)
+bool parent_prepare(struct parent *parent, struct arena *arena, struct error *error)
 {
-    scoped_arena arena = {0};
-    if (nest->kind == NEST_SCOPE && !move_to_scope(&arena, nest, error))
+    if (parent->kind == PARENT_SCOPE && !move_to_scope(arena, parent, error))
         return false;
-    if (!read_setting(nest->dir, "cgroup.subtree_control", nest->enabled, sizeof nest->enabled))
+    if (!read_setting(parent->dir, "cgroup.subtree_control", parent->enabled,
+                      sizeof parent->enabled))
         return fail_errno(error, "read cgroup.subtree_control");
-    if (nest->kind == NEST_WITHIN || is_half_divided(&arena, nest))
-        return move_processes_down(&arena, nest->dir, error);
+    if (parent->kind == PARENT_OWN || is_half_emptied(arena, parent))
+        return move_processes_down(arena, parent->dir, error);
     return true;
 }
 
@@ -230,27 +234,28 @@ static bool pass_on(int cgroup, const char *request)
         return true;
     if (errno != ENOENT)
         return false;
-    scoped_fd parent = openat(cgroup, "..", O_PATH | O_CLOEXEC);
-    return may_divide(parent) && pass_on(parent, request) &&
+    scoped_fd above = openat(cgroup, "..", O_PATH | O_CLOEXEC);
+    return may_manage(above) && pass_on(above, request) &&
            write_setting(cgroup, "cgroup.subtree_control", request);
 }
 
-bool nest_enable(const struct nest *nest, const char *controller)
+bool parent_enable(const struct parent *parent, const char *controller)
 {
     char request[32];
     snprintf(request, sizeof request, "+%s", controller);
-    return has_word(nest->enabled, controller) || pass_on(nest->dir, request);
+    return has_word(parent->enabled, controller) || pass_on(parent->dir, request);
 }
 
-bool nest_pin_cpu(int leaf)
+bool keep_cpu_controller(int leaf)
 {
+    /* systemd may take the controller away above, just after it was switched on there. */
     for (int attempt = 1; !pass_on(leaf, "+cpu"); attempt++)
-        if (errno != ENOENT || attempt == PIN_ATTEMPTS)
+        if (errno != ENOENT || attempt == ENABLE_ATTEMPTS)
             return false;
     return true;
 }
 
-void nest_close(struct nest *nest)
+void parent_close(struct parent *parent)
 {
-    fd_close(&nest->dir);
+    fd_close(&parent->dir);
 }

@@ -1,40 +1,48 @@
-/* The nest is the cgroup in which this process may make leaves, and start processes in them. */
+/* The parent is the cgroup in which this process may make leaves, and start processes in them. */
 #pragma once
 
-#include "limits/cgroup2/ceiling.h"
+#include "base/arena.h"
+#include "limits/cgroup2/bounds.h"
 
-enum nest_kind {
-    NEST_ROOT,   /* the caller is in the root cgroup, as where there is no systemd */
-    NEST_BESIDE, /* the caller's parent: as root, on a desktop, and below `hutch scope` */
-    NEST_WITHIN, /* the caller's own, which was delegated: a service's or a container's */
-    NEST_SCOPE,  /* one that the user's systemd has yet to make: in a login */
+#define CGROUP2_ROOT "/sys/fs/cgroup"
+
+enum parent_kind {
+    PARENT_ROOT,   /* the root cgroup, with the caller in it: where there is no systemd */
+    PARENT_SHARED, /* the caller's own parent: as root, on a desktop, and below `hutch scope` */
+    PARENT_OWN,    /* the caller's cgroup, which was delegated: a service's or a container's */
+    PARENT_SCOPE,  /* a scope that the user's systemd has yet to make: in a login */
 };
 
-struct nest {
-    enum nest_kind kind;
-    int dir;                /* until a scope is made, the cgroup of the manager */
-    struct ceiling ceiling; /* the caller's limits that do not reach a leaf by themselves */
-    char enabled[128];      /* the controllers that its children had, once prepared */
+struct parent {
+    enum parent_kind kind;
+    int dir;              /* until a scope is made, the cgroup of the user's systemd */
+    struct bounds bounds; /* the caller's limits that a leaf here would not inherit */
+    char enabled[128];    /* the controllers that its children had when it was prepared */
+    const char *advice;   /* how to get a parent where none is found, or NULL */
 };
 
-#define scoped_nest __attribute__((cleanup(nest_close))) struct nest
+#define scoped_parent __attribute__((cleanup(parent_close))) struct parent
 
 /*
  * Changes nothing. On a host without cgroup v2 it takes one system call, and the error's code is
- * ENOENT. Close the nest whatever the answer.
+ * ENOENT. Close the parent whatever the answer.
  */
-bool nest_find(struct nest *nest, struct error *error);
+bool parent_find(struct parent *parent, struct arena *arena, struct error *error);
 
-/* Whether nest_enable would succeed, once the nest is prepared. */
-bool nest_offers(const struct nest *nest, const char *controller);
+/* Whether parent_enable would succeed, once the parent is prepared. */
+bool parent_offers(const struct parent *parent, const char *controller);
 
-/* Makes the nest ready for leaves. This may move the process to another cgroup, for good. */
-bool nest_prepare(struct nest *nest, struct error *error);
+/* Makes the parent ready for leaves. This may move the process to another cgroup, for good. */
+bool parent_prepare(struct parent *parent, struct arena *arena, struct error *error);
 
-/* Gives the nest's children a controller, unless they have it. */
-bool nest_enable(const struct nest *nest, const char *controller);
+/* Gives the parent's children a controller, unless they have it. */
+bool parent_enable(const struct parent *parent, const char *controller);
 
-/* Has a leaf pass the cpu controller on, switching it on again above if it was just taken away. */
-bool nest_pin_cpu(int leaf);
+void parent_close(struct parent *parent);
 
-void nest_close(struct nest *nest);
+/*
+ * systemd takes the cpu controller away from a slice when none of its own units needs it, which
+ * would lift a limit in mid-run. The kernel refuses that while a child passes the controller on,
+ * and cpu is one that a cgroup may pass on while it holds processes. So the leaf passes it on.
+ */
+bool keep_cpu_controller(int leaf);

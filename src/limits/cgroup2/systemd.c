@@ -17,8 +17,8 @@
 
 enum { PATIENCE_SECONDS = 5, LONGEST_MESSAGE = 1024 * 1024 };
 
-/* How long to go without a word from the manager before looking where we are. */
-#define GLANCE (5 * MILLISECOND)
+/* How long to wait for a message before checking again whether this process has been moved. */
+#define RECHECK_AFTER (5 * MILLISECOND)
 
 struct manager {
     int socket;
@@ -83,8 +83,8 @@ static bool receive(const struct manager *manager, char *bytes, size_t size, str
 }
 
 /*
- * The request must wait for this answer. Sent along with BEGIN it can lie unread in systemd's
- * buffer, and a manager that is stuck would act on it long after we gave up.
+ * The request is sent only once the manager has answered this. Sent earlier, it could lie unread in
+ * the buffer of a manager that is stuck, which would then act on it long after we gave up.
  */
 static bool log_in(struct arena *arena, const struct manager *manager, struct error *error)
 {
@@ -125,15 +125,16 @@ static bool is_in(const char *unit)
 }
 
 /*
- * The reply comes before the move, so it proves nothing. The signal at the job's end saves waiting
- * out a failure, but systemd does not promise it to a client that has not subscribed.
+ * systemd replies before it has moved the process, so only /proc/self/cgroup can tell. Its signal
+ * at the job's end reveals a failure early, but is not promised to a client that has not
+ * subscribed.
  */
 static bool await_move(const struct manager *manager, const char *unit, struct error *error)
 {
     while (!is_in(unit)) {
         if (!has_time(manager, error))
             return false;
-        if (!has_input_by(manager, clock_now() + GLANCE))
+        if (!has_input_by(manager, clock_now() + RECHECK_AFTER))
             continue;
         scoped_arena arena = {0};
         const char *message = next_message(&arena, manager, error);
@@ -148,7 +149,7 @@ static bool await_move(const struct manager *manager, const char *unit, struct e
     return true;
 }
 
-bool systemd_enter_scope(const struct ceiling *ceiling, struct error *error)
+bool systemd_enter_scope(const struct bounds *bounds, struct error *error)
 {
     scoped_arena arena = {0};
     scoped_fd fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -158,7 +159,7 @@ bool systemd_enter_scope(const struct ceiling *ceiling, struct error *error)
     int64_t now = clock_now();
     struct manager manager = {.socket = fd, .deadline = now + PATIENCE_SECONDS * SECOND};
     const char *unit = arena_printf(&arena, "hutch-%d-%" PRIx64 ".scope", getpid(), now);
-    struct buffer request = message_start_scope(&arena, unit, ceiling);
+    struct buffer request = message_start_scope(&arena, unit, bounds);
     return connect_to_manager(&arena, fd, error) && log_in(&arena, &manager, error) &&
            transmit(&manager, &request, error) && await_move(&manager, unit, error);
 }

@@ -67,7 +67,7 @@ static void read_through_threads(struct arena *arena, int proc, struct process *
     }
 }
 
-/* All but hutch's own init. */
+/* Lists every process but hutch's own init. */
 static bool list_processes(struct arena *arena, const struct inside *inside,
                            process_list *processes)
 {
@@ -101,7 +101,7 @@ static uint64_t scratch_used(const struct inside *inside)
     return used;
 }
 
-bool census_take(const struct inside *inside, struct census *census)
+bool measure_roughly(const struct inside *inside, struct sample *sample)
 {
     scoped_arena arena = {0};
     process_list processes = {0};
@@ -109,11 +109,11 @@ bool census_take(const struct inside *inside, struct census *census)
         return false;
 
     uint64_t scratch = scratch_used(inside);
-    *census = (struct census){.tasks = !inside->no_init, .at_most = scratch, .at_least = scratch};
+    *sample = (struct sample){.tasks = !inside->no_init, .at_most = scratch, .at_least = scratch};
     each (process, &processes) {
-        census->tasks += process->threads;
-        census->at_most += process->private + process->shared;
-        census->at_least = MAX(census->at_least, process->private + scratch);
+        sample->tasks += process->threads;
+        sample->at_most += process->private + process->shared;
+        sample->at_least = MAX(sample->at_least, process->private + scratch);
     }
     return true;
 }
@@ -122,7 +122,7 @@ bool census_take(const struct inside *inside, struct census *census)
  * Until it execs, the child of vfork or posix_spawn shows all of its parent's memory as its own.
  * Nothing in /proc says so outright, but a process this young and idle has not added to the total.
  */
-static bool is_newborn(int proc, const struct process *process)
+static bool is_waiting_to_exec(int proc, const struct process *process)
 {
     enum { FLAGS = 9, MINOR_FAULTS = 10, START_TIME = 22 };
     enum { FORKED_BUT_DID_NOT_EXEC = 0x40, FEW_FAULTS = 100 };
@@ -141,11 +141,11 @@ static bool is_newborn(int proc, const struct process *process)
            (uint64_t)now.tv_sec <= started + 1;
 }
 
-/* Lowers a process's sizes to its share of each page. One that hides them keeps them whole. */
+/* Lowers a process's sizes to its share of each page. They stay whole if that cannot be read. */
 static void take_shares(int proc, struct process *process)
 {
     char text[2048];
-    if (is_newborn(proc, process)) {
+    if (is_waiting_to_exec(proc, process)) {
         process->private = process->shared = 0;
     } else if (read_entry(proc, process->dir, "smaps_rollup", text, sizeof text)) {
         process->private = (text_field(text, "Pss_Anon:") + text_field(text, "SwapPss:")) * KIB;
@@ -200,7 +200,7 @@ static uint64_t scratch_mapped(struct arena *arena, const struct inside *inside,
     return MIN(mapped, process->shared);
 }
 
-uint64_t census_weigh(const struct inside *inside, uint64_t limit)
+uint64_t measure_exactly(const struct inside *inside, uint64_t limit)
 {
     scoped_arena arena = {0};
     process_list processes = {0};
@@ -208,7 +208,7 @@ uint64_t census_weigh(const struct inside *inside, uint64_t limit)
     each (process, &processes)
         take_shares(inside->proc, process);
 
-    /* The share of a process that has left since was counted again for those read after it. */
+    /* If a process has exited meanwhile, those that were read after it took over its shares. */
     uint64_t private = 0, shared = 0;
     each (process, &processes) {
         struct process now = {.dir = process->dir};

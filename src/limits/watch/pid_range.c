@@ -7,7 +7,7 @@
 
 #include "base/fd.h"
 #include "base/kernel.h"
-#include "limits/mechanism.h"
+#include "limits/mechanisms.h"
 
 #define PID_MAX "/proc/sys/kernel/pid_max"
 #define LAST_PID "/proc/sys/kernel/ns_last_pid"
@@ -38,7 +38,7 @@ int pid_range_open(uint64_t tasks)
 
 bool pid_range_narrow(int outer, uint64_t tasks, struct error *error)
 {
-    /* A version number is too little to stake the host on: the file must be another one. */
+    /* Writing the host's pid_max would harm the host, so the version number is not enough proof. */
     scoped_fd inner = open(PID_MAX, O_WRONLY | O_CLOEXEC);
     struct stat ours, theirs;
     if (inner < 0 || fstat(inner, &ours) < 0 || fstat(outer, &theirs) < 0)

@@ -5,15 +5,15 @@
 #include "base/clock.h"
 #include "spec/units.h"
 
-/* About as fast as a few processes can fill fresh memory. */
+/* A few processes can fill fresh memory at about this rate. */
 #define BYTES_PER_MILLISECOND (4 * MIB)
 
 #define SHORTEST_PAUSE (2 * MILLISECOND)
 #define LONGEST_PAUSE (2 * SECOND)
-#define LONGEST_TRUST (10 * SECOND)
+#define LONGEST_EXACT_PAUSE (10 * SECOND)
 
-/* The supervisor spends one part in this many on measuring, far from the limit and near it. */
-enum { THRIFT_FAR = 250, THRIFT_NEAR = 20 };
+/* A pause is this many times as long as a measurement, far from the limit and near it. */
+enum { PAUSE_FACTOR_FAR = 250, PAUSE_FACTOR_NEAR = 20 };
 
 static int64_t cpu_time(void)
 {
@@ -22,27 +22,28 @@ static int64_t cpu_time(void)
     return spent.tv_sec * SECOND + spent.tv_nsec;
 }
 
-static int64_t thrift(const struct sampler *sampler)
+static int64_t pause_factor(const struct sampler *sampler)
 {
-    return sampler->used > sampler->limit / 2 ? THRIFT_NEAR : THRIFT_FAR;
+    return sampler->used > sampler->limit / 2 ? PAUSE_FACTOR_NEAR : PAUSE_FACTOR_FAR;
 }
 
-static void weigh(struct sampler *sampler, const struct inside *inside)
+static void update_exactly(struct sampler *sampler, const struct inside *inside)
 {
     int64_t start = cpu_time();
-    sampler->used = census_weigh(inside, sampler->limit);
-    sampler->weigh_cost = cpu_time() - start;
-    sampler->weigh_again = clock_now() + MIN(sampler->weigh_cost * thrift(sampler), LONGEST_TRUST);
+    sampler->used = measure_exactly(inside, sampler->limit);
+    sampler->exact_cost = cpu_time() - start;
+    sampler->exact_again =
+        clock_now() + MIN(sampler->exact_cost * pause_factor(sampler), LONGEST_EXACT_PAUSE);
 }
 
 bool sampler_check(struct sampler *sampler, const struct inside *inside)
 {
     int64_t start = cpu_time();
-    struct census before = sampler->last, *now = &sampler->last;
-    if (!census_take(inside, now))
+    struct sample before = sampler->last, *now = &sampler->last;
+    if (!measure_roughly(inside, now))
         return false;
     sampler->cost = cpu_time() - start;
-    sampler->weigh_cost = 0;
+    sampler->exact_cost = 0;
     if (!sampler->limit)
         return false;
 
@@ -51,10 +52,10 @@ bool sampler_check(struct sampler *sampler, const struct inside *inside)
     } else if (now->at_least > sampler->limit) {
         sampler->used = now->at_least;
     } else {
-        /* Writing to a shared page copies it and changes no resident size, so trust runs out. */
+        /* Writing to a shared page copies it and changes no resident size, so `used` goes stale. */
         sampler->used += now->at_most - MIN(before.at_most, now->at_most);
-        if (sampler->used > sampler->limit || clock_now() >= sampler->weigh_again)
-            weigh(sampler, inside);
+        if (sampler->used > sampler->limit || clock_now() >= sampler->exact_again)
+            update_exactly(sampler, inside);
     }
     sampler->peak = MAX(sampler->peak, sampler->used);
     return sampler->used > sampler->limit;
@@ -68,6 +69,6 @@ int64_t sampler_pause(const struct sampler *sampler, int64_t longest)
         pause = MIN((int64_t)(room / BYTES_PER_MILLISECOND) * MILLISECOND, longest);
     }
     /* However near the limit, the supervisor has output to relay as well. */
-    pause = MAX(pause, sampler->cost * thrift(sampler) + 2 * sampler->weigh_cost);
+    pause = MAX(pause, sampler->cost * pause_factor(sampler) + 2 * sampler->exact_cost);
     return MIN(MAX(pause, SHORTEST_PAUSE), LONGEST_PAUSE);
 }

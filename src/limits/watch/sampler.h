@@ -6,11 +6,11 @@
 /* Starts as `{.limit = bytes}`. With a limit of 0 it only counts processes. */
 struct sampler {
     uint64_t limit;
-    struct census last;
+    struct sample last;
     uint64_t used, peak; /* estimates, which err on the high side */
-    int64_t weigh_again; /* until then the last weighing, plus the growth since, is trusted */
-    int64_t cost;        /* of the last census, in cpu time */
-    int64_t weigh_cost;  /* of the weighing that followed it, if one did */
+    int64_t exact_again; /* until then, `used` is the last exact figure plus the growth since */
+    int64_t cost;        /* of the last sample, in cpu time */
+    int64_t exact_cost;  /* of the exact measurement that followed it, if one did */
 };
 
 /* True if the sandbox is over the limit. */

@@ -13,56 +13,55 @@
 
 #define USUAL_PAUSE (250 * MILLISECOND)
 
-/* Where samples are all that stands in the way of a fork loop. */
-#define WARY_PAUSE (10 * MILLISECOND)
+/* The pause where nothing but samples stands in the way of a fork loop. */
+#define SHORT_PAUSE (10 * MILLISECOND)
 
 struct watch {
-    struct inside inside;
     struct sampler sampler;
-    struct affinity *affinity;
-    uint64_t tasks;
-    int outer_pid_max;
-    uint64_t times_full; /* how often a census found no room for another process */
+    struct affinity *affinity; /* NULL unless watch has the cpu limit */
+    uint64_t tasks;            /* 0 unless watch has the process limit */
+    int outer_pid_max;         /* open if a range of pids holds that limit */
+    bool forks_are_unchecked;  /* only samples hold it */
 };
 
 /*
  * RLIMIT_NPROC does not bind the host's root, whatever number a user namespace gives it. /proc
  * belongs to that same user, so its owner tells.
  */
-static bool is_exempt(void)
+static bool is_hosts_root(void)
 {
     struct stat proc;
     return stat("/proc", &proc) < 0 || proc.st_uid == getuid();
 }
 
-static void predict(const struct demand *demand, enum mechanism by[LIMIT_COUNT])
+void watch_predict(struct limits *limits)
 {
-    if (demand->of[LIMIT_MEMORY])
-        by[LIMIT_MEMORY] = BY_WATCH;
-    if (demand->of[LIMIT_PIDS])
-        by[LIMIT_PIDS] = is_exempt() ? BY_WATCH : BY_RLIMIT;
-    if (demand->of[LIMIT_CPUS])
-        by[LIMIT_CPUS] = BY_AFFINITY;
+    if (is_left(limits, LIMIT_MEMORY))
+        limits->by[LIMIT_MEMORY] = BY_WATCH;
+    if (is_left(limits, LIMIT_PIDS))
+        limits->by[LIMIT_PIDS] = is_hosts_root() ? BY_WATCH : BY_RLIMIT;
+    if (is_left(limits, LIMIT_CPUS))
+        limits->by[LIMIT_CPUS] = BY_AFFINITY;
 }
 
-static bool open_watch(struct hold *hold, const struct demand *demand, struct error *error)
+bool watch_open(struct limits *limits, struct error *error)
 {
-    predict(demand, hold->by);
-    struct watch *watch = hold->state = arena_alloc(hold->arena, sizeof *watch);
-    watch->inside.proc = -1;
-    watch->sampler.limit = demand->of[LIMIT_MEMORY];
-    watch->tasks = demand->of[LIMIT_PIDS];
-    watch->outer_pid_max = hold->by[LIMIT_PIDS] == BY_WATCH ? pid_range_open(watch->tasks) : -1;
-    if (!hold->by[LIMIT_CPUS])
+    struct watch *watch = limits->watch = arena_alloc(limits->arena, sizeof *watch);
+    watch->sampler.limit = is_left(limits, LIMIT_MEMORY) ? limits->amount[LIMIT_MEMORY] : 0;
+    watch->tasks = is_left(limits, LIMIT_PIDS) ? limits->amount[LIMIT_PIDS] : 0;
+    watch_predict(limits);
+
+    bool is_root = limits->by[LIMIT_PIDS] == BY_WATCH;
+    watch->outer_pid_max = is_root ? pid_range_open(watch->tasks) : -1;
+    watch->forks_are_unchecked = is_root && watch->outer_pid_max < 0;
+    if (limits->by[LIMIT_CPUS] != BY_AFFINITY)
         return true;
-    watch->affinity = arena_alloc(hold->arena, sizeof *watch->affinity);
-    return affinity_choose(watch->affinity, demand->of[LIMIT_CPUS], error);
+    watch->affinity = arena_alloc(limits->arena, sizeof *watch->affinity);
+    return affinity_choose(watch->affinity, limits->amount[LIMIT_CPUS], error);
 }
 
-static bool enter(const struct hold *hold, bool born_inside, struct error *error)
+bool watch_enter(const struct watch *watch, struct error *error)
 {
-    (void)born_inside;
-    const struct watch *watch = hold->state;
     return watch->outer_pid_max < 0 || pid_range_narrow(watch->outer_pid_max, watch->tasks, error);
 }
 
@@ -73,6 +72,7 @@ static bool limit_tasks(uint64_t tasks, struct error *error)
     if (setrlimit(RLIMIT_NPROC, &limit) == 0)
         return true;
 
+    /* A limit cannot be raised, and one that is already lower will do. */
     int cause = errno;
     if (getrlimit(RLIMIT_NPROC, &limit) == 0 && limit.rlim_max <= tasks)
         return true;
@@ -80,86 +80,55 @@ static bool limit_tasks(uint64_t tasks, struct error *error)
     return fail_errno(error, "limit the number of processes");
 }
 
-static bool confine(const struct hold *hold, struct error *error)
+bool watch_confine(const struct watch *watch, struct error *error)
 {
-    const struct watch *watch = hold->state;
     return (!watch->tasks || limit_tasks(watch->tasks, error)) &&
            (!watch->affinity || affinity_apply(watch->affinity, error));
 }
 
-static bool forks_are_unchecked(const struct hold *hold)
+static void schedule_sample(struct limits *limits)
 {
-    const struct watch *watch = hold->state;
-    return hold->by[LIMIT_PIDS] == BY_WATCH && watch->outer_pid_max < 0;
+    const struct watch *watch = limits->watch;
+    int64_t longest = watch->forks_are_unchecked ? SHORT_PAUSE : USUAL_PAUSE;
+    limits->next_sample = clock_now() + sampler_pause(&watch->sampler, longest);
 }
 
-static void schedule(struct hold *hold)
+void watch_attach(struct limits *limits)
 {
-    const struct watch *watch = hold->state;
-    int64_t longest = forks_are_unchecked(hold) ? WARY_PAUSE : USUAL_PAUSE;
-    hold->next_check = clock_now() + sampler_pause(&watch->sampler, longest);
-}
-
-static void attach(struct hold *hold, const struct inside *inside)
-{
-    struct watch *watch = hold->state;
-    watch->inside = *inside;
-    if (hold->by[LIMIT_MEMORY] || hold->by[LIMIT_PIDS])
-        schedule(hold);
+    if (limits->watch->sampler.limit || limits->watch->tasks)
+        schedule_sample(limits);
 }
 
 /* A fork loop outruns whoever kills its processes one by one, but not the death of its init. */
-static void end_if_crowded(const struct watch *watch)
+static void end_if_too_many(const struct watch *watch, const struct inside *inside)
 {
-    /* A census takes time, and may count both a process and the one that took its place. */
-    struct census again;
-    if (watch->sampler.last.tasks <= watch->tasks || !census_take(&watch->inside, &again) ||
+    /* A sample takes time, and may count both a process and the one that took its place. */
+    struct sample again;
+    if (watch->sampler.last.tasks <= watch->tasks || !measure_roughly(inside, &again) ||
         again.tasks <= watch->tasks)
         return;
-    scoped_fd init = openat(watch->inside.proc, "1", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    scoped_fd init = openat(inside->proc, "1", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     sys_pidfd_send_signal(init, SIGKILL);
 }
 
-static bool exceeded(struct hold *hold)
+bool watch_exceeded(struct limits *limits)
 {
-    struct watch *watch = hold->state;
-    if (clock_now() < hold->next_check)
-        return false;
-
-    bool over = sampler_check(&watch->sampler, &watch->inside);
+    struct watch *watch = limits->watch;
+    bool over = sampler_check(&watch->sampler, &limits->inside);
     if (watch->tasks && watch->sampler.last.tasks >= watch->tasks)
-        watch->times_full++;
-    if (forks_are_unchecked(hold))
-        end_if_crowded(watch);
-    schedule(hold);
+        limits->times_full++;
+    if (watch->forks_are_unchecked)
+        end_if_too_many(watch, &limits->inside);
+    schedule_sample(limits);
     return over;
 }
 
-static void usage(struct hold *hold, bool thorough, struct limit_usage *usage)
+uint64_t watch_peak(const struct watch *watch)
 {
-    (void)thorough;
-    const struct watch *watch = hold->state;
-    if (hold->by[LIMIT_MEMORY])
-        usage->peak_memory = watch->sampler.peak;
-
-    /* The kernel keeps no count of these refusals. A full house is the evidence that there is. */
-    if (hold->by[LIMIT_PIDS])
-        usage->forks_refused = watch->times_full;
+    return watch->sampler.peak;
 }
 
-static void close_watch(struct hold *hold)
+void watch_close(struct watch *watch)
 {
-    struct watch *watch = hold->state;
     fd_close(&watch->outer_pid_max);
 }
-
-const struct keeper watch_keeper = {
-    .predict = predict,
-    .open = open_watch,
-    .enter = enter,
-    .confine = confine,
-    .attach = attach,
-    .exceeded = exceeded,
-    .usage = usage,
-    .close = close_watch,
-};

@@ -1,4 +1,4 @@
-#include "limits/cgroup2/ceiling.h"
+#include "limits/cgroup2/bounds.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -8,9 +8,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 
-static const struct {
-    const char *controller, *file, *property;
-} bounds[BOUND_COUNT] = {
+const struct bound_names bound_names[BOUND_COUNT] = {
     [BOUND_MEMORY] = {"memory", "memory.max", "MemoryMax"},
     [BOUND_MEMORY_HIGH] = {"memory", "memory.high", "MemoryHigh"},
     [BOUND_SWAP] = {"memory", "memory.swap.max", "MemorySwapMax"},
@@ -19,27 +17,17 @@ static const struct {
 };
 
 /* Limits whose controllers systemd does not delegate. Their files are blank until they are set. */
-static const char *const immovable[] = {"cpuset.cpus", "cpuset.mems", "io.max"};
+static const char *const unrepeatable[] = {"cpuset.cpus", "cpuset.mems", "io.max"};
 
 /* In microseconds. The kernel takes no quota below a millisecond and no period above a second. */
 enum { SHORTEST_QUOTA = 1000, USUAL_PERIOD = 100000, ONE_SECOND = 1000000 };
 
-struct ceiling ceiling_none(void)
+struct bounds bounds_none(void)
 {
-    struct ceiling ceiling;
+    struct bounds bounds;
     for (enum bound bound = 0; bound < BOUND_COUNT; bound++)
-        ceiling.most[bound] = UNLIMITED;
-    return ceiling;
-}
-
-const char *bound_controller(enum bound bound)
-{
-    return bounds[bound].controller;
-}
-
-const char *bound_property(enum bound bound)
-{
-    return bounds[bound].property;
+        bounds.most[bound] = UNLIMITED;
+    return bounds;
 }
 
 /* "max", a number, or for cpu.max either of those and then a period. */
@@ -60,19 +48,19 @@ static bool read_limit(int cgroup, const char *file, char *text, size_t size, st
            fail_errno(error, "read the caller's %s", file);
 }
 
-bool ceiling_read(struct ceiling *ceiling, int cgroup, struct error *error)
+bool bounds_read(struct bounds *bounds, int cgroup, struct error *error)
 {
     char text[64];
     for (enum bound bound = 0; bound < BOUND_COUNT; bound++) {
-        if (!read_limit(cgroup, bounds[bound].file, text, sizeof text, error))
+        if (!read_limit(cgroup, bound_names[bound].file, text, sizeof text, error))
             return false;
-        ceiling_lower(ceiling, bound, parse_bound(text));
+        bounds_lower(bounds, bound, parse_bound(text));
     }
-    for (size_t i = 0; i < COUNT(immovable); i++) {
-        if (!read_limit(cgroup, immovable[i], text, sizeof text, error))
+    for (size_t i = 0; i < COUNT(unrepeatable); i++) {
+        if (!read_limit(cgroup, unrepeatable[i], text, sizeof text, error))
             return false;
         if (*text_trim(text))
-            return fail(error, "another cgroup would escape the caller's %s", immovable[i]);
+            return fail(error, "another cgroup would escape the caller's %s", unrepeatable[i]);
     }
     return true;
 }
@@ -88,15 +76,15 @@ static void format_bound(char *text, size_t size, enum bound bound, uint64_t val
         snprintf(text, size, "%" PRIu64 " %d", value, ONE_SECOND);
 }
 
-bool ceiling_write(const struct ceiling *ceiling, int cgroup, struct error *error)
+bool bounds_write(const struct bounds *bounds, int cgroup, struct error *error)
 {
     for (enum bound bound = 0; bound < BOUND_COUNT; bound++) {
-        if (ceiling->most[bound] == UNLIMITED)
+        if (bounds->most[bound] == UNLIMITED)
             continue;
         char text[64];
-        format_bound(text, sizeof text, bound, ceiling->most[bound]);
-        if (!write_setting(cgroup, bounds[bound].file, text))
-            return fail_errno(error, "set %s to %s", bounds[bound].file, text);
+        format_bound(text, sizeof text, bound, bounds->most[bound]);
+        if (!write_setting(cgroup, bound_names[bound].file, text))
+            return fail_errno(error, "set %s to %s", bound_names[bound].file, text);
     }
     return true;
 }
