@@ -17,7 +17,7 @@ struct stamp stamp_of(const struct stat *status)
     };
 }
 
-bool is_answer(int code)
+bool errno_describes_path(int code)
 {
     return code == ENOENT || code == ENOTDIR || code == EISDIR || code == EACCES || code == ELOOP ||
            code == EINVAL || code == EFBIG;
@@ -29,6 +29,11 @@ struct stamp stamp_at(int dir, const char *path)
     if (fstatat(dir, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return (struct stamp){0};
     return stamp_of(&status);
+}
+
+bool may_exist(const char *path)
+{
+    return stamp_at(AT_FDCWD, path).inode || !errno_describes_path(errno);
 }
 
 bool stamp_is_settled(struct stamp stamp)

@@ -15,7 +15,10 @@ struct stamp {
 struct stamp stamp_of(const struct stat *status);
 
 /* Whether an errno value says something about the path, and not that the system failed to look. */
-bool is_answer(int code);
+bool errno_describes_path(int code);
+
+/* False only if it is certain that nothing can be found there. Does not follow a link. */
+bool may_exist(const char *path);
 
 /* Does not follow a link. If there is no file, errno says why. */
 struct stamp stamp_at(int dir, const char *path);

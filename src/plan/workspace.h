@@ -1,7 +1,17 @@
-/* What a plan knows about git: the repositories in reach, and what to look at after the run. */
+/*
+ * What a plan says about git and secrets besides its mounts: what to store before a job, and what
+ * to look at after it. Paths are the host's, and have no links in them.
+ */
 #pragma once
 
 #include "base/stamp.h"
+#include "base/table.h"
+
+struct git_folders {
+    const char *top;    /* the work tree */
+    const char *dir;    /* has HEAD and the index */
+    const char *common; /* has the objects and the configuration; `dir`, but for a linked tree */
+};
 
 enum watch_kind {
     WATCH_ABSENT, /* git would run what appears here, and no mount can cover what is not there */
@@ -11,20 +21,48 @@ enum watch_kind {
 
 struct watch {
     enum watch_kind kind;
-    const char *path; /* on the host, without links */
-    const char *reason;
+    const char *path, *reason;
     struct stamp before; /* for WATCH_NOTED */
 };
 
-/* Every plan with a workspace has one, whether or not that is a repository. */
+/* A folder of git's data that the command can write to. It must gain no symbolic link. */
+struct link_watch {
+    const char *dir;
+    struct table before; /* the target of each link that it has already, by the link's path */
+};
+
+/* An index that must come to name no other nested repositories than it does now. */
+struct index_watch {
+    const char *top, *dir;
+    size_t hash_size;
+    struct stamp before;
+    bool was_sound;      /* it could be read */
+    bool stamp_suffices; /* the nested repositories cannot change unless its stamp does */
+    bool writable;       /* by the command */
+    struct table nested; /* their work trees, as a set */
+};
+
+/* What this run leaves for the next: see workspace/memory.h. */
+struct memory_update {
+    const char *file;
+    const char *bytes; /* NULL if the file need not be written */
+    size_t size;
+    bool is_needed; /* a wall depends on it, and not only speed */
+    string_list mark,
+        unmark; /* secret files that are hidden; those that git has since been given */
+};
+
+/* Every plan from plan_make has one, whether or not its workspace is a repository. */
 struct git_plan {
     /* The workspace's git data lies outside it. Under a draft that data is read-only. */
     bool outside;
 
-    LIST(struct repository *) repositories;
-    string_list frozen; /* host paths that were made read-only because git runs what they say */
+    LIST(const struct git_folders *) repositories;
+    string_list frozen; /* paths that were made read-only because git runs what they say */
     LIST(struct watch) watches;
-    struct git_survey *survey; /* the planner's own */
+    LIST(struct link_watch) link_watches;
+    LIST(struct index_watch) index_watches;
+    struct memory_update memory;
 };
 
 /* Whether this host path is, or lies in, one from which the host's git would run code. */

@@ -1,11 +1,9 @@
 #include "planner/planner.h"
 
 #include "planner/steps.h"
+#include "workspace/workspace.h"
 
 typedef bool step(struct planner *planner);
-
-bool plan_git(struct planner *planner);
-bool plan_secrets(struct planner *planner);
 
 static bool finish(struct planner *planner)
 {
@@ -31,8 +29,7 @@ static step *const building[] = {
     plan_toolchains,
     plan_network,
     plan_user_mounts,
-    plan_git,
-    plan_secrets,
+    plan_workspace_guards,
     plan_own_files,
     plan_command,
     plan_user_environment,

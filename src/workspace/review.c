@@ -1,7 +1,5 @@
-/*
- * No mount can guard a path that does not exist, and set-up creates nothing in the workspace. So
- * after the run, whatever appeared where the host's git would run it is renamed.
- */
+#include "workspace/review.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,8 +8,10 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
-#include "workspace/git/survey.h"
-#include "workspace/review.h"
+#include "plan/workspace.h"
+#include "planner/planner.h"
+#include "workspace/git/repository.h"
+#include "workspace/memory.h"
 #include "workspace/secrets/secrets.h"
 
 static const char suffix[] = ".set-aside";
@@ -24,27 +24,21 @@ struct check {
     struct result *result;
     struct arena *arena;
     const char *suffix;
+    struct table writable; /* the host folders that were mounted writable, as a set */
 };
 
-/* The deepest host folder at or above `path` that was mounted writable, or NULL. */
-static const char *writable_through(const struct plan *plan, const char *path)
+static bool has_draft(const struct plan *plan)
 {
-    const char *found = NULL;
-    each (mount, &plan->mounts)
-        if (mount->kind == MOUNT_BIND && mount->flags & MOUNT_WRITABLE && mount->source &&
-            path_within(path, mount->source) && (!found || path_within(mount->source, found)))
-            found = mount->source;
-    return found;
+    return plan->workspace && (plan->spec->draft || plan->spec->discard);
 }
 
 /* What a command writes under a draft reaches the real workspace only by way of a --rw. */
-static bool is_drafted(const struct plan *plan, const char *path)
+static bool is_drafted(const struct check *check, const char *path)
 {
-    if ((!plan->spec->draft && !plan->spec->discard) || !plan->workspace ||
-        !path_within(path, plan->workspace))
+    if (!has_draft(check->plan) || !path_within(path, check->plan->workspace))
         return false;
-    const char *through = writable_through(plan, path);
-    return !through || path_within(plan->workspace, through);
+    const char *through = table_get_above(&check->writable, path);
+    return !through || path_within(check->plan->workspace, through);
 }
 
 /* The command may have closed a folder in order to keep what it planted there. */
@@ -64,51 +58,51 @@ static int rename_to_new(int dir, const char *name, const char *new_name)
     return stamp_at(dir, new_name).inode ? -1 : renameat(dir, name, dir, new_name);
 }
 
-static void rename_entry(struct check *review, int dir, const char *path, const char *reason)
+static void rename_entry(struct check *check, int dir, const char *path, const char *reason)
 {
     const char *name = path_name(path);
-    const char *first = arena_printf(review->arena, "%.200s%s", name, review->suffix);
+    const char *first = arena_printf(check->arena, "%.200s%s", name, check->suffix);
     const char *new_name = first;
     int done;
     if (faccessat(dir, ".", W_OK | X_OK, 0) < 0)
-        open_up(review->arena, dir);
+        open_up(check->arena, dir);
     for (unsigned number = 2; (done = rename_to_new(dir, name, new_name)) < 0 && errno == EEXIST;
          number++)
-        new_name = arena_printf(review->arena, "%s-%u", first, number);
+        new_name = arena_printf(check->arena, "%s-%u", first, number);
     if (done == 0)
-        result_note(review->result,
+        result_note(check->result,
                     "Set aside %s as %s: it appeared during the run, and git would act on it (%s).",
                     path, new_name, reason);
     else if (errno != ENOENT)
         result_note(
-            review->result,
+            check->result,
             "Do not run git here until you have removed %s: it appeared during the run, git "
             "would act on it (%s), and it cannot be set aside: %s.",
             path, reason, strerror(errno));
 }
 
 /* No link led to `path` before the run. If one does now, it is the link that goes. */
-static void set_aside(struct check *review, const char *path, const char *reason)
+static void set_aside(struct check *check, const char *path, const char *reason)
 {
     struct stat status;
-    if (is_drafted(review->plan, path) ||
+    if (is_drafted(check, path) ||
         (lstat(path, &status) < 0 && (errno == ENOENT || errno == ENOTDIR)))
         return;
 
     scoped_fd dir = open("/", O_PATH | O_CLOEXEC);
     const char *reached = "/";
-    string_list names = text_split(review->arena, path, "/");
+    string_list names = text_split(check->arena, path, "/");
     each (name, &names) {
-        reached = path_join(review->arena, reached, *name);
+        reached = path_join(check->arena, reached, *name);
         scoped_fd next = open_beneath(dir, *name, O_PATH | O_NOFOLLOW, 0);
-        if (next < 0 && errno == EACCES && open_up(review->arena, dir))
+        if (next < 0 && errno == EACCES && open_up(check->arena, dir))
             next = open_beneath(dir, *name, O_PATH | O_NOFOLLOW, 0);
         if (next < 0 && errno != ENOENT && errno != ENOTDIR)
-            result_note(review->result, "Cannot check %s (%s): %s.", path, reason, strerror(errno));
+            result_note(check->result, "Cannot check %s (%s): %s.", path, reason, strerror(errno));
         if (next < 0 || fstat(next, &status) < 0)
             return;
         if (S_ISLNK(status.st_mode) || same(reached, path)) {
-            rename_entry(review, dir, reached, reason);
+            rename_entry(check, dir, reached, reason);
             return;
         }
         fd_close(&dir);
@@ -116,22 +110,21 @@ static void set_aside(struct check *review, const char *path, const char *reason
     }
 }
 
-static void check_watch(struct check *review, const struct watch *watch)
+static void check_watch(struct check *check, const struct watch *watch)
 {
     struct stamp now;
     switch (watch->kind) {
     case WATCH_ABSENT:
-        set_aside(review, watch->path, watch->reason);
+        set_aside(check, watch->path, watch->reason);
         break;
     case WATCH_BARE:
-        if (is_git_folder(review->arena, watch->path))
-            set_aside(review, path_join(review->arena, watch->path, "HEAD"), watch->reason);
+        if (is_git_folder(check->arena, watch->path))
+            set_aside(check, path_join(check->arena, watch->path, "HEAD"), watch->reason);
         break;
     case WATCH_NOTED:
-        now =
-            is_drafted(review->plan, watch->path) ? watch->before : stamp_at(AT_FDCWD, watch->path);
+        now = is_drafted(check, watch->path) ? watch->before : stamp_at(AT_FDCWD, watch->path);
         if (now.inode && !stamp_same(now, watch->before))
-            result_note(review->result, "%s %s. Read it before you go on: %s.", watch->path,
+            result_note(check->result, "%s %s. Read it before you go on: %s.", watch->path,
                         watch->before.inode ? "changed during the run" : "is new", watch->reason);
         break;
     }
@@ -143,89 +136,111 @@ static bool is_not_file(const struct index_entry *entry, const void *context)
     return entry->kind != ENTRY_FILE;
 }
 
-static void check_nested(struct check *review, const struct repository *repository)
+static void check_index(struct check *check, const struct index_watch *watch)
 {
-    static const char reason[] = "a nested repository in the index";
-    const char *file = path_join(review->arena, repository->dir, "index");
-    bool unchanged = stamp_same(stamp_at(AT_FDCWD, file), repository->index.stamp);
-    if (unchanged && repository->index_is_settled && !repository->sparse)
+    const char *file = path_join(check->arena, watch->dir, "index");
+    bool unchanged = stamp_same(stamp_at(AT_FDCWD, file), watch->before);
+    if (is_drafted(check, watch->dir) || (unchanged && watch->stamp_suffices))
         return;
 
-    struct index index = {repository->index.hash_size, is_not_file};
+    struct index index = {watch->hash_size, is_not_file};
     string_list nested = {0};
     struct error error;
-    if (!index_read(&index, review->arena, repository->dir) ||
-        !repository_nested(review->arena, repository->top, &index.entries, &nested, &error)) {
-        if (repository->writable && (!unchanged || repository->index_is_sound))
-            set_aside(review, file, "an index that cannot be checked; `git reset` makes a new one");
+    if (!index_read(&index, check->arena, watch->dir) ||
+        !repository_nested(check->arena, watch->top, &index.entries, &nested, &error)) {
+        if (watch->writable && (!unchanged || watch->was_sound))
+            set_aside(check, file, "an index that cannot be checked; `git reset` makes a new one");
         return;
     }
     each (top, &nested)
-        if (!list_has(&repository->nested, *top) && writable_through(review->plan, *top))
-            set_aside(review, path_join(review->arena, *top, ".git"), reason);
+        if (!table_get(&watch->nested, *top) && table_get_above(&check->writable, *top))
+            set_aside(check, path_join(check->arena, *top, ".git"),
+                      "a nested repository in the index");
 }
 
-static bool had_link(const struct repository *repository, const struct link *link)
+static bool is_new_link(const struct link_watch *watch, const struct link *link)
 {
-    each (old, &repository->links)
-        if (same(old->path, link->path) && old->target && same(old->target, link->target))
-            return true;
-    return strstr(path_name(link->path), link_suffix) != NULL;
+    const char *before = table_get(&watch->before, link->path);
+    return !(before && same(before, link->target)) && !strstr(path_name(link->path), link_suffix);
 }
 
 /* Git writes through a link at COMMIT_EDITMSG or in logs/, into a file of the command's choice. */
-static void check_links(struct check *review, const struct repository *repository)
+static void check_links(struct check *check, const struct link_watch *watch)
 {
+    /* Each round opens the closed folders that it meets, and the next one looks into them. */
     enum { MAX_ROUNDS = 16 };
-    bool opened = true;
-    for (int round = 1; opened; round++) {
-        opened = false;
-        link_list links = repository_links(review->arena, repository);
+    bool look_again = !is_drafted(check, watch->dir);
+    for (int round = 1; look_again; round++) {
+        look_again = false;
+        link_list links = links_in_data(check->arena, watch->dir);
         each (link, &links) {
             scoped_fd dir = link->target ? -1 : open_direct(AT_FDCWD, link->path, O_PATH, 0);
-            if (dir >= 0 && round < MAX_ROUNDS && open_up(review->arena, dir))
-                opened = true;
+            if (dir >= 0 && round < MAX_ROUNDS && open_up(check->arena, dir))
+                look_again = true;
             else if (!link->target)
-                result_note(review->result,
+                result_note(check->result,
                             "Cannot check %s for links that git would write through.", link->path);
-            else if (!had_link(repository, link))
-                set_aside(review, link->path, "a link in git's data");
+            else if (is_new_link(watch, link))
+                set_aside(check, link->path, "a link in git's data");
         }
     }
 }
 
-void plan_review(const struct plan *plan, struct result *result)
+/* False, with errno set, only if something was lost that a wall depends on. */
+static bool remember(const struct plan *plan)
 {
-    if (!plan->git)
+    const struct memory_update *update = plan->git ? &plan->git->memory : NULL;
+    if (!update)
+        return true;
+    each (path, &update->unmark)
+        mark_clear(plan->caller.state_dir, *path);
+    each (path, &update->mark)
+        if (!mark_set(plan->caller.state_dir, *path))
+            return false;
+    return !update->bytes || memory_store(update->file, update->bytes, update->size) ||
+           !update->is_needed;
+}
+
+struct review review_begin(const struct plan *plan)
+{
+    return (struct review){plan, remember(plan)};
+}
+
+void review_job(struct review *review, struct result *result)
+{
+    const struct plan *plan = review->plan;
+    if (!plan || !plan->git)
         return;
     scoped_arena scratch = {0};
-    struct check review = {plan, result, &scratch, suffix};
+    struct check check = {plan, result, &scratch, suffix};
+    if (has_draft(plan) || plan->git->index_watches.count)
+        each (mount, &plan->mounts)
+            if (mount->kind == MOUNT_BIND && mount->flags & MOUNT_WRITABLE && mount->source)
+                table_add(&scratch, &check.writable, mount->source);
 
     each (watch, &plan->git->watches)
-        check_watch(&review, watch);
-    each (item, &plan->git->repositories) {
-        const struct repository *repository = *item;
-        if (is_drafted(plan, repository->dir))
-            continue;
-        if (repository->writable)
-            check_links(&(struct check){plan, result, &scratch, link_suffix}, repository);
-        if (repository->writable || repository->sparse)
-            check_nested(&review, repository);
-    }
-    if (!remember_secrets(plan) && plan->spec->git == GIT_RW)
+        check_watch(&check, watch);
+    check.suffix = link_suffix;
+    each (watch, &plan->git->link_watches)
+        check_links(&check, watch);
+    check.suffix = suffix;
+    each (watch, &plan->git->index_watches)
+        check_index(&check, watch);
+
+    review->remembered = review->remembered || remember(plan);
+    if (!review->remembered && plan->spec->git == GIT_RW)
         result_note(result,
                     "Cannot keep the list of hidden files in %s: %s. One that the command put in "
                     "git's index will be visible to the next run.",
                     plan->caller.state_dir, strerror(errno));
 }
 
-struct review review_begin(const struct plan *plan)
+bool remember_secrets(const struct plan *plan)
 {
-    return (struct review){plan, remember_secrets(plan)};
+    return remember(plan);
 }
 
-void review_job(struct review *review, struct result *result)
+void plan_review(const struct plan *plan, struct result *result)
 {
-    if (review->plan)
-        plan_review(review->plan, result);
+    review_job(&(struct review){plan}, result);
 }

@@ -1,7 +1,7 @@
 /* A damaged record of an earlier search points nowhere outside itself. */
 #include <assert.h>
 
-#include "workspace/secrets/memory.h"
+#include "workspace/memory.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -14,8 +14,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         assert(*path >= start && *path + strlen(*path) < end);
     each (folder, &memory.folders)
         assert((*folder)->names.at >= start && (*folder)->names.end <= end);
-    each (digest, &memory.digests)
-        each (entry, &digest->entries)
+    each (index, &memory.indexes)
+        each (entry, &index->entries)
             assert(entry->path >= start && entry->path + strlen(entry->path) < end);
     return 0;
 }

@@ -8,7 +8,7 @@
 #include "workspace/git/formats/blob.h"
 #include "workspace/git/formats/config.h"
 #include "workspace/git/formats/pattern.h"
-#include "workspace/secrets/memory.h"
+#include "workspace/memory.h"
 #include "workspace/secrets/names.h"
 
 #include <cmocka.h>
@@ -184,18 +184,20 @@ static void memory_comes_back(void **state)
     *list_push(&arena, &memory.known) = "a/.env";
     struct folder_record folder = {"a", {1, 2, 3}, 4, {names, names + sizeof names}};
     *list_push(&arena, &memory.folders) = &folder;
-    struct digest *digest = list_push(&arena, &memory.digests);
-    digest->dir = "/p/.git";
-    *list_push(&arena, &digest->entries) = (struct index_entry){"sub", ENTRY_GITLINK, .hash = {7}};
+    struct index_record *index = list_push(&arena, &memory.indexes);
+    index->dir = "/p/.git";
+    *list_push(&arena, &index->entries) = (struct index_entry){"sub", ENTRY_GITLINK, .hash = {7}};
 
-    assert_true(memory_store(&memory, "state/search"));
+    size_t size;
+    const char *bytes = memory_format(&memory, &arena, &size);
+    assert_true(memory_store("state/search", bytes, size));
     struct memory again;
     assert_true(memory_load(&again, &arena, "state/search"));
     assert_string_equal(again.known.items[0], "a/.env");
     assert_true(stamp_same(again.folders.items[0]->stamp, (struct stamp){1, 2, 3}));
     assert_memory_equal(again.folders.items[0]->names.at, names, sizeof names);
-    assert_int_equal(again.digests.items[0].entries.items[0].kind, ENTRY_GITLINK);
-    assert_int_equal(again.digests.items[0].entries.items[0].hash[0], 7);
+    assert_int_equal(again.indexes.items[0].entries.items[0].kind, ENTRY_GITLINK);
+    assert_int_equal(again.indexes.items[0].entries.items[0].hash[0], 7);
 }
 
 int main(void)

@@ -1,131 +1,145 @@
-/* A repository's data: where it is, and which parts of it stay read-only under --git rw. */
-#include <errno.h>
+#include "workspace/git/data.h"
+
 #include <fcntl.h>
 
 #include "base/files.h"
 #include "base/path.h"
-#include "workspace/git/survey.h"
 
-static const char data[] = "git's data";
+const char git_data[] = "git's data";
 
 /* A .git is the folder itself, a link to it, or a file that names it. */
-const char *locate_data(struct planner *planner, const char *top)
+const char *locate_data(struct survey *survey, const char *top)
 {
-    struct route route = route_fix(planner, top, ".git", data);
+    struct walk route = route_fix(survey, top, ".git", git_data);
     if (route.type == S_IFREG) {
-        freeze(planner, route.path, data);
-        const char *named = pointer_read(planner->arena, route.path, "gitdir: ");
+        freeze(survey, route.path, git_data);
+        const char *named = pointer_read(survey->arena, route.path, "gitdir: ");
         if (!named)
-            check_failure(planner, route.path);
-        route = named ? route_fix(planner, top, named, data) : (struct route){0};
+            survey_check_errno(survey, route.path);
+        route = named ? route_fix(survey, top, named, git_data) : (struct walk){0};
     }
     if (route.type && route.type != S_IFDIR)
-        freeze(planner, route.path, data);
+        freeze(survey, route.path, git_data);
     return route.type == S_IFDIR ? route.path : NULL;
 }
 
 /* Git only ever writes a commondir in COMMON/worktrees/NAME. Any other was planted. */
-const char *locate_common(struct planner *planner, const char *dir)
+const char *locate_common(struct survey *survey, const char *dir)
 {
-    struct arena *arena = planner->arena;
-    const char *file = path_join(arena, dir, "commondir"), *above = path_parent(arena, dir);
-    if (!stamp_at(AT_FDCWD, file).inode && is_answer(errno))
+    struct arena *arena = survey->arena;
+    const char *file = path_join(arena, dir, "commondir");
+    if (!may_exist(file))
         return dir;
 
-    const char *named = pointer_read(arena, file, ""), *common = path_parent(arena, above);
+    const char *above = path_parent(arena, dir), *common = path_parent(arena, above);
+    const char *named = pointer_read(arena, file, "");
     const char *real = named ? real_path(arena, path_join(arena, dir, named)) : NULL;
     if (!real)
-        check_failure(planner, file);
+        survey_check_errno(survey, file);
     if (real && same(real, common) && same(path_name(above), "worktrees"))
         return common;
-    if (is_tainted(planner, file))
-        watch(planner, WATCH_ABSENT, file, data);
+    if (is_tainted(survey->planner, file))
+        watch(survey, WATCH_ABSENT, file, git_data);
     return dir;
 }
 
-bool is_under_lid(const struct planner *planner, const char *dir)
+bool is_in_frozen_holder(const struct git *git, const char *dir)
 {
-    bool found = false;
-    each (lid, &survey_of(planner)->lids) {
-        if (!path_within(dir, *lid))
-            continue;
-        each (rule, &planner->rules)
-            if (rule->path && path_within(rule->path, *lid) && path_within(dir, rule->path))
-                return false;
-        found = true;
-    }
-    return found;
+    /* Where a --ro or --rw names a path in the holder, that rule decides. */
+    const char *named = table_get_above(&git->survey->named, dir);
+    return table_get_above(&git->frozen_holders, dir) &&
+           !(named && table_get_above(&git->frozen_holders, named));
 }
 
-/* A second mount of the real folder would get past a draft, so there the lid stays shut. */
-static void lift_lid(struct planner *planner, const struct repository *repository, const char *dir)
+/* modules/ and worktrees/ also hold the data of trees that are not here, which stays read-only. */
+static void freeze_holder(struct git *git, const char *dir, const char *name)
 {
+    struct walk route = route_fix(git->survey, dir, name, git_data);
+    if (route.type && is_open(git->survey, route.path)) {
+        freeze(git->survey, route.path, git_data);
+        table_add(git->arena, &git->frozen_holders, route.path);
+    }
+}
+
+/* Makes the data of a tree that is here writable again. That mount would get past a draft. */
+static void reopen(struct git *git, const struct repository *repository, const char *dir)
+{
+    struct planner *planner = git->survey->planner;
+    if (!repository->points_back || planner->spec->draft || planner->spec->discard)
+        return;
     const char *dest = seen_at(planner, dir);
-    if (dest && repository->points_back && !planner->spec->draft && !planner->spec->discard &&
-        !is_open(planner, dir) && is_under_lid(planner, dir))
+    if (dest && !is_open(git->survey, dir) && is_in_frozen_holder(git, dir))
         add_bind(planner, dir, dest, MOUNT_WRITABLE, own_origin("--git rw"));
 }
 
-/* Holds the data of other work trees, and of submodules that are not checked out. */
-static void add_lid(struct planner *planner, const char *dir, const char *name)
-{
-    struct route route = route_fix(planner, dir, name, data);
-    if (route.type && is_open(planner, route.path)) {
-        freeze(planner, route.path, data);
-        *list_push(planner->arena, &survey_of(planner)->lids) = route.path;
-    }
-}
-
 /* From a linked work tree, the main one's index must not be able to gain a nested repository. */
-static void guard_main_tree(struct planner *planner, const char *common)
+static void guard_main_tree(struct survey *survey, const char *common)
 {
     string_list names = {0};
-    if (!list_directory(planner->arena, AT_FDCWD, common, &names))
-        check_failure(planner, common);
+    if (!list_directory(survey->arena, AT_FDCWD, common, &names))
+        survey_check_errno(survey, common);
     each (name, &names)
         if (same(*name, "HEAD") || same(*name, "index") || starts_with(*name, "sharedindex."))
-            route_freeze(planner, common, *name, data);
+            route_freeze(survey, common, *name, git_data);
 }
 
-static void guard_writable_data(struct planner *planner, const char *dir)
+static void guard_writable_data(struct git *git, const char *dir)
 {
-    guard_pin(planner, dir, own_origin(data));
-    route_freeze(planner, dir, "commondir", data);
-    route_freeze(planner, dir, "config.worktree", data);
-    add_lid(planner, dir, "modules");
+    guard_pin(git->survey->planner, dir, own_origin(git_data));
+    route_freeze(git->survey, dir, "commondir", git_data);
+    route_freeze(git->survey, dir, "config.worktree", git_data);
+    freeze_holder(git, dir, "modules");
 }
 
-void guard_data(struct planner *planner, struct repository *repository)
+static void watch_links(struct git *git, const char *dir)
 {
+    if (!table_add(git->arena, &git->links_watched, dir))
+        return;
+    struct link_watch *added = list_push(git->arena, &git->survey->plan->git->link_watches);
+    added->dir = dir;
+    link_list links = links_in_data(git->arena, dir);
+    each (link, &links)
+        if (link->target)
+            table_put(git->arena, &added->before, link->path, link->target);
+}
+
+static void watch_writable_data(struct git *git, const struct repository *repository)
+{
+    struct survey *survey = git->survey;
+    watch_links(git, repository->dir);
+    watch_links(git, repository->common);
+    const char *todo = path_join(git->arena, repository->dir, "rebase-merge/git-rebase-todo");
+    watch(survey, WATCH_NOTED, todo, "`git rebase --continue` runs its exec lines")->before =
+        stamp_at(AT_FDCWD, todo);
+    /* If the command damages .git, git next asks whether the work tree is a bare repository. */
+    if (is_open(survey, repository->top) && !is_git_folder(git->arena, repository->top))
+        watch(survey, WATCH_BARE, repository->top, git_data);
+}
+
+void guard_data(struct git *git, struct repository *repository)
+{
+    struct survey *survey = git->survey;
     const char *dir = repository->dir, *common = repository->common;
     bool linked = !same(dir, common);
-    if (planner->spec->git == GIT_RO && !same(dir, repository->top)) {
-        freeze(planner, common, data);
-        freeze(planner, dir, data);
+    if (survey->plan->spec->git == GIT_RO && !same(dir, repository->top)) {
+        freeze(survey, common, git_data);
+        freeze(survey, dir, git_data);
     }
 
-    lift_lid(planner, repository, common);
-    if (is_open(planner, common)) {
-        guard_writable_data(planner, common);
-        add_lid(planner, common, "worktrees");
-        if (linked && !path_within(common, survey_of(planner)->workspace))
-            guard_main_tree(planner, common);
+    reopen(git, repository, common);
+    if (is_open(survey, common)) {
+        guard_writable_data(git, common);
+        freeze_holder(git, common, "worktrees");
+        if (linked && !path_within(common, survey->workspace))
+            guard_main_tree(survey, common);
     }
     if (linked)
-        lift_lid(planner, repository, dir);
-    repository->writable = is_open(planner, dir);
+        reopen(git, repository, dir);
+    repository->writable = is_open(survey, dir);
     if (linked && repository->writable) {
-        guard_writable_data(planner, dir);
-        route_freeze(planner, dir, "gitdir", data);
+        guard_writable_data(git, dir);
+        route_freeze(survey, dir, "gitdir", git_data);
     }
-
-    if (repository->writable) {
-        repository->links = repository_links(planner->arena, repository);
-        const char *todo = path_join(planner->arena, dir, "rebase-merge/git-rebase-todo");
-        watch(planner, WATCH_NOTED, todo, "`git rebase --continue` runs its exec lines")->before =
-            stamp_at(AT_FDCWD, todo);
-        /* If the command spoils the data, git next asks whether the work tree itself is some. */
-        if (is_open(planner, repository->top) && !is_git_folder(planner->arena, repository->top))
-            watch(planner, WATCH_BARE, repository->top, data);
-    }
+    if (repository->writable)
+        watch_writable_data(git, repository);
 }

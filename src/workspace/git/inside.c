@@ -1,11 +1,12 @@
-/* Git's configuration inside: the user's name and habits, no credentials, and what is hidden. */
+#include "workspace/git/inside.h"
+
 #include <fcntl.h>
-#include <stdlib.h>
 
 #include "base/files.h"
 #include "base/path.h"
 #include "workspace/git/formats/pattern.h"
-#include "workspace/git/survey.h"
+#include "workspace/git/settings.h"
+#include "workspace/git/tokens.h"
 
 static const char origin[] = "git's settings";
 
@@ -30,7 +31,7 @@ static const struct {
     {"GIT_COMMITTER_EMAIL", "committer", "email"},
 };
 
-/* The user's global lists. */
+/* The text of an ignore file and of an attributes file. */
 struct lists {
     const char *ignore, *attributes;
 };
@@ -50,78 +51,74 @@ static void copy_keys(struct buffer *out, const config_list *config, const char 
                 gitconfig_format(out, entry);
 }
 
-static void add_identity(struct buffer *out, const struct git_survey *survey)
+static void add_identity(struct buffer *out, const struct git *git)
 {
-    if (getenv("EMAIL"))
-        set(out, "user", NULL, "email", getenv("EMAIL"));
-    copy_keys(out, &survey->config, identity_keys, COUNT(identity_keys));
+    char *const *env = git->survey->plan->caller.env;
+    if (env_get(env, "EMAIL"))
+        set(out, "user", NULL, "email", env_get(env, "EMAIL"));
+    copy_keys(out, &git->user.active, identity_keys, COUNT(identity_keys));
     /* The repository may take the name from an include that cannot be seen inside. */
-    if (survey->own && survey->own->trusted)
-        copy_keys(out, &survey->own->config, identity_keys, COUNT(identity_keys));
+    if (git->own && git->own->trusted)
+        copy_keys(out, &git->own->settings.active, identity_keys, COUNT(identity_keys));
     for (size_t i = 0; i < COUNT(identity_variables); i++) {
-        const char *value = getenv(identity_variables[i].variable);
+        const char *value = env_get(env, identity_variables[i].variable);
         if (value)
             set(out, identity_variables[i].section, NULL, identity_variables[i].name, value);
     }
 }
 
 /* Only the user's own configuration may name the file: its text is copied into the sandbox. */
-static const char *read_user_list(struct planner *planner, const char *key, const char *usual)
+static const char *read_user_list(struct git *git, const char *key, const char *usual)
 {
-    const struct git_survey *survey = survey_of(planner);
-    const char *path = gitconfig_value(&survey->config, key);
-    if (!path && !survey->user_folder)
+    struct survey *survey = git->survey;
+    const char *path = gitconfig_value(&git->user.active, key);
+    if (!path && !git->user_folder)
         return "";
-    path = path ? configured_path(planner, path)
-                : path_join(planner->arena, survey->user_folder, usual);
+    path = path ? configured_path(survey, path) : path_join(survey->arena, git->user_folder, usual);
 
-    const char *home = planner->plan->caller.home, *below = path_below(path, home);
-    struct route file = route_find(planner, home, below ? below : path);
-    const char *text = file.type == S_IFREG && !file.steered
-                           ? read_stamped(planner->arena, file.path, MAX_CONFIG_SIZE, NULL)
+    const char *home = survey->plan->caller.home, *below = path_below(path, home);
+    struct walk file = route_find(survey, home, below ? below : path);
+    const char *text = file.type == S_IFREG && !route_is_tainted(survey, &file)
+                           ? read_stamped(survey->arena, file.path, MAX_CONFIG_SIZE, NULL)
                            : NULL;
     return text ? text : "";
 }
 
 /* A generated file gives way where the user mounts a folder of the host's. */
-static bool is_hosts(const struct planner *planner, const char *dest)
+static bool is_on_host_folder(const struct survey *survey, const char *dest)
 {
-    const struct mount *below = backing_of(planner, dest);
+    const struct mount *below = backing_of(survey->planner, dest);
     return below && below->kind == MOUNT_BIND;
 }
 
-static const char *add_own_file(struct planner *planner, const char *name, size_t number,
+static const char *add_own_file(struct survey *survey, const char *name, size_t number,
                                 const char *text)
 {
-    const char *folder = is_hosts(planner, "/run/hutch") ? "/.hutch" : "/run/hutch";
-    const char *dest = arena_printf(planner->arena, "%s/git-%s-%zu", folder, name, number);
-    add_file(planner, dest, text, own_origin(origin));
+    const char *folder = is_on_host_folder(survey, "/run/hutch") ? "/.hutch" : "/run/hutch";
+    const char *dest = arena_printf(survey->arena, "%s/git-%s-%zu", folder, name, number);
+    add_file(survey->planner, dest, text, own_origin(origin));
     return dest;
 }
 
-static void add_lists(struct planner *planner, struct buffer *out, struct lists lists,
-                      size_t number)
+static void add_lists(struct survey *survey, struct buffer *out, struct lists lists, size_t number)
 {
     if (lists.ignore[0])
         set(out, "core", NULL, "excludesFile",
-            add_own_file(planner, "ignore", number, lists.ignore));
+            add_own_file(survey, "ignore", number, lists.ignore));
     if (lists.attributes[0])
         set(out, "core", NULL, "attributesFile",
-            add_own_file(planner, "attributes", number, lists.attributes));
+            add_own_file(survey, "attributes", number, lists.attributes));
 }
 
 /* `lists`, and then the lines that keep git off this repository's hidden files. */
-static struct lists with_hidden(struct planner *planner, const struct repository *repository,
+static struct lists with_hidden(struct survey *survey, const struct repository *repository,
                                 struct lists lists)
 {
-    struct buffer ignore = {.arena = planner->arena}, attributes = {.arena = planner->arena};
+    struct buffer ignore = {.arena = survey->arena}, attributes = {.arena = survey->arena};
     buffer_printf(&ignore, "%s\n", lists.ignore);
     buffer_printf(&attributes, "%s\n", lists.attributes);
-    each (covered, &survey_of(planner)->covered) {
-        if (covered->repository != repository)
-            continue;
-        const char *pattern =
-            pattern_escape(planner->arena, path_below(covered->path, repository->top));
+    each (name, &repository->hidden) {
+        const char *pattern = pattern_escape(survey->arena, *name);
         buffer_printf(&ignore, "/%s\n", pattern);
         buffer_printf(&attributes, "/%s filter=hutch-hidden -text -working-tree-encoding\n",
                       pattern);
@@ -129,104 +126,108 @@ static struct lists with_hidden(struct planner *planner, const struct repository
     return (struct lists){ignore.bytes, attributes.bytes};
 }
 
-static const char *read_info(struct planner *planner, const char *info, const char *name)
+static const char *read_info(struct survey *survey, const char *info, const char *name)
 {
-    const char *path = path_join(planner->arena, info, name);
-    const char *text = read_stamped(planner->arena, path, MAX_CONFIG_SIZE, NULL);
+    const char *path = path_join(survey->arena, info, name);
+    const char *text = read_stamped(survey->arena, path, MAX_CONFIG_SIZE, NULL);
     if (!text)
-        check_failure(planner, path);
+        survey_check_errno(survey, path);
     return text ? text : "";
 }
 
 /* A project's own attributes outrank the user's. Only those in info/ outrank the project's. */
-static bool replace_info(struct planner *planner, const struct repository *repository)
+static bool replace_info(struct survey *survey, const struct repository *repository)
 {
-    struct arena *arena = planner->arena;
-    struct route info = route_find(planner, repository->common, "info");
-    const char *dest = info.type == S_IFDIR && !info.steered ? seen_at(planner, info.path) : NULL;
+    struct arena *arena = survey->arena;
+    struct walk info = route_find(survey, repository->common, "info");
+    const char *dest = info.type == S_IFDIR && !route_is_tainted(survey, &info)
+                           ? seen_at(survey->planner, info.path)
+                           : NULL;
     if (!dest)
-        return fail(planner->error,
+        return fail(survey->planner->error,
                     "cannot keep git from committing a hidden file as empty without the folder "
                     "%s/info; create it, or use --git ro",
                     repository->common);
 
-    struct lists own = {read_info(planner, info.path, "exclude"),
-                        read_info(planner, info.path, "attributes")};
-    struct lists lists = with_hidden(planner, repository, own);
-    add_mount(planner, MOUNT_TMPFS, dest, own_origin(origin))->size = 4 * MAX_CONFIG_SIZE;
-    add_file(planner, path_join(arena, dest, "exclude"), lists.ignore, own_origin(origin));
-    add_file(planner, path_join(arena, dest, "attributes"), lists.attributes, own_origin(origin));
-    const char *sparse = read_info(planner, info.path, "sparse-checkout");
+    struct lists own = {read_info(survey, info.path, "exclude"),
+                        read_info(survey, info.path, "attributes")};
+    struct lists lists = with_hidden(survey, repository, own);
+    add_mount(survey->planner, MOUNT_TMPFS, dest, own_origin(origin))->size = 4 * MAX_CONFIG_SIZE;
+    add_file(survey->planner, path_join(arena, dest, "exclude"), lists.ignore, own_origin(origin));
+    add_file(survey->planner, path_join(arena, dest, "attributes"), lists.attributes,
+             own_origin(origin));
+    const char *sparse = read_info(survey, info.path, "sparse-checkout");
     if (sparse[0])
-        add_file(planner, path_join(arena, dest, "sparse-checkout"), sparse, own_origin(origin));
+        add_file(survey->planner, path_join(arena, dest, "sparse-checkout"), sparse,
+                 own_origin(origin));
     return true;
 }
 
-/* Only for this repository: a test suite's own ones may well have a .env to commit. */
-static bool tell_of_hidden(struct planner *planner, struct buffer *out,
+/* These settings hold for this repository alone: one that a test makes may commit a .env. */
+static bool tell_of_hidden(struct survey *survey, struct buffer *out,
                            const struct repository *repository, struct lists user, size_t number)
 {
-    bool any = false, contested = gitconfig_value(&repository->config, "core.excludesfile") ||
-                                  gitconfig_value(&repository->config, "core.attributesfile");
-    each (covered, &survey_of(planner)->covered) {
-        any |= covered->repository == repository;
-        contested |= covered->repository == repository && covered->tracked;
-    }
-    const char *dir = any ? seen_at(planner, repository->dir) : NULL;
+    const char *dir = repository->hidden.count ? seen_at(survey->planner, repository->dir) : NULL;
     if (!dir)
         return true;
 
     /* Asked for a hidden file's content, git gets what it has already, or an error. */
-    struct buffer own = {.arena = planner->arena};
+    struct buffer own = {.arena = survey->arena};
     set(&own, "filter", "hutch-hidden", "clean", "git cat-file blob :0:%f");
     set(&own, "filter", "hutch-hidden", "smudge", "cat");
     set(&own, "filter", "hutch-hidden", "required", "true");
-    add_lists(planner, &own, with_hidden(planner, repository, user), number);
+    add_lists(survey, &own, with_hidden(survey, repository, user), number);
     set(out, "includeIf",
-        arena_printf(planner->arena, "gitdir:%s", pattern_escape(planner->arena, dir)), "path",
-        add_own_file(planner, "config", number, own.bytes));
-    return !contested || !repository->writable || replace_info(planner, repository);
+        arena_printf(survey->arena, "gitdir:%s", pattern_escape(survey->arena, dir)), "path",
+        add_own_file(survey, "config", number, own.bytes));
+
+    /* The user's lists, which these settings replace, can be overruled by the repository's. */
+    const config_list *config = &repository->settings.active;
+    bool may_be_overruled = repository->hides_tracked ||
+                            gitconfig_value(config, "core.excludesfile") ||
+                            gitconfig_value(config, "core.attributesfile");
+    return !may_be_overruled || !repository->writable || replace_info(survey, repository);
 }
 
-static void add_system_config(struct planner *planner, const char *text)
+static void add_system_config(struct survey *survey, const char *text)
 {
     const char *dest = "/etc/gitconfig";
-    bool taken = is_hosts(planner, dest);
+    bool taken = is_on_host_folder(survey, dest);
     if (taken)
-        dest = add_own_file(planner, "config", 0, text);
+        dest = add_own_file(survey, "config", 0, text);
     else
-        add_file(planner, dest, text, own_origin(origin));
+        add_file(survey->planner, dest, text, own_origin(origin));
     /* A git from conda or Homebrew would look under its own prefix, and commit hidden files. */
-    if (taken || planner->spec->git == GIT_RW)
-        plan_setenv(planner->plan, planner->arena, "GIT_CONFIG_SYSTEM", dest, origin);
+    if (taken || survey->plan->spec->git == GIT_RW)
+        plan_setenv(survey->plan, survey->arena, "GIT_CONFIG_SYSTEM", dest, origin);
 }
 
-bool configure_git_inside(struct planner *planner)
+bool git_set_up_inside(struct git *git)
 {
-    const struct git_survey *survey = survey_of(planner);
-    struct plan *plan = planner->plan;
-    struct buffer out = {.arena = planner->arena};
-    if (!plan->workspace && !plan->git->repositories.count)
+    struct survey *survey = git->survey;
+
+    struct buffer out = {.arena = survey->arena};
+    if (!survey->plan->workspace && !git->repositories.count)
         return true;
 
-    add_identity(&out, survey);
-    copy_keys(&out, &survey->config, habit_keys, COUNT(habit_keys));
-    struct lists user = {read_user_list(planner, "core.excludesfile", "ignore"),
-                         read_user_list(planner, "core.attributesfile", "attributes")};
-    add_lists(planner, &out, user, 0);
+    add_identity(&out, git);
+    copy_keys(&out, &git->user.active, habit_keys, COUNT(habit_keys));
+    struct lists user = {read_user_list(git, "core.excludesfile", "ignore"),
+                         read_user_list(git, "core.attributesfile", "attributes")};
+    add_lists(survey, &out, user, 0);
 
     size_t number = 0;
-    each (repository, &plan->git->repositories) {
-        /* Owners look different inside, and the sandbox is the answer to git's worry. */
-        const char *top = seen_at(planner, (*repository)->top);
+    each (repository, &git->repositories) {
+        /* Git refuses a repository that seems another user's, and ids may differ inside. */
+        const char *top = seen_at(survey->planner, (*repository)->top);
         if (top)
             set(&out, "safe", NULL, "directory", top);
-        hide_git_tokens(planner, *repository);
-        if (!tell_of_hidden(planner, &out, *repository, user, ++number))
+        hide_git_tokens(survey, *repository);
+        if (!tell_of_hidden(survey, &out, *repository, user, ++number))
             return false;
     }
 
     if (out.size)
-        add_system_config(planner, out.bytes);
+        add_system_config(survey, out.bytes);
     return true;
 }

@@ -1,24 +1,20 @@
-/*
- * A linked work tree, a submodule and a .git that is a link keep their data outside the workspace.
- * An earlier run may have written the pointer, so the data has to vouch for the workspace.
- */
+#include "workspace/git/outside.h"
+
 #include <fcntl.h>
 
 #include "base/files.h"
 #include "base/path.h"
-#include "workspace/git/survey.h"
+#include "workspace/git/data.h"
 
-static const char origin[] = "git's data";
-
-static void bind_data(struct planner *planner, const char *path, bool writable)
+static void bind_data(struct survey *survey, const char *path, bool writable)
 {
-    add_bind(planner, path, path, writable ? MOUNT_WRITABLE : 0, own_origin(origin));
+    add_bind(survey->planner, path, path, writable ? MOUNT_WRITABLE : 0, own_origin(git_data));
     if (writable)
-        taint(planner, path);
+        taint(survey->planner, path);
 }
 
 /* A bare repository may have its work trees within it, and the others are not this run's. */
-static void bind_parts(struct planner *planner, const struct repository *repository, bool writable)
+static void bind_parts(struct survey *survey, const struct repository *repository, bool writable)
 {
     static const struct {
         const char *name;
@@ -29,73 +25,71 @@ static void bind_parts(struct planner *planner, const struct repository *reposit
         {"logs", true},  {"reftable", true}, {"lfs", true},
     };
     for (size_t i = 0; i < COUNT(parts); i++) {
-        const char *path = path_join(planner->arena, repository->common, parts[i].name);
+        const char *path = path_join(survey->arena, repository->common, parts[i].name);
         struct stat status;
         if (lstat(path, &status) == 0 && !S_ISLNK(status.st_mode))
-            bind_data(planner, path, writable && parts[i].changes);
+            bind_data(survey, path, writable && parts[i].changes);
     }
     if (!same(repository->dir, repository->common))
-        bind_data(planner, repository->dir, writable);
+        bind_data(survey, repository->dir, writable);
 }
 
 /* Makes `name` lead to `target` inside, if it would lead to nothing. */
-static void add_alias(struct planner *planner, const char *name, const char *target)
+static void add_alias(struct survey *survey, const char *name, const char *target)
 {
-    const struct mount *holder = plan_mount_at(planner->plan, name);
-    if (holder && holder->kind != MOUNT_TMPFS)
-        return;
-    each (mount, &planner->plan->mounts)
-        if (path_within(mount->dest, name) ||
-            (mount->kind == MOUNT_SYMLINK && path_within(name, mount->dest)))
-            return;
-    add_mount(planner, MOUNT_SYMLINK, name, own_origin(origin))->source = target;
+    const struct table *index = &survey->planner->index;
+    const struct mount *holder = backing_of(survey->planner, name);
+    if ((!holder || holder->kind == MOUNT_TMPFS) && !marked_at(index, name, MARK_ANY_MOUNT) &&
+        !marked_below(index, name, MARK_ANY_MOUNT) &&
+        !marked_above(index, name, MARK_OF(MOUNT_SYMLINK)))
+        add_mount(survey->planner, MOUNT_SYMLINK, name, own_origin(git_data))->source = target;
 }
 
 /* The pointer may lead through a link of the host's, or start from a workspace that was moved. */
-static void keep_pointers_valid(struct planner *planner, const struct repository *repository)
+static void keep_pointers_valid(struct survey *survey, const struct repository *repository)
 {
-    struct arena *arena = planner->arena;
-    const char *dest = planner->plan->workspace_dest;
+    struct arena *arena = survey->arena;
+    const char *dest = survey->plan->workspace_dest;
     const char *file = path_join(arena, repository->top, ".git");
     const char *pointer = pointer_read(arena, file, "gitdir: ");
     if (pointer || (pointer = read_link(arena, AT_FDCWD, file)))
-        add_alias(planner, path_clean(arena, path_join(arena, dest, pointer)), repository->dir);
-    if (gitconfig_value(&repository->config, "core.worktree"))
-        add_alias(planner, repository->top, dest);
+        add_alias(survey, path_clean(arena, path_join(arena, dest, pointer)), repository->dir);
+    if (gitconfig_value(&repository->settings.active, "core.worktree"))
+        add_alias(survey, repository->top, dest);
 }
 
-void show_outside_data(struct planner *planner, struct repository *repository)
+void show_outside_data(struct survey *survey, struct repository *repository)
 {
-    struct plan *plan = planner->plan;
-    const struct spec *spec = planner->spec;
-    const char *common = repository->common, *seen = seen_at(planner, common);
+    struct plan *plan = survey->plan;
+    const struct spec *spec = survey->plan->spec;
+    const char *common = repository->common, *seen = seen_at(survey->planner, common);
     plan->git->outside = true;
 
-    /* What a sandbox could have written vouches for nothing beyond its own reach. */
-    repository->trusted = (!is_tainted(planner, repository->dir) || is_tainted(planner, common)) &&
-                          repository->points_back;
-    if (seen && same(seen, common) && (spec->git == GIT_RO || is_open(planner, common)))
+    /* A sandbox that could write to `dir` could have made it name any common folder. */
+    repository->trusted =
+        (!is_tainted(survey->planner, repository->dir) || is_tainted(survey->planner, common)) &&
+        repository->points_back;
+    if (seen && same(seen, common) && (spec->git == GIT_RO || is_open(survey, common)))
         return;
     if (!repository->trusted) {
         if (!seen)
-            *list_push(planner->arena, &plan->notes) = arena_printf(
-                planner->arena,
+            survey_note(
+                survey,
                 "Git does not work inside: .git leads to %s, and nothing there shows that it "
                 "belongs to this workspace. If it does, name that folder with --ro.",
                 common);
         return;
     }
-    each (rule, &planner->rules)
+    each (rule, &survey->planner->rules)
         if (rule->path && same(rule->dest, common))
             return;
 
     bool drafted = spec->draft || spec->discard, writable = spec->git == GIT_RW && !drafted;
     if (spec->git == GIT_RW && drafted)
-        *list_push(planner->arena, &plan->notes) = arena_printf(
-            planner->arena, "Git's data is read-only: it lies in %s, beyond the draft.", common);
+        survey_note(survey, "Git's data is read-only: it lies in %s, beyond the draft.", common);
     if (path_within(plan->workspace, common))
-        bind_parts(planner, repository, writable);
+        bind_parts(survey, repository, writable);
     else
-        bind_data(planner, common, writable);
-    keep_pointers_valid(planner, repository);
+        bind_data(survey, common, writable);
+    keep_pointers_valid(survey, repository);
 }

@@ -14,7 +14,7 @@
 
 static bool has(struct arena *arena, const char *dir, const char *name)
 {
-    return stamp_at(AT_FDCWD, path_join(arena, dir, name)).inode || !is_answer(errno);
+    return may_exist(path_join(arena, dir, name));
 }
 
 bool is_git_folder(struct arena *arena, const char *path)
@@ -107,7 +107,7 @@ bool repository_points_back(struct arena *arena, struct repository *repository)
     }
     if (!is_git_folder(arena, dir))
         return false;
-    const char *tree = gitconfig_value(&repository->config, "core.worktree");
+    const char *tree = gitconfig_value(&repository->settings.active, "core.worktree");
     return tree ? leads_to(arena, dir, tree, repository->top)
                 : !is_claimed_above(arena, repository) && index_describes_top(arena, repository);
 }
@@ -158,33 +158,25 @@ static bool is_written_in_place(const char *name)
     return false;
 }
 
-static void add_links(struct arena *arena, const char *top, link_list *links)
+link_list links_in_data(struct arena *arena, const char *top)
 {
+    link_list links = {0};
     string_list pending = {0};
     *list_push(arena, &pending) = top;
     while (pending.count) {
         const char *dir = pending.items[--pending.count];
-        scoped_folder listing;
-        folder_open(&listing, AT_FDCWD, dir);
-        for (const struct dirent64 *entry; (entry = folder_next(&listing));) {
+        scoped_folder folder;
+        folder_open(&folder, AT_FDCWD, dir);
+        for (const struct dirent64 *entry; (entry = folder_next(&folder));) {
             const char *name = entry->d_name;
-            const char *target =
-                entry->d_type == DT_LNK ? read_link(arena, listing.fd, name) : NULL;
+            const char *target = entry->d_type == DT_LNK ? read_link(arena, folder.fd, name) : NULL;
             if (target)
-                *list_push(arena, links) = (struct link){path_join(arena, dir, name), target};
+                *list_push(arena, &links) = (struct link){path_join(arena, dir, name), target};
             if (entry->d_type == DT_DIR && (dir != top || is_written_in_place(name)))
                 *list_push(arena, &pending) = path_join(arena, dir, name);
         }
-        if (listing.failed && errno != ENOENT)
-            *list_push(arena, links) = (struct link){dir};
+        if (folder.failed && errno != ENOENT)
+            *list_push(arena, &links) = (struct link){dir};
     }
-}
-
-link_list repository_links(struct arena *arena, const struct repository *repository)
-{
-    link_list links = {0};
-    add_links(arena, repository->dir, &links);
-    if (!same(repository->dir, repository->common))
-        add_links(arena, repository->common, &links);
     return links;
 }

@@ -10,26 +10,24 @@ struct link {
 };
 typedef LIST(struct link) link_list;
 
-/* Paths have no links in them. */
+struct settings {
+    config_list active; /* with the includes whose condition holds */
+    config_list all;    /* with every include */
+};
+
+/* The three folders are those of struct git_folders. */
 struct repository {
-    const char *top;    /* the work tree */
-    const char *dir;    /* has HEAD and the index */
-    const char *common; /* has the objects and the configuration; `dir`, but for a linked tree */
-
-    config_list config;     /* with the includes whose condition holds */
-    config_list any_config; /* with all of them */
-
-    struct index index; /* only the entries that every run needs */
-    bool index_is_sound;
-    bool index_is_settled; /* it cannot change without a new stamp */
-    bool sparse;
+    const char *top, *dir, *common;
+    struct settings settings;
+    struct index index;     /* only nested repositories, and files that have a secret's name */
     entry_list all_entries; /* once repository_entries has been called */
 
-    bool points_back;   /* asked only of data that is to be mounted for it */
-    bool trusted;       /* a sandbox did not simply make it up */
-    bool writable;      /* its data, by the command */
-    string_list nested; /* the work trees that its index named before the run */
-    link_list links;    /* what repository_links gave before the run */
+    bool points_back; /* see repository_points_back; asked only where a mount depends on it */
+    bool trusted;     /* it is the user's own, and not one that a sandbox could have made */
+    bool writable;    /* the command can write to `dir` */
+
+    string_list hidden; /* its hidden paths, from `top` */
+    bool hides_tracked; /* the index has one of them */
 };
 
 /* Whether git would take this folder for a repository's data. Errs toward yes. */
@@ -50,5 +48,5 @@ bool entry_matches(const struct index_entry *entry, const char *path);
 bool repository_nested(struct arena *arena, const char *top, const entry_list *entries,
                        string_list *nested, struct error *error);
 
-/* The links in its data that the host's git would write through. */
-link_list repository_links(struct arena *arena, const struct repository *repository);
+/* The links in a folder of git's data that the host's git would write through. */
+link_list links_in_data(struct arena *arena, const char *top);

@@ -1,26 +1,25 @@
-/* Reads the host's git configuration as git would, and keeps the command from changing it. */
+#include "workspace/git/settings.h"
+
 #include <errno.h>
-#include <stdlib.h>
 
 #include "base/path.h"
 #include "spec/places.h"
 #include "workspace/git/formats/pattern.h"
-#include "workspace/git/survey.h"
 
 enum { MAX_INCLUDE_DEPTH = 10 /* git's */, MAX_CONFIG_FILES = 4 * MAX_REPOSITORIES };
 
 static const char reason[] = "git's configuration";
 
 struct loader {
-    struct planner *planner;
+    struct git *git;
     const struct repository *repository; /* for conditions; may be NULL */
-    config_list *active, *any;
+    struct settings *settings;
 };
 
-const char *configured_path(struct planner *planner, const char *value)
+const char *configured_path(const struct survey *survey, const char *value)
 {
     static const char optional[] = ":(optional)";
-    return expand_tilde(planner->arena, planner->plan->caller.env,
+    return expand_tilde(survey->arena, survey->plan->caller.env,
                         value + (starts_with(value, optional) ? sizeof optional - 1 : 0));
 }
 
@@ -35,9 +34,9 @@ static bool matches_below(struct arena *arena, const char *pattern, const char *
 static bool is_in_folder(const struct loader *loader, const char *pattern, const char *from,
                          bool any_case)
 {
-    struct arena *arena = loader->planner->arena;
+    struct arena *arena = loader->git->arena;
     if (starts_with(pattern, "~/"))
-        pattern = path_join(arena, pattern_escape(arena, loader->planner->plan->caller.home),
+        pattern = path_join(arena, pattern_escape(arena, loader->git->survey->plan->caller.home),
                             pattern + 2);
     else if (starts_with(pattern, "./"))
         pattern = path_join(arena, pattern_escape(arena, from), pattern + 2);
@@ -51,9 +50,9 @@ static const char *after_prefix(const char *text, const char *prefix)
     return starts_with(text, prefix) ? text + strlen(prefix) : NULL;
 }
 
-static bool holds(const struct loader *loader, const char *condition, const char *from)
+static bool condition_holds(const struct loader *loader, const char *condition, const char *from)
 {
-    struct arena *arena = loader->planner->arena;
+    struct arena *arena = loader->git->arena;
     const struct repository *repository = loader->repository;
     const char *pattern;
     if (!repository)
@@ -68,7 +67,7 @@ static bool holds(const struct loader *loader, const char *condition, const char
         return branch && matches_below(arena, pattern, branch, false);
     }
     if ((pattern = after_prefix(condition, "hasconfig:remote.*.url:")))
-        each (entry, &repository->config)
+        each (entry, &repository->settings.active)
             if (gitconfig_is(entry, "remote.*.url") && entry->value &&
                 pattern_matches(arena, pattern, entry->value, false))
                 return true;
@@ -79,82 +78,85 @@ static bool holds(const struct loader *loader, const char *condition, const char
 static bool load(const struct loader *loader, const char *base, const char *name, bool active,
                  int depth)
 {
-    struct planner *planner = loader->planner;
-    struct route file = route_freeze(planner, base, name, reason);
+    struct survey *survey = loader->git->survey;
+    struct walk file = route_freeze(survey, base, name, reason);
     if (file.type != S_IFREG || depth > MAX_INCLUDE_DEPTH)
         return true;
-    if (++survey_of(planner)->config_files > MAX_CONFIG_FILES)
-        return fail(planner->error, "git's configuration includes more than %d files; look at %s",
-                    MAX_CONFIG_FILES, file.path);
+    if (++loader->git->config_files > MAX_CONFIG_FILES)
+        return fail(survey->planner->error,
+                    "git's configuration includes more than %d files; look at %s", MAX_CONFIG_FILES,
+                    file.path);
 
     struct stamp stamp;
-    const char *bytes = read_stamped(planner->arena, file.path, MAX_CONFIG_SIZE, &stamp);
+    const char *bytes = read_stamped(survey->arena, file.path, MAX_CONFIG_SIZE, &stamp);
     if (!bytes)
-        return errno == EACCES || fail_errno(planner->error, "read %s", file.path);
-    if (is_open(planner, path_parent(planner->arena, file.path)))
-        watch(planner, WATCH_NOTED, file.path, "git runs what it says")->before = stamp;
+        return errno == EACCES || fail_errno(survey->planner->error, "read %s", file.path);
+    if (is_open(survey, path_parent(survey->arena, file.path)))
+        watch(survey, WATCH_NOTED, file.path, "git runs what it says")->before = stamp;
 
-    /* After a bad line git runs nothing at all, so the lines before it are more than enough. */
+    /* After a bad line git runs nothing at all, so only the lines before it can matter. */
     config_list entries = {0};
-    gitconfig_parse(planner->arena, bytes, stamp.size, &entries);
+    gitconfig_parse(survey->arena, bytes, stamp.size, &entries);
     each (entry, &entries) {
-        *list_push(planner->arena, loader->any) = *entry;
+        *list_push(survey->arena, &loader->settings->all) = *entry;
         if (active)
-            *list_push(planner->arena, loader->active) = *entry;
+            *list_push(survey->arena, &loader->settings->active) = *entry;
         bool conditional = gitconfig_is(entry, "includeif.*.path");
         if (!entry->value || (!conditional && !gitconfig_is(entry, "include.path")))
             continue;
 
         /* A relative include is beside the file as it was named, not where a link led. */
-        const char *included = configured_path(planner, entry->value);
+        const char *included = configured_path(survey, entry->value);
         if (included[0] != '/')
-            included = arena_printf(planner->arena, "%.*s%s", (int)(path_name(name) - name), name,
+            included = arena_printf(survey->arena, "%.*s%s", (int)(path_name(name) - name), name,
                                     included);
-        const char *from = path_parent(planner->arena, file.path);
-        bool applies = active && (!conditional || holds(loader, entry->subsection, from));
+        const char *from = path_parent(survey->arena, file.path);
+        bool applies = active && (!conditional || condition_holds(loader, entry->subsection, from));
         if (entry->value[0] && !load(loader, base, included, applies, depth + 1))
             return false;
     }
     return true;
 }
 
-bool load_repository_config(struct planner *planner, struct repository *repository)
+bool load_repository_settings(struct git *git, struct repository *repository)
 {
-    struct loader loader = {planner, repository, &repository->config, &repository->any_config};
+    struct loader loader = {git, repository, &repository->settings};
     if (!load(&loader, repository->common, "config", true, 0))
         return false;
 
-    const char *format = gitconfig_value(&repository->config, "extensions.objectformat");
+    const char *format = gitconfig_value(&repository->settings.active, "extensions.objectformat");
     repository->index.hash_size = format && same(format, "sha256") ? SHA256_SIZE : SHA1_SIZE;
 
     /* `git sparse-checkout` turns this file on by itself, so one that is off is guarded too. */
-    bool in_use = gitconfig_value(&repository->config, "extensions.worktreeconfig") != NULL;
-    return (!in_use && !is_open(planner, repository->dir)) ||
+    bool in_use =
+        gitconfig_value(&repository->settings.active, "extensions.worktreeconfig") != NULL;
+    return (!in_use && !is_open(git->survey, repository->dir)) ||
            load(&loader, repository->dir, "config.worktree", in_use, 0);
 }
 
-static const char *variable(const char *name)
+static const char *variable(const struct caller *caller, const char *name)
 {
-    const char *value = getenv(name);
+    const char *value = env_get(caller->env, name);
     return value && value[0] ? value : NULL;
 }
 
-bool load_user_config(struct planner *planner)
+bool load_user_settings(struct git *git)
 {
-    struct git_survey *survey = survey_of(planner);
-    const struct caller *caller = &planner->plan->caller;
-    struct loader loader = {planner, survey->own, &survey->config, &survey->any_config};
+    struct survey *survey = git->survey;
+    const struct caller *caller = &survey->plan->caller;
+    struct loader loader = {git, git->own, &git->user};
 
-    const char *system = variable("GIT_CONFIG_SYSTEM"), *global = variable("GIT_CONFIG_GLOBAL");
+    const char *system = variable(caller, "GIT_CONFIG_SYSTEM"),
+               *global = variable(caller, "GIT_CONFIG_GLOBAL");
     if (!load(&loader, caller->cwd, system ? system : "/etc/gitconfig",
-              !variable("GIT_CONFIG_NOSYSTEM"), 0))
+              !variable(caller, "GIT_CONFIG_NOSYSTEM"), 0))
         return false;
 
-    const char *xdg = variable("XDG_CONFIG_HOME");
-    const char *name = path_join(planner->arena, xdg ? xdg : ".config", "git");
-    struct route folder = route_fix(planner, caller->home, name, reason);
+    const char *xdg = variable(caller, "XDG_CONFIG_HOME");
+    const char *name = path_join(survey->arena, xdg ? xdg : ".config", "git");
+    struct walk folder = route_fix(survey, caller->home, name, reason);
     if (folder.type == S_IFDIR) {
-        survey->user_folder = path_join(planner->arena, caller->home, name);
+        git->user_folder = path_join(survey->arena, caller->home, name);
         if (!load(&loader, folder.path, "config", !global, 0))
             return false;
     }

@@ -1,7 +1,4 @@
-/* A clone's configuration often has a token: in a remote's URL, or in a header that CI put there.
- */
-#include "base/path.h"
-#include "workspace/git/survey.h"
+#include "workspace/git/tokens.h"
 
 /* `text` without the "user:password@" of a web address in it. A user name alone may be a token. */
 static const char *without_login(struct arena *arena, const char *text)
@@ -34,22 +31,19 @@ static bool has_token(struct arena *arena, const config_list *config)
     return false;
 }
 
-void hide_git_tokens(struct planner *planner, const struct repository *repository)
+void hide_git_tokens(struct survey *survey, const struct repository *repository)
 {
-    struct arena *arena = planner->arena;
-    if (!has_token(arena, &repository->any_config))
+    struct arena *arena = survey->arena;
+    if (!has_token(arena, &repository->settings.all))
         return;
-    struct route file = route_find(planner, repository->common, "config");
-    const char *dest = file.type == S_IFREG ? seen_at(planner, file.path) : NULL;
+    struct walk file = route_find(survey, repository->common, "config");
+    const char *dest = file.type == S_IFREG ? seen_at(survey->planner, file.path) : NULL;
     struct stamp stamp;
     const char *bytes = dest ? read_stamped(arena, file.path, MAX_CONFIG_SIZE, &stamp) : NULL;
     if (dest && !bytes)
-        check_failure(planner, file.path);
-    if (!bytes || is_open(planner, file.path))
+        survey_check_errno(survey, file.path);
+    if (!bytes || is_open(survey, file.path) || table_get(&survey->named, file.path))
         return;
-    each (rule, &planner->rules)
-        if (rule->path && same(rule->path, file.path))
-            return;
 
     config_list entries = {0};
     struct buffer out = {.arena = arena};
@@ -60,13 +54,7 @@ void hide_git_tokens(struct planner *planner, const struct repository *repositor
             gitconfig_format(&out, entry);
     }
     /* The copy is read-only itself, and takes the place of the guard. */
-    size_t kept = 0;
-    each (guard, &planner->guards)
-        if (guard->kind != MOUNT_FREEZE || !same(guard->dest, dest))
-            planner->guards.items[kept++] = *guard;
-    planner->guards.count = kept;
-    struct mount *copy =
-        add_mount(planner, MOUNT_DATA, dest, own_origin("git's configuration, without tokens"));
-    copy->data = buffer_text(&out);
-    copy->data_size = out.size;
+    guard_remove_freeze(survey->planner, dest);
+    add_data(survey->planner, dest, buffer_text(&out),
+             own_origin("git's configuration, without tokens"));
 }

@@ -1,4 +1,5 @@
-/* The search for secrets that every run makes: level by level, and only so far. */
+#include "workspace/secrets/search.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,16 +9,20 @@
 #include "base/files.h"
 #include "base/folder.h"
 #include "base/path.h"
-#include "workspace/git/survey.h"
+#include "base/text.h"
+
+enum { SEARCH_DEPTH = 3, SEARCH_FOLDERS = 150 };
 
 /* Opening a folder costs as much as reading this many entries. */
 enum { EFFORT_TO_OPEN = 24 };
 
 struct search {
-    struct planner *planner;
-    struct git_survey *survey;
+    struct survey *survey;
+    struct arena *arena;
+    struct found *found;
     int workspace;
-    size_t visited, next_remembered;
+    size_t visited;
+    struct table listed; /* the paths in `found`, as a set */
 };
 
 static int by_text(const void *left, const void *right)
@@ -41,8 +46,8 @@ static void add_subfolders(struct buffer *names, string_list *subfolders)
 
 static const struct folder_record *read_folder(struct search *search, const char *path, int depth)
 {
-    struct git_survey *survey = search->survey;
-    struct arena *arena = search->planner->arena;
+    struct survey *survey = search->survey;
+    struct arena *arena = search->arena;
     struct stat status;
     scoped_folder listing;
     if (!folder_open(&listing, search->workspace, path) || fstat(listing.fd, &status) < 0)
@@ -76,52 +81,49 @@ static const struct folder_record *read_folder(struct search *search, const char
     return listing.failed ? NULL : folder;
 }
 
-/* Folders are mostly met in the order in which they were stored. */
 static const struct folder_record *recall_folder(struct search *search, const char *path)
 {
-    const folder_list *folders = &search->survey->remembered.folders;
-    for (size_t i = 0; i < folders->count; i++) {
-        size_t at = (search->next_remembered + i) % folders->count;
-        const struct folder_record *known = folders->items[at];
-        if (!same(known->path, path))
-            continue;
-        search->next_remembered = at + 1;
-        struct stamp now = stamp_at(search->workspace, path[0] ? path : ".");
-        return now.inode && stamp_same(known->stamp, now) ? known : NULL;
-    }
-    return NULL;
+    const struct folder_record *known =
+        table_get(&search->survey->old_memory.folders_by_path, path);
+    struct stamp now =
+        known ? stamp_at(search->workspace, path[0] ? path : ".") : (struct stamp){0};
+    return now.inode && stamp_same(known->stamp, now) ? known : NULL;
 }
 
-static void add_path(struct search *search, string_list *list, const char *dir, const char *name)
+static void add_found(struct search *search, string_list *list, const char *path)
 {
-    struct arena *arena = search->planner->arena;
-    *list_push(arena, list) =
-        path_join(arena, path_join(arena, search->survey->workspace, dir), name);
+    if (table_add(search->arena, &search->listed, path))
+        *list_push(search->arena, list) = path;
 }
 
-/* A folder of the caller's own that cannot be read is one chmod away from open. */
+static const char *host_path(struct search *search, const char *dir, const char *name)
+{
+    return path_join(search->arena, path_join(search->arena, search->survey->workspace, dir), name);
+}
+
+/* The command could open a closed folder of the caller's own with chmod. */
 static bool cannot_read(struct search *search, const char *path)
 {
     struct stat status;
     if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)
         return true;
     if (errno != EACCES || !path[0])
-        return fail_errno(search->planner->error, "search %s/%s for secrets",
+        return fail_errno(search->survey->planner->error, "search %s/%s for secrets",
                           search->survey->workspace, path);
     if (fstatat(search->workspace, path, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-        status.st_uid == search->planner->plan->identity.host_uid)
-        add_path(search, &search->survey->closed, path, "");
+        status.st_uid == search->survey->plan->identity.host_uid)
+        add_found(search, &search->found->closed, host_path(search, path, ""));
     return true;
 }
 
 static bool visit(struct search *search, const char *path, int depth)
 {
-    struct git_survey *survey = search->survey;
+    struct found *found = search->found;
     const struct folder_record *folder = recall_folder(search, path);
     search->visited++;
     if (!folder && !(folder = read_folder(search, path, depth)))
         return cannot_read(search, path);
-    *list_push(search->planner->arena, &survey->learnt.folders) = folder;
+    *list_push(search->arena, &search->survey->new_memory.folders) = folder;
 
     for (struct reader names = folder->names; reader_left(&names);) {
         uint64_t kind = take_number(&names, 1);
@@ -129,9 +131,10 @@ static bool visit(struct search *search, const char *path, int depth)
         if (kind == NAME_FOLDER)
             break;
         if (kind == NAME_DOT)
-            *list_push(search->planner->arena, &survey->dot_names) = name;
+            *list_push(search->arena, &found->dot_names) = name;
         else
-            add_path(search, kind == NAME_SECRET ? &survey->secrets : &survey->nested, path, name);
+            add_found(search, kind == NAME_SECRET ? &found->secrets : &found->nested,
+                      host_path(search, path, name));
     }
     return true;
 }
@@ -163,18 +166,18 @@ static int by_subfolders(const void *left, const void *right)
     return strcmp(first->path, second->path);
 }
 
-/* Small families go first, so that a thousand generated folders do not crowd out services/api. */
+/* Folders with few siblings go first, so that generated ones do not crowd out services/api. */
 static bool visit_levels(struct search *search)
 {
-    struct memory *learnt = &search->survey->learnt;
+    struct memory *memory = &search->survey->new_memory;
     size_t start = 0;
     if (!visit(search, "", 0))
         return false;
     for (int depth = 1; depth <= SEARCH_DEPTH && search->visited < SEARCH_FOLDERS; depth++) {
         folder_list parents = {0};
-        for (; start < learnt->folders.count; start++)
-            if (learnt->folders.items[start]->subfolder_count)
-                *list_push(search->planner->arena, &parents) = learnt->folders.items[start];
+        for (; start < memory->folders.count; start++)
+            if (memory->folders.items[start]->subfolder_count)
+                *list_push(search->arena, &parents) = memory->folders.items[start];
         if (parents.count)
             qsort(parents.items, parents.count, sizeof *parents.items, by_subfolders);
         each (parent, &parents)
@@ -187,38 +190,37 @@ static bool visit_levels(struct search *search)
 /* What an earlier run found counts even if the search no longer gets there. */
 static void add_known(struct search *search, const char *name)
 {
-    struct git_survey *survey = search->survey;
-    struct arena *arena = search->planner->arena;
-    const char *path = path_join(arena, survey->workspace, name);
+    struct found *found = search->found;
+    const char *path = host_path(search, "", name), *reached = path;
     bool repository = same(path_name(name), ".git");
-    string_list *list = repository ? &survey->nested : &survey->secrets;
-    if (list_has(list, path) || (!repository && !is_secret_name(&survey->names, path_name(name))))
+    if (table_get(&search->listed, path) ||
+        (!repository && !is_secret_name(&search->survey->names, path_name(name))))
         return;
 
-    const char *reached = path;
-    int fd;
+    scoped_fd fd = -1;
     while ((fd = open_direct(AT_FDCWD, reached, O_PATH | O_NOFOLLOW, 0)) < 0 && errno == EACCES)
-        reached = path_parent(arena, reached);
+        reached = path_parent(search->arena, reached);
     if (fd < 0)
-        check_failure(search->planner, reached);
-    if (fd >= 0 && reached != path)
-        list = &survey->closed;
-    if (fd >= 0 && !list_has(list, reached))
-        *list_push(arena, list) = reached;
-    fd_close(&fd);
+        survey_check_errno(search->survey, reached);
+    else if (reached == path)
+        add_found(search, repository ? &found->nested : &found->secrets, path);
+    else {
+        /* It is hidden with the closed folder, and must still be known when that opens again. */
+        add_found(search, &found->closed, reached);
+        survey_remember(search->survey, path);
+    }
 }
 
-bool search_workspace(struct planner *planner)
+bool search_workspace(struct survey *survey, struct found *found)
 {
-    struct git_survey *survey = survey_of(planner);
     scoped_fd workspace = open_direct(AT_FDCWD, survey->workspace, O_PATH | O_DIRECTORY, 0);
     if (workspace < 0)
-        return fail_errno(planner->error, "search %s for secrets", survey->workspace);
+        return fail_errno(survey->planner->error, "search %s for secrets", survey->workspace);
 
-    struct search search = {planner, survey, workspace};
+    struct search search = {survey, survey->arena, found, workspace};
     if (!visit_levels(&search))
         return false;
-    each (name, &survey->remembered.known)
+    each (name, &survey->old_memory.known)
         add_known(&search, *name);
     return true;
 }

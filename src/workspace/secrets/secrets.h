@@ -1,9 +1,9 @@
+/* Decides what is hidden: whatever --hide matches, and the secrets that git does not have. */
 #pragma once
 
-#include "plan/plan.h"
+#include "workspace/git/git.h"
+#include "workspace/secrets/search.h"
 
-/*
- * Stores what the plan hides, and what its search learnt, if that is news. It belongs before the
- * command starts. False, with errno set, only if the list of hidden files was lost.
- */
+bool hide_secrets(struct git *git, const struct found *found);
+
 bool remember_secrets(const struct plan *plan);

@@ -1,4 +1,4 @@
-#include "workspace/secrets/memory.h"
+#include "workspace/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@ enum { MAX_MEMORY_SIZE = 64 << 20 };
 
 /* After the first line, records that each start with one of these. */
 static const char first_line[] = "hutch search 1\n";
-enum { KNOWN = 'k', RULES = 'r', FOLDER = 'f', DIGEST = 'i' };
+enum { KNOWN = 'k', RULES = 'r', FOLDER = 'f', INDEX = 'i' };
 
 static struct folder_record *take_folder(struct arena *arena, struct reader *in)
 {
@@ -29,18 +29,18 @@ static struct folder_record *take_folder(struct arena *arena, struct reader *in)
     return folder;
 }
 
-static struct digest take_digest(struct arena *arena, struct reader *in)
+static struct index_record take_index(struct arena *arena, struct reader *in)
 {
-    struct digest digest = {.dir = take_text(in)};
-    take_into(in, &digest.stamp, sizeof digest.stamp);
+    struct index_record index = {.dir = take_text(in)};
+    take_into(in, &index.stamp, sizeof index.stamp);
     for (uint64_t count = take_number(in, 4); count && !in->failed; count--) {
-        struct index_entry *entry = list_push(arena, &digest.entries);
+        struct index_entry *entry = list_push(arena, &index.entries);
         entry->path = take_text(in);
         entry->kind = take_number(in, 4);
         entry->unwatched = take_number(in, 4);
         take_into(in, entry->hash, sizeof entry->hash);
     }
-    return digest;
+    return index;
 }
 
 struct memory memory_parse(struct arena *arena, const char *bytes, size_t size)
@@ -56,11 +56,15 @@ struct memory memory_parse(struct arena *arena, const char *bytes, size_t size)
             *list_push(arena, &memory.known) = take_text(&in);
         else if (kind == FOLDER)
             *list_push(arena, &memory.folders) = take_folder(arena, &in);
-        else if (kind == DIGEST)
-            *list_push(arena, &memory.digests) = take_digest(arena, &in);
+        else if (kind == INDEX)
+            *list_push(arena, &memory.indexes) = take_index(arena, &in);
         else if (kind != RULES || !same(take_text(&in), data_text("secrets.list")))
             break; /* what follows was gathered by other rules */
     }
+    each (folder, &memory.folders)
+        table_put(arena, &memory.folders_by_path, (*folder)->path, *folder);
+    each (index, &memory.indexes)
+        table_put(arena, &memory.indexes_by_dir, index->dir, index);
     return in.failed ? (struct memory){0} : memory;
 }
 
@@ -92,8 +96,9 @@ static void add_number(struct buffer *out, size_t number)
     buffer_add(out, &word, sizeof word);
 }
 
-static void add_memory(struct buffer *out, const struct memory *memory)
+const char *memory_format(const struct memory *memory, struct arena *arena, size_t *size)
 {
+    struct buffer *out = &(struct buffer){.arena = arena};
     add_text(out, first_line);
     each (path, &memory->known)
         add_record(out, KNOWN, *path);
@@ -106,24 +111,24 @@ static void add_memory(struct buffer *out, const struct memory *memory)
         add_number(out, reader_left(&folder->names));
         buffer_add(out, folder->names.at, reader_left(&folder->names));
     }
-    each (digest, &memory->digests) {
-        add_record(out, DIGEST, digest->dir);
-        buffer_add(out, &digest->stamp, sizeof digest->stamp);
-        add_number(out, digest->entries.count);
-        each (entry, &digest->entries) {
+    each (index, &memory->indexes) {
+        add_record(out, INDEX, index->dir);
+        buffer_add(out, &index->stamp, sizeof index->stamp);
+        add_number(out, index->entries.count);
+        each (entry, &index->entries) {
             add_text(out, entry->path);
             add_number(out, entry->kind);
             add_number(out, entry->unwatched);
             buffer_add(out, entry->hash, sizeof entry->hash);
         }
     }
+    *size = out->size;
+    return out->bytes;
 }
 
-bool memory_store(const struct memory *memory, const char *path)
+bool memory_store(const char *path, const char *bytes, size_t size)
 {
     scoped_arena scratch = {0};
-    struct buffer out = {.arena = &scratch};
-    add_memory(&out, memory);
     if (!make_directories(AT_FDCWD, path_parent(&scratch, path), 0700))
         return false;
 
@@ -131,7 +136,7 @@ bool memory_store(const struct memory *memory, const char *path)
     scoped_fd fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0)
         return false;
-    if (write_all(fd, out.bytes, out.size) && rename(temporary, path) == 0)
+    if (write_all(fd, bytes, size) && rename(temporary, path) == 0)
         return true;
     int cause = errno;
     unlink(temporary);
@@ -148,7 +153,7 @@ static const char *mark_file(struct arena *arena, const char *state_dir, const c
 bool mark_is_set(const char *state_dir, const char *path)
 {
     scoped_arena scratch = {0};
-    return access(mark_file(&scratch, state_dir, path), F_OK) == 0 || !is_answer(errno);
+    return may_exist(mark_file(&scratch, state_dir, path));
 }
 
 bool mark_set(const char *state_dir, const char *path)

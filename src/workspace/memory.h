@@ -1,9 +1,10 @@
 /*
  * What one run leaves for the next, in a file that no sandbox sees. `known` is a wall: a command
- * cannot uncover a secret by leading the next search astray. The rest only saves time.
+ * cannot uncover a secret by making the next search stop short of it. The rest only saves time.
  */
 #pragma once
 
+#include "base/table.h"
 #include "workspace/git/formats/index.h"
 #include "workspace/git/formats/reader.h"
 
@@ -21,7 +22,7 @@ struct folder_record {
 typedef LIST(const struct folder_record *) folder_list;
 
 /* What every run needs from an index. */
-struct digest {
+struct index_record {
     const char *dir;
     struct stamp stamp;
     entry_list entries;
@@ -30,14 +31,20 @@ struct digest {
 struct memory {
     string_list known; /* from the workspace: the secrets and nested .git that were guarded */
     folder_list folders;
-    LIST(struct digest) digests;
+    LIST(struct index_record) indexes;
+    struct table folders_by_path, indexes_by_dir; /* filled by memory_parse */
 };
 
 /* Bytes that are damaged give an empty memory. It points into them. */
 struct memory memory_parse(struct arena *arena, const char *bytes, size_t size);
 
 bool memory_load(struct memory *memory, struct arena *arena, const char *path);
-bool memory_store(const struct memory *memory, const char *path);
+
+/* The bytes that memory_parse reads back. */
+const char *memory_format(const struct memory *memory, struct arena *arena, size_t *size);
+
+/* Replaces the file in one step. */
+bool memory_store(const char *path, const char *bytes, size_t size);
 
 /*
  * A mark says that the file at a host path was hidden from some run. It belongs to no workspace,
