@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/doctor/probe.h"
+#include "proxy/processes.h"
 
 /* If the caller closed one of these, the next file that hutch opened would take its place. */
 static bool fill_standard_descriptors(void)
@@ -47,6 +48,8 @@ static int dispatch(struct arena *arena, const char *word, char *const *rest)
         return print_overview();
     if (same(word, "--version") || same(word, "-V"))
         return puts("hutch " HUTCH_VERSION) < 0;
+    if (same(word, "proxy"))
+        return proxy_main(arena, rest);
     if (same(word, "probe"))
         return command_probe(arena, rest);
     return refuse(arena, word);

@@ -19,78 +19,79 @@ struct broker {
     size_t dialers;
 };
 
-/* A field of the errand, or nothing if it has no NUL. */
+/* A field of the request, or nothing if it has no NUL. */
 static struct span field(const char *text, size_t size)
 {
     size_t length = strnlen(text, size);
     return (struct span){text, length < size ? length : 0};
 }
 
-/* The target is parsed again from its text, so that what is matched is the one true spelling. */
-static bool read_target(const struct errand *errand, struct endpoint *target)
+/* The target is parsed again from its text, so that what is matched is its canonical spelling. */
+static bool read_target(const struct dial_request *request, struct endpoint *target)
 {
-    if (!field(errand->target.host, sizeof errand->target.host).size || !errand->target.port)
+    if (!field(request->target.host, sizeof request->target.host).size || !request->target.port)
         return false;
     scoped_arena arena = {0};
     struct error ignored;
-    return endpoint_parse(target, span_of(endpoint_text(&arena, &errand->target, 0)), &ignored) &&
-           target->port == errand->target.port && same(target->host, errand->target.host);
+    return endpoint_parse(target, span_of(endpoint_text(&arena, &request->target, 0)), &ignored) &&
+           target->port == request->target.port && same(target->host, request->target.host);
 }
 
-static bool is_request(const struct errand *errand, size_t size)
+static bool is_request(const struct dial_request *request, size_t size)
 {
-    if (errand->purpose != PURPOSE_PLAIN)
-        return errand->purpose == PURPOSE_TUNNEL;
-    size_t room = size - offsetof(struct errand, path);
-    struct span path = field(errand->path, room < sizeof errand->path ? room : sizeof errand->path);
-    return http_method_is_plain(field(errand->method, sizeof errand->method)) &&
+    if (request->purpose != PURPOSE_PLAIN)
+        return request->purpose == PURPOSE_TUNNEL;
+    size_t room = size - offsetof(struct dial_request, path);
+    struct span path =
+        field(request->path, room < sizeof request->path ? room : sizeof request->path);
+    return http_method_is_plain(field(request->method, sizeof request->method)) &&
            span_visible(path) && span_skip(&path, "/");
 }
 
-bool broker_admits(const struct network_plan *network, const struct errand *errand, size_t size,
-                   struct outcome *outcome)
+bool broker_admits(const struct network_plan *network, const struct dial_request *request,
+                   size_t size, struct dial_reply *reply)
 {
-    *outcome = (struct outcome){.id = errand->id};
-    bool whole = size > offsetof(struct errand, path);
-    if (whole && errand->purpose == PURPOSE_REACH && errand->forward < network->reach.count) {
-        outcome->target = network->reach.items[errand->forward].target;
+    *reply = (struct dial_reply){.id = request->id};
+    bool whole = size > offsetof(struct dial_request, path);
+    if (whole && request->purpose == PURPOSE_REACH && request->forward < network->reach.count) {
+        reply->target = network->reach.items[request->forward].target;
         return true;
     }
 
     struct endpoint target;
-    if (!whole || !is_request(errand, size) || !read_target(errand, &target)) {
-        outcome_set(outcome, VERDICT_REFUSED,
-                    "a request named its host in an odd form, and not as NAME[:PORT] or a plain "
-                    "address");
+    if (!whole || !is_request(request, size) || !read_target(request, &target)) {
+        reply_set(reply, REPLY_REFUSED,
+                  "a request named its host in an odd form, and not as NAME[:PORT] or a plain "
+                  "address");
         return false;
     }
-    outcome->target = target;
+    reply->target = target;
     if (policy_match(network, &target))
         return true;
 
     scoped_arena arena = {0};
-    outcome->missing = target;
-    outcome_set(outcome, VERDICT_REFUSED, "%s is not among the allowed hosts",
-                endpoint_text(&arena, &target, 0));
+    reply->missing = target;
+    reply_set(reply, REPLY_REFUSED, "%s is not among the allowed hosts",
+              endpoint_text(&arena, &target, 0));
     return false;
 }
 
-static void answer(int relay, const struct outcome *outcome, int server)
+static void answer(int relay, const struct dial_reply *reply, int server)
 {
-    send_with_fds(relay, outcome, sizeof *outcome, &server, server >= 0);
+    send_with_fds(relay, reply, sizeof *reply, &server, server >= 0);
 }
 
 /* The journal comes first, so that whatever the command learns is already on record. */
-static void conclude(const struct broker *broker, const struct outcome *outcome, int server)
+static void conclude(const struct broker *broker, const struct dial_reply *reply, int server)
 {
-    if (write_all(broker->journal, outcome, sizeof *outcome))
-        answer(broker->relay, outcome, server);
+    if (write_all(broker->journal, reply, sizeof *reply))
+        answer(broker->relay, reply, server);
 }
 
-static _Noreturn void run_dialer(const struct broker *broker, const struct errand *errand,
-                                 struct outcome *outcome)
+static _Noreturn void run_dialer(const struct broker *broker, const struct dial_request *request,
+                                 struct dial_reply *reply)
 {
-    /* A lookup takes no deadline. By the time of this alarm the relay has answered for itself. */
+    /* getaddrinfo takes no deadline. When this alarm comes, the relay has already sent a 504. */
     sigset_t alarms;
     sigemptyset(&alarms);
     sigaddset(&alarms, SIGALRM);
@@ -98,33 +99,32 @@ static _Noreturn void run_dialer(const struct broker *broker, const struct erran
     sigprocmask(SIG_UNBLOCK, &alarms, NULL);
     alarm(DIAL_SECONDS);
 
-    int server = errand->purpose == PURPOSE_REACH
-                     ? dial_forward(outcome, clock_now() + DIAL_SECONDS * SECOND / 2)
-                     : dial_host(broker->network, errand, outcome);
-    conclude(broker, outcome, server);
+    int server = request->purpose == PURPOSE_REACH
+                     ? dial_forward(reply, clock_now() + DIAL_SECONDS * SECOND / 2)
+                     : dial_host(broker->network, request, reply);
+    conclude(broker, reply, server);
     _exit(0);
 }
 
-static bool serve_errand(struct broker *broker)
+static bool serve_request(struct broker *broker)
 {
-    struct errand errand = {0};
-    ssize_t size = read(broker->relay, &errand, sizeof errand);
+    struct dial_request request = {0};
+    ssize_t size = read(broker->relay, &request, sizeof request);
     if (size <= 0)
         return false;
 
-    struct outcome outcome;
-    if (broker_admits(broker->network, &errand, (size_t)size, &outcome)) {
+    struct dial_reply reply;
+    if (broker_admits(broker->network, &request, (size_t)size, &reply)) {
         pid_t dialer = fork();
         if (dialer == 0)
-            run_dialer(broker, &errand, &outcome);
+            run_dialer(broker, &request, &reply);
         if (dialer > 0) {
             broker->dialers++;
             return true;
         }
-        outcome_set(&outcome, VERDICT_FAILED, "the proxy cannot start a process: %s",
-                    strerror(errno));
+        reply_set(&reply, REPLY_FAILED, "the proxy cannot start a process: %s", strerror(errno));
     }
-    conclude(broker, &outcome, -1);
+    conclude(broker, &reply, -1);
     return true;
 }
 
@@ -154,22 +154,21 @@ void broker_run(const struct network_plan *network, int relay, int journal)
             return;
         if (watched[0].revents)
             reap(&broker, exits);
-        if (watched[1].revents && !serve_errand(&broker))
+        if (watched[1].revents && !serve_request(&broker))
             return;
     }
 }
 
-/* On loopback a connect ends at once unless the server's queue is full, so this needs no dialers.
- */
-void usher_run(const struct network_plan *network, int relay)
+/* On loopback a connect ends at once unless the server's queue is full, so no dialer is needed. */
+void publisher_run(const struct network_plan *network, int relay)
 {
-    struct errand errand = {0};
-    while (read(relay, &errand, sizeof errand) > 0 && errand.forward < network->publish.count) {
-        struct outcome outcome = {
-            .id = errand.id,
-            .target = network->publish.items[errand.forward].target,
+    struct dial_request request = {0};
+    while (read(relay, &request, sizeof request) > 0 && request.forward < network->publish.count) {
+        struct dial_reply reply = {
+            .id = request.id,
+            .target = network->publish.items[request.forward].target,
         };
-        scoped_fd server = dial_forward(&outcome, clock_now() + 10 * SECOND);
-        answer(relay, &outcome, server);
+        scoped_fd server = dial_forward(&reply, clock_now() + 10 * SECOND);
+        answer(relay, &reply, server);
     }
 }

@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 
-/* RFC 8305: an address that is silent for this long gets a rival. */
+/* RFC 8305: if an address is silent for this long, the next one is tried alongside it. */
 #define HEAD_START (250 * MILLISECOND)
 
 static struct in6_addr address_of(const struct addrinfo *entry)

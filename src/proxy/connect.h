@@ -1,4 +1,4 @@
-/* From a host to a connected socket. These wait, so only a dialer or the usher calls them. */
+/* From a host to a connected socket. These wait, so only a dialer or the publisher calls them. */
 #pragma once
 
 #include "proxy/host.h"

@@ -22,7 +22,7 @@ void connection_start(struct connection *connection, uint32_t id, int client,
     connection->server = -1;
     connection->up.bytes = connection->up_bytes;
     connection->down.bytes = connection->down_bytes;
-    connection->errand.id = id;
+    connection->request.id = id;
 }
 
 static void ask(struct connection *connection)
@@ -33,15 +33,15 @@ static void ask(struct connection *connection)
 
 void connection_forward(struct connection *connection, enum purpose purpose, uint32_t forward)
 {
-    connection->errand.purpose = purpose;
-    connection->errand.forward = forward;
+    connection->request.purpose = purpose;
+    connection->request.forward = forward;
     ask(connection);
 }
 
 static bool is_forwarded(const struct connection *connection)
 {
-    return connection->errand.purpose == PURPOSE_REACH ||
-           connection->errand.purpose == PURPOSE_PUBLISH;
+    return connection->request.purpose == PURPOSE_REACH ||
+           connection->request.purpose == PURPOSE_PUBLISH;
 }
 
 static void end(struct connection *connection)
@@ -55,7 +55,7 @@ static void end(struct connection *connection)
  * Answers in the server's place. What the client still sends is read and dropped, because closing
  * over unread bytes would reset the connection and lose the answer.
  */
-static void reply(struct connection *connection, const char *status, const char *why)
+static void respond(struct connection *connection, const char *status, const char *why)
 {
     if (is_forwarded(connection)) {
         end(connection);
@@ -96,8 +96,8 @@ static void read_request(struct connection *connection)
     struct span head = {up->bytes, http_head_size(flow_held(up))};
     if (!head.size) {
         if (up->end == MAX_HEAD)
-            reply(connection, "431 Request Header Fields Too Large",
-                  "the head of a request has at most 32K");
+            respond(connection, "431 Request Header Fields Too Large",
+                    "the head of a request has at most 32K");
         else if (up->source_ended)
             end(connection);
         return;
@@ -105,17 +105,17 @@ static void read_request(struct connection *connection)
 
     struct head fields;
     struct error error;
-    if (!http_parse_request(head, &connection->errand, &connection->body, &fields, &error)) {
-        reply(connection, "400 Bad Request", error.text);
+    if (!http_parse_request(head, &connection->request, &connection->body, &fields, &error)) {
+        respond(connection, "400 Bad Request", error.text);
         return;
     }
     flow_replace(up, head.size, (struct span){fields.bytes, fields.size});
-    connection->one_request = connection->errand.purpose == PURPOSE_PLAIN;
+    connection->one_request = connection->request.purpose == PURPOSE_PLAIN;
     connection->awaits_response = connection->one_request;
     if (admit(connection))
         ask(connection);
     else
-        reply(connection, "400 Bad Request", "the chunks of the request are malformed");
+        respond(connection, "400 Bad Request", "the chunks of the request are malformed");
 }
 
 /* Interim responses go by as they are. The final one says that the connection ends with it. */
@@ -135,7 +135,7 @@ static void read_response(struct connection *connection)
         down->ready += head.size;
     }
     if (head.size || down->source_ended || flow_held(down).size == MAX_HEAD)
-        reply(connection, "502 Bad Gateway", "the server sent no HTTP/1 head of at most 32K");
+        respond(connection, "502 Bad Gateway", "the server sent no HTTP/1 head of at most 32K");
 }
 
 /* Each of these returns whether bytes came, so that more may. */
@@ -226,19 +226,18 @@ short connection_server_events(const struct connection *connection)
     return connection->stage == STAGE_OPEN ? events(&connection->down, &connection->up) : 0;
 }
 
-void connection_conclude(struct connection *connection, const struct outcome *outcome, int server)
+void connection_conclude(struct connection *connection, const struct dial_reply *reply, int server)
 {
     if (server < 0) {
         scoped_arena arena = {0};
-        const char *flag = outcome_allow_with(&arena, outcome);
-        reply(connection, outcome->verdict == VERDICT_REFUSED ? "403 Forbidden" : "502 Bad Gateway",
-              flag ? arena_printf(&arena, "%s; allow it with %s", outcome->why, flag)
-                   : outcome->why);
+        const char *flag = reply_allow_with(&arena, reply);
+        respond(connection, reply->kind == REPLY_REFUSED ? "403 Forbidden" : "502 Bad Gateway",
+                flag ? arena_printf(&arena, "%s; allow it with %s", reply->why, flag) : reply->why);
         return;
     }
     connection->server = server;
     connection->stage = STAGE_OPEN;
-    if (connection->errand.purpose == PURPOSE_TUNNEL)
+    if (connection->request.purpose == PURPOSE_TUNNEL)
         flow_replace(&connection->down, 0, span_of("HTTP/1.1 200 Connection established\r\n\r\n"));
     renew_deadline(connection);
 }
@@ -247,11 +246,11 @@ void connection_expire(struct connection *connection)
 {
     switch (connection->stage) {
     case STAGE_READING:
-        reply(connection, "408 Request Timeout", "the request did not arrive in time");
+        respond(connection, "408 Request Timeout", "the request did not arrive in time");
         break;
     case STAGE_ASKING:
     case STAGE_DIALING:
-        reply(connection, "504 Gateway Timeout", "the host did not answer in time");
+        respond(connection, "504 Gateway Timeout", "the host did not answer in time");
         break;
     case STAGE_OPEN:
     case STAGE_ENDED:

@@ -7,14 +7,14 @@
 /* How long the relay waits, in nanoseconds. */
 struct timeouts {
     int64_t head;   /* for the whole head of a request */
-    int64_t dial;   /* for the outcome of an errand */
+    int64_t dial;   /* for the broker's reply */
     int64_t idle;   /* for the next byte; not on a forwarded port that is open both ways */
-    int64_t linger; /* for a client to close, after a reply that was the last */
+    int64_t linger; /* for a client to close, after the last response */
 };
 
 enum stage {
     STAGE_READING, /* the head of the request */
-    STAGE_ASKING,  /* `errand` is ready for the broker */
+    STAGE_ASKING,  /* `request` is ready for the broker */
     STAGE_DIALING,
     STAGE_OPEN,
     STAGE_ENDED,
@@ -27,9 +27,9 @@ struct connection {
     int client, server;
     struct flow up, down; /* to the server, and back */
     bool one_request;     /* only `body` goes up, and the rest is dropped */
-    bool awaits_response; /* whose head is rewritten */
+    bool awaits_response; /* the head of the response is still to be rewritten */
     struct body body;
-    struct errand errand;
+    struct dial_request request;
     char up_bytes[FLOW_SIZE], down_bytes[FLOW_SIZE];
 };
 
@@ -46,7 +46,7 @@ short connection_server_events(const struct connection *connection);
 void connection_advance(struct connection *connection, const int pipe[2]);
 
 /* Takes `server`, which is -1 unless the target was reached. */
-void connection_conclude(struct connection *connection, const struct outcome *outcome, int server);
+void connection_conclude(struct connection *connection, const struct dial_reply *reply, int server);
 
 /* When the deadline has passed. */
 void connection_expire(struct connection *connection);

@@ -14,11 +14,11 @@
 struct dial {
     struct arena *arena;
     const struct network_plan *network;
-    const struct errand *errand;
+    const struct dial_request *request;
     const struct endpoint *target;
     const struct upstream *upstream; /* NULL to go directly */
     int64_t deadline;
-    struct outcome *outcome;
+    struct dial_reply *reply;
 };
 
 /* Leaves only the addresses that the policy allows. What is checked is what is connected to. */
@@ -33,11 +33,11 @@ static bool screen(const struct dial *dial, struct addresses *addresses)
     if (kept)
         return true;
 
-    struct outcome *outcome = dial->outcome;
-    outcome->missing = address_endpoint(&first, dial->target->port);
-    outcome_set(outcome, VERDICT_REFUSED, "%s resolves to the %s address %s, which is not listed",
-                endpoint_text(dial->arena, dial->target, 0), scope_name(address_scope(&first)),
-                outcome->missing.host);
+    struct dial_reply *reply = dial->reply;
+    reply->missing = address_endpoint(&first, dial->target->port);
+    reply_set(reply, REPLY_REFUSED, "%s resolves to the %s address %s, which is not listed",
+              endpoint_text(dial->arena, dial->target, 0), scope_name(address_scope(&first)),
+              reply->missing.host);
     return false;
 }
 
@@ -93,9 +93,9 @@ static bool send_text(int server, const char *text, struct error *error)
 static bool open_tunnel(const struct dial *dial, int server, struct error *error)
 {
     const char *target = endpoint_text(dial->arena, dial->target, 0);
-    const char *request = arena_printf(dial->arena, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n",
-                                       target, target, authorization(dial));
-    if (!send_text(server, request, error))
+    const char *head = arena_printf(dial->arena, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n",
+                                    target, target, authorization(dial));
+    if (!send_text(server, head, error))
         return false;
 
     int status = receive_status(server, dial->deadline);
@@ -109,63 +109,63 @@ static bool open_tunnel(const struct dial *dial, int server, struct error *error
 /* Every line that names a host is written here. The relay sends the rest. */
 static bool open_request(const struct dial *dial, int server, struct error *error)
 {
-    const struct errand *errand = dial->errand;
+    const struct dial_request *request = dial->request;
     const char *host = endpoint_text(dial->arena, dial->target, HTTP_PORT);
     const char *site = dial->upstream ? arena_printf(dial->arena, "http://%s", host) : "";
     const char *start =
-        arena_printf(dial->arena, "%s %s%s HTTP/1.%d\r\nHost: %s\r\n%s", errand->method, site,
-                     errand->path, errand->minor_version != 0, host, authorization(dial));
+        arena_printf(dial->arena, "%s %s%s HTTP/1.%d\r\nHost: %s\r\n%s", request->method, site,
+                     request->path, request->minor_version != 0, host, authorization(dial));
     return send_text(server, start, error);
 }
 
 static bool greet(const struct dial *dial, int server, struct error *error)
 {
-    if (dial->errand->purpose == PURPOSE_PLAIN)
+    if (dial->request->purpose == PURPOSE_PLAIN)
         return open_request(dial, server, error);
     return !dial->upstream || open_tunnel(dial, server, error);
 }
 
-int dial_host(const struct network_plan *network, const struct errand *errand,
-              struct outcome *outcome)
+int dial_host(const struct network_plan *network, const struct dial_request *request,
+              struct dial_reply *reply)
 {
     scoped_arena arena = {0};
     const struct upstream *upstream =
-        errand->purpose == PURPOSE_PLAIN ? &network->for_plain : &network->for_tunnels;
-    bool direct = !upstream->variable || upstream_bypassed(&network->no_proxy, &outcome->target);
+        request->purpose == PURPOSE_PLAIN ? &network->for_plain : &network->for_tunnels;
+    bool direct = !upstream->variable || upstream_bypassed(&network->no_proxy, &reply->target);
     struct dial dial = {
         .arena = &arena,
         .network = network,
-        .errand = errand,
-        .target = &outcome->target,
+        .request = request,
+        .target = &reply->target,
         .upstream = direct ? NULL : upstream,
         .deadline = clock_now() + DIAL_SECONDS * SECOND / 2,
-        .outcome = outcome,
+        .reply = reply,
     };
 
     struct error error;
     scoped_fd server = connect_next_hop(&dial, &error);
     if (server >= 0 && greet(&dial, server, &error)) {
-        outcome->verdict = VERDICT_REACHED;
+        reply->kind = REPLY_REACHED;
         return fd_take(&server);
     }
-    if (outcome->verdict != VERDICT_REFUSED)
-        outcome_set(outcome, VERDICT_FAILED, "%s is allowed but was not reached%s%s: %s",
-                    endpoint_text(&arena, dial.target, 0), direct ? "" : " through the proxy in ",
-                    direct ? "" : upstream->variable, error.text);
+    if (reply->kind != REPLY_REFUSED)
+        reply_set(reply, REPLY_FAILED, "%s is allowed but was not reached%s%s: %s",
+                  endpoint_text(&arena, dial.target, 0), direct ? "" : " through the proxy in ",
+                  direct ? "" : upstream->variable, error.text);
     return -1;
 }
 
-int dial_forward(struct outcome *outcome, int64_t deadline)
+int dial_forward(struct dial_reply *reply, int64_t deadline)
 {
     struct addresses addresses;
     struct error error;
     int server = -1;
-    if (resolve_host(outcome->target.host, &addresses, &error))
-        server = connect_any(&addresses, outcome->target.port, deadline);
+    if (resolve_host(reply->target.host, &addresses, &error))
+        server = connect_any(&addresses, reply->target.port, deadline);
     if (server >= 0)
-        outcome->verdict = VERDICT_REACHED;
+        reply->kind = REPLY_REACHED;
     else
-        outcome_set(outcome, VERDICT_FAILED, "port %u of the host's loopback was not reached: %s",
-                    outcome->target.port, strerror(errno));
+        reply_set(reply, REPLY_FAILED, "port %u of the host's loopback was not reached: %s",
+                  reply->target.port, strerror(errno));
     return server;
 }

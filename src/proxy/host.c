@@ -31,8 +31,7 @@ static bool parse_ipv6(struct span text, struct endpoint *endpoint, struct error
     return true;
 }
 
-/* The resolver reads 2130706433, 0x7f.1 and 0177.0.0.1 as addresses, though they look like names.
- */
+/* The resolver takes 2130706433, 0x7f.1 and 0177.0.0.1 for addresses, and not for names. */
 static bool is_number(struct span label)
 {
     bool hexadecimal = span_skip(&label, "0x");

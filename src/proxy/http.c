@@ -112,40 +112,41 @@ bool http_method_is_plain(struct span method)
 }
 
 /* An odd spelling is left as no host at all, for the broker to refuse and record. */
-static void set_target(struct errand *errand, struct span authority, uint16_t usual_port)
+static void set_target(struct dial_request *request, struct span authority, uint16_t usual_port)
 {
     struct error ignored;
-    if (!endpoint_parse(&errand->target, authority, &ignored))
-        errand->target = (struct endpoint){0};
-    else if (!errand->target.port)
-        errand->target.port = usual_port;
+    if (!endpoint_parse(&request->target, authority, &ignored))
+        request->target = (struct endpoint){0};
+    else if (!request->target.port)
+        request->target.port = usual_port;
 }
 
-static bool parse_plain(struct span method, struct span target, struct errand *errand,
+static bool parse_plain(struct span method, struct span target, struct dial_request *request,
                         struct error *error)
 {
-    if (!http_method_is_plain(method) || !span_copy(method, errand->method, sizeof errand->method))
+    if (!http_method_is_plain(method) ||
+        !span_copy(method, request->method, sizeof request->method))
         return fail(error, "the proxy does not pass on this method");
 
     struct url url = url_split(target);
     if (!span_is(url.scheme, "http"))
         return fail(error, "this is a proxy, which takes CONNECT or a whole http:// URL");
     if (!url.credentials.bytes)
-        set_target(errand, url.authority, HTTP_PORT);
+        set_target(request, url.authority, HTTP_PORT);
 
     struct span path = span_take_until(&url.path, "#");
     if (!span_visible(path))
         return fail(error, "a URL has only visible ASCII characters");
     span_skip(&path, "/");
-    errand->path[0] = '/';
-    return span_copy(path, errand->path + 1, sizeof errand->path - 1) ||
+    request->path[0] = '/';
+    return span_copy(path, request->path + 1, sizeof request->path - 1) ||
            fail(error, "a URL's path has at most %d characters", MAX_TARGET);
 }
 
-bool http_parse_request(struct span head, struct errand *errand, struct body *body,
+bool http_parse_request(struct span head, struct dial_request *request, struct body *body,
                         struct head *fields, struct error *error)
 {
-    *errand = (struct errand){.id = errand->id};
+    *request = (struct dial_request){.id = request->id};
     *body = (struct body){0};
     fields->size = 0;
 
@@ -155,20 +156,20 @@ bool http_parse_request(struct span head, struct errand *errand, struct body *bo
     struct span target = span_take_until(&line, " ");
     if (!span_skip(&line, " HTTP/1.") || line.size != 1 || !span_only(line, "01"))
         return fail(error, "the first line must be METHOD TARGET HTTP/1.1");
-    errand->minor_version = (uint8_t)(line.bytes[0] - '0');
+    request->minor_version = (uint8_t)(line.bytes[0] - '0');
 
     if (!parse_fields(head, body, fields, error))
         return false;
     if (span_is(method, "CONNECT")) {
-        errand->purpose = PURPOSE_TUNNEL;
-        set_target(errand, target, HTTPS_PORT);
+        request->purpose = PURPOSE_TUNNEL;
+        set_target(request, target, HTTPS_PORT);
         fields->size = 0;
         return true;
     }
-    if (body->state == BODY_CHUNK_START && errand->minor_version == 0)
+    if (body->state == BODY_CHUNK_START && request->minor_version == 0)
         return fail(error, "HTTP/1.0 has no chunks");
-    errand->purpose = PURPOSE_PLAIN;
-    return parse_plain(method, target, errand, error);
+    request->purpose = PURPOSE_PLAIN;
+    return parse_plain(method, target, request, error);
 }
 
 int http_status(struct span head)

@@ -16,11 +16,11 @@ struct head {
 size_t http_head_size(struct span bytes);
 
 /*
- * Reads a whole head of at most MAX_HEAD bytes into an errand. For PURPOSE_PLAIN, `fields` is what
+ * Reads a whole head of at most MAX_HEAD bytes into a request. For PURPOSE_PLAIN, `fields` is what
  * is to follow the request line and the Host field, and it asks the server to close after one
  * reply.
  */
-bool http_parse_request(struct span head, struct errand *errand, struct body *body,
+bool http_parse_request(struct span head, struct dial_request *request, struct body *body,
                         struct head *fields, struct error *error);
 
 /* Whether a plain request may use the method. */

@@ -4,20 +4,20 @@
 
 #include "base/text.h"
 
-const char *outcome_allow_with(struct arena *arena, const struct outcome *outcome)
+const char *reply_allow_with(struct arena *arena, const struct dial_reply *reply)
 {
-    if (!outcome->missing.host[0])
+    if (!reply->missing.host[0])
         return NULL;
-    uint16_t implied = outcome->missing.port == HTTP_PORT ? HTTP_PORT : HTTPS_PORT;
-    const char *host = endpoint_text(arena, &outcome->missing, implied);
+    uint16_t implied = reply->missing.port == HTTP_PORT ? HTTP_PORT : HTTPS_PORT;
+    const char *host = endpoint_text(arena, &reply->missing, implied);
     return arena_printf(arena, "--allow-host %s", text_quote(arena, host));
 }
 
-void outcome_set(struct outcome *outcome, enum verdict verdict, const char *format, ...)
+void reply_set(struct dial_reply *reply, enum reply_kind kind, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    outcome->verdict = verdict;
-    vsnprintf(outcome->why, sizeof outcome->why, format, arguments);
+    reply->kind = kind;
+    vsnprintf(reply->why, sizeof reply->why, format, arguments);
     va_end(arguments);
 }

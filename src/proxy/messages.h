@@ -1,13 +1,14 @@
 /*
  * The proxy is split by privilege, and this is all that its parts say to each other.
  *
- *   command ──HTTP──► relay ──errand──► broker ──fork──► dialer ──► a host, or the caller's proxy
- *                       ▲                                  │
- *                       └────────── outcome, socket ───────┴──outcome──► supervisor
+ *   command ──HTTP──► relay ──request──► broker ──fork──► dialer ──► a host, or the caller's proxy
+ *                       ▲                                   │
+ *                       └─────────── reply, socket ─────────┴──reply──► supervisor
  *
- * The relay parses requests and moves bytes, and can neither open a file nor make a socket. The
- * broker trusts nothing that the relay says, and holds it to the policy. A dialer lives for one
- * lookup and one connect, so a slow one delays nobody else.
+ * The relay parses HTTP and moves bytes, and can neither open a file nor make a socket. The broker
+ * trusts nothing that the relay says, and holds it to the policy. A dialer lives for one lookup and
+ * one connect, so a slow one delays nobody else. For --publish the relay asks the publisher, which
+ * connects to servers in the sandbox's own network.
  */
 #pragma once
 
@@ -22,8 +23,8 @@ enum purpose {
     PURPOSE_PUBLISH, /* --publish */
 };
 
-/* Sent up to the NUL of `path`. */
-struct errand {
+/* The relay's request for a connection. It is sent up to the NUL of `path`. */
+struct dial_request {
     uint32_t id;
     uint32_t purpose;
     uint32_t forward;       /* an index into the plan's `reach` or `publish` */
@@ -35,20 +36,20 @@ struct errand {
     char path[MAX_TARGET + 1];
 };
 
-enum verdict { VERDICT_FAILED, VERDICT_REFUSED, VERDICT_REACHED };
+enum reply_kind { REPLY_FAILED, REPLY_REFUSED, REPLY_REACHED };
 
-/* The relay's copy of VERDICT_REACHED comes with the socket. */
-struct outcome {
+/* The relay's copy of REPLY_REACHED comes with the socket. */
+struct dial_reply {
     uint32_t id;
-    enum verdict verdict;
+    enum reply_kind kind;
     struct endpoint target;
     struct endpoint missing; /* the --allow-host that would lift a refusal, if any would */
     char why[1024];
 };
 
 /* The flag that allows `missing`, ready for a shell; or NULL. */
-const char *outcome_allow_with(struct arena *arena, const struct outcome *outcome);
+const char *reply_allow_with(struct arena *arena, const struct dial_reply *reply);
 
-/* Sets the verdict and its reason. */
-void outcome_set(struct outcome *outcome, enum verdict verdict, const char *format, ...)
+/* Sets the kind of the reply, and its reason. */
+void reply_set(struct dial_reply *reply, enum reply_kind kind, const char *format, ...)
     PRINTF_LIKE(3);

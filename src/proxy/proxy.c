@@ -2,26 +2,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
+#include <unistd.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
-#include "base/kernel.h"
-#include "proxy/broker.h"
-#include "proxy/cell.h"
-#include "proxy/relay.h"
-#include "sandbox/confine.h"
+#include "base/text.h"
+#include "proxy/processes.h"
 #include "sandbox/namespaces.h"
+#include "spec/units.h"
 
-static const struct timeouts timeouts = {
-    .head = 30 * SECOND,
-    .dial = DIAL_SECONDS * SECOND,
-    .idle = 600 * SECOND,
-    .linger = 30 * SECOND,
+/* All that the broker learns of the caller's environment. The publisher gets the first alone. */
+static const char *const passed_variables[] = {
+    "LD_LIBRARY_PATH", "RES_OPTIONS", "LOCALDOMAIN", "HOSTALIASES", "https_proxy", "HTTPS_PROXY",
+    "http_proxy",      "HTTP_PROXY",  "all_proxy",   "ALL_PROXY",   "no_proxy",    "NO_PROXY",
 };
 
 static bool make_channel(int *one, int *other, struct error *error)
@@ -39,113 +34,25 @@ static bool unblock(int fd, struct error *error)
     return fcntl(fd, F_SETFL, O_NONBLOCK) == 0 || fail_errno(error, "set up a socket");
 }
 
-/* Each process says once, with an error whose text is empty, that it is confined; or why not. */
-
-static void report(int channel, bool confined, struct error *error)
+/* If the channel has closed, the helper is ending, and may be able to say why. */
+static bool await_report(int channel, struct helper *helper, struct error *error)
 {
-    if (confined)
-        *error = (struct error){0};
-    if (!write_all(channel, error, sizeof *error) || !confined)
-        _exit(EXIT_SETUP_FAILED);
+    if (TEMP_FAILURE_RETRY(read(channel, error, sizeof *error)) == sizeof *error)
+        return !error->text[0];
+    return helper_wait(helper, error) && fail(error, "one of its processes ended");
 }
 
-static bool await_report(int channel, struct error *error)
+/* The first `count` of the passed variables. */
+static char **environment_of(const struct plan *plan, size_t count, struct arena *arena)
 {
-    if (TEMP_FAILURE_RETRY(read(channel, error, sizeof *error)) != sizeof *error)
-        return fail(error, "one of its processes ended");
-    return !error->text[0];
-}
-
-static bool take_role(const char *name, const int *kept, size_t count, struct error *error)
-{
-    return (prctl(PR_SET_NAME, name) == 0 && fd_close_others(0, kept, count)) ||
-           fail_errno(error, "close the caller's descriptors");
-}
-
-/*
- * Should the supervisor die before the parent-death signal is set, the report fails or the channels
- * close, and that ends the process too.
- */
-static bool leave_caller(struct error *error)
-{
-    sigset_t all;
-    sigfillset(&all);
-    bool left = sigprocmask(SIG_SETMASK, &all, NULL) == 0 && setsid() >= 0 && chdir("/") == 0 &&
-                prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0;
-    return left || fail_errno(error, "detach from the caller");
-}
-
-/* The listeners, and last the channel to the usher if there is one. */
-static bool receive_sockets(const struct network_plan *network, int control,
-                            struct relay_sockets *sockets)
-{
-    sockets->publish_count = network->publish.count;
-    sockets->reach_count = network->reach.count;
-    sockets->listener_count = network->publish.count + network->reach.count + !!network->proxy_port;
-
-    int fds[MAX_RELAY_LISTENERS + 1];
-    size_t count = COUNT(fds);
-    if (receive_with_fds(control, &(char){0}, 1, fds, &count, 0) != 1 ||
-        count != sockets->listener_count + !!network->publish.count)
-        return false;
-    memcpy(sockets->listeners, fds, sockets->listener_count * sizeof *fds);
-    sockets->inward = network->publish.count ? fds[sockets->listener_count] : -1;
-    return true;
-}
-
-static _Noreturn void be_relay(const struct network_plan *network, int control, int broker)
-{
-    struct error error;
-    struct relay *relay = NULL;
-    bool confined = take_role("hutch-relay", (int[]){control, broker}, 2, &error) &&
-                    unblock(broker, &error) && (relay = relay_create(&timeouts, &error)) &&
-                    enter_cell(&error);
-    report(control, confined, &error);
-
-    struct relay_sockets sockets = {.outward = broker};
-    if (receive_sockets(network, control, &sockets) && close(control) == 0)
-        relay_run(relay, &sockets);
-    _exit(0);
-}
-
-static bool start_relay(const struct network_plan *network, int control, int *relay,
-                        struct error *error)
-{
-    scoped_fd broker = -1;
-    if (!make_channel(relay, &broker, error))
-        return false;
-    pid_t pid = fork();
-    if (pid == 0)
-        be_relay(network, control, broker);
-    return pid > 0 || fail_errno(error, "start the relay");
-}
-
-/* The broker is PID 1 of a namespace, so the kernel ends the relay and the dialers with it. */
-static _Noreturn void be_broker(const struct network_plan *network, int control, int journal)
-{
-    struct error error;
-    int relay = -1;
-    bool confined = take_role("hutch-broker", (int[]){control, journal}, 2, &error) &&
-                    leave_caller(&error) && start_relay(network, control, &relay, &error) &&
-                    drop_privileges(&error);
-    report(control, confined, &error);
-    close(control);
-    broker_run(network, relay, journal);
-    _exit(0);
-}
-
-static _Noreturn void be_usher(const struct network_plan *network, const struct sandbox *sandbox,
-                               int relay)
-{
-    struct error error;
-    bool inside = (setns(sandbox->user_namespace, CLONE_NEWUSER) == 0 &&
-                   setns(sandbox->net_namespace, CLONE_NEWNET) == 0) ||
-                  fail_errno(&error, "enter the sandbox's network");
-    bool confined = inside && take_role("hutch-usher", &relay, 1, &error) && leave_caller(&error) &&
-                    drop_privileges(&error);
-    report(relay, confined, &error);
-    usher_run(network, relay);
-    _exit(0);
+    char **env = arena_alloc(arena, (count + 1) * sizeof *env), **next = env;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = passed_variables[i], *value = env_get(plan->context->env, name);
+        /* A copy would outlast init's wiping of the environment, so this points into it. */
+        if (value)
+            *next++ = (char *)value - strlen(name) - strlen("=");
+    }
+    return env;
 }
 
 static bool publish(const struct forward *forward, int *listener, struct error *error)
@@ -165,10 +72,10 @@ static bool publish(const struct forward *forward, int *listener, struct error *
     return fail_within(error, "%s", forward->origin);
 }
 
-bool proxy_start(struct proxy *proxy, const struct network_plan *network, struct error *error)
+bool proxy_start(struct proxy *proxy, const struct plan *plan, struct error *error)
 {
-    *proxy = (struct proxy){.network = network, .control = -1, .journal = -1};
-    each (forward, &network->publish)
+    *proxy = (struct proxy){.plan = plan, .control = -1, .journal = -1};
+    each (forward, &plan->network->publish)
         if (!publish(forward, &proxy->published[proxy->published_count++], error))
             return false;
 
@@ -178,36 +85,52 @@ bool proxy_start(struct proxy *proxy, const struct network_plan *network, struct
         !make_channel(&proxy->journal, &journal, error) || !unblock(proxy->journal, error))
         return false;
 
-    struct patience patience = {0};
-    pid_t broker;
-    do
-        broker = sys_clone(CLONE_NEWUSER | CLONE_NEWPID, -1, NULL);
-    while (broker < 0 && wait_for_namespaces(&patience));
-    if (broker == 0)
-        be_broker(network, control, journal);
-    if (broker < 0)
-        return fail_namespaces(error, "create the proxy's namespaces");
-    proxy->broker = broker;
+    scoped_arena arena = {0};
+    struct helper_task task = {
+        .name = "the broker",
+        .argv = (char *[]){"hutch", "proxy", "broker", NULL},
+        .env = environment_of(plan, COUNT(passed_variables), &arena),
+        .fds = (int[]){-1, -1, -1, [CHANNEL_FD] = control, [JOURNAL_FD] = journal},
+        .fd_count = JOURNAL_FD + 1,
+        .namespaces = CLONE_NEWUSER | CLONE_NEWPID,
+        .memory = 1 * GIB,
+    };
+    for (struct patience patience = {0}; !helper_start(&proxy->broker, &task, error);)
+        if (!wait_for_namespaces(&patience))
+            return fail_namespaces(error, "create the proxy's namespaces");
+    /* If the broker has ended, this fails, and proxy_attach finds out why. */
+    fd_close(&control);
+    if (!send_network_plan(proxy->control, plan->network))
+        shutdown(proxy->control, SHUT_WR);
     return true;
 }
 
-static bool start_usher(struct proxy *proxy, const struct sandbox *sandbox, int *channel,
-                        struct error *error)
+static bool start_publisher(struct proxy *proxy, const struct sandbox *sandbox, int *channel,
+                            struct error *error)
 {
-    scoped_fd relay = -1;
-    if (!make_channel(channel, &relay, error))
+    scoped_fd theirs = -1;
+    if (!make_channel(channel, &theirs, error))
         return false;
-    pid_t usher = fork();
-    if (usher == 0)
-        be_usher(proxy->network, sandbox, relay);
-    if (usher < 0)
-        return fail_errno(error, "start the usher");
-    proxy->usher = usher;
-    fd_close(&relay);
-    return await_report(*channel, error) && unblock(*channel, error);
+    scoped_arena arena = {0};
+    struct helper_task task = {
+        .name = "the publisher",
+        .argv = (char *[]){"hutch", "proxy", "publisher", NULL},
+        .env = environment_of(proxy->plan, 1, &arena),
+        .fds = (int[]){-1, -1,
+                       -1, [CHANNEL_FD] = theirs, [USER_NAMESPACE_FD] = sandbox->user_namespace,
+                       [NET_NAMESPACE_FD] = sandbox->net_namespace},
+        .fd_count = NET_NAMESPACE_FD + 1,
+        .memory = 1 * GIB,
+    };
+    if (!helper_start(&proxy->publisher, &task, error))
+        return false;
+    fd_close(&theirs);
+    if (!send_network_plan(*channel, proxy->plan->network))
+        shutdown(*channel, SHUT_WR);
+    return await_report(*channel, &proxy->publisher, error) && unblock(*channel, error);
 }
 
-static bool hand_over(const struct proxy *proxy, const struct sandbox *sandbox, int usher,
+static bool hand_over(const struct proxy *proxy, const struct sandbox *sandbox, int publisher,
                       struct error *error)
 {
     int fds[MAX_FORWARDS + MAX_LISTENERS + 1];
@@ -220,8 +143,8 @@ static bool hand_over(const struct proxy *proxy, const struct sandbox *sandbox, 
         if (!unblock(fds[i], error) ||
             setsockopt(fds[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0)
             return fail_errno(error, "set up a listener");
-    if (usher >= 0)
-        fds[count++] = usher;
+    if (publisher >= 0)
+        fds[count++] = publisher;
     return send_with_fds(proxy->control, "", 1, fds, count) ||
            fail_errno(error, "hand over the listeners");
 }
@@ -235,26 +158,20 @@ static void close_setup(struct proxy *proxy)
 
 bool proxy_attach(struct proxy *proxy, const struct sandbox *sandbox, struct error *error)
 {
-    scoped_fd usher = -1;
-    bool attached = !proxy->published_count || start_usher(proxy, sandbox, &usher, error);
+    scoped_fd publisher = -1;
+    bool attached = !proxy->published_count || start_publisher(proxy, sandbox, &publisher, error);
     /* One report is the broker's and one the relay's. */
     for (int reports = 0; reports < 2; reports++)
-        attached = attached && await_report(proxy->control, error);
-    attached = attached && hand_over(proxy, sandbox, usher, error);
+        attached = attached && await_report(proxy->control, &proxy->broker, error);
+    attached = attached && hand_over(proxy, sandbox, publisher, error);
     close_setup(proxy);
     return attached || fail_within(error, "cannot start the proxy");
 }
 
 void proxy_stop(struct proxy *proxy)
 {
-    pid_t children[] = {proxy->broker, proxy->usher};
-    for (size_t i = 0; i < COUNT(children); i++)
-        if (children[i])
-            kill(children[i], SIGKILL);
+    helper_stop(&proxy->broker);
+    helper_stop(&proxy->publisher);
     close_setup(proxy);
     fd_close(&proxy->journal);
-    for (size_t i = 0; i < COUNT(children); i++)
-        if (children[i])
-            TEMP_FAILURE_RETRY(waitpid(children[i], NULL, 0));
-    proxy->broker = proxy->usher = 0;
 }

@@ -88,7 +88,7 @@ static int64_t watch_all(struct relay *relay)
         relay->live++;
         wake = MIN(wake, connection->deadline);
         if (connection->stage == STAGE_ASKING)
-            relay->watched[connection->errand.purpose == PURPOSE_PUBLISH].events |= POLLOUT;
+            relay->watched[connection->request.purpose == PURPOSE_PUBLISH].events |= POLLOUT;
     }
 
     short accepting = !paused && relay->live < relay->capacity ? POLLIN : 0;
@@ -97,14 +97,14 @@ static int64_t watch_all(struct relay *relay)
     return wake;
 }
 
-/* If the channel is full the errand waits, as the broker may be waiting to send an outcome. */
-static void send_errand(const struct relay *relay, struct connection *connection)
+/* If the channel is full the request waits, as the broker may be waiting to send a reply. */
+static void send_request(const struct relay *relay, struct connection *connection)
 {
-    const struct errand *errand = &connection->errand;
-    size_t size = offsetof(struct errand, path) + strlen(errand->path) + 1;
+    const struct dial_request *request = &connection->request;
+    size_t size = offsetof(struct dial_request, path) + strlen(request->path) + 1;
     int channel =
-        errand->purpose == PURPOSE_PUBLISH ? relay->sockets->inward : relay->sockets->outward;
-    if (write(channel, errand, size) == (ssize_t)size)
+        request->purpose == PURPOSE_PUBLISH ? relay->sockets->inward : relay->sockets->outward;
+    if (write(channel, request, size) == (ssize_t)size)
         connection->stage = STAGE_DIALING;
 }
 
@@ -119,25 +119,25 @@ static void serve_connections(struct relay *relay)
         if (connection->deadline <= now)
             connection_expire(connection);
         if (connection->stage == STAGE_ASKING)
-            send_errand(relay, connection);
+            send_request(relay, connection);
     }
 }
 
 /* Returns false if the other end is gone. */
-static bool receive_outcomes(struct relay *relay, int channel)
+static bool receive_replies(struct relay *relay, int channel)
 {
     for (;;) {
-        struct outcome outcome;
+        struct dial_reply reply;
         scoped_fd server = -1;
         size_t count = 1;
-        ssize_t got = receive_with_fds(channel, &outcome, sizeof outcome, &server, &count, 0);
-        if (got != sizeof outcome)
+        ssize_t got = receive_with_fds(channel, &reply, sizeof reply, &server, &count, 0);
+        if (got != sizeof reply)
             return got < 0 && (errno == EAGAIN || errno == EMFILE);
 
         /* The connection may have given up by now, and another have taken its slot. */
-        struct connection *connection = &relay->connections[outcome.id % MAX_CONNECTIONS];
-        if (connection->stage == STAGE_DIALING && connection->errand.id == outcome.id)
-            connection_conclude(connection, &outcome, fd_take(&server));
+        struct connection *connection = &relay->connections[reply.id % MAX_CONNECTIONS];
+        if (connection->stage == STAGE_DIALING && connection->request.id == reply.id)
+            connection_conclude(connection, &reply, fd_take(&server));
     }
 }
 
@@ -181,7 +181,7 @@ void relay_run(struct relay *relay, const struct relay_sockets *sockets)
 
         serve_connections(relay);
         for (size_t i = 0; i < CHANNELS; i++)
-            if (relay->watched[i].revents && !receive_outcomes(relay, relay->watched[i].fd))
+            if (relay->watched[i].revents && !receive_replies(relay, relay->watched[i].fd))
                 return;
         for (size_t i = 0; i < sockets->listener_count; i++)
             if (relay->watched[CHANNELS + i].revents)

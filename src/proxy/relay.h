@@ -1,4 +1,4 @@
-/* The relay's loop: it accepts clients, sends their errands, and moves their bytes. */
+/* The relay's loop: it accepts clients, sends their requests, and moves their bytes. */
 #pragma once
 
 #include "proxy/connection.h"
@@ -8,7 +8,7 @@ enum { MAX_RELAY_LISTENERS = 2 * MAX_FORWARDS + 1 };
 
 struct relay_sockets {
     int outward; /* to the broker */
-    int inward;  /* to the usher, or -1 if nothing is published */
+    int inward;  /* to the publisher, or -1 if nothing is published */
 
     /* Those of --publish, then those of --reach, then the proxy's. None of them blocks. */
     int listeners[MAX_RELAY_LISTENERS];
@@ -20,5 +20,5 @@ struct relay;
 /* Takes all that the loop will need from the kernel. The relay lasts as long as the process. */
 struct relay *relay_create(const struct timeouts *timeouts, struct error *error);
 
-/* Returns when the broker or the usher is gone. SIGPIPE must be blocked. */
+/* Returns when the broker or the publisher is gone. SIGPIPE must be blocked. */
 void relay_run(struct relay *relay, const struct relay_sockets *sockets);

@@ -1,15 +1,13 @@
 #include "proxy/upstream.h"
 
-#include <stdlib.h>
-
 #include "base/text.h"
 #include "proxy/url.h"
 
 /* The first of the names that has a value, or NULL. */
-static const char *first_set(const char *const *names)
+static const char *first_set(char *const *env, const char *const *names)
 {
     for (; *names; names++) {
-        const char *value = getenv(*names);
+        const char *value = env_get(env, *names);
         if (value && *value)
             return *names;
     }
@@ -17,11 +15,12 @@ static const char *first_set(const char *const *names)
 }
 
 /* No error shows the value, which may hold a password. */
-static bool configure(struct upstream *upstream, const char *lower, const char *upper,
-                      struct error *error)
+static bool configure(struct upstream *upstream, char *const *env, const char *lower,
+                      const char *upper, struct error *error)
 {
-    upstream->variable = first_set((const char *[]){lower, upper, "all_proxy", "ALL_PROXY", NULL});
-    const char *value = upstream->variable ? getenv(upstream->variable) : NULL;
+    upstream->variable =
+        first_set(env, (const char *[]){lower, upper, "all_proxy", "ALL_PROXY", NULL});
+    const char *value = upstream->variable ? env_get(env, upstream->variable) : NULL;
     if (!value)
         return true;
 
@@ -41,13 +40,14 @@ static bool configure(struct upstream *upstream, const char *lower, const char *
     return true;
 }
 
-bool upstream_configure(struct network_plan *network, struct arena *arena, struct error *error)
+bool upstream_read(struct network_plan *network, char *const *env, struct arena *arena,
+                   struct error *error)
 {
-    const char *name = first_set((const char *[]){"no_proxy", "NO_PROXY", NULL});
+    const char *name = first_set(env, (const char *[]){"no_proxy", "NO_PROXY", NULL});
     if (name)
-        network->no_proxy = text_split(arena, getenv(name), ", \t");
-    return configure(&network->for_tunnels, "https_proxy", "HTTPS_PROXY", error) &&
-           configure(&network->for_plain, "http_proxy", "HTTP_PROXY", error);
+        network->no_proxy = text_split(arena, env_get(env, name), ", \t");
+    return configure(&network->for_tunnels, env, "https_proxy", "HTTPS_PROXY", error) &&
+           configure(&network->for_plain, env, "http_proxy", "HTTP_PROXY", error);
 }
 
 /* No standard defines the list. This takes the forms that curl and Go take. */

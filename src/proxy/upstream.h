@@ -4,7 +4,8 @@
 #include "proxy/policy.h"
 
 /* Reads https_proxy, http_proxy, all_proxy and no_proxy, or else their names in capitals. */
-bool upstream_configure(struct network_plan *network, struct arena *arena, struct error *error);
+bool upstream_read(struct network_plan *network, char *const *env, struct arena *arena,
+                   struct error *error);
 
 /* Whether the target is to be reached without the caller's proxy. */
 bool upstream_bypassed(const string_list *no_proxy, const struct endpoint *target);

@@ -12,7 +12,7 @@
 enum { MAX_RECORDED_HOSTS = 1024, MAX_RECORDED_FAILURES = 8 };
 
 /* A command that floods the proxy must not keep the supervisor from its deadline. */
-enum { OUTCOMES_IN_A_TURN = 1024 };
+enum { REPLIES_IN_A_TURN = 1024 };
 
 /* What happened since the last report. */
 struct record {
@@ -31,7 +31,7 @@ struct gateway {
 struct gateway *gateway_open(const struct plan *plan, struct arena *arena, struct error *error)
 {
     struct gateway *gateway = arena_alloc(arena, sizeof *gateway);
-    if (proxy_start(&gateway->proxy, plan->network, error))
+    if (proxy_start(&gateway->proxy, plan, error))
         return gateway;
     /* The proxy's namespaces are the first that a run makes, so a host that forbids them says so
      * here. */
@@ -61,34 +61,34 @@ static void remember(struct record *record, string_list *list, size_t limit, con
         record->incomplete = true;
 }
 
-static void record_refusal(struct record *record, const struct outcome *outcome)
+static void record_refusal(struct record *record, const struct dial_reply *reply)
 {
     each (known, &record->blocked)
-        if (same(known->detail, outcome->why))
+        if (same(known->detail, reply->why))
             return;
     /* One more than a result takes, so that it says that there were more. */
     if (record->blocked.count <= MAX_BLOCKED)
         *list_push(&record->arena, &record->blocked) = (struct blocked){
-            .detail = arena_strdup(&record->arena, outcome->why),
-            .allow_with = outcome_allow_with(&record->arena, outcome),
+            .detail = arena_strdup(&record->arena, reply->why),
+            .allow_with = reply_allow_with(&record->arena, reply),
         };
 }
 
-static void record_outcome(struct record *record, const struct outcome *outcome)
+static void record_reply(struct record *record, const struct dial_reply *reply)
 {
     scoped_arena scratch = {0};
-    const char *host = endpoint_text(&scratch, &outcome->target, 0);
-    switch (outcome->verdict) {
-    case VERDICT_REACHED:
+    const char *host = endpoint_text(&scratch, &reply->target, 0);
+    switch (reply->kind) {
+    case REPLY_REACHED:
         remember(record, &record->reached, MAX_RECORDED_HOSTS, host);
         break;
-    case VERDICT_REFUSED:
+    case REPLY_REFUSED:
         if (*host)
             remember(record, &record->refused, MAX_RECORDED_HOSTS, host);
-        record_refusal(record, outcome);
+        record_refusal(record, reply);
         break;
-    case VERDICT_FAILED:
-        remember(record, &record->failures, MAX_RECORDED_FAILURES, outcome->why);
+    case REPLY_FAILED:
+        remember(record, &record->failures, MAX_RECORDED_FAILURES, reply->why);
         break;
     }
 }
@@ -104,11 +104,11 @@ static void turn_clients_away(struct gateway *gateway)
 void gateway_serve(struct gateway *gateway)
 {
     const int *journal = &gateway->proxy.journal;
-    for (int turn = 0; turn < OUTCOMES_IN_A_TURN && *journal >= 0; turn++) {
-        struct outcome outcome;
-        ssize_t got = TEMP_FAILURE_RETRY(read(*journal, &outcome, sizeof outcome));
-        if (got == sizeof outcome)
-            record_outcome(&gateway->record, &outcome);
+    for (int turn = 0; turn < REPLIES_IN_A_TURN && *journal >= 0; turn++) {
+        struct dial_reply reply;
+        ssize_t got = TEMP_FAILURE_RETRY(read(*journal, &reply, sizeof reply));
+        if (got == sizeof reply)
+            record_reply(&gateway->record, &reply);
         else if (got < 0 && errno == EAGAIN)
             break;
         else

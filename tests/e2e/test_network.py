@@ -408,6 +408,17 @@ def test_the_relay_is_confined(either, running):
             in Path(f"/proc/{supervisor.pid}/status").read_text())
 
 
+def test_the_proxy_holds_no_value_that_is_passed_to_the_command(either, running):
+    passed, given = ("decoy-" + os.urandom(8).hex() for _ in range(2))
+    supervisor = running(either, *allow("a.test"), "--publish=8000", "-e", "TOKEN", "-e",
+                         f"OTHER={given}", "-c", "echo; exec sleep 100", env={"TOKEN": passed})
+    processes = dict(proxy_processes(supervisor))
+    for value in passed, given:
+        assert memory_holds(supervisor.pid, value)
+        for name in "hutch-relay", "hutch-broker", "hutch-publisher":
+            assert not memory_holds(processes[name], value), name
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_the_proxy_dies_with_the_supervisor(either, running, how):
     either.world.names["slow.test"] = lambda: threading.Event().wait(30) or []
@@ -416,7 +427,7 @@ def test_the_proxy_dies_with_the_supervisor(either, running, how):
     wait_until(lambda: either.world.lookups)
     processes = proxy_processes(supervisor)
     assert sorted(name for name, _ in processes if name != "hutch-init") == [
-        "hutch-broker", "hutch-broker", "hutch-relay", "hutch-usher"]
+        "hutch-broker", "hutch-broker", "hutch-publisher", "hutch-relay"]
     supervisor.send_signal(how)
     try:
         wait_until(lambda: not any(is_alive(pid) for _, pid in processes), seconds=15)

@@ -46,22 +46,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         assert(http_head_size((struct span){fields.bytes, fields.size}) == fields.size);
     }
 
-    struct errand errand = {0};
+    struct dial_request request = {0};
     struct body body;
     struct error error;
-    if (!http_parse_request(head, &errand, &body, &fields, &error))
+    if (!http_parse_request(head, &request, &body, &fields, &error))
         return 0;
-    if (errand.purpose == PURPOSE_PLAIN) {
+    if (request.purpose == PURPOSE_PLAIN) {
         check_fields(&fields);
         check_body(body, rest);
     }
 
     struct host_rule rule = {.endpoint = {"a.test", 0}};
     struct network_plan network = {.hosts = {&rule, 1, 1}};
-    struct outcome outcome;
-    bool listed = same(errand.target.host, "a.test") &&
-                  (errand.target.port == HTTP_PORT || errand.target.port == HTTPS_PORT);
-    bool admitted = broker_admits(&network, &errand, sizeof errand, &outcome);
+    struct dial_reply reply;
+    bool listed = same(request.target.host, "a.test") &&
+                  (request.target.port == HTTP_PORT || request.target.port == HTTPS_PORT);
+    bool admitted = broker_admits(&network, &request, sizeof request, &reply);
     assert(admitted == listed);
     return 0;
 }

@@ -170,12 +170,12 @@ static void the_broker_does_not_trust_the_relay(void **state)
     (void)state;
     scoped_arena arena = {0};
     struct network_plan network = listing(&arena, "*.a.test");
-    struct outcome outcome;
-    static const struct errand good = {1, PURPOSE_PLAIN, 0, {"b.a.test", 80}, 1, "GET", "/"};
-    assert_true(broker_admits(&network, &good, sizeof good, &outcome));
-    assert_false(broker_admits(&network, &good, offsetof(struct errand, path) + 1, &outcome));
+    struct dial_reply reply;
+    static const struct dial_request good = {1, PURPOSE_PLAIN, 0, {"b.a.test", 80}, 1, "GET", "/"};
+    assert_true(broker_admits(&network, &good, sizeof good, &reply));
+    assert_false(broker_admits(&network, &good, offsetof(struct dial_request, path) + 1, &reply));
 
-    static const struct errand bad[] = {
+    static const struct dial_request bad[] = {
         {1, PURPOSE_PLAIN, 0, {"b.test", 80}, 1, "GET", "/"},
         {1, PURPOSE_PLAIN, 0, {"b.test/.a.test", 80}, 1, "GET", "/"},
         {1, PURPOSE_PLAIN, 0, {"b.a.test:80", 0}, 1, "GET", "/"},
@@ -187,8 +187,8 @@ static void the_broker_does_not_trust_the_relay(void **state)
         {1, PURPOSE_PUBLISH, 0, {"b.a.test", 80}},
     };
     for (size_t i = 0; i < COUNT(bad); i++) {
-        assert_false(broker_admits(&network, &bad[i], sizeof bad[i], &outcome));
-        assert_int_equal(outcome.verdict, VERDICT_REFUSED);
+        assert_false(broker_admits(&network, &bad[i], sizeof bad[i], &reply));
+        assert_int_equal(reply.kind, REPLY_REFUSED);
     }
 }
 

@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 struct parsed {
-    struct errand errand;
+    struct dial_request request;
     struct body body;
     struct head fields;
 };
@@ -17,9 +17,9 @@ struct parsed {
 static bool parse(const char *text, struct parsed *parsed)
 {
     struct error error;
-    parsed->errand.id = 0;
+    parsed->request.id = 0;
     assert_int_equal(http_head_size(span_of(text)), strlen(text));
-    return http_parse_request(span_of(text), &parsed->errand, &parsed->body, &parsed->fields,
+    return http_parse_request(span_of(text), &parsed->request, &parsed->body, &parsed->fields,
                               &error);
 }
 
@@ -37,10 +37,10 @@ static void a_plain_request_is_written_anew(void **state)
                       "proxy-authorization: x\r\nConnection: keep-alive\r\nUpgrade: h2c\r\n"
                       "Content-Length: 12 \r\n\r\n",
                       &parsed));
-    assert_int_equal(parsed.errand.purpose, PURPOSE_PLAIN);
-    assert_string_equal(parsed.errand.target.host, "a.test");
-    assert_int_equal(parsed.errand.target.port, 80);
-    assert_string_equal(parsed.errand.path, "/?q");
+    assert_int_equal(parsed.request.purpose, PURPOSE_PLAIN);
+    assert_string_equal(parsed.request.target.host, "a.test");
+    assert_int_equal(parsed.request.target.port, 80);
+    assert_string_equal(parsed.request.path, "/?q");
     assert_int_equal(parsed.body.left, 12);
     assert_head(&parsed.fields, "Accept: */*\r\nContent-Length: 12 \r\nConnection: close\r\n\r\n");
 }
@@ -50,9 +50,9 @@ static void a_tunnel_passes_on_nothing_of_its_head(void **state)
     (void)state;
     struct parsed parsed;
     assert_true(parse("CONNECT [::1]:22 HTTP/1.0\r\nUser-Agent: x\r\n\r\n", &parsed));
-    assert_int_equal(parsed.errand.purpose, PURPOSE_TUNNEL);
-    assert_string_equal(parsed.errand.target.host, "::1");
-    assert_int_equal(parsed.errand.target.port, 22);
+    assert_int_equal(parsed.request.purpose, PURPOSE_TUNNEL);
+    assert_string_equal(parsed.request.target.host, "::1");
+    assert_int_equal(parsed.request.target.port, 22);
     assert_int_equal(parsed.fields.size, 0);
 }
 

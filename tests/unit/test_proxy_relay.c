@@ -1,4 +1,4 @@
-/* The relay's time limits, shortened, with this test as its broker; and the relay's cell. */
+/* The relay's time limits, shortened, with this test as its broker; and the relay's confinement. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -17,7 +17,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "proxy/cell.h"
+#include "proxy/confine.h"
 #include "proxy/relay.h"
 
 #include <cmocka.h>
@@ -78,11 +78,11 @@ static int call(int listener, const char *text)
     return fd;
 }
 
-static uint32_t next_errand(const struct rig *rig)
+static uint32_t next_request(const struct rig *rig)
 {
-    struct errand errand;
-    assert_true(read(rig->broker, &errand, sizeof errand) > 0);
-    return errand.id;
+    struct dial_request request;
+    assert_true(read(rig->broker, &request, sizeof request) > 0);
+    return request.id;
 }
 
 /* Returns the server's end. */
@@ -91,8 +91,8 @@ static int grant(const struct rig *rig, uint32_t id)
     int ends[2];
     assert_return_code(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), errno);
     fcntl(ends[1], F_SETFL, O_NONBLOCK);
-    struct outcome outcome = {.id = id, .verdict = VERDICT_REACHED};
-    assert_true(send_with_fds(rig->broker, &outcome, sizeof outcome, &ends[1], 1));
+    struct dial_reply reply = {.id = id, .kind = REPLY_REACHED};
+    assert_true(send_with_fds(rig->broker, &reply, sizeof reply, &ends[1], 1));
     close(ends[1]);
     return ends[0];
 }
@@ -116,17 +116,17 @@ static void a_request_that_never_ends_is_cut_off(void **state)
     stop(&rig);
 }
 
-static void a_late_outcome_goes_to_no_other_client(void **state)
+static void a_late_reply_goes_to_no_other_client(void **state)
 {
     (void)state;
     struct rig rig = start((struct timeouts){LATE, 5 * SOON, LATE, LATE});
     int first = call(REACH, "");
-    uint32_t stale = next_errand(&rig);
+    uint32_t stale = next_request(&rig);
     assert_ends_with_reply(first, "");
     close(first);
 
     scoped_fd second = call(PROXY, CONNECT);
-    assert_int_equal(next_errand(&rig) % MAX_CONNECTIONS, stale % MAX_CONNECTIONS);
+    assert_int_equal(next_request(&rig) % MAX_CONNECTIONS, stale % MAX_CONNECTIONS);
     scoped_fd server = grant(&rig, stale);
     assert_ends_with_reply(server, "");
     assert_ends_with_reply(second, "HTTP/1.1 504 ");
@@ -138,9 +138,9 @@ static void an_idle_tunnel_ends_but_a_forwarded_port_stays(void **state)
     (void)state;
     struct rig rig = start((struct timeouts){LATE, LATE, SOON, LATE});
     scoped_fd forwarded = call(REACH, "");
-    scoped_fd database = grant(&rig, next_errand(&rig));
+    scoped_fd database = grant(&rig, next_request(&rig));
     scoped_fd tunnel = call(PROXY, CONNECT);
-    scoped_fd server = grant(&rig, next_errand(&rig));
+    scoped_fd server = grant(&rig, next_request(&rig));
     assert_ends_with_reply(tunnel, "HTTP/1.1 200 ");
 
     char byte;
@@ -156,7 +156,7 @@ static void try_calls(bool confined, int errors[4])
     assert_return_code(pipe(ends), errno);
     if (fork() == 0) {
         struct error error;
-        if (confined && (unshare(CLONE_NEWUSER) < 0 || !enter_cell(&error)))
+        if (confined && (unshare(CLONE_NEWUSER) < 0 || !relay_confine(&error)))
             _exit(1);
         errors[0] = syscall(SYS_openat, AT_FDCWD, ".", O_RDONLY) < 0 ? errno : 0;
         errors[1] = syscall(SYS_socket, AF_UNIX, SOCK_STREAM, 0) < 0 ? errno : 0;
@@ -170,7 +170,7 @@ static void try_calls(bool confined, int errors[4])
     wait(NULL);
 }
 
-static void the_cell_leaves_no_files_and_no_sockets(void **state)
+static void confinement_leaves_no_files_and_no_sockets(void **state)
 {
     (void)state;
     int errors[4];
@@ -186,9 +186,9 @@ int main(void)
     alarm(60);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_request_that_never_ends_is_cut_off),
-        cmocka_unit_test(a_late_outcome_goes_to_no_other_client),
+        cmocka_unit_test(a_late_reply_goes_to_no_other_client),
         cmocka_unit_test(an_idle_tunnel_ends_but_a_forwarded_port_stays),
-        cmocka_unit_test(the_cell_leaves_no_files_and_no_sockets),
+        cmocka_unit_test(confinement_leaves_no_files_and_no_sockets),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

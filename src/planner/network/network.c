@@ -167,7 +167,7 @@ static bool add_proxy(struct planner *planner, struct network_plan *network)
     for (size_t i = 0; i < COUNT(variables); i++)
         plan_setenv(planner->plan, planner->arena, variables[i][0], variables[i][1],
                     network->hosts.items[0].origin);
-    return upstream_configure(network, planner->arena, planner->error);
+    return upstream_read(network, planner->plan->caller.env, planner->arena, planner->error);
 }
 
 /* Reading follows the link that resolv.conf often is, to a file in /run that is not inside. */

@@ -35,3 +35,11 @@ bool draft_choose(struct draft_choice *choice, const struct plan *plan, struct a
     choice->work = path_join(arena, store.path, "work");
     return draft_choose_method(&store, plan, &choice->method, error);
 }
+
+bool draft_exists(const struct plan *plan, struct arena *arena)
+{
+    struct store store;
+    struct error error;
+    return !store_peek(&store, plan, plan->spec->draft, arena, &error) ||
+           store.method != DRAFT_AUTO;
+}

@@ -20,3 +20,6 @@ bool draft_choose(struct draft_choice *choice, const struct plan *plan, struct a
 struct store;
 bool draft_choose_method(const struct store *store, const struct plan *plan,
                          enum draft_method *method, struct error *error);
+
+/* Whether the draft that the plan's spec names has been made. A damaged one has. */
+bool draft_exists(const struct plan *plan, struct arena *arena);

@@ -1,9 +1,9 @@
-#include "proxy/cell.h"
+#include "proxy/confine.h"
 
 #include <errno.h>
 #include <linux/audit.h>
 #include <linux/seccomp.h>
-#include <string.h>
+#include <stddef.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -57,11 +57,8 @@ static bool leave_files(struct error *error)
            fail_errno(error, "give up the file system");
 }
 
-bool enter_cell(struct error *error)
+bool relay_confine(struct error *error)
 {
-    for (char **variable = environ; variable && *variable; variable++)
-        explicit_bzero(*variable, strlen(*variable));
-
     struct sock_fprog filter = {COUNT(allowed_calls), (struct sock_filter *)allowed_calls};
     return leave_files(error) && drop_privileges(error) && load_filter(&filter, NULL, error);
 }
