@@ -46,7 +46,7 @@ static void removal_copes_with_depth_and_follows_no_link(void **state)
         dir = openat(above, "d", O_RDONLY);
         assert_int_equal(fchmod(above, 0), 0);
     }
-    assert_true(remove_tree(AT_FDCWD, "top"));
+    assert_true(remove_all(AT_FDCWD, "top"));
     assert_int_equal(access("top", F_OK), -1);
     assert_int_equal(access("kept/inner", F_OK), 0);
 }
@@ -57,7 +57,7 @@ static void a_file_that_has_two_spellings_is_not_deleted(void **state)
     (void)state;
     struct change deletion = {"Name", {S_IFREG | 0644, .inode = 7}};
     ino_t surprise = 8;
-    struct changes changes = {.list = {&deletion, 1}, .surprises = {&surprise, 1}};
+    struct changes changes = {.list = {&deletion, 1}, .aliased = {&surprise, 1}};
     struct error error;
     assert_true(changes_select(&changes, &(string_list){0}, false, &error));
     surprise = 7;

@@ -17,7 +17,7 @@
 #include "store/draft/owner.h"
 #include "store/draft/patch.h"
 
-static int print_bytes(struct request *request, const char *bytes, size_t size)
+static int print_bytes(struct draft_request *request, const char *bytes, size_t size)
 {
     if (write_all(STDOUT_FILENO, bytes, size))
         return 0;
@@ -25,64 +25,64 @@ static int print_bytes(struct request *request, const char *bytes, size_t size)
     return EXIT_SETUP_FAILED;
 }
 
-static int print(struct request *request, const char *text)
+static int print(struct draft_request *request, const char *text)
 {
     return print_bytes(request, text, strlen(text));
 }
 
-static bool find_changes(struct request *request, struct layer *layer, struct changes *changes)
+static bool find_changes(struct draft_request *request, struct view *view, struct changes *changes)
 {
     struct error *error = &request->error;
-    bool found = layer_scan(layer, error) && changes_find(changes, layer, error);
+    bool found = view_scan(view, error) && changes_find(changes, view, error);
     if ((found ? !changes->closed : error->code != EACCES) || request->is_owner || geteuid() == 0)
         return found;
     request->is_owner = true;
-    return owner_assume(error) && find_changes(request, layer, changes);
+    return owner_assume(error) && find_changes(request, view, changes);
 }
 
-static bool review(struct request *request, struct store *store, struct layer *layer,
-                   struct changes *changes)
+static bool compare(struct draft_request *request, struct store *store, struct view *view,
+                    struct changes *changes)
 {
-    if (!layer_open(layer, store, request->arena, &request->error))
+    if (!view_open(view, store, request->arena, &request->error))
         return false;
     /* A secret that came after the last run is a secret too. */
     string_list hidden = hidden_paths(&request->plan, request->arena);
-    records_add(&layer->hidden, request->arena, &hidden, 0);
-    if (!find_changes(request, layer, changes))
+    records_add(&view->hidden, request->arena, &hidden, 0);
+    if (!find_changes(request, view, changes))
         return false;
 
     each (path, &request->paths) {
-        struct sides sides;
-        if (!layer_look(layer, *path, &sides, &request->error))
+        struct pair pair;
+        if (!view_look(view, *path, &pair, &request->error))
             return false;
-        if (!sides.host.st_mode && !sides.ours.st_mode && !records_find(&layer->bases, *path))
+        if (!pair.host.st_mode && !pair.draft.st_mode && !records_find(&view->bases, *path))
             return fail(&request->error, "neither the workspace nor draft %s has %s", store->name,
                         *path);
     }
-    changes_hold(changes, layer, &request->plan);
+    changes_hold(changes, view, &request->plan);
     return find_ignored(request, changes);
 }
 
-static bool open_store(struct request *request, struct store *store, enum store_use use)
+static bool open_store(struct draft_request *request, struct store *store, enum store_use use)
 {
     return store_open(store, &request->plan, request->name, use, request->arena, &request->error);
 }
 
 /* list */
 
-static bool read_listing(struct request *request, struct listing *listing)
+static bool read_listing(struct draft_request *request, struct listing *listing)
 {
     scoped_store store = NO_STORE;
-    scoped_layer layer = {0};
+    scoped_view view = {0};
     struct changes changes;
-    if (!open_store(request, &store, STORE_READ) || !review(request, &store, &layer, &changes))
+    if (!open_store(request, &store, STORE_READ) || !compare(request, &store, &view, &changes))
         return false;
     *listing = (struct listing){
         .name = store.name,
         .method = store.method,
         .created = store.created,
         .in_use = store_is_in_use(&store),
-        .bytes = tree_size(&layer.files, ""),
+        .bytes = side_size(&view.files, ""),
         .changes = changes_tally(&changes, CHANGE_ORDINARY).files +
                    changes_tally(&changes, CHANGE_HELD).files +
                    changes_tally(&changes, CHANGE_GIT_DATA).files,
@@ -125,7 +125,7 @@ static const char *table_of(struct arena *arena, const listing_list *listings)
     return table.bytes;
 }
 
-static int list(struct request *request)
+static int list(struct draft_request *request)
 {
     string_list names = {0};
     listing_list listings = {0};
@@ -148,20 +148,20 @@ static int list(struct request *request)
 /* diff */
 
 /* The draft is let go before anything is printed, so that a pager holds up nobody. */
-static bool read_diff(struct request *request, struct changes *changes)
+static bool read_diff(struct draft_request *request, struct changes *changes)
 {
     scoped_store store = NO_STORE;
-    scoped_layer layer = {0};
-    if (!open_store(request, &store, STORE_READ) || !review(request, &store, &layer, changes))
+    scoped_view view = {0};
+    if (!open_store(request, &store, STORE_READ) || !compare(request, &store, &view, changes))
         return false;
     each (change, &changes->list)
         change->selected = change->class != CHANGE_GIT_DATA &&
                            (change->class != CHANGE_IGNORED || request->invocation.draft.ignored) &&
                            is_wanted(&request->paths, change->path);
-    return find_hunks(request, changes, &layer);
+    return find_hunks(request, changes, &view);
 }
 
-static int diff(struct request *request)
+static int diff(struct draft_request *request)
 {
     struct changes changes;
     if (!read_diff(request, &changes))
@@ -180,7 +180,8 @@ static int diff(struct request *request)
 
 /* apply */
 
-static struct applied account_for(const struct request *request, const struct changes *changes)
+static struct applied account_for(const struct draft_request *request,
+                                  const struct changes *changes)
 {
     struct arena *arena = request->arena;
     struct applied applied = {0};
@@ -200,7 +201,7 @@ static struct applied account_for(const struct request *request, const struct ch
     return applied;
 }
 
-static int refuse(struct request *request, struct applied *applied)
+static int refuse(struct draft_request *request, struct applied *applied)
 {
     struct arena *arena = request->arena;
     applied->remaining += applied->paths.count;
@@ -217,7 +218,7 @@ static int refuse(struct request *request, struct applied *applied)
     return EXIT_CONFLICT;
 }
 
-static int report(struct request *request, const struct applied *applied)
+static int print_applied(struct draft_request *request, const struct applied *applied)
 {
     struct arena *arena = request->arena;
     const char *name = request->name;
@@ -240,16 +241,16 @@ static int report(struct request *request, const struct applied *applied)
     return 0;
 }
 
-static int apply(struct request *request)
+static int apply(struct draft_request *request)
 {
     struct error *error = &request->error;
     scoped_store store = NO_STORE;
-    scoped_layer layer = {0};
+    scoped_view view = {0};
     struct changes changes;
     /* Another draft's apply must not come between the search for conflicts and the writing. */
     scoped_fd turn =
         open_store(request, &store, STORE_CHANGE) ? store_lock_workspace(&store, error) : -1;
-    if (turn < 0 || !review(request, &store, &layer, &changes) || !layer_save(&layer, error) ||
+    if (turn < 0 || !compare(request, &store, &view, &changes) || !view_save(&view, error) ||
         (store.since && !store_set_since(&store, 0, error)) ||
         !changes_select(&changes, &request->paths, request->invocation.draft.ignored, error))
         return EXIT_SETUP_FAILED;
@@ -257,20 +258,20 @@ static int apply(struct request *request)
     struct applied applied = account_for(request, &changes);
     if (applied.conflicts.count && !request->invocation.draft.force)
         return refuse(request, &applied);
-    if (!changes_apply(&changes, &layer, error)) {
+    if (!changes_apply(&changes, &view, error)) {
         fail_hint(error, "every file is whole, and another `hutch draft apply` goes on from here");
         return EXIT_SETUP_FAILED;
     }
     applied.dropped = !applied.remaining;
-    if (applied.dropped ? store_drop(&store, error) : layer_settle(&layer, error))
-        return report(request, &applied);
+    if (applied.dropped ? store_drop(&store, error) : view_settle(&view, error))
+        return print_applied(request, &applied);
     fail_within(error, "the changes were applied");
     return EXIT_SETUP_FAILED;
 }
 
 /* discard */
 
-static int discard(struct request *request)
+static int discard(struct draft_request *request)
 {
     scoped_store store = NO_STORE;
     if (!open_store(request, &store, STORE_DROP) || !store_drop(&store, &request->error))
@@ -282,7 +283,7 @@ static int discard(struct request *request)
 
 static const struct action {
     const char *name, *operands;
-    int (*run)(struct request *request);
+    int (*run)(struct draft_request *request);
     size_t fewest, most;
     bool takes_stat, takes_ignored, takes_force;
 } actions[] = {
@@ -292,7 +293,7 @@ static const struct action {
     {"discard", " NAME", discard, 1, 1},
 };
 
-static bool check_usage(struct request *request, const struct action *action)
+static bool check_usage(struct draft_request *request, const struct action *action)
 {
     const struct invocation *invocation = &request->invocation;
     size_t operands = invocation->command.words.count - 1;
@@ -306,7 +307,7 @@ static bool check_usage(struct request *request, const struct action *action)
            fail(&request->error, "usage: hutch draft %s%s", action->name, action->operands);
 }
 
-static const struct action *find_action(struct request *request)
+static const struct action *find_action(struct draft_request *request)
 {
     const char *word =
         request->invocation.command.words.count ? request->invocation.command.words.items[0] : "";
@@ -324,7 +325,7 @@ static const struct action *find_action(struct request *request)
 }
 
 /* The path need not exist on the host, and a link in the workspace stands for itself. */
-static bool add_path(struct request *request, const char *word)
+static bool add_path(struct draft_request *request, const char *word)
 {
     struct arena *arena = request->arena;
     const char *workspace = request->plan.workspace, *cwd = request->plan.caller.cwd;
@@ -344,7 +345,7 @@ static bool add_path(struct request *request, const char *word)
 }
 
 /* To review a draft it takes a whole plan, which knows today's secrets and what git would run. */
-static bool prepare(struct request *request, const struct action *action)
+static bool make_plan(struct draft_request *request, const struct action *action)
 {
     struct spec *spec = arena_alloc(request->arena, sizeof *spec);
     *spec = request->invocation.spec;
@@ -368,7 +369,7 @@ static bool prepare(struct request *request, const struct action *action)
 
 int command_draft(struct arena *arena, char *const *words)
 {
-    struct request request = {arena};
+    struct draft_request request = {arena};
     bool parsed = flags_parse(&request.invocation, arena, FOR_DRAFT, NULL, words, &request.error);
     if (parsed && request.invocation.help)
         return print_help(FOR_DRAFT);
@@ -376,7 +377,7 @@ int command_draft(struct arena *arena, char *const *words)
     /* What is staged for git must be readable to a sandbox that runs as the workspace's owner. */
     umask(022);
     const struct action *action = parsed ? find_action(&request) : NULL;
-    int code = action && prepare(&request, action) ? action->run(&request) : EXIT_SETUP_FAILED;
+    int code = action && make_plan(&request, action) ? action->run(&request) : EXIT_SETUP_FAILED;
     if (code == EXIT_SETUP_FAILED &&
         (!request.invocation.json || print(&request, json_of_error(&request))))
         say("%s", request.error.text);

@@ -6,7 +6,7 @@
 /* `hutch draft apply` found conflicts. */
 enum { EXIT_CONFLICT = 1 };
 
-struct request {
+struct draft_request {
     struct arena *arena;
     struct invocation invocation;
     struct plan plan;
@@ -34,18 +34,18 @@ struct applied {
     bool dropped;
 };
 
-/* draft_tools.c. These run git, or diff, in a sandbox. */
+/* tools.c. These run git, or diff, in a sandbox. */
 
 /* Marks the ordinary changes that the host's ignore rules cover. */
-bool find_ignored(struct request *request, struct changes *changes);
+bool find_ignored(struct draft_request *request, struct changes *changes);
 
 /* Gives the selected changes their hunks. */
-bool find_hunks(struct request *request, struct changes *changes, struct layer *layer);
+bool find_hunks(struct draft_request *request, struct changes *changes, struct view *view);
 
-/* draft_json.c. Each gives one line. */
+/* json.c. Each gives one line. */
 
-const char *json_of_listings(const struct request *request, const listing_list *listings);
-const char *json_of_changes(const struct request *request, const struct changes *changes);
-const char *json_of_applied(const struct request *request, const struct applied *applied);
-const char *json_of_discard(const struct request *request);
-const char *json_of_error(const struct request *request);
+const char *json_of_listings(const struct draft_request *request, const listing_list *listings);
+const char *json_of_changes(const struct draft_request *request, const struct changes *changes);
+const char *json_of_applied(const struct draft_request *request, const struct applied *applied);
+const char *json_of_discard(const struct draft_request *request);
+const char *json_of_error(const struct draft_request *request);

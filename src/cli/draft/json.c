@@ -28,7 +28,7 @@ static json_t *array_of(const string_list *texts)
 }
 
 /* Only ASCII, so that nothing a command wrote can act on a terminal. */
-static const char *line_of(const struct request *request, json_t *object)
+static const char *line_of(const struct draft_request *request, json_t *object)
 {
     char *text = json_dumps(object, JSON_ENSURE_ASCII);
     const char *line =
@@ -49,7 +49,7 @@ static json_t *listing_object(const struct listing *listing)
         (json_int_t)listing->changes, "ignored", (json_int_t)listing->ignored);
 }
 
-const char *json_of_listings(const struct request *request, const listing_list *listings)
+const char *json_of_listings(const struct draft_request *request, const listing_list *listings)
 {
     json_t *drafts = json_array();
     each (listing, listings)
@@ -93,7 +93,7 @@ static json_t *tally_object(const struct changes *changes, enum change_class cla
     return json_pack("{sI sI}", "files", (json_int_t)tally.files, "bytes", (json_int_t)tally.bytes);
 }
 
-const char *json_of_changes(const struct request *request, const struct changes *changes)
+const char *json_of_changes(const struct draft_request *request, const struct changes *changes)
 {
     json_t *list = json_array();
     each (change, &changes->list)
@@ -113,7 +113,7 @@ const char *json_of_changes(const struct request *request, const struct changes 
     return line_of(request, object);
 }
 
-const char *json_of_applied(const struct request *request, const struct applied *applied)
+const char *json_of_applied(const struct draft_request *request, const struct applied *applied)
 {
     json_t *object =
         json_pack("{ss so so so sI sI sb}", "name", request->name, "applied",
@@ -125,12 +125,12 @@ const char *json_of_applied(const struct request *request, const struct applied 
     return line_of(request, object);
 }
 
-const char *json_of_discard(const struct request *request)
+const char *json_of_discard(const struct draft_request *request)
 {
     return line_of(request, json_pack("{ss sb}", "name", request->name, "dropped", true));
 }
 
-const char *json_of_error(const struct request *request)
+const char *json_of_error(const struct draft_request *request)
 {
     return line_of(request, json_pack("{so}", "error", string_of(request->error.text)));
 }

@@ -12,7 +12,6 @@
 #include "plan/workspace.h"
 #include "store/draft/hunks.h"
 #include "supervise/run.h"
-#include "workspace/git/repository.h"
 
 #define STAGE "/hutch-draft"
 
@@ -47,13 +46,13 @@ static void stage_remove(struct stage *stage)
 {
     fd_close(&stage->dir);
     if (stage->outer)
-        remove_tree(AT_FDCWD, stage->outer);
+        remove_all(AT_FDCWD, stage->outer);
     sigprocmask(SIG_SETMASK, &stage->signals, NULL);
 }
 
 #define scoped_stage __attribute__((cleanup(stage_remove))) struct stage
 
-static bool stage_make(struct stage *stage, struct request *request)
+static bool stage_make(struct stage *stage, struct draft_request *request)
 {
     const char *tmp = getenv("TMPDIR");
     tmp = real_path(request->arena, tmp && *tmp ? tmp : "/tmp");
@@ -86,7 +85,7 @@ static const char *top_of_rules(const struct plan *plan)
 }
 
 /* Both programs exit with 1 for one of their answers. */
-static bool run_script(struct request *request, const char *script, const struct stage *stage,
+static bool run_script(struct draft_request *request, const char *script, const struct stage *stage,
                        bool in_workspace, struct captured *output)
 {
     struct arena *arena = request->arena;
@@ -117,7 +116,7 @@ static bool run_script(struct request *request, const char *script, const struct
                 text_trim(arena_strndup(arena, result.err.bytes, result.err.size)));
 }
 
-static bool ask_git(struct request *request, const char *script, const struct stage *stage,
+static bool ask_git(struct draft_request *request, const char *script, const struct stage *stage,
                     record_list *answers)
 {
     struct captured output;
@@ -134,7 +133,8 @@ static bool ask_git(struct request *request, const char *script, const struct st
 
 /*
  * The path to ask about, for each change; NULL for none. "./" keeps a colon from being magic. Git
- * refuses a path beyond a link, so what replaces a file or a link shares its fate.
+ * refuses a path beyond a link, so all in a directory that replaces a file or a link is asked about
+ * by that directory's name.
  */
 static const char **questions_for(const struct changes *changes, struct arena *arena)
 {
@@ -151,7 +151,7 @@ static const char **questions_for(const struct changes *changes, struct arena *a
     return questions;
 }
 
-bool find_ignored(struct request *request, struct changes *changes)
+bool find_ignored(struct draft_request *request, struct changes *changes)
 {
     const char **questions = questions_for(changes, request->arena);
     struct buffer asked = {.arena = request->arena};
@@ -177,8 +177,7 @@ bool find_ignored(struct request *request, struct changes *changes)
         if (change->class != CHANGE_ORDINARY || !questions[i] ||
             !records_find(&ignored, questions[i]))
             continue;
-        /* No rule covers a tracked file. Reading the index is the one cost that a workspace sets.
-         */
+        /* No rule covers a tracked file. The index may be large, so it is read only if need be. */
         if (change->before.mode && !asked_index &&
             !ask_git(request, tracked_script, &stage, &tracked))
             return false;
@@ -189,7 +188,7 @@ bool find_ignored(struct request *request, struct changes *changes)
     return true;
 }
 
-bool find_hunks(struct request *request, struct changes *changes, struct layer *layer)
+bool find_hunks(struct draft_request *request, struct changes *changes, struct view *view)
 {
     bool any = false;
     each (change, &changes->list)
@@ -199,7 +198,7 @@ bool find_hunks(struct request *request, struct changes *changes, struct layer *
 
     scoped_stage stage;
     struct captured output;
-    if (!stage_make(&stage, request) || !hunks_stage(changes, layer, stage.dir, &request->error))
+    if (!stage_make(&stage, request) || !hunks_stage(changes, view, stage.dir, &request->error))
         return false;
     if (!run_script(request, diff_script, &stage, false, &output))
         return fail_within(&request->error, "cannot compare the files with git or diff");

@@ -15,17 +15,17 @@
 enum { MOST_SYNCED_SINGLY = 32 };
 
 struct writer {
-    struct layer *layer;
+    struct view *view;
     struct error *error;
     bool sync_singly, is_root;
 };
 
-/* The user may still be at work. A ctime would not do: our own steps move that of a hard link. */
+/* The user may still be editing. The ctime is no test: apply itself moves that of a hard link. */
 static bool is_unchanged(struct writer *writer, const struct change *change, bool vacated)
 {
     const struct entry *before = vacated ? &(struct entry){0} : &change->before;
     struct stat now;
-    if (!tree_look(&writer->layer->host, change->path, &now))
+    if (!side_look(&writer->view->host, change->path, &now))
         return fail_errno(writer->error, "look at %s", change->path);
     if (carried_mode(&now) == before->mode && now.st_ino == before->inode &&
         (!S_ISREG(before->mode) ||
@@ -39,42 +39,42 @@ static bool remove_old(struct writer *writer, const struct change *change)
 {
     if (!is_unchanged(writer, change, false))
         return false;
-    int parent = tree_parent(&writer->layer->host, change->path);
+    int parent = side_parent(&writer->view->host, change->path);
     int flags = S_ISDIR(change->before.mode) ? AT_REMOVEDIR : 0;
     return unlinkat(parent, path_name(change->path), flags) == 0 ||
            fail_errno(writer->error, "remove %s", change->path);
 }
 
-static struct likeness likeness_of(const struct writer *writer, const struct change *change)
+static struct attributes attributes_of(const struct writer *writer, const struct change *change)
 {
-    struct likeness likeness = {change->after.mode, -1, -1, .sync = writer->sync_singly};
+    struct attributes attributes = {change->after.mode, -1, -1, .sync = writer->sync_singly};
     /* A replaced file keeps its owner. Root gives a new one to whoever the sandbox wrote as. */
     const struct entry *model = change->before.mode ? &change->before : &change->after;
     if (writer->is_root || (change->before.mode && change->before.gid != change->after.gid)) {
-        likeness.uid = writer->is_root ? model->uid : (uid_t)-1;
-        likeness.gid = model->gid;
+        attributes.uid = writer->is_root ? model->uid : (uid_t)-1;
+        attributes.gid = model->gid;
     }
     /* Sources get the time now. What was built from them stays older, and is built again. */
     if (change->class == CHANGE_IGNORED)
-        likeness.modified = &change->after.modified;
-    if (S_ISDIR(likeness.mode))
-        likeness.mode |= S_IRWXU;
-    return likeness;
+        attributes.modified = &change->after.modified;
+    if (S_ISDIR(attributes.mode))
+        attributes.mode |= S_IRWXU;
+    return attributes;
 }
 
 static bool make_scratch(struct writer *writer, const struct change *change, int parent)
 {
-    struct likeness likeness = likeness_of(writer, change);
-    struct tree *files = &writer->layer->files;
+    struct attributes attributes = attributes_of(writer, change);
+    struct side *files = &writer->view->files;
     /* One that is there already was left by a killed apply. */
-    return content_make(files, change->path, parent, APPLY_SCRATCH, &likeness) ||
-           (errno == EEXIST && remove_tree(parent, APPLY_SCRATCH) &&
-            content_make(files, change->path, parent, APPLY_SCRATCH, &likeness));
+    return content_make(files, change->path, parent, APPLY_SCRATCH, &attributes) ||
+           (errno == EEXIST && remove_all(parent, APPLY_SCRATCH) &&
+            content_make(files, change->path, parent, APPLY_SCRATCH, &attributes));
 }
 
 static bool write_new(struct writer *writer, const struct change *change)
 {
-    int parent = tree_parent(&writer->layer->host, change->path);
+    int parent = side_parent(&writer->view->host, change->path);
     if (parent < 0)
         return fail_errno(writer->error, "write %s", change->path);
 
@@ -84,13 +84,13 @@ static bool write_new(struct writer *writer, const struct change *change)
     if (done && renameat(parent, APPLY_SCRATCH, parent, path_name(change->path)) < 0)
         done = fail_errno(writer->error, "write %s", change->path);
     if (!done)
-        remove_tree(parent, APPLY_SCRATCH);
+        remove_all(parent, APPLY_SCRATCH);
     return done;
 }
 
 static bool set_directory_mode(struct writer *writer, const struct change *change)
 {
-    scoped_fd dir = open_beneath(writer->layer->host.root, change->path, O_RDONLY | O_DIRECTORY, 0);
+    scoped_fd dir = open_beneath(writer->view->host.root, change->path, O_RDONLY | O_DIRECTORY, 0);
     struct stat now;
     return (dir >= 0 && fstat(dir, &now) == 0 &&
             fchmod(dir, (change->after.mode & ALLPERMS) | (now.st_mode & S_ISGID)) == 0) ||
@@ -100,15 +100,15 @@ static bool set_directory_mode(struct writer *writer, const struct change *chang
 /* A path is empty for a moment when a directory and a file swap. The next apply must know why. */
 static bool make_room(struct writer *writer, const struct changes *changes)
 {
-    struct layer *layer = writer->layer;
+    struct view *view = writer->view;
     each (change, &changes->list) {
-        struct record *base = records_find(&layer->bases, change->path);
+        struct record *base = records_find(&view->bases, change->path);
         if (change->selected && change_displaces(change) && base) {
             base->flags |= RECORD_VACATED;
-            layer->unsaved = true;
+            view->unsaved = true;
         }
     }
-    if (!layer_save(layer, writer->error))
+    if (!view_save(view, writer->error))
         return false;
 
     each (change, &changes->list) {
@@ -141,7 +141,7 @@ static bool write_entries(struct writer *writer, const struct changes *changes, 
 
 static bool sync_workspace(struct writer *writer)
 {
-    scoped_fd top = open_beneath(writer->layer->host.root, ".", O_RDONLY, 0);
+    scoped_fd top = open_beneath(writer->view->host.root, ".", O_RDONLY, 0);
     return writer->sync_singly || (top >= 0 && syncfs(top) == 0) ||
            fail_errno(writer->error, "write the workspace to disk");
 }
@@ -159,7 +159,7 @@ static bool finish_entries(struct writer *writer, const struct changes *changes)
             !set_directory_mode(writer, change))
             return false;
         if (change->after.mode ||
-            (tree_look(&writer->layer->host, change->path, &now) && !now.st_mode))
+            (side_look(&writer->view->host, change->path, &now) && !now.st_mode))
             continue;
         if (!remove_old(writer, change))
             return false;
@@ -167,65 +167,66 @@ static bool finish_entries(struct writer *writer, const struct changes *changes)
     return true;
 }
 
-bool changes_apply(const struct changes *changes, struct layer *layer, struct error *error)
+bool changes_apply(const struct changes *changes, struct view *view, struct error *error)
 {
     size_t files = 0;
     each (change, &changes->list)
         files += change->selected && S_ISREG(change->after.mode);
 
-    struct writer writer = {layer, error, files <= MOST_SYNCED_SINGLY, geteuid() == 0};
+    struct writer writer = {view, error, files <= MOST_SYNCED_SINGLY, geteuid() == 0};
     return make_room(&writer, changes) && write_entries(&writer, changes, false) &&
            write_entries(&writer, changes, true) && sync_workspace(&writer) &&
            finish_entries(&writer, changes);
 }
 
-/* In one step: half of a directory that covers the host's would delete the other half. */
-static bool remove_from_overlay(struct layer *layer, const char *path, struct error *error)
+/* A directory goes in one step, because if it covers the host's, each missing entry is a deletion.
+ */
+static bool remove_from_overlay(struct view *view, const char *path, struct error *error)
 {
-    int dir = layer->store->dir, parent = tree_parent(&layer->files, path);
-    return (remove_tree(dir, "trash") && parent >= 0 &&
-            renameat(parent, path_name(path), dir, "trash") == 0 && remove_tree(dir, "trash")) ||
+    int dir = view->store->dir, parent = side_parent(&view->files, path);
+    return (remove_all(dir, "trash") && parent >= 0 &&
+            renameat(parent, path_name(path), dir, "trash") == 0 && remove_all(dir, "trash")) ||
            fail_errno(error, "remove %s from the draft", path);
 }
 
-static bool rebase(struct layer *layer, const string_list *paths, struct error *error)
+static bool rebase(struct view *view, const string_list *paths, struct error *error)
 {
-    records_add(&layer->bases, layer->arena, paths, RECORD_UNLISTED);
+    records_add(&view->bases, view->arena, paths, RECORD_UNLISTED);
     each (path, paths) {
-        struct record *base = records_find(&layer->bases, *path);
+        struct record *base = records_find(&view->bases, *path);
         struct stat host;
-        if (!tree_look(&layer->host, *path, &host))
+        if (!side_look(&view->host, *path, &host))
             return fail_errno(error, "look at %s", *path);
         unsigned shape = base->flags & (RECORD_COVERS | RECORD_UNLISTED);
-        *base = layer_base(layer, *path, &host, true);
+        *base = view_base(view, *path, &host, true);
         base->flags |= shape;
     }
     return true;
 }
 
-bool layer_settle(struct layer *layer, struct error *error)
+bool view_settle(struct view *view, struct error *error)
 {
     struct changes changes;
-    if (!layer_scan(layer, error) || !changes_find(&changes, layer, error))
+    if (!view_scan(view, error) || !changes_find(&changes, view, error))
         return false;
 
-    record_list idle = {0}, kept = {0};
-    string_list settled = {0};
-    records_add(&idle, layer->arena, &changes.idle, 0);
-    each (path, &changes.settled)
-        if (!records_enclose(&idle, *path))
-            *list_push(layer->arena, &settled) = *path;
-    if (!rebase(layer, &settled, error))
+    record_list unchanged = {0}, kept = {0};
+    string_list equal = {0};
+    records_add(&unchanged, view->arena, &changes.unchanged, 0);
+    each (path, &changes.equal)
+        if (!records_enclose(&unchanged, *path))
+            *list_push(view->arena, &equal) = *path;
+    if (!rebase(view, &equal, error))
         return false;
 
     /* A copy needs no more than to forget them: the next run's refresh does the rest. */
-    each (path, &changes.idle)
-        if (layer->store->method == DRAFT_OVERLAY && !remove_from_overlay(layer, *path, error))
+    each (path, &changes.unchanged)
+        if (view->store->method == DRAFT_OVERLAY && !remove_from_overlay(view, *path, error))
             return false;
-    each (base, &layer->bases)
-        if (!records_enclose(&idle, base->path))
-            *list_push(layer->arena, &kept) = *base;
-    layer->bases = kept;
-    layer->unsaved = true;
-    return layer_save(layer, error);
+    each (base, &view->bases)
+        if (!records_enclose(&unchanged, base->path))
+            *list_push(view->arena, &kept) = *base;
+    view->bases = kept;
+    view->unsaved = true;
+    return view_save(view, error);
 }

@@ -15,7 +15,7 @@ bool changes_select(struct changes *changes, const string_list *paths, bool igno
 bool is_wanted(const string_list *paths, const char *path);
 
 /* Writes the selected changes. Wherever it stops, every file is whole and it can be run again. */
-bool changes_apply(const struct changes *changes, struct layer *layer, struct error *error);
+bool changes_apply(const struct changes *changes, struct view *view, struct error *error);
 
-/* Lets go of the paths that no longer differ, so that later runs follow the host there again. */
-bool layer_settle(struct layer *layer, struct error *error);
+/* Forgets the paths that no longer differ, so that later runs follow the host there again. */
+bool view_settle(struct view *view, struct error *error);

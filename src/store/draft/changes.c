@@ -7,7 +7,7 @@
 #include "store/draft/content.h"
 
 struct comparison {
-    struct layer *layer;
+    struct view *view;
     struct changes *changes;
     struct error *error;
     size_t spared; /* hidden files that the draft would have deleted */
@@ -29,8 +29,8 @@ static bool is_closed(const struct stat *status, mode_t needed_of_directory)
     return status->st_mode && (status->st_mode & needed) != needed;
 }
 
-/* Whether one side still holds what the host had when the draft took the path. */
-static bool is_as_base(struct tree *side, const struct record *base, const struct stat *status)
+/* Whether one side still holds what the host had when the draft first changed the path. */
+static bool is_as_base(struct side *side, const struct record *base, const struct stat *status)
 {
     uint64_t digest;
     if (base->flags & RECORD_STALE || carried_mode(status) != base->mode)
@@ -41,68 +41,68 @@ static bool is_as_base(struct tree *side, const struct record *base, const struc
            digest == base->content;
 }
 
-static bool is_conflict(struct layer *layer, const struct record *base, const struct sides *sides)
+static bool is_conflict(struct view *view, const struct record *base, const struct pair *pair)
 {
-    if (base->flags & RECORD_VACATED && !sides->host.st_mode)
+    if (base->flags & RECORD_VACATED && !pair->host.st_mode)
         return false;
     /* Two new directories merge. An interrupted apply leaves just that. */
-    if (S_ISDIR(sides->host.st_mode) && S_ISDIR(sides->ours.st_mode) && !S_ISDIR(base->mode))
+    if (S_ISDIR(pair->host.st_mode) && S_ISDIR(pair->draft.st_mode) && !S_ISDIR(base->mode))
         return false;
-    return !is_as_base(&layer->host, base, &sides->host);
+    return !is_as_base(&view->host, base, &pair->host);
 }
 
 static bool find_equal(struct comparison *comparison, const struct change *change, bool *equal)
 {
-    struct layer *layer = comparison->layer;
+    struct view *view = comparison->view;
     *equal = change->before.mode == change->after.mode && change->before.size == change->after.size;
-    /* A running command is free to remove a file while we are at it. */
+    /* A running command may remove a file at any moment. */
     return !*equal ||
-           content_equal(&layer->host, &layer->files, change->path, change->after.mode, equal) ||
+           content_equal(&view->host, &view->files, change->path, change->after.mode, equal) ||
            errno == ENOENT || fail_errno(comparison->error, "compare %s", change->path);
 }
 
-static bool compare_entries(struct comparison *comparison, const char *dir,
-                            const struct sides *sides, bool listed, bool covered)
+static bool compare_entries(struct comparison *comparison, const char *dir, const struct pair *pair,
+                            bool listed, bool covered)
 {
-    struct layer *layer = comparison->layer;
+    struct view *view = comparison->view;
     string_list names = {0};
-    records_list(&layer->bases, layer->arena, dir, &names);
-    if (S_ISDIR(sides->ours.st_mode) && (covered || !listed) &&
-        !layer_list(layer, &layer->files, dir, &names, comparison->error))
+    records_list(&view->bases, view->arena, dir, &names);
+    if (S_ISDIR(pair->draft.st_mode) && (covered || !listed) &&
+        !view_list(view, &view->files, dir, &names, comparison->error))
         return false;
-    if (S_ISDIR(sides->host.st_mode) && covered &&
-        !layer_list(layer, &layer->host, dir, &names, comparison->error))
+    if (S_ISDIR(pair->host.st_mode) && covered &&
+        !view_list(view, &view->host, dir, &names, comparison->error))
         return false;
 
     sort_names(&names);
     each (name, &names)
         if (!same(*name, APPLY_SCRATCH) &&
-            !compare_path(comparison, path_join(layer->arena, dir, *name), covered))
+            !compare_path(comparison, path_join(view->arena, dir, *name), covered))
             return false;
     return true;
 }
 
 /* Decides about the path itself, once the changes in it are known. */
-static bool judge(struct comparison *comparison, struct change *change, const struct record *base,
-                  const struct sides *sides, bool *is_change)
+static bool decide(struct comparison *comparison, struct change *change, const struct record *base,
+                   const struct pair *pair, bool *is_change)
 {
-    struct layer *layer = comparison->layer;
+    struct view *view = comparison->view;
     bool equal;
     if (!find_equal(comparison, change, &equal))
         return false;
     if (equal)
-        *list_push(layer->arena, &comparison->changes->settled) = change->path;
+        *list_push(view->arena, &comparison->changes->equal) = change->path;
 
-    if (equal && base->flags & RECORD_STALE && sides->host.st_nlink == 1)
-        *list_push(layer->arena, &comparison->changes->surprises) = change->before.inode;
+    if (equal && base->flags & RECORD_STALE && pair->host.st_nlink == 1)
+        *list_push(view->arena, &comparison->changes->aliased) = change->before.inode;
 
     *is_change = !equal && !(change->secret && !change->after.mode);
-    change->conflict = *is_change && is_conflict(layer, base, sides);
+    change->conflict = *is_change && is_conflict(view, base, pair);
 
-    /* The host has moved on from a file that the draft only touched. */
+    /* If the draft only touched a file, the host's newer version simply stays. */
     bool needed_as_parent = change->inner && !S_ISDIR(change->before.mode);
     if (change->conflict && change->after.mode && !needed_as_parent &&
-        is_as_base(&layer->files, base, &sides->ours))
+        is_as_base(&view->files, base, &pair->draft))
         *is_change = false;
     change->implied = change->inner && !(change->before.mode && change->after.mode);
     return true;
@@ -110,34 +110,35 @@ static bool judge(struct comparison *comparison, struct change *change, const st
 
 static bool compare_path(struct comparison *comparison, const char *path, bool covered)
 {
-    struct layer *layer = comparison->layer;
+    struct view *view = comparison->view;
     struct changes *changes = comparison->changes;
-    const struct record *base = records_find(&layer->bases, path);
+    const struct record *base = records_find(&view->bases, path);
     base = base ? base : &(struct record){.path = path, .flags = RECORD_UNLISTED};
-    struct sides sides;
-    if (!layer_look(layer, path, &sides, comparison->error))
+    struct pair pair;
+    if (!view_look(view, path, &pair, comparison->error))
         return false;
-    if (sides.skipped)
-        *list_push(layer->arena, &changes->skipped) = path;
-    if (is_closed(&sides.host, S_IRWXU) || is_closed(&sides.ours, S_IRUSR | S_IXUSR))
+    if (pair.skipped)
+        *list_push(view->arena, &changes->skipped) = path;
+    if (is_closed(&pair.host, S_IRWXU) || is_closed(&pair.draft, S_IRUSR | S_IXUSR))
         changes->closed = true;
 
-    struct change change = {path, entry_of(&sides.host), entry_of(&sides.ours)};
-    size_t at = changes->list.count, idle = changes->idle.count, spared = comparison->spared;
+    struct change change = {path, entry_of(&pair.host), entry_of(&pair.draft)};
+    size_t at = changes->list.count, unchanged = changes->unchanged.count,
+           spared = comparison->spared;
     bool merges = S_ISDIR(change.before.mode) && S_ISDIR(change.after.mode);
-    bool hidden = change.before.mode && !merges && records_enclose(&layer->hidden, path);
+    bool hidden = change.before.mode && !merges && records_enclose(&view->hidden, path);
     comparison->spared += hidden;
 
-    list_push(layer->arena, &changes->list);
+    list_push(view->arena, &changes->list);
     if ((S_ISDIR(change.after.mode) || (S_ISDIR(change.before.mode) && !hidden)) &&
-        !compare_entries(comparison, path, &sides, !(base->flags & RECORD_UNLISTED),
+        !compare_entries(comparison, path, &pair, !(base->flags & RECORD_UNLISTED),
                          covered || !S_ISDIR(change.after.mode) || base->flags & RECORD_COVERS))
         return false;
     change.inner = changes->list.count - at - 1;
     change.secret = !merges && comparison->spared != spared;
 
     bool is_change;
-    if (!judge(comparison, &change, base, &sides, &is_change))
+    if (!decide(comparison, &change, base, &pair, &is_change))
         return false;
     struct change *slot = &changes->list.items[at];
     *slot = change;
@@ -146,19 +147,18 @@ static bool compare_path(struct comparison *comparison, const char *path, bool c
         changes->list.count--;
     }
     if (!is_change && !change.inner && !covered) {
-        changes->idle.count = idle;
-        *list_push(layer->arena, &changes->idle) = path;
+        changes->unchanged.count = unchanged;
+        *list_push(view->arena, &changes->unchanged) = path;
     }
     return true;
 }
 
-bool changes_find(struct changes *changes, struct layer *layer, struct error *error)
+bool changes_find(struct changes *changes, struct view *view, struct error *error)
 {
     *changes = (struct changes){0};
-    struct comparison comparison = {layer, changes, error};
-    struct sides top;
-    return layer_look(layer, "", &top, error) &&
-           compare_entries(&comparison, "", &top, true, false);
+    struct comparison comparison = {view, changes, error};
+    struct pair top;
+    return view_look(view, "", &top, error) && compare_entries(&comparison, "", &top, true, false);
 }
 
 struct tally changes_tally(const struct changes *changes, enum change_class class)

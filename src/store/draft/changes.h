@@ -1,8 +1,7 @@
-/* The one list of changes, from the workspace as it is now to the draft, that diff and apply share.
- */
+/* The list of changes from the workspace, as it is now, to the draft. Diff and apply share it. */
 #pragma once
 
-#include "store/draft/layer.h"
+#include "store/draft/view.h"
 
 /* Apply builds each file under this name, beside its final place. It is never a change. */
 #define APPLY_SCRATCH ".hutch-apply"
@@ -52,19 +51,20 @@ struct changes {
     LIST(struct change) list; /* in path_order */
     string_list skipped;      /* sockets and devices */
 
-    string_list idle;    /* taken, but with no change in them: the draft can let go of them */
-    string_list settled; /* the same on both sides, in a directory that the draft must keep */
+    string_list unchanged; /* with a base, but no change in them: the draft can forget them */
+    string_list equal;     /* the same on both sides, in a directory that the draft must keep */
 
-    LIST(ino_t) surprises; /* host files that turned out to hold just what the draft wrote */
+    LIST(ino_t)
+        aliased; /* host files that appeared under a name that the draft wrote, with its contents */
 
     bool closed; /* some of it can be read or written only after owner_assume */
 };
 
 /* Needs up-to-date bases. */
-bool changes_find(struct changes *changes, struct layer *layer, struct error *error);
+bool changes_find(struct changes *changes, struct view *view, struct error *error);
 
 /* hold.c: tells git's data and the files to hold back from the ordinary changes. */
-void changes_hold(struct changes *changes, struct layer *layer, const struct plan *plan);
+void changes_hold(struct changes *changes, struct view *view, const struct plan *plan);
 
 /* What is left of `path` in the first git folder on it, or NULL if there is none. */
 const char *in_git_folder(const char *path);

@@ -58,9 +58,9 @@ uint64_t file_stamp(const struct stat *status)
     return mix_bytes(1, (const char *)words, sizeof words);
 }
 
-int content_open(struct tree *tree, const char *path)
+int content_open(struct side *side, const char *path)
 {
-    int parent = tree_parent(tree, path);
+    int parent = side_parent(side, path);
     int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
     scoped_fd fd = parent < 0 ? -1 : open_beneath(parent, path_name(path), flags, 0);
     struct stat status;
@@ -70,9 +70,9 @@ int content_open(struct tree *tree, const char *path)
     return S_ISREG(status.st_mode) ? fd_take(&fd) : -1;
 }
 
-const char *content_link(struct tree *tree, struct arena *arena, const char *path)
+const char *content_link(struct side *side, struct arena *arena, const char *path)
 {
-    int parent = tree_parent(tree, path);
+    int parent = side_parent(side, path);
     return parent < 0 ? NULL : read_link(arena, parent, path_name(path));
 }
 
@@ -86,12 +86,12 @@ static ssize_t read_chunk(int fd, char chunk[static CHUNK])
     return size;
 }
 
-bool content_digest(struct tree *tree, const char *path, mode_t mode, uint64_t *digest)
+bool content_digest(struct side *side, const char *path, mode_t mode, uint64_t *digest)
 {
     *digest = 1;
     if (S_ISLNK(mode)) {
         scoped_arena arena = {0};
-        const char *target = content_link(tree, &arena, path);
+        const char *target = content_link(side, &arena, path);
         if (target)
             *digest = mix_bytes(*digest, target, strlen(target));
         return target != NULL;
@@ -99,7 +99,7 @@ bool content_digest(struct tree *tree, const char *path, mode_t mode, uint64_t *
     if (!S_ISREG(mode))
         return true;
 
-    scoped_fd fd = content_open(tree, path);
+    scoped_fd fd = content_open(side, path);
     char chunk[CHUNK];
     for (ssize_t size = CHUNK; size == CHUNK;) {
         if (fd < 0 || (size = read_chunk(fd, chunk)) < 0)
@@ -109,7 +109,7 @@ bool content_digest(struct tree *tree, const char *path, mode_t mode, uint64_t *
     return true;
 }
 
-bool content_equal(struct tree *left, struct tree *right, const char *path, mode_t mode,
+bool content_equal(struct side *left, struct side *right, const char *path, mode_t mode,
                    bool *equal)
 {
     *equal = true;
@@ -160,20 +160,20 @@ bool content_copy(int from, int to)
     return errno == ENXIO && ftruncate(to, status.st_size) == 0;
 }
 
-static bool make_file(struct tree *tree, const char *path, int at, const char *name,
-                      const struct likeness *likeness)
+static bool make_file(struct side *side, const char *path, int at, const char *name,
+                      const struct attributes *attributes)
 {
-    scoped_fd from = content_open(tree, path);
+    scoped_fd from = content_open(side, path);
     scoped_fd to = from < 0 ? -1 : open_beneath(at, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
     /* A network file system may report a full disk only on close. */
-    return to >= 0 && content_copy(from, to) && fchmod(to, likeness->mode & ACCESSPERMS) == 0 &&
-           (!likeness->sync || fdatasync(to) == 0) && close(fd_take(&to)) == 0;
+    return to >= 0 && content_copy(from, to) && fchmod(to, attributes->mode & ACCESSPERMS) == 0 &&
+           (!attributes->sync || fdatasync(to) == 0) && close(fd_take(&to)) == 0;
 }
 
-static bool make_link(struct tree *tree, const char *path, int at, const char *name)
+static bool make_link(struct side *side, const char *path, int at, const char *name)
 {
     scoped_arena arena = {0};
-    const char *target = content_link(tree, &arena, path);
+    const char *target = content_link(side, &arena, path);
     return target && symlinkat(target, at, name) == 0;
 }
 
@@ -187,20 +187,20 @@ static bool make_node(int at, const char *name, mode_t mode)
     return made == 0;
 }
 
-bool content_make(struct tree *tree, const char *path, int at, const char *name,
-                  const struct likeness *likeness)
+bool content_make(struct side *side, const char *path, int at, const char *name,
+                  const struct attributes *attributes)
 {
-    if (!(S_ISREG(likeness->mode)   ? make_file(tree, path, at, name, likeness)
-          : S_ISLNK(likeness->mode) ? make_link(tree, path, at, name)
-                                    : make_node(at, name, likeness->mode)))
+    if (!(S_ISREG(attributes->mode)   ? make_file(side, path, at, name, attributes)
+          : S_ISLNK(attributes->mode) ? make_link(side, path, at, name)
+                                      : make_node(at, name, attributes->mode)))
         return false;
 
-    if ((likeness->uid != (uid_t)-1 || likeness->gid != (gid_t)-1) &&
-        fchownat(at, name, likeness->uid, likeness->gid, AT_SYMLINK_NOFOLLOW) < 0 &&
+    if ((attributes->uid != (uid_t)-1 || attributes->gid != (gid_t)-1) &&
+        fchownat(at, name, attributes->uid, attributes->gid, AT_SYMLINK_NOFOLLOW) < 0 &&
         errno != EPERM && errno != EINVAL)
         return false;
-    if (!likeness->modified)
+    if (!attributes->modified)
         return true;
-    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, *likeness->modified};
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, *attributes->modified};
     return utimensat(at, name, times, AT_SYMLINK_NOFOLLOW) == 0;
 }

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "store/draft/tree.h"
+#include "store/draft/side.h"
 
 /* The type and the permissions that a draft carries: never setuid or setgid. 0 for nothing. */
 mode_t carried_mode(const struct stat *status);
@@ -15,22 +15,22 @@ bool is_carried(mode_t mode);
 uint64_t file_stamp(const struct stat *status);
 
 /* A regular file, or else EINVAL. */
-int content_open(struct tree *tree, const char *path);
+int content_open(struct side *side, const char *path);
 
-const char *content_link(struct tree *tree, struct arena *arena, const char *path);
+const char *content_link(struct side *side, struct arena *arena, const char *path);
 
 /* Tells an edit from a touch. It is no defence against a collision that someone wants. */
-bool content_digest(struct tree *tree, const char *path, mode_t mode, uint64_t *digest);
+bool content_digest(struct side *side, const char *path, mode_t mode, uint64_t *digest);
 
 /* For two entries of the same `mode` and size. */
-bool content_equal(struct tree *left, struct tree *right, const char *path, mode_t mode,
+bool content_equal(struct side *left, struct side *right, const char *path, mode_t mode,
                    bool *equal);
 
 /* Shares the blocks where the file system can, and keeps holes. */
 bool content_copy(int from, int to);
 
 /* How a new entry looks. */
-struct likeness {
+struct attributes {
     mode_t mode;
     uid_t uid; /* these two are set if that is permitted; -1 leaves one alone */
     gid_t gid;
@@ -39,5 +39,5 @@ struct likeness {
 };
 
 /* Makes `name` in `at`, where nothing may be yet: an empty directory, or a copy of `path`. */
-bool content_make(struct tree *tree, const char *path, int at, const char *name,
-                  const struct likeness *likeness);
+bool content_make(struct side *side, const char *path, int at, const char *name,
+                  const struct attributes *attributes);

@@ -10,12 +10,12 @@
 #include "base/path.h"
 #include "spec/units.h"
 #include "store/draft/content.h"
-#include "store/draft/layer.h"
+#include "store/draft/view.h"
 
 #define PROGRESS_INTERVAL (200 * MILLISECOND)
 
 struct refresh {
-    struct layer *layer;
+    struct view *view;
     struct error *error;
     uid_t uid;
     gid_t gid;
@@ -37,21 +37,21 @@ static void report_progress(struct refresh *refresh, const struct stat *copied)
     if (clock_now() < refresh->next_report)
         return;
     dprintf(STDERR_FILENO, "\rhutch: copying the workspace: %zu files, %s\033[K", refresh->files,
-            format_rough_size(refresh->layer->arena, refresh->bytes));
+            format_rough_size(refresh->view->arena, refresh->bytes));
     refresh->next_report = clock_now() + PROGRESS_INTERVAL;
     refresh->reported = true;
 }
 
 static bool remove_copy(struct refresh *refresh, const char *path)
 {
-    int parent = tree_parent(&refresh->layer->files, path);
-    return (parent >= 0 && remove_tree(parent, path_name(path))) ||
+    int parent = side_parent(&refresh->view->files, path);
+    return (parent >= 0 && remove_all(parent, path_name(path))) ||
            fail_errno(refresh->error, "remove the draft's copy of %s", path);
 }
 
 static bool can_read(struct refresh *refresh, const char *path, const struct stat *host)
 {
-    int parent = tree_parent(&refresh->layer->host, path);
+    int parent = side_parent(&refresh->view->host, path);
     int wanted = S_ISDIR(host->st_mode) ? R_OK | X_OK : R_OK;
     return S_ISLNK(host->st_mode) || faccessat(parent, path_name(path), wanted, AT_EACCESS) == 0 ||
            errno != EACCES;
@@ -63,21 +63,21 @@ static bool make_stand_in(int at, const char *name, mode_t mode)
     return S_ISDIR(mode) ? mkdirat(at, name, 0700) == 0 : mknodat(at, name, S_IFREG | 0400, 0) == 0;
 }
 
-static bool make_copy(struct refresh *refresh, const struct record *entry, struct sides *sides)
+static bool make_copy(struct refresh *refresh, const struct record *entry, struct pair *pair)
 {
-    struct layer *layer = refresh->layer;
+    struct view *view = refresh->view;
     const char *path = entry->path;
-    struct likeness likeness = {entry->mode | (S_ISDIR(entry->mode) ? S_IRWXU : 0), refresh->uid,
-                                refresh->gid, &sides->host.st_mtim};
-    int parent = tree_parent(&layer->files, path);
+    struct attributes attributes = {entry->mode | (S_ISDIR(entry->mode) ? S_IRWXU : 0),
+                                    refresh->uid, refresh->gid, &pair->host.st_mtim};
+    int parent = side_parent(&view->files, path);
     if (parent < 0)
         return false;
     if (entry->flags & RECORD_STAND_IN
             ? !make_stand_in(parent, path_name(path), entry->mode)
-            : !content_make(&layer->host, path, parent, path_name(path), &likeness))
+            : !content_make(&view->host, path, parent, path_name(path), &attributes))
         return false;
-    report_progress(refresh, &sides->host);
-    return tree_look(&layer->files, path, &sides->ours);
+    report_progress(refresh, &pair->host);
+    return side_look(&view->files, path, &pair->draft);
 }
 
 static bool is_current(const struct refresh *refresh, const struct record *entry,
@@ -97,52 +97,52 @@ static bool mirror_entries(struct refresh *refresh, const struct record *entry,
 {
     if (!refresh_directory(refresh, entry->path))
         return false;
-    int parent = tree_parent(&refresh->layer->files, entry->path);
+    int parent = side_parent(&refresh->view->files, entry->path);
     return carried_mode(ours) == entry->mode ||
            fchmodat(parent, path_name(entry->path), entry->mode & ALLPERMS, 0) == 0 ||
            fail_errno(refresh->error, "set the mode of the draft's %s", entry->path);
 }
 
-static bool mirror(struct refresh *refresh, const char *path, struct sides *sides)
+static bool mirror(struct refresh *refresh, const char *path, struct pair *pair)
 {
-    struct record entry = {.path = path, .mode = carried_mode(&sides->host)};
-    entry.stamp = S_ISDIR(entry.mode) ? 0 : file_stamp(&sides->host);
+    struct record entry = {.path = path, .mode = carried_mode(&pair->host)};
+    entry.stamp = S_ISDIR(entry.mode) ? 0 : file_stamp(&pair->host);
     entry.flags = records_find(&refresh->hidden, path) ? RECORD_STAND_IN : 0;
     if (!is_carried(entry.mode))
         return remove_copy(refresh, path);
 
-    bool current = is_current(refresh, &entry, &sides->ours);
+    bool current = is_current(refresh, &entry, &pair->draft);
     bool filled = S_ISDIR(entry.mode) && !entry.flags;
-    if (!entry.flags && (!current || filled) && !can_read(refresh, path, &sides->host)) {
-        *list_push(refresh->layer->arena, &refresh->unreadable) = path;
+    if (!entry.flags && (!current || filled) && !can_read(refresh, path, &pair->host)) {
+        *list_push(refresh->view->arena, &refresh->unreadable) = path;
         return remove_copy(refresh, path);
     }
     if (!current && !remove_copy(refresh, path))
         return false;
-    /* The host is free to remove a file while we are at it. */
-    if (!current && !make_copy(refresh, &entry, sides))
+    /* The host may remove a file at any moment. */
+    if (!current && !make_copy(refresh, &entry, pair))
         return errno == ENOENT || fail_errno(refresh->error, "copy %s into the draft", path);
 
     if (S_ISDIR(entry.mode) && entry.flags)
-        entry.mode = carried_mode(&sides->ours);
-    entry.content = S_ISDIR(entry.mode) ? 0 : file_stamp(&sides->ours);
-    *list_push(refresh->layer->arena, &refresh->after) = entry;
-    return !filled || mirror_entries(refresh, &entry, &sides->ours);
+        entry.mode = carried_mode(&pair->draft);
+    entry.content = S_ISDIR(entry.mode) ? 0 : file_stamp(&pair->draft);
+    *list_push(refresh->view->arena, &refresh->after) = entry;
+    return !filled || mirror_entries(refresh, &entry, &pair->draft);
 }
 
 static bool refresh_path(struct refresh *refresh, const char *path)
 {
-    const struct record *base = records_find(&refresh->layer->bases, path);
-    struct sides sides;
-    if (!layer_look(refresh->layer, path, &sides, refresh->error))
+    const struct record *base = records_find(&refresh->view->bases, path);
+    struct pair pair;
+    if (!view_look(refresh->view, path, &pair, refresh->error))
         return false;
     if (!base)
-        return mirror(refresh, path, &sides);
+        return mirror(refresh, path, &pair);
 
     /* A draft that began as an overlay may still have a whiteout here. */
-    if (!sides.ours.st_mode && !sides.skipped)
+    if (!pair.draft.st_mode && !pair.skipped)
         return remove_copy(refresh, path);
-    if (base->flags & RECORD_COVERS || !S_ISDIR(sides.ours.st_mode) ||
+    if (base->flags & RECORD_COVERS || !S_ISDIR(pair.draft.st_mode) ||
         records_find(&refresh->hidden, path))
         return true;
     return refresh_directory(refresh, path);
@@ -150,14 +150,14 @@ static bool refresh_path(struct refresh *refresh, const char *path)
 
 static bool refresh_directory(struct refresh *refresh, const char *dir)
 {
-    struct layer *layer = refresh->layer;
+    struct view *view = refresh->view;
     string_list names = {0};
-    if (!layer_list(layer, &layer->host, dir, &names, refresh->error) ||
-        !layer_list(layer, &layer->files, dir, &names, refresh->error))
+    if (!view_list(view, &view->host, dir, &names, refresh->error) ||
+        !view_list(view, &view->files, dir, &names, refresh->error))
         return false;
     sort_names(&names);
     each (name, &names)
-        if (!refresh_path(refresh, path_join(layer->arena, dir, *name)))
+        if (!refresh_path(refresh, path_join(view->arena, dir, *name)))
             return false;
     return true;
 }
@@ -181,34 +181,34 @@ static bool shows_progress(const struct plan *plan)
     return plan->context->shows_progress && isatty(STDERR_FILENO);
 }
 
-void layer_erase_progress(const struct plan *plan)
+void view_erase_progress(const struct plan *plan)
 {
     if (shows_progress(plan))
         dprintf(STDERR_FILENO, "\r\033[K");
 }
 
-bool layer_refresh(struct layer *layer, const struct plan *plan, struct error *error)
+bool view_refresh(struct view *view, const struct plan *plan, struct error *error)
 {
     const struct identity *identity = &plan->identity;
-    int dir = layer->store->dir;
+    int dir = view->store->dir;
     struct refresh refresh = {
-        .layer = layer,
+        .view = view,
         .error = error,
         .uid = identity->host_uid == geteuid() ? (uid_t)-1 : identity->host_uid,
         .gid = identity->host_gid == getegid() ? (gid_t)-1 : identity->host_gid,
         .next_report = shows_progress(plan) ? clock_now() + PROGRESS_INTERVAL : NEVER,
     };
-    string_list hidden = hidden_paths(plan, layer->arena);
-    records_add(&refresh.hidden, layer->arena, &hidden, 0);
+    string_list hidden = hidden_paths(plan, view->arena);
+    records_add(&refresh.hidden, view->arena, &hidden, 0);
 
-    bool done = records_load(&refresh.before, layer->arena, dir, "copies", error) &&
+    bool done = records_load(&refresh.before, view->arena, dir, "copies", error) &&
                 refresh_directory(&refresh, "");
     if (refresh.reported)
-        layer_erase_progress(plan);
+        view_erase_progress(plan);
     if (!done)
         return false;
-    if (records_add(&layer->hidden, layer->arena, &refresh.unreadable, RECORD_UNREADABLE) &&
-        !records_save(&layer->hidden, dir, "hidden", error))
+    if (records_add(&view->hidden, view->arena, &refresh.unreadable, RECORD_UNREADABLE) &&
+        !records_save(&view->hidden, dir, "hidden", error))
         return false;
     if (records_equal(&refresh.before, &refresh.after))
         return true;

@@ -9,8 +9,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/workspace.h"
-#include "store/draft/layer.h"
 #include "store/draft/owner.h"
+#include "store/draft/view.h"
 
 /* Between the calls of a long-lived sandbox, scans take at most one part in this many. */
 enum { SCAN_SHARE = 50 };
@@ -28,18 +28,18 @@ static bool record_job(void *context, struct error *error)
 {
     struct draft *draft = context;
     scoped_arena arena = {0};
-    scoped_layer layer = {0};
-    return layer_open(&layer, &draft->store, &arena, error) && layer_scan(&layer, error) &&
-           layer_save(&layer, error);
+    scoped_view view = {0};
+    return view_open(&view, &draft->store, &arena, error) && view_scan(&view, error) &&
+           view_save(&view, error);
 }
 
 static bool refresh_job(void *context, struct error *error)
 {
     struct draft *draft = context;
     scoped_arena arena = {0};
-    scoped_layer layer = {0};
-    return layer_open(&layer, &draft->store, &arena, error) &&
-           layer_refresh(&layer, draft->plan, error);
+    scoped_view view = {0};
+    return view_open(&view, &draft->store, &arena, error) &&
+           view_refresh(&view, draft->plan, error);
 }
 
 static bool as_owner(bool (*function)(void *, struct error *), struct draft *draft,
@@ -165,7 +165,7 @@ static bool set_work_aside(struct draft *draft, struct error *error)
 {
     int dir = draft->store.dir;
     draft->untidy = renameat(dir, "work/work", dir, "work/spent") == 0 ||
-                    (errno != ENOENT && remove_tree(dir, "work/spent") &&
+                    (errno != ENOENT && remove_all(dir, "work/spent") &&
                      renameat(dir, "work/work", dir, "work/spent") == 0);
     return draft->untidy || errno == ENOENT ||
            fail_errno(error, "clear %s/work", draft->store.path);
@@ -174,7 +174,7 @@ static bool set_work_aside(struct draft *draft, struct error *error)
 void draft_tidy(struct draft *draft)
 {
     if (draft && draft->untidy)
-        draft->untidy = !remove_tree(draft->store.dir, "work/spent");
+        draft->untidy = !remove_all(draft->store.dir, "work/spent");
 }
 
 static bool begin_run(struct draft *draft, struct result *result, struct error *error)

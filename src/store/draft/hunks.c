@@ -10,26 +10,26 @@
 #include "store/draft/content.h"
 
 /* A link is staged as a file that holds its target, which is how git stores one. */
-static bool stage(struct tree *tree, const char *path, mode_t mode, int dir, char side,
+static bool stage(struct side *side, const char *path, mode_t mode, int dir, char letter,
                   size_t number)
 {
     if (!is_blob(mode))
         return true;
     char name[32];
-    snprintf(name, sizeof name, "%c/%zu", side, number);
+    snprintf(name, sizeof name, "%c/%zu", letter, number);
     scoped_fd to = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (to < 0)
         return false;
     if (S_ISLNK(mode)) {
         scoped_arena arena = {0};
-        const char *target = content_link(tree, &arena, path);
+        const char *target = content_link(side, &arena, path);
         return target && write_all(to, target, strlen(target));
     }
-    scoped_fd from = content_open(tree, path);
+    scoped_fd from = content_open(side, path);
     return from >= 0 && content_copy(from, to);
 }
 
-bool hunks_stage(struct changes *changes, struct layer *layer, int dir, struct error *error)
+bool hunks_stage(struct changes *changes, struct view *view, int dir, struct error *error)
 {
     if (mkdirat(dir, "a", 0755) < 0 || mkdirat(dir, "b", 0755) < 0)
         return fail_errno(error, "make folders for the diff");
@@ -46,10 +46,10 @@ bool hunks_stage(struct changes *changes, struct layer *layer, int dir, struct e
         total += before->size + after->size;
 
         size_t number = 2 * (size_t)(change - changes->list.items);
-        bool staged = stage(&layer->host, change->path, before->mode, dir, 'a', number) &&
-                      stage(&layer->files, change->path, after->mode, dir, 'b',
-                            number + changes_type(change));
-        /* A running command is free to remove a file while we are at it. */
+        bool staged =
+            stage(&view->host, change->path, before->mode, dir, 'a', number) &&
+            stage(&view->files, change->path, after->mode, dir, 'b', number + changes_type(change));
+        /* A running command may remove a file at any moment. */
         if (!staged && errno != ENOENT)
             return fail_errno(error, "copy %s for the diff", change->path);
         change->selected = staged;

@@ -13,7 +13,7 @@
 #define MOST_DIFFED (1 * GIB)
 
 /* Makes a and b in `dir`, for the selected changes. */
-bool hunks_stage(struct changes *changes, struct layer *layer, int dir, struct error *error);
+bool hunks_stage(struct changes *changes, struct view *view, int dir, struct error *error);
 
 /* Hands the output of `git diff --no-index --binary a b`, or `diff -ruN a b`, to the changes. */
 bool hunks_parse(struct changes *changes, struct arena *arena, const char *text, size_t size,

@@ -10,7 +10,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "store/draft/tree.h"
+#include "store/draft/side.h"
 
 static bool is_plain_path(const char *path)
 {

@@ -34,8 +34,7 @@ typedef LIST(struct record) record_list;
 /* About ten million paths. */
 enum { MAX_RECORDS_SIZE = 1 << 30 };
 
-/* Refuses paths that are out of order or could lead out of a tree. The records point into `text`.
- */
+/* Refuses paths that are out of order or lead upwards. The records point into `text`. */
 bool records_parse(record_list *records, struct arena *arena, const char *text, size_t size);
 
 /* A missing file is an empty list. */

@@ -9,8 +9,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "store/draft/choice.h"
-#include "store/draft/layer.h"
 #include "store/draft/owner.h"
+#include "store/draft/view.h"
 #include "store/parts.h"
 
 /* Between the jobs of a long-lived sandbox, scans take at most one part in this many. */
@@ -42,18 +42,17 @@ static bool scan(void *data, struct error *error)
 {
     struct draft_run *run = data;
     scoped_arena arena = {0};
-    scoped_layer layer = {0};
-    return layer_open(&layer, &run->store, &arena, error) && layer_scan(&layer, error) &&
-           layer_save(&layer, error);
+    scoped_view view = {0};
+    return view_open(&view, &run->store, &arena, error) && view_scan(&view, error) &&
+           view_save(&view, error);
 }
 
 static bool refresh(void *data, struct error *error)
 {
     struct draft_run *run = data;
     scoped_arena arena = {0};
-    scoped_layer layer = {0};
-    return layer_open(&layer, &run->store, &arena, error) &&
-           layer_refresh(&layer, run->plan, error);
+    scoped_view view = {0};
+    return view_open(&view, &run->store, &arena, error) && view_refresh(&view, run->plan, error);
 }
 
 static bool as_owner(bool (*function)(void *, struct error *), struct draft_run *run,
@@ -130,7 +129,7 @@ static bool move_work_away(struct draft_run *run, struct error *error)
 {
     int dir = run->store.dir;
     run->untidy = renameat(dir, "work/work", dir, "work/spent") == 0 ||
-                  (errno != ENOENT && remove_tree(dir, "work/spent") &&
+                  (errno != ENOENT && remove_all(dir, "work/spent") &&
                    renameat(dir, "work/work", dir, "work/spent") == 0);
     return run->untidy || errno == ENOENT || fail_errno(error, "clear %s/work", run->store.path);
 }
@@ -258,7 +257,7 @@ enum progress draft_run_advance(struct draft_run *run, struct wait *wait, struct
 void draft_run_tidy(struct draft_run *run)
 {
     if (run->untidy)
-        run->untidy = !remove_tree(run->store.dir, "work/spent");
+        run->untidy = !remove_all(run->store.dir, "work/spent");
 }
 
 /*
@@ -280,7 +279,7 @@ void draft_run_end(struct draft_run *run, struct result *result)
 {
     if (run->helper.pid) {
         helper_stop(&run->helper);
-        layer_erase_progress(run->plan);
+        view_erase_progress(run->plan);
     }
     draft_run_tidy(run);
     struct error error;

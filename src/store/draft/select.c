@@ -43,7 +43,7 @@ static bool check_replacement(const struct change *change, struct error *error)
 static bool check_deletion(const struct changes *changes, const struct change *change,
                            struct error *error)
 {
-    each (inode, &changes->surprises)
+    each (inode, &changes->aliased)
         if (*inode == change->before.inode)
             return fail(error,
                         "cannot delete %s, because this file system takes another of the draft's "

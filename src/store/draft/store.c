@@ -13,13 +13,13 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "store/draft/tree.h"
+#include "store/draft/side.h"
 #include "store/store.h"
 
 /* Bytes of the lock file. The second is held by readers, and against them. */
 enum { LOCK_USE, LOCK_SHAPE };
 
-/* Someone else removed what we had just opened. That cannot go on for long. */
+/* Another hutch may drop a draft just as this one opens it, and then it is opened again. */
 enum { MAX_ATTEMPTS = 100 };
 
 const char *method_name(enum draft_method method)
@@ -109,7 +109,7 @@ static bool clear(const struct store *store)
     if (!list_directory(&arena, store->dir, ".", &names))
         return false;
     each (name, &names)
-        if (!same(*name, "lock") && !remove_tree(store->dir, *name))
+        if (!same(*name, "lock") && !remove_all(store->dir, *name))
             return false;
     return true;
 }
@@ -192,7 +192,7 @@ static bool sweep(int at, const char *folder, bool removing)
         scoped_fd orphan = lock_directory(dir, *name);
         found = found || orphan >= 0;
         if (orphan >= 0 && removing)
-            remove_tree(dir, *name);
+            remove_all(dir, *name);
     }
     return found;
 }
@@ -335,7 +335,7 @@ bool store_is_in_use(const struct store *store)
 bool store_drop(struct store *store, struct error *error)
 {
     /* The format goes first: half a draft would pass for one with other changes. */
-    if (!remove_tree(store->dir, "format") || !clear(store) || !remove_tree(store->dir, "lock"))
+    if (!remove_all(store->dir, "format") || !clear(store) || !remove_all(store->dir, "lock"))
         return fail_errno(error, "remove %s", store->path);
     /* This fails if a new run has moved in already. */
     rmdir(store->path);

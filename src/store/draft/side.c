@@ -1,4 +1,4 @@
-#include "store/draft/tree.h"
+#include "store/draft/side.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,39 +11,39 @@
 #include "base/path.h"
 #include "base/text.h"
 
-bool tree_open(struct tree *tree, int at, const char *path)
+bool side_open(struct side *side, int at, const char *path)
 {
-    tree->dir = -1;
-    tree->root = open_direct(at, path, O_PATH | O_DIRECTORY, 0);
-    return tree->root >= 0;
+    side->dir = -1;
+    side->root = open_direct(at, path, O_PATH | O_DIRECTORY, 0);
+    return side->root >= 0;
 }
 
-void tree_close(struct tree *tree)
+void side_close(struct side *side)
 {
-    fd_close(&tree->root);
-    fd_close(&tree->dir);
+    fd_close(&side->root);
+    fd_close(&side->dir);
 }
 
-int tree_parent(struct tree *tree, const char *path)
+int side_parent(struct side *side, const char *path)
 {
     const char *slash = strrchr(path, '/');
     if (!slash) {
         /* The caller may be about to replace the very directory that is open. */
-        fd_close(&tree->dir);
-        return tree->root;
+        fd_close(&side->dir);
+        return side->root;
     }
-    if (strlen(path) >= sizeof tree->dir_path) {
+    if (strlen(path) >= sizeof side->dir_path) {
         errno = ENAMETOOLONG;
         return -1;
     }
 
     size_t size = (size_t)(slash - path);
-    if (tree->dir < 0 || strncmp(tree->dir_path, path, size) != 0 || tree->dir_path[size]) {
-        fd_close(&tree->dir);
-        *(char *)mempcpy(tree->dir_path, path, size) = '\0';
-        tree->dir = open_beneath(tree->root, tree->dir_path, O_PATH | O_DIRECTORY, 0);
+    if (side->dir < 0 || strncmp(side->dir_path, path, size) != 0 || side->dir_path[size]) {
+        fd_close(&side->dir);
+        *(char *)mempcpy(side->dir_path, path, size) = '\0';
+        side->dir = open_beneath(side->root, side->dir_path, O_PATH | O_DIRECTORY, 0);
     }
-    return tree->dir;
+    return side->dir;
 }
 
 static bool nothing_there(void)
@@ -51,9 +51,9 @@ static bool nothing_there(void)
     return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
 }
 
-bool tree_look(struct tree *tree, const char *path, struct stat *status)
+bool side_look(struct side *side, const char *path, struct stat *status)
 {
-    int parent = tree_parent(tree, path);
+    int parent = side_parent(side, path);
     if (parent >= 0 &&
         fstatat(parent, path_name(path), status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0)
         return true;
@@ -61,25 +61,25 @@ bool tree_look(struct tree *tree, const char *path, struct stat *status)
     return nothing_there();
 }
 
-bool tree_list(const struct tree *tree, struct arena *arena, const char *dir, string_list *names)
+bool side_list(const struct side *side, struct arena *arena, const char *dir, string_list *names)
 {
-    scoped_fd fd = open_beneath(tree->root, *dir ? dir : ".", O_PATH | O_DIRECTORY, 0);
+    scoped_fd fd = open_beneath(side->root, *dir ? dir : ".", O_PATH | O_DIRECTORY, 0);
     return (fd >= 0 && list_directory(arena, fd, ".", names)) || nothing_there();
 }
 
-unsigned long long tree_size(struct tree *tree, const char *dir)
+unsigned long long side_size(struct side *side, const char *dir)
 {
     scoped_arena arena = {0};
     string_list names = {0};
     unsigned long long size = 0;
-    tree_list(tree, &arena, dir, &names);
+    side_list(side, &arena, dir, &names);
     each (name, &names) {
         const char *path = path_join(&arena, dir, *name);
         struct stat status;
-        tree_look(tree, path, &status);
+        side_look(side, path, &status);
         size += (unsigned long long)status.st_blocks * 512;
         if (S_ISDIR(status.st_mode))
-            size += tree_size(tree, path);
+            size += side_size(side, path);
     }
     return size;
 }
@@ -143,7 +143,7 @@ static bool empty_directory(struct removal *removal, int dir, int depth)
     return true;
 }
 
-bool remove_tree(int at, const char *name)
+bool remove_all(int at, const char *name)
 {
     if (unlink_quietly(at, name, 0))
         return true;

@@ -1,0 +1,92 @@
+#include "store/draft/view.h"
+
+#include <fcntl.h>
+
+#include "base/path.h"
+#include "spec/units.h"
+#include "store/draft/content.h"
+
+/* Reading more would hold up the end of a run. */
+#define LARGEST_DIGESTED (64 * MIB)
+
+bool view_open(struct view *view, struct store *store, struct arena *arena, struct error *error)
+{
+    *view = (struct view){store, arena, .host = {-1, -1}, .files = {-1, -1}};
+    if (!side_open(&view->host, AT_FDCWD, store->workspace))
+        return fail_errno(error, "open %s", store->workspace);
+    if (!side_open(&view->files, store->dir, "files"))
+        return fail_errno(error, "open %s/files", store->path);
+    if (!records_load(&view->bases, arena, store->dir, "bases", error) ||
+        !records_load(&view->hidden, arena, store->dir, "hidden", error))
+        return fail_hint(error, "its files are in %s/files", store->path);
+    return true;
+}
+
+void view_close(struct view *view)
+{
+    if (!view->store)
+        return;
+    side_close(&view->host);
+    side_close(&view->files);
+}
+
+bool view_save(struct view *view, struct error *error)
+{
+    if (view->unsaved && !records_save(&view->bases, view->store->dir, "bases", error))
+        return false;
+    view->unsaved = false;
+    return true;
+}
+
+bool is_whiteout(const struct stat *status)
+{
+    return S_ISCHR(status->st_mode) && status->st_rdev == 0;
+}
+
+bool view_look(struct view *view, const char *path, struct pair *pair, struct error *error)
+{
+    if (!side_look(&view->files, path, &pair->draft))
+        return fail_errno(error, "look at the draft's %s", path);
+    if (!side_look(&view->host, path, &pair->host))
+        return fail_errno(error, "look at %s", path);
+    bool carried = is_carried(pair->draft.st_mode);
+    pair->skipped = pair->draft.st_mode && !carried && !is_whiteout(&pair->draft);
+    if (!carried)
+        pair->draft = (struct stat){0};
+    return true;
+}
+
+bool view_list(const struct view *view, const struct side *side, const char *dir,
+               string_list *names, struct error *error)
+{
+    return side_list(side, view->arena, dir, names) ||
+           fail_errno(error, "list %s%s", side == &view->files ? "the draft's " : "",
+                      *dir ? dir : ".");
+}
+
+struct record view_base(struct view *view, const char *path, const struct stat *host, bool digest)
+{
+    struct record base = {.path = path, .mode = carried_mode(host)};
+    if (!base.mode || S_ISDIR(base.mode))
+        return base;
+
+    base.stamp = file_stamp(host);
+    /* The ctime of a file with several names moves whenever one of them comes or goes. */
+    struct stat after;
+    if ((digest || host->st_nlink > 1) && (uint64_t)host->st_size <= LARGEST_DIGESTED &&
+        content_digest(&view->host, path, base.mode, &base.content) &&
+        side_look(&view->host, path, &after) && file_stamp(&after) == base.stamp)
+        base.flags = RECORD_DIGEST;
+    return base;
+}
+
+string_list hidden_paths(const struct plan *plan, struct arena *arena)
+{
+    string_list paths = {0};
+    each (hidden, &plan->hidden) {
+        const char *path = path_below(*hidden, plan->workspace);
+        if (path && *path)
+            *list_push(arena, &paths) = path;
+    }
+    return paths;
+}

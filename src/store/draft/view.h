@@ -1,0 +1,59 @@
+/*
+ * A view is an open draft: its files, the host's, and the records that relate them.
+ *
+ * Each path that a command has changed in the draft has a base: a record of what the host had there
+ * at the time. Where the draft covers a directory, everything that the host had in it has a base
+ * too, so a missing base always means that it had nothing. Overlay and copy differ only in how they
+ * find the changed paths; all else works from the bases.
+ */
+#pragma once
+
+#include "store/draft/records.h"
+#include "store/draft/side.h"
+#include "store/draft/store.h"
+
+struct view {
+    struct store *store;
+    struct arena *arena;
+    struct side host, files;
+    record_list bases;
+    record_list hidden; /* what any run has hidden or left out */
+    bool unsaved;       /* the bases differ from their file */
+};
+
+#define scoped_view __attribute__((cleanup(view_close))) struct view
+
+/* Needs view_close whether or not it succeeds. */
+bool view_open(struct view *view, struct store *store, struct arena *arena, struct error *error);
+void view_close(struct view *view);
+
+/* Writes the bases if they have changed. */
+bool view_save(struct view *view, struct error *error);
+
+/* Both sides of a path. What cannot be carried over counts as nothing in the draft. */
+struct pair {
+    struct stat host, draft;
+    bool skipped; /* the draft has a socket or a device there */
+};
+
+bool view_look(struct view *view, const char *path, struct pair *pair, struct error *error);
+bool view_list(const struct view *view, const struct side *side, const char *dir,
+               string_list *names, struct error *error);
+
+/* Overlayfs marks a deletion with the character device 0:0. */
+bool is_whiteout(const struct stat *status);
+
+/* A base for the host's entry as it is now. With `digest`, a touch will not count as a change. */
+struct record view_base(struct view *view, const char *path, const struct stat *host, bool digest);
+
+/* The plan's hidden files that lie in the workspace, relative to it. */
+string_list hidden_paths(const struct plan *plan, struct arena *arena);
+
+/* scan.c: brings the bases up to date, in memory. */
+bool view_scan(struct view *view, struct error *error);
+
+/* copy.c: makes every path that has no base a copy of the host's. Needs up-to-date bases. */
+bool view_refresh(struct view *view, const struct plan *plan, struct error *error);
+
+/* Clears the line on which view_refresh shows its progress. */
+void view_erase_progress(const struct plan *plan);
