@@ -23,7 +23,9 @@ def own_cgroups():
 
 
 def leaves_of(folders):
-    return {leaf for folder in folders for leaf in folder.rglob("hutch-run-*")}
+    """Unlike rglob, os.walk passes over a cgroup that is removed meanwhile."""
+    return {Path(path) for folder in folders for path, _, _ in os.walk(folder)
+            if Path(path).name.startswith("hutch-run-")}
 
 
 def remove(folder):

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import subprocess
@@ -17,6 +18,9 @@ def open_folder():
 
 
 def remove(folder):
+    """The programs are for what Python cannot remove: closed folders, and very deep trees."""
+    with contextlib.suppress(OSError, RecursionError):
+        return shutil.rmtree(folder)
     subprocess.run(["chmod", "-R", "u+rwX", folder], stderr=subprocess.DEVNULL)
     subprocess.run(["rm", "-rf", folder], check=True)
 

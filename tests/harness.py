@@ -32,7 +32,8 @@ class User:
                     "LANG": "C.UTF-8"}
         self.env.update({k: v for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")})
         self.project.mkdir(parents=True)
-        self.own(base)
+        for folder in base, self.home, self.project:
+            os.chown(folder, self.uid, self.gid)
 
     @property
     def is_root(self):

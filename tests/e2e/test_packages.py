@@ -47,6 +47,7 @@ def assert_runs_pytest(user, program):
     assert "1 passed" in done.stdout, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_the_source_archive_installs_and_uninstalls(user, tmp_path):
     for folder in "one", "two":
         call("make", "-C", REPOSITORY, "dist", f"DIST={tmp_path / folder}")
@@ -71,6 +72,7 @@ def test_the_source_archive_installs_and_uninstalls(user, tmp_path):
     assert files_in(stage) == ["opt/my tools/bin/neighbour"]
 
 
+@pytest.mark.slow
 def test_a_clone_installs(user, tmp_path):
     if not (REPOSITORY / ".git").exists():
         pytest.skip("these sources are not a git repository")
@@ -81,6 +83,7 @@ def test_a_clone_installs(user, tmp_path):
     assert_runs_pytest(user, user.home / ".local/bin/hutch")
 
 
+@pytest.mark.slow
 def test_the_debian_package(user, tmp_path):
     need("dh")
     need("lintian")

@@ -326,6 +326,7 @@ def test_the_installed_package_uses_its_own_hutch_and_is_typed(dev, installed):
     assert list(installed.glob("venv/lib/*/site-packages/hutch/py.typed"))
 
 
+@pytest.mark.slow
 def test_pip_installs_from_a_git_url(user):
     """By way of the source archive, which shows that nothing is missing from that either."""
     source = user.base / "source"

@@ -56,12 +56,14 @@ def need(module):
         pytest.skip(f"{module} is not installed")
 
 
+@pytest.mark.slow
 def test_tornado(user):
     need("tornado.test")
     compare(user, [sys.executable, "-m", "pytest", "--junitxml=report.xml", "--pyargs",
                    *(f"tornado.test.{name}_test" for name in TORNADO)], least=140)
 
 
+@pytest.mark.slow
 def test_cpython_subprocesses_sockets_and_multiprocessing(user):
     need("test.test_subprocess")
     classes = [f"--match={name}" for names in CPYTHON.values() for name in names]

@@ -5,6 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from cgroups import leaves_of, private_cgroups
 
 # STRESS_RUNS=10000 is the full trial, which takes a minute or two.
@@ -32,6 +34,7 @@ def calls_of_a_run(user, prefix):
     return [line.split("(")[0] for line in done.stderr.splitlines()]
 
 
+@pytest.mark.slow
 def test_runs_in_cgroups_leave_nothing(root):
     with private_cgroups() as (enter, folders):
         before = calls_of_a_run(root, enter)
@@ -41,6 +44,7 @@ def test_runs_in_cgroups_leave_nothing(root):
         assert calls_of_a_run(root, enter) == before
 
 
+@pytest.mark.slow
 def test_runs_without_a_cgroup_leave_nothing(user):
     stress(user, RUNS)
 

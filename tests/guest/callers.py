@@ -84,5 +84,9 @@ CALLERS = {
 
 
 def leaves(machine):
-    """Every cgroup in the guest that is the leaf of a run."""
-    return machine.sh(f"find {CGROUPS} -type d -name 'hutch-run-*'").split()
+    """Every cgroup in the guest that is the leaf of a run.
+
+    systemd removes cgroups at any moment. A glob passes over those, where `find` would fail.
+    """
+    glob = f"shopt -s globstar nullglob; echo {CGROUPS}/**/hutch-run-*/"
+    return machine.sh(f"bash -c '{glob}'").split()

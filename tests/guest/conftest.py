@@ -11,6 +11,7 @@ def pytest_collection_modifyitems(items):
     """Under pytest-xdist with --dist loadgroup, one worker boots the guest and runs them all."""
     for item in items:
         if "machine" in item.fixturenames:
+            item.add_marker(pytest.mark.guest)
             item.add_marker(pytest.mark.xdist_group("guest"))
 
 

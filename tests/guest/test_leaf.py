@@ -72,6 +72,16 @@ def test_the_cpu_limit_outlasts_a_reload_of_systemd(machine):
     assert shown.stdout == "50000 100000\n"
 
 
+def test_leaves_are_listed_while_other_cgroups_come_and_go(machine):
+    top = f"{CGROUPS}/churn"
+    churn = f"cd {top}; while :; do mkdir -p a/b c/d; rmdir a/b a c/d c; done"
+    machine.sh(f"mkdir -p {top}/hutch-run-0; systemd-run --unit churn sh -c '{churn}'")
+    try:
+        assert [leaves(machine) for _ in range(10)] == [[f"{top}/hutch-run-0/"]] * 10
+    finally:
+        machine.sh(f"systemctl stop churn; find {top} -depth -type d -delete")
+
+
 def test_the_leaf_is_removed_however_the_run_ends(machine):
     desktop(machine).shell(HOLD + """
         hutch run true

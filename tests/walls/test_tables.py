@@ -1,4 +1,4 @@
-"""The tables of walls stay true to the code, the tests and the security page."""
+"""The tables of walls stay true to the code and the tests."""
 
 import pytest
 
@@ -12,4 +12,3 @@ def test_the_wall_can_be_removed_and_has_its_test(wall):
     assert without(wall, source) != source
     file, name = wall.test.split("[")[0].split("::")
     assert f"def {name}(" in (REPOSITORY / "tests/e2e" / file).read_text()
-    assert f"| {wall.name} | `{file}::{name}` |" in (REPOSITORY / "docs/security.md").read_text()

@@ -47,4 +47,4 @@ def compare(bench: Bench, things: str, few: int, prepare: Callable[[Path, int], 
 def measure(bench: Bench) -> None:
     compare(bench, "work trees", 50, with_work_trees)
     compare(bench, "hidden files", 1_000, with_hidden_files)
-    compare(bench, "ro lines", 1_000, with_ro_lines)
+    compare(bench, "ro lines", 990, with_ro_lines)  # a run takes 10,000 options at most
