@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -9,7 +10,7 @@ struct folder {
     int fd;
     bool failed; /* errno says why */
     ssize_t size, at;
-    _Alignas(struct dirent64) char entries[8 * 1024];
+    _Alignas(struct dirent64) char entries[PATH_MAX];
 };
 
 #define scoped_folder __attribute__((cleanup(folder_close))) struct folder

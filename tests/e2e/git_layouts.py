@@ -4,7 +4,7 @@ LAYOUTS = ["plain", "worktree", "inner-worktree", "bare-worktree", "submodule", 
            "separate"]
 
 FIRST_COMMIT = """
-    mkdir -p src && echo one > README && echo code > src/main.c
+    mkdir -p .git/hooks .git/info src && echo one > README && echo code > src/main.c
     git add -A && git commit -qm first
 """
 ADD_SUBMODULE = "git -c protocol.file.allow=always submodule -q add ../library sub"
@@ -36,7 +36,7 @@ def inside(user, text, *options, **more):
 
 def make_repository(user, layout="plain", init=""):
     """Gives the top of a work tree that has README and src/main.c committed."""
-    user.git("init", "-q", *init.split())
+    user.git("init", "-q", "--template=", *init.split())
     recipe, top = RECIPES[layout]
     sh(user, FIRST_COMMIT + recipe)
     return user.home / top

@@ -128,8 +128,10 @@ def test_route_is_closed(anyone, route):
     for mode in "ro", "rw", "outside":
         attack(anyone, text, mode, top)
         assert host_runs_it(anyone, top) == (mode == "outside"), mode
-        sh(anyone, f"mv home {mode}; cp -a copy home; git -C {top} update-index -q --refresh",
-           cwd=anyone.base)
+        if mode != "outside":
+            restore = "cp -a" if mode == "ro" else "mv"
+            sh(anyone, f"mv home {mode}; {restore} copy home; "
+               f"git -C {top} update-index -q --refresh", cwd=anyone.base)
 
 
 @pytest.mark.parametrize("mode", ["ro", "rw", "outside"])

@@ -37,6 +37,7 @@ def cpu_seconds(user, options):
     return min(once() for _ in range(3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make, count, options", [
     pytest.param(work_trees, 50, [], id="work trees"),
     pytest.param(work_trees, 50, ["--git", "rw"], id="work trees, --git rw"),

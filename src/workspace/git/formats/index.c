@@ -16,6 +16,9 @@ enum {
     FLAG_NAME_SIZE = 0x0fff,
 };
 
+/* Up to this size, freeing the memory that it takes to read an index costs more than it gives. */
+enum { SMALL_INDEX = 4096 };
+
 /* Where an entry starts in the file, and whether it can be read without the one before it. */
 struct place {
     uint32_t offset;
@@ -255,7 +258,8 @@ bool index_parse(struct index *index, struct arena *arena, const char *bytes, si
                  const char *dir)
 {
     scoped_arena scratch = {0};
-    struct parser parser = {.index = index, .arena = arena, .scratch = &scratch};
+    struct parser parser = {
+        .index = index, .arena = arena, .scratch = size <= SMALL_INDEX ? arena : &scratch};
     bool sound =
         parse_file(&parser, bytes, size) && (!parser.link.at || merge_shared(&parser, dir));
     index->split = parser.link.at != NULL;
@@ -273,8 +277,10 @@ bool index_parse(struct index *index, struct arena *arena, const char *bytes, si
 bool index_read(struct index *index, struct arena *arena, const char *dir)
 {
     scoped_arena scratch = {0};
-    const char *path = path_join(&scratch, dir, "index");
-    const char *bytes = read_stamped(&scratch, path, MAX_INDEX_SIZE, &index->stamp);
+    const char *path = path_join(arena, dir, "index");
+    const char *bytes = read_stamped(arena, path, SMALL_INDEX, &index->stamp);
+    if (!bytes && errno == EFBIG)
+        bytes = read_stamped(&scratch, path, MAX_INDEX_SIZE, &index->stamp);
     return bytes ? index_parse(index, arena, bytes, index->stamp.size, dir) : errno == ENOENT;
 }
 
