@@ -20,15 +20,6 @@ void fd_close(int *fd)
     errno = saved;
 }
 
-void dir_close(DIR **dir)
-{
-    int saved = errno;
-    if (*dir)
-        closedir(*dir);
-    *dir = NULL;
-    errno = saved;
-}
-
 bool fd_close_others(int first, const int *kept, size_t count)
 {
     for (;;) {

@@ -1,18 +1,15 @@
 /* Descriptors: who owns them, whole reads and writes, and passing them between processes. */
 #pragma once
 
-#include <dirent.h>
 #include <sys/types.h>
 
 #include "base/arena.h"
 
 /* Closed at the end of its scope, unless it is negative or was taken with fd_take. */
 #define scoped_fd __attribute__((cleanup(fd_close), unused)) int
-#define scoped_dir __attribute__((cleanup(dir_close))) DIR
 
 /* Closes *fd if it is open and sets it to -1. Leaves errno alone. */
 void fd_close(int *fd);
-void dir_close(DIR **dir);
 
 /* Hands a descriptor on to a new owner. */
 static inline int fd_take(int *fd)

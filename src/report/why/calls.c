@@ -1,4 +1,5 @@
-/* Which paths a system call names, and what it means to do to them. */
+#include "report/why/calls.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/syscall.h>
@@ -8,12 +9,11 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "report/why/refusal.h"
 
 enum { CWD = -1, PAGE = 4096, MAX_GIT_COMMAND = 1 << 16 };
 
 /* Where the intent comes from, if not from the call's name. */
-enum detail { FOLLOWS, STAYS, OPEN_FLAGS, OPEN_HOW, AT_FLAGS };
+enum detail { FOLLOWS, NO_FOLLOW, OPEN_FLAGS, OPEN_HOW, AT_FLAGS };
 
 /* Numbers other than the call's are positions among its arguments. */
 struct signature {
@@ -31,42 +31,41 @@ static const struct signature signatures[] = {
     {SYS_statx, 0, 1, INTENT_READ, AT_FLAGS, 2},
     {SYS_faccessat, 0, 1, INTENT_READ},
     {SYS_faccessat2, 0, 1, INTENT_READ, AT_FLAGS, 3},
-    {SYS_readlinkat, 0, 1, INTENT_READ, STAYS},
+    {SYS_readlinkat, 0, 1, INTENT_READ, NO_FOLLOW},
     {SYS_execve, CWD, 0, INTENT_READ},
     {SYS_execveat, 0, 1, INTENT_READ},
     {SYS_chdir, CWD, 0, INTENT_READ},
     {SYS_truncate, CWD, 0, INTENT_CHANGE},
     {SYS_fchmodat, 0, 1, INTENT_CHANGE},
-    {SYS_mkdirat, 0, 1, INTENT_CREATE, STAYS},
-    {SYS_symlinkat, 1, 2, INTENT_CREATE, STAYS},
-    {SYS_linkat, 0, 1, INTENT_READ, STAYS},
-    {SYS_linkat, 2, 3, INTENT_CREATE, STAYS},
-    {SYS_unlinkat, 0, 1, INTENT_REMOVE, STAYS},
-    {SYS_renameat, 0, 1, INTENT_REMOVE, STAYS},
-    {SYS_renameat, 2, 3, INTENT_WRITE, STAYS},
-    {SYS_renameat2, 0, 1, INTENT_REMOVE, STAYS},
-    {SYS_renameat2, 2, 3, INTENT_WRITE, STAYS},
+    {SYS_mkdirat, 0, 1, INTENT_CREATE, NO_FOLLOW},
+    {SYS_symlinkat, 1, 2, INTENT_CREATE, NO_FOLLOW},
+    {SYS_linkat, 0, 1, INTENT_READ, NO_FOLLOW},
+    {SYS_linkat, 2, 3, INTENT_CREATE, NO_FOLLOW},
+    {SYS_unlinkat, 0, 1, INTENT_REMOVE, NO_FOLLOW},
+    {SYS_renameat, 0, 1, INTENT_REMOVE, NO_FOLLOW},
+    {SYS_renameat, 2, 3, INTENT_WRITE, NO_FOLLOW},
+    {SYS_renameat2, 0, 1, INTENT_REMOVE, NO_FOLLOW},
+    {SYS_renameat2, 2, 3, INTENT_WRITE, NO_FOLLOW},
 #ifdef SYS_open
     {SYS_open, CWD, 0, INTENT_READ, OPEN_FLAGS, 1},
     {SYS_creat, CWD, 0, INTENT_WRITE},
     {SYS_stat, CWD, 0, INTENT_READ},
-    {SYS_lstat, CWD, 0, INTENT_READ, STAYS},
+    {SYS_lstat, CWD, 0, INTENT_READ, NO_FOLLOW},
     {SYS_access, CWD, 0, INTENT_READ},
-    {SYS_readlink, CWD, 0, INTENT_READ, STAYS},
+    {SYS_readlink, CWD, 0, INTENT_READ, NO_FOLLOW},
     {SYS_chmod, CWD, 0, INTENT_CHANGE},
-    {SYS_mkdir, CWD, 0, INTENT_CREATE, STAYS},
-    {SYS_symlink, CWD, 1, INTENT_CREATE, STAYS},
-    {SYS_link, CWD, 0, INTENT_READ, STAYS},
-    {SYS_link, CWD, 1, INTENT_CREATE, STAYS},
-    {SYS_unlink, CWD, 0, INTENT_REMOVE, STAYS},
-    {SYS_rmdir, CWD, 0, INTENT_REMOVE, STAYS},
-    {SYS_rename, CWD, 0, INTENT_REMOVE, STAYS},
-    {SYS_rename, CWD, 1, INTENT_WRITE, STAYS},
+    {SYS_mkdir, CWD, 0, INTENT_CREATE, NO_FOLLOW},
+    {SYS_symlink, CWD, 1, INTENT_CREATE, NO_FOLLOW},
+    {SYS_link, CWD, 0, INTENT_READ, NO_FOLLOW},
+    {SYS_link, CWD, 1, INTENT_CREATE, NO_FOLLOW},
+    {SYS_unlink, CWD, 0, INTENT_REMOVE, NO_FOLLOW},
+    {SYS_rmdir, CWD, 0, INTENT_REMOVE, NO_FOLLOW},
+    {SYS_rename, CWD, 0, INTENT_REMOVE, NO_FOLLOW},
+    {SYS_rename, CWD, 1, INTENT_WRITE, NO_FOLLOW},
 #endif
 };
 
-/* Reads as much as is mapped. Only whole pieces are copied, so a page's end must start a new one.
- */
+/* Reads as much as is mapped. The kernel copies a range whole or not at all, hence the two. */
 static size_t read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
 {
     size_t first = PAGE - address % PAGE < size ? PAGE - address % PAGE : size;
@@ -116,7 +115,7 @@ static void read_detail(struct attempt *attempt, const struct seccomp_notif *cal
     case FOLLOWS:
         attempt->follow = true;
         break;
-    case STAYS:
+    case NO_FOLLOW:
         break;
     case OPEN_FLAGS:
         read_open_flags(attempt, argument);
@@ -131,7 +130,7 @@ static void read_detail(struct attempt *attempt, const struct seccomp_notif *cal
     }
 }
 
-/* These refresh git's index if they can, and are content if they cannot. */
+/* `git status` and its like try to refresh the index, and work all the same if they cannot. */
 static bool is_optional_lock(struct arena *arena, const struct seccomp_notif *call,
                              const char *path)
 {

@@ -1,4 +1,5 @@
-/* Boils the refused paths down to a few flags, none of which opens a secret. */
+#include "report/why/flags.h"
+
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -9,7 +10,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/credentials.h"
-#include "report/why/refusal.h"
 #include "workspace/secrets/names.h"
 
 enum {
@@ -25,17 +25,17 @@ struct flag {
     size_t count;
 };
 
-struct boiler {
+struct advice {
     const struct plan *plan;
     struct arena *arena;
     struct secret_names secret_names;
-    string_list vaults; /* where the caller's credentials really are */
-    string_list barred; /* folders already found to be too wide */
+    string_list private_places; /* where the caller's credentials really are */
+    string_list too_wide;       /* folders already found to be too wide */
     LIST(struct flag) flags;
 };
 
 /* A wrong guess costs only a suggestion, so this goes further than the hiding of secrets can. */
-static bool has_secret_name(const struct boiler *boiler, const char *path)
+static bool has_secret_name(const struct advice *advice, const char *path)
 {
     static const char *const folders[] = {"*/secrets", "*/.secrets", "*/credentials"};
     static const char *const files[] = {
@@ -45,76 +45,77 @@ static bool has_secret_name(const struct boiler *boiler, const char *path)
     for (size_t i = 0; i < COUNT(folders); i++)
         if (fnmatch(folders[i], path, FNM_LEADING_DIR | FNM_CASEFOLD) == 0)
             return true;
-    bool matches = is_secret_name(&boiler->secret_names, path_name(path));
+    bool matches = is_secret_name(&advice->secret_names, path_name(path));
     for (size_t i = 0; i < COUNT(files); i++)
         matches |= fnmatch(files[i], path_name(path), FNM_CASEFOLD) == 0;
     struct stat status;
     return matches && !(lstat(path, &status) == 0 && S_ISDIR(status.st_mode));
 }
 
-static bool is_secret(const struct boiler *boiler, const char *path)
+static bool is_secret(const struct advice *advice, const char *path)
 {
-    const struct plan *plan = boiler->plan;
-    each (vault, &boiler->vaults)
-        if (path_within(path, *vault))
+    const struct plan *plan = advice->plan;
+    each (place, &advice->private_places)
+        if (path_within(path, *place))
             return true;
     each (rule, &plan->spec->paths)
         if (rule->access == ACCESS_HIDE &&
             fnmatch(rule->path, strchr(rule->path, '/') ? path : path_name(path),
                     FNM_LEADING_DIR) == 0)
             return true;
-    return has_secret_name(boiler, path) || is_credential(boiler->arena, &plan->caller, path);
+    return has_secret_name(advice, path) || is_credential(advice->arena, &plan->caller, path);
 }
 
-static bool contains_secret(const struct boiler *boiler, const char *folder, int depth,
+static bool contains_secret(const struct advice *advice, const char *folder, int depth,
                             size_t *budget)
 {
     string_list names = {0};
-    if (!list_directory(boiler->arena, AT_FDCWD, folder, &names))
+    if (!list_directory(advice->arena, AT_FDCWD, folder, &names))
         return false;
     each (name, &names)
-        if (*budget && (--*budget, is_secret(boiler, path_join(boiler->arena, folder, *name))))
+        if (*budget && (--*budget, is_secret(advice, path_join(advice->arena, folder, *name))))
             return true;
     each (name, &names) {
         struct stat status;
-        const char *path = path_join(boiler->arena, folder, *name);
+        const char *path = path_join(advice->arena, folder, *name);
         if (depth > 1 && *budget && lstat(path, &status) == 0 && S_ISDIR(status.st_mode) &&
-            contains_secret(boiler, path, depth - 1, budget))
+            contains_secret(advice, path, depth - 1, budget))
             return true;
     }
     return false;
 }
 
 /* The home, /tmp, /etc, the folder of all projects: no command needs the whole of one. */
-static bool is_too_wide(const struct boiler *boiler, const char *folder)
+static bool is_too_wide(const struct advice *advice, const char *folder)
 {
-    const struct plan *plan = boiler->plan;
-    each (vault, &boiler->vaults)
-        if (path_within(*vault, folder))
+    const struct plan *plan = advice->plan;
+    each (place, &advice->private_places)
+        if (path_within(*place, folder))
             return true;
     each (mount, &plan->mounts)
         if (mount->kind == MOUNT_TMPFS && path_within(mount->dest, folder))
             return true;
     return (plan->workspace && path_within(plan->workspace, folder) &&
             !same(plan->workspace, folder)) ||
-           exposes_credential(boiler->arena, &plan->caller, folder);
+           exposes_credential(advice->arena, &plan->caller, folder);
 }
 
 /* `shown` says that the folder can be read inside already, so that opening it reveals nothing. */
-static bool may_open(struct boiler *boiler, const char *folder, bool shown)
+static bool may_open(struct advice *advice, const char *folder, bool shown)
 {
-    if (list_has(&boiler->barred, folder))
+    if (list_has(&advice->too_wide, folder))
         return false;
     size_t budget = SCAN_NAMES;
-    const char *real = real_path(boiler->arena, folder);
-    if (real && !is_too_wide(boiler, folder) && !is_too_wide(boiler, real) &&
-        !is_secret(boiler, real) && (shown || !contains_secret(boiler, real, SCAN_DEPTH, &budget)))
+    const char *real = real_path(advice->arena, folder);
+    if (real && !is_too_wide(advice, folder) && !is_too_wide(advice, real) &&
+        !is_secret(advice, real) && (shown || !contains_secret(advice, real, SCAN_DEPTH, &budget)))
         return true;
-    *list_push(boiler->arena, &boiler->barred) = folder;
+    *list_push(advice->arena, &advice->too_wide) = folder;
     return false;
 }
 
-static bool is_plain(const struct flag *flag)
+/* Whether it is a --ro or --rw with no separate destination. Only those are merged. */
+static bool names_own_place(const struct flag *flag)
 {
     return !flag->refusal.remedy && same(flag->refusal.path, flag->refusal.source);
 }
@@ -128,21 +129,21 @@ static bool covers(const struct flag *wide, const struct flag *narrow)
     return path_within(right->path, left->path) && (left->write || !right->write);
 }
 
-static void add_flag(struct boiler *boiler, struct flag flag)
+static void add_flag(struct advice *advice, struct flag flag)
 {
-    each (known, &boiler->flags)
+    each (known, &advice->flags)
         if (covers(known, &flag)) {
             known->count += flag.count;
             return;
         }
     size_t kept = 0;
-    each (known, &boiler->flags)
+    each (known, &advice->flags)
         if (covers(&flag, known))
             flag.count += known->count;
         else
-            boiler->flags.items[kept++] = *known;
-    boiler->flags.count = kept;
-    *list_push(boiler->arena, &boiler->flags) = flag;
+            advice->flags.items[kept++] = *known;
+    advice->flags.count = kept;
+    *list_push(advice->arena, &advice->flags) = flag;
 }
 
 static struct flag widened(struct flag flag, const char *folder)
@@ -153,57 +154,57 @@ static struct flag widened(struct flag flag, const char *folder)
 }
 
 /* A program in PREFIX/bin is of little use without PREFIX/lib. */
-static struct flag with_prefix(struct boiler *boiler, struct flag flag)
+static struct flag with_prefix(struct advice *advice, struct flag flag)
 {
-    const char *bin = path_parent(boiler->arena, flag.refusal.path);
-    const char *prefix = path_parent(boiler->arena, bin);
-    return is_plain(&flag) && !flag.refusal.write && same(path_name(bin), "bin") &&
-                   access(path_join(boiler->arena, prefix, "lib"), F_OK) == 0 &&
-                   may_open(boiler, prefix, false)
+    const char *bin = path_parent(advice->arena, flag.refusal.path);
+    const char *prefix = path_parent(advice->arena, bin);
+    return names_own_place(&flag) && !flag.refusal.write && same(path_name(bin), "bin") &&
+                   access(path_join(advice->arena, prefix, "lib"), F_OK) == 0 &&
+                   may_open(advice, prefix, false)
                ? widened(flag, prefix)
                : flag;
 }
 
-static void add_refusal(struct boiler *boiler, const struct refusal *refusal)
+static void add_refusal(struct advice *advice, const struct refusal *refusal)
 {
-    const char *real = real_path(boiler->arena, refusal->source);
+    const char *real = real_path(advice->arena, refusal->source);
     struct flag flag = {*refusal, refusal->path, 1};
     if (refusal->undone || !real)
         return;
     if (!refusal->remedy || !*refusal->remedy) {
-        if (is_secret(boiler, refusal->source) || is_secret(boiler, real))
+        if (is_secret(advice, refusal->source) || is_secret(advice, real))
             return;
         if (!refusal->remedy && refusal->folder &&
-            !may_open(boiler, refusal->source, refusal->read_only))
+            !may_open(advice, refusal->source, refusal->read_only))
             flag.refusal.remedy = "";
     }
-    /* To look at a wide folder is what every search for a file does; to write there is news. */
+    /* Any search for a file looks into wide folders, so only a write to one is reported. */
     if (refusal->write || !flag.refusal.remedy)
-        add_flag(boiler, with_prefix(boiler, flag));
+        add_flag(advice, with_prefix(advice, flag));
 }
 
-static size_t count_below(const struct boiler *boiler, const char *folder, bool write)
+static size_t count_below(const struct advice *advice, const char *folder, bool write)
 {
     size_t count = 0;
-    each (flag, &boiler->flags)
-        count += is_plain(flag) && flag->refusal.write == write &&
+    each (flag, &advice->flags)
+        count += names_own_place(flag) && flag->refusal.write == write &&
                  path_within(flag->refusal.path, folder);
     return count;
 }
 
 /* Replaces at least `least` flags with one for the deepest folder that holds them. */
-static bool merge(struct boiler *boiler, size_t least, size_t levels)
+static bool merge(struct advice *advice, size_t least, size_t levels)
 {
     struct flag best = {0};
     size_t best_depth = 0;
-    each (flag, &boiler->flags) {
+    each (flag, &advice->flags) {
         const char *folder = flag->refusal.path;
-        for (size_t level = 0; is_plain(flag) && level < levels; level++) {
-            folder = path_parent(boiler->arena, folder);
-            if (path_depth(folder) <= best_depth || list_has(&boiler->barred, folder))
+        for (size_t level = 0; names_own_place(flag) && level < levels; level++) {
+            folder = path_parent(advice->arena, folder);
+            if (path_depth(folder) <= best_depth || list_has(&advice->too_wide, folder))
                 break;
-            if (count_below(boiler, folder, flag->refusal.write) >= least &&
-                may_open(boiler, folder, false)) {
+            if (count_below(advice, folder, flag->refusal.write) >= least &&
+                may_open(advice, folder, false)) {
                 best = widened(*flag, folder);
                 best_depth = path_depth(folder);
             }
@@ -211,7 +212,7 @@ static bool merge(struct boiler *boiler, size_t least, size_t levels)
     }
     best.count = 0;
     if (best_depth)
-        add_flag(boiler, best);
+        add_flag(advice, best);
     return best_depth;
 }
 
@@ -237,9 +238,9 @@ static const char *spell(struct arena *arena, const struct refusal *refusal)
 }
 
 /* hutch's own state and policy count too: a flag for them would open every later run. */
-static string_list find_vaults(const struct plan *plan, struct arena *arena)
+static string_list find_private_places(const struct plan *plan, struct arena *arena)
 {
-    string_list places = credential_places(arena, &plan->caller), vaults = {0};
+    string_list places = credential_places(arena, &plan->caller), private_places = {0};
     *list_push(arena, &places) = plan->caller.state_dir;
     *list_push(arena, &places) = plan->caller.config_dir;
     each (hidden, &plan->hidden)
@@ -247,9 +248,9 @@ static string_list find_vaults(const struct plan *plan, struct arena *arena)
     each (place, &places) {
         const char *real = real_path(arena, *place);
         if (real)
-            *list_push(arena, &vaults) = real;
+            *list_push(arena, &private_places) = real;
     }
-    return vaults;
+    return private_places;
 }
 
 void why_suggest(const struct plan *plan, const refusal_list *refusals, struct result *result)
@@ -257,19 +258,20 @@ void why_suggest(const struct plan *plan, const refusal_list *refusals, struct r
     if (!refusals->count)
         return;
     scoped_arena arena = {0};
-    struct boiler boiler = {.plan = plan, .arena = &arena, .vaults = find_vaults(plan, &arena)};
-    secret_names_load(&boiler.secret_names, &arena);
+    struct advice advice = {
+        .plan = plan, .arena = &arena, .private_places = find_private_places(plan, &arena)};
+    secret_names_load(&advice.secret_names, &arena);
     each (refusal, refusals)
-        add_refusal(&boiler, refusal);
-    while (merge(&boiler, SIBLINGS, 1) ||
-           (boiler.flags.count > MAX_FLAGS && merge(&boiler, 2, SIZE_MAX)))
+        add_refusal(&advice, refusal);
+    while (merge(&advice, SIBLINGS, 1) ||
+           (advice.flags.count > MAX_FLAGS && merge(&advice, 2, SIZE_MAX)))
         continue;
 
     /* What was refused last is the likeliest reason for a failure. */
-    size_t first = boiler.flags.count > MAX_FLAGS ? boiler.flags.count - MAX_FLAGS : 0;
-    for (size_t i = first; i < boiler.flags.count; i++)
-        result_block(result, WALL_PATH, describe(&arena, &boiler.flags.items[i]),
-                     spell(&arena, &boiler.flags.items[i].refusal));
+    size_t first = advice.flags.count > MAX_FLAGS ? advice.flags.count - MAX_FLAGS : 0;
+    for (size_t i = first; i < advice.flags.count; i++)
+        result_block(result, WALL_PATH, describe(&arena, &advice.flags.items[i]),
+                     spell(&arena, &advice.flags.items[i].refusal));
     if (first)
         result_note(result, "--why left out %zu more paths that were refused earlier.", first);
 }

@@ -14,24 +14,19 @@
 #include "base/kernel.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/walk.h"
 #include "plan/credentials.h"
 #include "plan/workspace.h"
-#include "report/why/refusal.h"
-#include "workspace/git/repository.h"
+#include "report/why/calls.h"
+#include "report/why/flags.h"
 
-enum { MAX_REFUSALS = 2048, MAX_LINKS = 40 };
+enum { MAX_REFUSALS = 2048 };
 
 struct why {
     const struct plan *plan;
     struct arena *arena;
     refusal_list refusals;
     bool overflowed;
-};
-
-/* Where a path leads inside. Neither of these has a link in the part that exists. */
-struct lookup {
-    const char *path;
-    const char *reached; /* as much of it as exists */
 };
 
 struct why *why_open(const struct plan *plan, struct arena *arena)
@@ -41,39 +36,9 @@ struct why *why_open(const struct plan *plan, struct arena *arena)
     return why;
 }
 
-static int open_inside(int root, const char *path)
-{
-    return open_beneath(root, path[1] ? path + 1 : ".", O_PATH | O_NOFOLLOW, 0);
-}
-
-/* Goes name by name, as the kernel will, to find what a dangling link was meant to reach. */
-static bool look_up(struct arena *arena, int root, const struct attempt *attempt,
-                    struct lookup *lookup)
-{
-    const char *reached = "/", *rest = attempt->path;
-    for (int links = 0; *(rest += strspn(rest, "/"));) {
-        const char *name = arena_strndup(arena, rest, strcspn(rest, "/"));
-        const char *next = path_clean(arena, path_join(arena, reached, name));
-        scoped_fd fd = open_inside(root, next);
-        if (fd < 0) {
-            *lookup = (struct lookup){path_clean(arena, path_join(arena, reached, rest)), reached};
-            return errno == ENOENT;
-        }
-        rest += strlen(name);
-        const char *target = *rest || attempt->follow ? read_link(arena, fd, "") : NULL;
-        if (target && (++links > MAX_LINKS || path_within(next, "/proc")))
-            return false;
-        if (target)
-            rest = arena_printf(arena, "%s%s", target, rest);
-        reached = !target ? next : target[0] == '/' ? "/" : reached;
-    }
-    *lookup = (struct lookup){reached, reached};
-    return true;
-}
-
 static bool is_read_only(int root, const char *path)
 {
-    scoped_fd fd = open_inside(root, path);
+    scoped_fd fd = open_beneath(root, path[1] ? path + 1 : ".", O_PATH | O_NOFOLLOW, 0);
     struct statvfs status;
     return fd >= 0 && fstatvfs(fd, &status) == 0 && status.f_flag & ST_RDONLY;
 }
@@ -198,7 +163,7 @@ static void judge_write(struct why *why, struct arena *arena, const char *path, 
     record_if_possible_outside(why, arena, path, refusal);
 }
 
-/* `mkdir -p ~/out` after a look at ~/out: the command has its own, and missed nothing. */
+/* A command that finds no ~/out and then makes one has not missed the host's. */
 static void undo(struct why *why, const char *path)
 {
     each (refusal, &why->refusals)
@@ -207,10 +172,10 @@ static void undo(struct why *why, const char *path)
 }
 
 static void judge(struct why *why, struct arena *arena, int root, const struct attempt *attempt,
-                  const struct lookup *lookup)
+                  const struct walk *walk)
 {
-    const char *path = lookup->path, *parent = path_parent(arena, path);
-    bool exists = same(path, lookup->reached);
+    const char *path = walk->path, *parent = path_parent(arena, path);
+    bool exists = walk->type != 0;
     bool creates = attempt->intent == INTENT_WRITE || attempt->intent == INTENT_CREATE;
     if (exists && (attempt->intent == INTENT_READ || attempt->intent == INTENT_CREATE))
         return;
@@ -218,12 +183,12 @@ static void judge(struct why *why, struct arena *arena, int root, const struct a
     bool in_place = attempt->intent == INTENT_CHANGE ||
                     (attempt->intent == INTENT_WRITE && attempt->follow && exists);
     const char *needed = attempt->intent == INTENT_READ || in_place ? path : parent;
-    if (exists || (creates && same(parent, lookup->reached))) {
+    if (exists || (creates && same(parent, walk->reached))) {
         if (is_read_only(root, needed))
             judge_write(why, arena, path, needed);
         else if (!exists)
             undo(why, path);
-    } else if (is_blank(why->plan, supplier(why->plan, lookup->reached)) &&
+    } else if (is_blank(why->plan, supplier(why->plan, walk->reached)) &&
                (creates || access(path, F_OK) == 0)) {
         struct refusal refusal = {needed, needed, .write = attempt->intent != INTENT_READ};
         record_if_possible_outside(why, arena, path, refusal);
@@ -240,6 +205,15 @@ static bool will_succeed(int root, const struct attempt *attempt)
     return fd >= 0;
 }
 
+/* The links in /proc lead elsewhere for the command than they do for the supervisor. */
+static bool goes_through_proc(const struct walk *walk)
+{
+    each (link, &walk->links)
+        if (path_within(*link, "/proc"))
+            return true;
+    return false;
+}
+
 void why_observe(struct why *why, const struct sandbox *sandbox, int referrals,
                  const struct seccomp_notif *call)
 {
@@ -249,10 +223,11 @@ void why_observe(struct why *why, const struct sandbox *sandbox, int referrals,
     if (!attempts.count || ioctl(referrals, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
         return;
     each (attempt, &attempts) {
-        struct lookup lookup;
-        if (!will_succeed(sandbox->root, attempt) &&
-            look_up(&arena, sandbox->root, attempt, &lookup))
-            judge(why, &arena, sandbox->root, attempt, &lookup);
+        if (will_succeed(sandbox->root, attempt))
+            continue;
+        struct walk walk = walk_in_root(&arena, sandbox->root, attempt->path, attempt->follow);
+        if ((walk.type || walk.error == ENOENT) && !goes_through_proc(&walk))
+            judge(why, &arena, sandbox->root, attempt, &walk);
     }
 }
 

@@ -1,4 +1,4 @@
-/* --why: the paths that a command was refused, boiled down to a few flags. */
+/* --why: the paths that a command was refused, and the few flags that would allow them. */
 #pragma once
 
 #include <linux/seccomp.h>

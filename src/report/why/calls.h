@@ -1,12 +1,9 @@
-/* What the parts of --why share. */
+/* Which paths a system call names, and what it means to do to them. */
 #pragma once
 
 #include <linux/seccomp.h>
 
-#include "plan/plan.h"
-#include "spec/result.h"
-
-/* why_calls.c */
+#include "base/arena.h"
 
 enum intent {
     INTENT_READ,   /* or look at, or run */
@@ -29,16 +26,3 @@ typedef LIST(struct attempt) attempt_list;
  * That is why they are only ever advice, and decide nothing.
  */
 attempt_list why_decode(struct arena *arena, const struct seccomp_notif *call);
-
-/* why_flags.c */
-
-struct refusal {
-    const char *path;   /* inside */
-    const char *source; /* on the host */
-    bool write, read_only, folder;
-    bool undone;        /* the command went on to make the path for itself */
-    const char *remedy; /* "--git rw", say; "" if there is none; NULL for --ro or --rw */
-};
-typedef LIST(struct refusal) refusal_list;
-
-void why_suggest(const struct plan *plan, const refusal_list *refusals, struct result *result);
