@@ -75,9 +75,9 @@ def verdict(wall, tree):
 
 
 def remove_each(walls, whole):
-    """Gives each wall's verdict. Tests often wait, so there is one more tree than there are cores."""
+    """Gives each wall's verdict. Tests often wait, so there are more trees than cores."""
     trees = queue.Queue()
-    for number in range(CORES + 1):
+    for number in range(2 * CORES):
         trees.put(shutil.copytree(whole, whole.with_name(str(number)), symlinks=True))
 
     def remove(wall):
@@ -90,7 +90,7 @@ def remove_each(walls, whole):
         print(f"{found:<9} {time.monotonic() - began:5.1f} s  {wall.name}\n", end="", flush=True)
         return found
 
-    with ThreadPoolExecutor(CORES + 1) as pool:
+    with ThreadPoolExecutor(2 * CORES) as pool:
         return list(pool.map(remove, walls))
 
 
@@ -107,7 +107,7 @@ def main(words):
                                 ignore=shutil.ignore_patterns(".git", "build"))
         if not build(whole):
             return "hutch does not build"
-        control = run_tests(whole, "-p", "xdist.plugin", "-n", str(CORES + 1),
+        control = run_tests(whole, "-p", "xdist.plugin", "-n", str(2 * CORES),
                             *sorted({wall.test for wall in walls}))
         if control.returncode:
             return control.stdout + control.stderr + "these tests fail with every wall in place"
