@@ -25,6 +25,20 @@ char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
 char *arena_vprintf(struct arena *arena, const char *format, va_list arguments);
 void arena_free(struct arena *arena);
 
+/* Hands an arena's memory on to a new owner. */
+static inline struct arena arena_take(struct arena *arena)
+{
+    struct arena taken = *arena;
+    *arena = (struct arena){0};
+    return taken;
+}
+
+/* Frees an arena that lies in its own memory, as part of the struct that it was made for. */
+static inline void arena_free_with_owner(struct arena arena)
+{
+    arena_free(&arena);
+}
+
 /* Brings this much memory in with one system call, where each page would cost a fault. */
 void arena_reserve(struct arena *arena, size_t size);
 

@@ -25,18 +25,35 @@ bool fail(struct error *error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
+    error->kind = ERROR_OTHER;
     error->code = 0;
     compose(error, "", format, arguments, "", "");
     va_end(arguments);
     return false;
 }
 
+static void compose_errno(struct error *error, enum error_kind kind, const char *format,
+                          va_list arguments)
+{
+    error->kind = kind;
+    error->code = errno;
+    compose(error, "cannot ", format, arguments, ": ", strerror(error->code));
+}
+
 bool fail_errno(struct error *error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    error->code = errno;
-    compose(error, "cannot ", format, arguments, ": ", strerror(error->code));
+    compose_errno(error, ERROR_OTHER, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool fail_as(struct error *error, enum error_kind kind, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    compose_errno(error, kind, format, arguments);
     va_end(arguments);
     return false;
 }

@@ -8,10 +8,29 @@
 /* The exit code of every failure that is hutch's own. */
 enum { EXIT_SETUP_FAILED = 125 };
 
+/* The failures that some caller tells apart. Code decides by these, and never by the text. */
+enum error_kind {
+    ERROR_OTHER,
+    ERROR_FIRST_NAMESPACES, /* those that init is born in */
+    ERROR_LATER_NAMESPACE,
+    ERROR_UID_MAP,
+    ERROR_GID_MAP,
+    ERROR_LOOPBACK,
+    ERROR_HOSTNAME,
+    ERROR_PROPAGATION,
+    ERROR_MOUNT_SOURCE,
+    ERROR_FILE_SYSTEM, /* a new one could not be made */
+    ERROR_FILTER,
+    ERROR_FORK,
+    ERROR_DIRECTORY,
+    ERROR_EXEC,
+};
+
 /* Flat, so that a child process can send it through a socket. The text is not yet escaped. */
 struct error {
+    enum error_kind kind;
     int code; /* an errno value, or 0 */
-    char text[2044];
+    char text[2040];
 };
 
 /* Each of these returns false, for `return fail(...)`, and leaves errno alone. */
@@ -20,6 +39,9 @@ bool fail(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 
 /* "cannot <format>: <strerror(errno)>" */
 bool fail_errno(struct error *error, const char *format, ...) PRINTF_LIKE(2);
+
+/* Like fail_errno, for a failure that has a kind. */
+bool fail_as(struct error *error, enum error_kind kind, const char *format, ...) PRINTF_LIKE(3);
 
 /* "<format>: <the error so far>" */
 bool fail_within(struct error *error, const char *format, ...) PRINTF_LIKE(2);

@@ -204,6 +204,7 @@ bool line_read(struct line *line, struct arena *arena, char *const *words, char 
     if (!settle_namespaces(line, error) || !settle_capabilities(line, error))
         return false;
     settle_mounts(line);
+    plan_finish(&line->plan, arena);
     settle_directory(line);
     settle_processes(line);
     return true;

@@ -22,9 +22,9 @@ static bool reword_mount(const struct mount *mount, const struct error *cause, s
     int code = cause->code;
 
     /* Up to 0.11 bubblewrap showed its staging folder, and Codex looks for that. */
-    if (starts_with(cause->text, "cannot mount proc"))
+    if (cause->kind == ERROR_FILE_SYSTEM && mount->kind == MOUNT_PROC)
         return fail(error, "Can't mount proc on /newroot%s: %s", dest, why);
-    if (starts_with(cause->text, "cannot open"))
+    if (cause->kind == ERROR_MOUNT_SOURCE)
         return fail(error, "Can't find source path %s: %s", mount->source, why);
     if (mount->kind == MOUNT_SYMLINK)
         return fail(error, "Can't make symlink at %s: %s", dest, why);
@@ -43,46 +43,45 @@ static bool reword_mount(const struct mount *mount, const struct error *cause, s
     return fail(error, "Can't apply %s to %s: %s", mount->origin.label, dest, cause->text);
 }
 
-/* What a host that restricts sandboxes refuses: the engine's words, and bubblewrap's. */
-static const struct {
-    const char *start, *words;
-    int code; /* or 0 for any */
-} host_failures[] = {
-    {"cannot create the namespaces", "No permissions to create a new namespace", EPERM},
-    {"cannot create the ", "Creating new namespace failed"},
-    {"cannot write setgroups", "setting up uid map"},
-    {"cannot write uid_map", "setting up uid map"},
-    {"cannot write gid_map", "setting up gid map"},
-    {"cannot raise loopback", "loopback: Failed RTM_NEWADDR"},
-    {"cannot make the mounts private", "Failed to make / slave"},
-};
+/* Bubblewrap's words for what a host that restricts sandboxes refuses, or NULL. */
+static const char *host_failure(const struct error *cause)
+{
+    static const char *const words[] = {
+        [ERROR_FIRST_NAMESPACES] = "Creating new namespace failed",
+        [ERROR_LATER_NAMESPACE] = "Creating new namespace failed",
+        [ERROR_UID_MAP] = "setting up uid map",
+        [ERROR_GID_MAP] = "setting up gid map",
+        [ERROR_LOOPBACK] = "loopback: Failed RTM_NEWADDR",
+        [ERROR_PROPAGATION] = "Failed to make / slave",
+    };
+    if (cause->kind == ERROR_FIRST_NAMESPACES && cause->code == EPERM)
+        return "No permissions to create a new namespace";
+    return cause->kind < COUNT(words) ? words[cause->kind] : NULL;
+}
 
-bool message_reword(const struct line *line, const struct report *report, struct error *error)
+bool message_reword(const struct line *line, const struct error *cause, const struct mount *mount,
+                    struct error *error)
 {
     const struct plan *plan = &line->plan;
-    const struct error *cause = &report->error;
     const char *why = strerror(cause->code);
-    if (report->kind == REPORT_NOT_STARTED)
+    if (mount)
+        return reword_mount(mount, cause, error);
+    if (cause->kind == ERROR_EXEC)
         return fail(error, "execvp %s: %s", plan->program ? plan->program : plan->argv.items[0],
                     why);
-    if (report->value > 0 && (size_t)report->value <= plan->mounts.count)
-        return reword_mount(&plan->mounts.items[report->value - 1], cause, error);
-    if (starts_with(cause->text, "cannot start in"))
+    if (cause->kind == ERROR_DIRECTORY)
         return fail(error, "Can't chdir to %s: %s", plan->cwd, why);
-    if (starts_with(cause->text, "cannot set the host name"))
+    if (cause->kind == ERROR_HOSTNAME)
         return fail(error, "Can't set hostname to %s: %s", plan->hostname, why);
-    if (starts_with(cause->text, "cannot load the seccomp filter"))
+    if (cause->kind == ERROR_FILTER)
         return fail(error, "Unable to set up system call filtering as requested: %s", why);
 
     *error = *cause;
-    for (size_t i = 0; i < COUNT(host_failures); i++) {
-        if (starts_with(cause->text, host_failures[i].start) &&
-            (!host_failures[i].code || host_failures[i].code == cause->code)) {
-            fail(error, "%s: %s", host_failures[i].words, why);
-            error->code = cause->code;
-            diagnose(error);
-            break;
-        }
+    if (host_failure(cause)) {
+        fail(error, "%s: %s", host_failure(cause), why);
+        error->kind = cause->kind;
+        error->code = cause->code;
+        diagnose(error);
     }
     return false;
 }

@@ -1,103 +1,70 @@
 #include "mcp/changes.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/text.h"
-#include "report/verdict.h"
-#include "store/draft/store.h"
+#include "store/draft/choice.h"
 
-static _Noreturn void become_diff(const struct session_call *call, int out, int err, pid_t server)
+static void finish(const struct changes *changes, struct job *job, const struct error *error)
 {
-    char **argv = arena_alloc(call->result.arena, (call->argv.count + 1) * sizeof *argv);
-    memcpy(argv, call->argv.items, call->argv.count * sizeof *argv);
-    sigset_t none;
-    sigemptyset(&none);
-    int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (dup2(null, STDIN_FILENO) >= 0 && dup2(out, STDOUT_FILENO) >= 0 &&
-        dup2(err, STDERR_FILENO) >= 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0 &&
-        prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == server)
-        execv("/proc/self/exe", argv);
-    say("cannot run hutch draft diff: %s", strerror(errno));
-    _exit(EXIT_SETUP_FAILED);
+    bool has_moved;
+    job->ending.wait_status = changes->helper.status;
+    if (error)
+        result_fail(&job->result, error);
+    else
+        verdict(&job->result, &job->ending, &(struct limit_values){0}, 0);
+    if (job->relay.is_open) {
+        relay_end(&job->relay);
+        relay_drain(&job->relay, &has_moved);
+        relay_close(&job->relay, &job->result);
+        for (int i = 0; i < OUTPUT_COUNT; i++)
+            fd_close(&job->relay.outputs[i].rest);
+    }
+    job->result.duration = job->began ? clock_now() - job->began : 0;
+    job->state = JOB_FINISHED;
 }
 
-bool changes_start(struct changes *changes, const struct plan *plan, struct session_call *call,
-                   struct error *error)
+void changes_start(struct changes *changes, const struct plan *plan, struct job *job)
 {
+    struct arena *arena = job->result.arena;
+    job->began = clock_now();
     /* The first command makes the draft. Until then there is none, and so no change. */
-    string_list drafts = {0};
-    if (store_names(plan, call->result.arena, &drafts, error) &&
-        !list_has(&drafts, plan->spec->draft)) {
-        verdict_ended(&call->result, plan, 0);
-        call->finished = true;
-        return true;
+    if (!draft_exists(plan, arena)) {
+        finish(changes, job, NULL);
+        return;
     }
 
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno(error, "start the diff");
-    scoped_fd ours = ends[0];
-    scoped_fd theirs = ends[1];
-    scoped_fd err = memfd_create("errors", MFD_CLOEXEC);
-    pid_t server = getpid();
-    pid_t pid = err < 0 || fcntl(ours, F_SETFL, O_NONBLOCK) < 0 ? -1 : fork();
-    if (pid < 0)
-        return fail_errno(error, "start the diff");
-    if (pid == 0)
-        become_diff(call, theirs, err, server);
-
-    *changes = (struct changes){
-        .call = call,
-        .plan = plan,
-        .pid = pid,
-        .out = fd_take(&ours),
-        .err = fd_take(&err),
-        .capture = {call->result.arena, capture_limit(plan->spec)},
-        .began = clock_now(),
-    };
-    return true;
+    *list_push(arena, &job->argv) = NULL;
+    struct helper_task task = {"hutch draft diff", .argv = (char *const *)job->argv.items,
+                               .env = plan->context->env, .fds = job->setup.fds, .fd_count = 3};
+    struct error error;
+    if (!relay_open(&job->relay, job->streams, plan, &job->setup, arena, &error) ||
+        !helper_start(&changes->helper, &task, &error)) {
+        finish(changes, job, &error);
+        return;
+    }
+    relay_connect(&job->relay);
+    job->state = JOB_RUNNING;
 }
 
-static void finish(struct changes *changes)
+void changes_watch(struct changes *changes, struct job *job, struct loop *loop)
 {
-    struct result *result = &changes->call->result;
-    int status = SIGKILL;
-    fd_close(&changes->out);
-    TEMP_FAILURE_RETRY(waitpid(changes->pid, &status, 0));
-    verdict_ended(result, changes->plan, status);
-    result->duration = clock_now() - changes->began;
-    result->out = capture_finish(&changes->capture);
-
-    struct capture errors = {result->arena, changes->capture.limit};
-    char bytes[4096];
-    for (ssize_t got; (got = pread(changes->err, bytes, sizeof bytes, (off_t)errors.total)) > 0;)
-        capture_add(&errors, bytes, (size_t)got);
-    result->err = capture_finish(&errors);
-    fd_close(&changes->err);
-    changes->call->finished = true;
+    relay_watch(&job->relay, loop);
+    loop_watch(loop, &changes->event, changes->helper.fd, POLLIN);
 }
 
-void changes_serve(struct changes *changes)
+void changes_serve(struct changes *changes, struct job *job)
 {
-    char bytes[64 * 1024];
-    ssize_t got = read(changes->out, bytes, sizeof bytes);
-    if (got > 0)
-        capture_add(&changes->capture, bytes, (size_t)got);
-    else if (got == 0 || errno != EAGAIN)
-        finish(changes);
+    struct error ignored; /* the exit code and the output say more */
+    relay_serve(&job->relay);
+    if (loop_take(&changes->event)) {
+        helper_wait(&changes->helper, &ignored);
+        finish(changes, job, NULL);
+    }
 }
 
-void changes_cancel(struct changes *changes, int signal)
+void changes_cancel(struct changes *changes, struct job *job, int signal)
 {
-    kill(changes->pid, SIGKILL);
-    finish(changes);
-    verdict_cancelled(&changes->call->result, signal);
+    helper_stop(&changes->helper);
+    job->ending.cancelled_by = signal;
+    finish(changes, job, NULL);
 }

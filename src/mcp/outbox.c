@@ -3,43 +3,42 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/text.h"
-
-struct letter {
-    struct letter *next;
-    struct arena arena; /* holds the letter itself too */
-    struct buffer line;
+struct reply {
+    struct reply *next;
+    char *line; /* from malloc, with a newline in place of its NUL */
+    size_t size;
 };
-
-static int add_to_line(const char *bytes, size_t size, void *line)
-{
-    buffer_add(line, bytes, size);
-    return 0;
-}
 
 static void drop_first(struct outbox *outbox)
 {
-    scoped_arena arena = outbox->first->arena;
-    outbox->first = outbox->first->next;
+    struct reply *first = outbox->first;
+    outbox->first = first->next;
     outbox->sent = 0;
+    free(first->line);
+    free(first);
 }
 
 void outbox_send(struct outbox *outbox, json_t *message)
 {
-    struct arena arena = {0};
-    struct letter *letter = arena_alloc(&arena, sizeof *letter);
-    *letter = (struct letter){.arena = arena, .line.arena = &letter->arena};
-    outbox->broken |= json_dump_callback(message, add_to_line, &letter->line,
-                                         JSON_COMPACT | JSON_REAL_PRECISION(9)) < 0;
-    buffer_add_text(&letter->line, "\n");
+    struct reply *reply = malloc(sizeof *reply);
+    char *line = reply ? json_dumps(message, JSON_COMPACT | JSON_REAL_PRECISION(9)) : NULL;
     json_decref(message);
+    if (!line) {
+        free(reply);
+        outbox->broken = true;
+        return;
+    }
+    *reply = (struct reply){.line = line, .size = strlen(line) + 1};
+    line[reply->size - 1] = '\n';
 
-    *(outbox->first ? &outbox->last->next : &outbox->first) = letter;
-    outbox->last = letter;
-    outbox->waiting += letter->line.size;
+    *(outbox->first ? &outbox->last->next : &outbox->first) = reply;
+    outbox->last = reply;
+    outbox->waiting += reply->size;
     outbox_flush(outbox);
 }
 
@@ -51,16 +50,16 @@ void outbox_flush(struct outbox *outbox)
 {
     while (outbox->first && !outbox->broken &&
            poll(&(struct pollfd){.fd = outbox->fd, .events = POLLOUT}, 1, 0) > 0) {
-        const struct buffer *line = &outbox->first->line;
-        ssize_t written =
-            write(outbox->fd, line->bytes + outbox->sent, MIN(line->size - outbox->sent, PIPE_BUF));
+        const struct reply *reply = outbox->first;
+        ssize_t written = write(outbox->fd, reply->line + outbox->sent,
+                                MIN(reply->size - outbox->sent, PIPE_BUF));
         if (written < 0) {
             outbox->broken = errno != EAGAIN && errno != EINTR;
             break;
         }
         outbox->sent += (size_t)written;
         outbox->waiting -= (size_t)written;
-        if (outbox->sent == line->size)
+        if (outbox->sent == reply->size)
             drop_first(outbox);
     }
     if (outbox->broken)

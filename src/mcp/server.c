@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "mcp/calls.h"
 #include "mcp/describe.h"
-#include "mcp/jobs.h"
 #include "planner/planner.h"
 #include "supervise/signals.h"
 
@@ -17,14 +17,12 @@
  */
 #define GRACE SECOND
 
-/* A client that sends without reading is made to wait once this much is unread. */
-enum { MAX_UNREAD = 64 << 20 };
-
 struct server {
+    struct loop loop;
     struct framer framer;
     struct protocol protocol;
     struct outbox outbox;
-    struct jobs jobs;
+    struct calls calls;
     int signals;
     int64_t closing; /* NEVER while the input is open */
     int signal;      /* the one that stopped the server */
@@ -40,13 +38,13 @@ static void obey(struct server *server, const struct frame *frame)
         outbox_send(&server->outbox, demand.reply);
         break;
     case DEMAND_CALL:
-        jobs_add(&server->jobs, &demand, frame->size);
+        calls_add(&server->calls, &demand, frame->size);
         break;
     case DEMAND_CANCEL:
-        jobs_cancel(&server->jobs, demand.from.id);
+        calls_cancel(&server->calls, demand.from.id);
         break;
     case DEMAND_OPEN:
-        jobs_open_sandbox(&server->jobs, demand.from);
+        calls_open_sandbox(&server->calls, demand.from);
         break;
     }
 }
@@ -81,35 +79,34 @@ static void read_signals(struct server *server)
     }
 }
 
-enum { WATCH_INPUT, WATCH_OUTPUT, WATCH_SIGNALS, WATCH_JOBS };
-
 /* Waits for something to happen, until `limit` at the latest, and deals with it. */
 static bool take_turn(struct server *server, int64_t limit, struct error *error)
 {
-    bool reading = server->closing == NEVER && server->outbox.waiting < MAX_UNREAD;
-    struct pollfd watch[WATCH_JOBS + MAX_JOB_FDS] = {
-        [WATCH_INPUT] = {reading ? STDIN_FILENO : -1, POLLIN},
-        [WATCH_OUTPUT] = {server->outbox.fd, server->outbox.waiting ? POLLOUT : 0},
-        [WATCH_SIGNALS] = {server->signals, POLLIN},
-    };
-    size_t count = WATCH_JOBS + jobs_watch(&server->jobs, watch + WATCH_JOBS, &limit);
-    if (poll(watch, count, clock_poll_timeout(limit)) < 0 && errno != EINTR)
-        return fail_errno(error, "wait for the client");
+    struct loop *loop = &server->loop;
+    struct pollfd input, output, signals;
+    bool reading = server->closing == NEVER && !outbox_is_full(&server->outbox);
+    loop_watch(loop, &input, reading ? STDIN_FILENO : -1, POLLIN);
+    loop_watch(loop, &output, server->outbox.fd, server->outbox.waiting ? POLLOUT : 0);
+    loop_watch(loop, &signals, server->signals, POLLIN);
+    loop_wake_at(loop, limit);
+    calls_watch(&server->calls, loop);
+    if (!loop_wait(loop, error))
+        return false;
 
-    server->outbox.broken |= (watch[WATCH_OUTPUT].revents & (POLLERR | POLLHUP | POLLNVAL)) != 0;
+    server->outbox.broken |= (output.revents & (POLLERR | POLLHUP | POLLNVAL)) != 0;
     outbox_flush(&server->outbox);
-    if (watch[WATCH_SIGNALS].revents)
+    if (signals.revents)
         read_signals(server);
     /* First, so that a new call is not sent to a sandbox that has already died. */
-    jobs_serve(&server->jobs);
-    if (watch[WATCH_INPUT].revents)
+    calls_serve(&server->calls);
+    if (input.revents)
         read_input(server);
     return true;
 }
 
 static bool is_wanted(const struct server *server, int64_t limit)
 {
-    bool busy = server->closing == NEVER || server->jobs.first || server->outbox.waiting;
+    bool busy = server->closing == NEVER || server->calls.first || server->outbox.waiting;
     return busy && !server->signal && !server->outbox.broken && clock_now() < limit;
 }
 
@@ -118,7 +115,7 @@ static bool serve(struct server *server, struct error *error)
     bool ok = true;
     while (ok && is_wanted(server, server->closing))
         ok = take_turn(server, server->closing, error);
-    jobs_close(&server->jobs, server->signal ? server->signal : SIGHUP);
+    calls_close(&server->calls, server->signal ? server->signal : SIGHUP);
 
     int64_t last = clock_now() + GRACE;
     while (ok && is_wanted(server, last))
@@ -137,6 +134,10 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
     if (spec->log_file && log < 0)
         return fail_within(error, "--log");
 
+    /* This may wait for systemd, which the loop must not. */
+    if (!limits_prepare(&spec->limits, error))
+        return false;
+
     struct plan plan;
     struct toolbox toolbox;
     if (!plan_make(&plan, spec, &context, arena, error) ||
@@ -150,13 +151,15 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
         return false;
 
     struct server server = {
+        .loop = loop_new(arena),
         .framer = {.limit = MAX_MESSAGE_SIZE},
         .outbox = {.fd = STDOUT_FILENO},
         .signals = signals,
         .closing = NEVER,
     };
-    if (!jobs_open(&server.jobs, &toolbox, log, &server.outbox, error))
-        return false;
+    server.calls.toolbox = &toolbox;
+    server.calls.outbox = &server.outbox;
+    server.calls.log = log;
     server.protocol.tools = toolbox_list(&toolbox, arena);
     server.protocol.instructions = describe_server(&plan, arena);
 

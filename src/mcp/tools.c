@@ -8,7 +8,6 @@
 #include "mcp/describe.h"
 #include "mcp/protocol.h"
 #include "report/report.h"
-#include "sandbox/session.h"
 #include "spec/units.h"
 
 enum argument { ARGUMENT_SOURCE, ARGUMENT_TIMEOUT, ARGUMENT_CWD, ARGUMENT_INPUT };
@@ -252,20 +251,26 @@ static uint64_t allowed_timeout(uint64_t asked, uint64_t limit, struct result *r
     return asked && (!limit || asked < limit) ? asked : limit;
 }
 
-bool tool_prepare_call(const struct toolbox *toolbox, const struct tool_use *use,
-                       struct session_call *call, struct error *error)
+static bool give_file(struct job *job, int fd, const char *bytes, size_t size)
 {
-    size_t size = strlen(use->source);
-    struct tool_use passed = *use;
-    passed.source = size > MAX_CALL_WORD ? loaders[use->tool] : use->source;
-    call->argv = tool_command(toolbox, &passed, call->result.arena);
-    call->cwd = use->cwd;
-    call->timeout_ms =
-        allowed_timeout(use->timeout_ms, toolbox->plan->limits.timeout_ms, &call->result);
+    job->streams[fd] = (struct stream){ROUTE_DIRECT, sealed_file(bytes, size)};
+    return job->streams[fd].fd >= 0;
+}
 
-    if (size > MAX_CALL_WORD && (call->script = sealed_file(use->source, size)) < 0)
+bool tool_prepare_job(const struct toolbox *toolbox, const struct tool_use *use, struct job *job,
+                      struct error *error)
+{
+    size_t size = use->source ? strlen(use->source) : 0;
+    struct tool_use passed = *use;
+    passed.source = size > MAX_JOB_WORD ? loaders[use->tool] : use->source;
+    job->argv = tool_command(toolbox, &passed, job->result.arena);
+    job->cwd = use->cwd ? use->cwd : "";
+    job->timeout_ms =
+        allowed_timeout(use->timeout_ms, toolbox->plan->limits.timeout_ms, &job->result);
+
+    if (size > MAX_JOB_WORD && !give_file(job, SCRIPT_FD, use->source, size))
         return fail_errno(error, "store the source");
-    if (use->input && (call->input = sealed_file(use->input, use->input_size)) < 0)
+    if (use->input && !give_file(job, STDIN_FILENO, use->input, use->input_size))
         return fail_errno(error, "store the input");
     return true;
 }

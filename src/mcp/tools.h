@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "supervise/session.h"
+#include "supervise/job.h"
 
 enum tool { TOOL_SHELL, TOOL_PYTHON, TOOL_CHANGES, TOOL_COUNT };
 
@@ -41,6 +41,6 @@ bool tool_read_arguments(struct tool_use *use, json_t *arguments, struct error *
 string_list tool_command(const struct toolbox *toolbox, const struct tool_use *use,
                          struct arena *arena);
 
-/* For the tools that run in the sandbox. The call's descriptors are the caller's to close. */
-bool tool_prepare_call(const struct toolbox *toolbox, const struct tool_use *use,
-                       struct session_call *call, struct error *error);
+/* The descriptors of the job's input and script are the caller's to close. */
+bool tool_prepare_job(const struct toolbox *toolbox, const struct tool_use *use, struct job *job,
+                      struct error *error);

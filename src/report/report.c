@@ -116,7 +116,7 @@ json_t *report_json(const struct result *result)
 }
 
 /* Each option that was set, with its values in order; of a variable, only the name. */
-static json_t *json_policy(const struct spec *spec, const struct plan *plan)
+static json_t *json_policy(const struct spec *spec, const char *workspace)
 {
     json_t *options = json_object();
     each (setting, &spec->settings) {
@@ -128,11 +128,11 @@ static json_t *json_policy(const struct spec *spec, const struct plan *plan)
                               json_bytes(setting->value, size));
     }
     json_object_del(options, "command");
-    return json_pack("{s:o, s:o, s:o}", "workspace", json_text(plan ? plan->workspace : NULL),
-                     "profiles", json_texts(&spec->profiles), "options", options);
+    return json_pack("{s:o, s:o, s:o}", "workspace", json_text(workspace), "profiles",
+                     json_texts(&spec->profiles), "options", options);
 }
 
-bool report_log(int fd, const struct spec *spec, const struct plan *plan,
+bool report_log(int fd, const struct spec *spec, const char *workspace, const char *cwd,
                 const string_list *command, const struct result *result)
 {
     char began[sizeof "2000-01-01T00:00:00Z"];
@@ -145,9 +145,9 @@ bool report_log(int fd, const struct spec *spec, const struct plan *plan,
     json_object_del(outcome, "stdout");
     json_object_del(outcome, "stderr");
     json_t *entry = json_pack("{s:s, s:o, s:o, s:o, s:o, s:{s:o, s:o}}", "time", began, "command",
-                              json_texts(command), "cwd", json_text(plan ? plan->cwd : NULL),
-                              "policy", json_policy(spec, plan), "result", outcome, "hosts",
-                              "reached", json_texts(&result->hosts_reached), "refused",
+                              json_texts(command), "cwd", json_text(cwd), "policy",
+                              json_policy(spec, workspace), "result", outcome, "hosts", "reached",
+                              json_texts(&result->hosts_reached), "refused",
                               json_texts(&result->hosts_refused));
 
     /* In one write, so that runs which share a log do not mix their lines. */

@@ -18,8 +18,8 @@ bool json_write_line(int fd, json_t *value);
 
 json_t *report_json(const struct result *result);
 
-/* Appends the log's line for one command. `plan` may be NULL if there never was one. */
-bool report_log(int fd, const struct spec *spec, const struct plan *plan,
+/* Appends the log's line for one command. The two paths are NULL if there was no plan. */
+bool report_log(int fd, const struct spec *spec, const char *workspace, const char *cwd,
                 const string_list *command, const struct result *result);
 
 /* The message, the walls and the notes, on standard error, as far as the spec wants them. */

@@ -12,8 +12,6 @@
 #include "plan/credentials.h"
 #include "spec/units.h"
 
-enum { EXIT_TIMEOUT = 124, EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNALED = 128 };
-
 static void PRINTF_LIKE(5) conclude(struct result *result, enum status status, int exit_code,
                                     int signal, const char *format, ...)
 {
@@ -33,7 +31,7 @@ static void block_size(struct result *result, enum wall wall, const char *flag, 
                  arena_printf(arena, "%s %s", flag, format_size(arena, 2 * limit)));
 }
 
-void verdict_ended(struct result *result, const struct plan *plan, int status)
+static void judge_wait_status(struct result *result, int status, uint64_t file_size)
 {
     if (WIFEXITED(status)) {
         conclude(result, STATUS_EXITED, WEXITSTATUS(status), 0, "The command exited with code %d.",
@@ -44,47 +42,43 @@ void verdict_ended(struct result *result, const struct plan *plan, int status)
     conclude(result, STATUS_SIGNALED, EXIT_SIGNALED + signal, signal,
              "The command was killed by %s (%s).", signal_name(result->arena, signal),
              strsignal(signal));
-    if (signal == SIGXFSZ && plan->limits.file_size)
-        block_size(result, WALL_DISK, "--file-size", plan->limits.file_size);
+    if (signal == SIGXFSZ && file_size)
+        block_size(result, WALL_DISK, "--file-size", file_size);
     if (signal == SIGSYS)
         result_note(result, "A system call of a foreign ABI, such as a 32-bit program makes, ends "
                             "a process with SIGSYS.");
 }
 
-void verdict_timeout(struct result *result, uint64_t timeout_ms)
+static void judge_memory(struct result *result, bool was_outer, uint64_t limit)
 {
-    conclude(result, STATUS_TIMEOUT, EXIT_TIMEOUT, SIGKILL,
-             "Killed: the command ran longer than its timeout of %s.",
-             format_time(result->arena, timeout_ms));
-}
-
-void verdict_out_of_memory(struct result *result, const struct plan *plan)
-{
-    uint64_t limit = plan->limits.memory;
-    if (!limit) {
-        conclude(result, STATUS_OUT_OF_MEMORY, EXIT_SIGNALED + SIGKILL, SIGKILL,
-                 "Killed: the command needed more memory than the host had for it.");
-        return;
-    }
+    const char *needed =
+        was_outer ? "memory than the host, or the cgroup that hutch was started in, had for it"
+        : limit   ? arena_printf(result->arena, "than its %s of memory",
+                                 format_size(result->arena, limit))
+                  : "memory than the host had for it";
     conclude(result, STATUS_OUT_OF_MEMORY, EXIT_SIGNALED + SIGKILL, SIGKILL,
-             "Killed: the command needed more than its %s of memory.",
-             format_size(result->arena, limit));
-    block_size(result, WALL_MEMORY, "--memory", limit);
+             "Killed: the command needed more %s.", needed);
+    if (limit && was_outer)
+        result_block(result, WALL_MEMORY, "a limit outside hutch", NULL);
+    else if (limit)
+        block_size(result, WALL_MEMORY, "--memory", limit);
 }
 
-void verdict_outer_memory(struct result *result)
+void verdict(struct result *result, const struct ending *ending, const struct limit_values *limits,
+             uint64_t timeout_ms)
 {
-    result->message = "Killed: the command needed more memory than the host, or the cgroup that "
-                      "hutch was started in, had for it.";
-    each (blocked, &result->blocked)
-        if (blocked->wall == WALL_MEMORY)
-            *blocked = (struct blocked){.wall = WALL_MEMORY, .detail = "a limit outside hutch"};
-}
-
-void verdict_cancelled(struct result *result, int signal)
-{
-    conclude(result, STATUS_CANCELLED, EXIT_SIGNALED + signal, signal,
-             "Cancelled: hutch received %s.", signal_name(result->arena, signal));
+    int signal = ending->cancelled_by;
+    if (ending->out_of_memory)
+        judge_memory(result, ending->outer_memory, limits->memory);
+    else if (signal)
+        conclude(result, STATUS_CANCELLED, EXIT_SIGNALED + signal, signal,
+                 "Cancelled: hutch received %s.", signal_name(result->arena, signal));
+    else if (ending->expired)
+        conclude(result, STATUS_TIMEOUT, EXIT_TIMEOUT, SIGKILL,
+                 "Killed: the command ran longer than its timeout of %s.",
+                 format_time(result->arena, timeout_ms));
+    else
+        judge_wait_status(result, ending->wait_status, limits->file_size);
 }
 
 /* Where the program is, as seen from `root`, or NULL. */
@@ -103,11 +97,10 @@ static const char *find_program(struct arena *arena, int root, const char *progr
     return NULL;
 }
 
-static const char *why_not_found(struct arena *arena, const struct box *box, const char *program)
+static const char *why_not_found(struct arena *arena, const struct plan *plan, int root,
+                                 const char *program)
 {
-    const struct plan *plan = &box->plan;
-    if (*program &&
-        find_program(arena, box->sandbox.root, program, plan->cwd, plan_getenv(plan, "PATH")))
+    if (*program && find_program(arena, root, program, plan->cwd, plan_getenv(plan, "PATH")))
         return "it is there, but the interpreter or loader that it names is not inside the sandbox";
 
     const char *outside =
@@ -125,13 +118,18 @@ static const char *why_not_found(struct arena *arena, const struct box *box, con
     return arena_printf(arena, "%s; add --ro %s", reason, text_quote(arena, shown));
 }
 
-void verdict_not_started(struct result *result, const struct box *box, const char *program,
-                         int code)
+void verdict_not_started(struct result *result, const struct plan *plan, int root,
+                         const char *program, const struct error *error)
 {
+    int code = error->code;
     bool is_missing = code == ENOENT || code == ENOTDIR;
-    conclude(result, STATUS_NOT_STARTED, is_missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE, 0,
-             "Cannot run %s: %s.", text_quote(result->arena, program),
-             is_missing       ? why_not_found(result->arena, box, program)
-             : code == EACCES ? "it is not executable (permission denied)"
-                              : strerror(code));
+    int exit_code = is_missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
+    if (error->kind == ERROR_DIRECTORY)
+        conclude(result, STATUS_NOT_STARTED, exit_code, 0, "The command %s.", error->text);
+    else
+        conclude(result, STATUS_NOT_STARTED, exit_code, 0, "Cannot run %s: %s.",
+                 text_quote(result->arena, program),
+                 is_missing       ? why_not_found(result->arena, plan, root, program)
+                 : code == EACCES ? "it is not executable (permission denied)"
+                                  : strerror(code));
 }

@@ -1,34 +1,32 @@
-/* The messages between the supervisor and init. No command ever holds either end. */
+/*
+ * The messages between the supervisor and the inside.
+ *
+ *     supervisor ── requests ──► init                on the channel
+ *     supervisor ◄── reports ─── init, and each job's process until its exec
+ *     supervisor ── job setup ─► a job's process     on that job's gate
+ *
+ * Exec closes both sockets, and until then a job's process is not dumpable. So no command ever
+ * holds an end of either, and the supervisor can trust what it reads.
+ */
 #pragma once
 
 #include "sandbox/sandbox.h"
 
-enum request_kind {
-    REQUEST_RELEASE,
-    REQUEST_SIGNAL,
-    REQUEST_SUSPEND,
-    REQUEST_RESUME, /* `value` says whether in the foreground */
-    REQUEST_END,
-};
-
-struct request {
-    enum request_kind kind;
-    int value;
-};
-
-/* A sandbox with no descriptor open. */
-struct sandbox sandbox_empty(void);
-
-/* Closes those that came with a report. */
+/* Closes those that came with REPORT_READY. */
 void close_handles(struct sandbox *handles);
 
-/* False if the other side is gone. `error` and `handles` may be NULL. */
-bool send_report(int channel, enum report_kind kind, int value, const struct error *error,
-                 struct sandbox *handles);
+/* These are false if the other side is gone. */
+
+bool send_ready(int channel, struct sandbox *handles);
+bool send_report(int channel, const struct report *report);
+bool send_descriptor(int channel, enum report_kind kind, unsigned slot, int fd);
+
+bool send_request(int channel, struct request request, int fd);
+
+/* `fd` gets what was sent along, or -1. It may be NULL. */
+bool receive_request(int channel, struct request *request, int *fd);
+
+bool receive_job_setup(int gate, struct job_setup *setup, struct arena *arena);
 
 /* Reports a step that failed, and exits. */
-_Noreturn void exit_failed(int channel, enum report_kind kind, int value,
-                           const struct error *error);
-
-bool send_request(int channel, enum request_kind kind, int value);
-bool receive_request(int channel, struct request *request);
+_Noreturn void exit_failed(int channel, unsigned slot, int mount, const struct error *error);

@@ -135,8 +135,8 @@ bool load_filter(const struct sock_fprog *filter, int *referrals, struct error *
             return true;
         /* A filter around us may have the one listener. Referred calls then fail with ENOSYS. */
         if (errno != EBUSY)
-            return fail_errno(error, "load the seccomp filter");
+            return fail_as(error, ERROR_FILTER, "load the seccomp filter");
     }
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter) == 0 ||
-           fail_errno(error, "load the seccomp filter");
+           fail_as(error, ERROR_FILTER, "load the seccomp filter");
 }

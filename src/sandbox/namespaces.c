@@ -18,8 +18,9 @@ bool wait_for_namespaces(struct patience *patience)
 bool fail_namespaces(struct error *error, const char *action)
 {
     if (errno != ENOSPC)
-        return fail_errno(error, "%s", action);
+        return fail_as(error, ERROR_FIRST_NAMESPACES, "%s", action);
     fail(error, "cannot %s: the kernel has no more of them for this user", action);
+    error->kind = ERROR_FIRST_NAMESPACES;
     error->code = ENOSPC;
     return false;
 }
@@ -27,8 +28,12 @@ bool fail_namespaces(struct error *error, const char *action)
 bool make_namespace(int flag, const char *action, struct error *error)
 {
     struct patience patience = {0};
-    while (unshare(flag) < 0)
-        if (!wait_for_namespaces(&patience))
-            return fail_namespaces(error, action);
+    while (unshare(flag) < 0) {
+        if (!wait_for_namespaces(&patience)) {
+            fail_namespaces(error, action);
+            error->kind = ERROR_LATER_NAMESPACE;
+            return false;
+        }
+    }
     return true;
 }

@@ -33,7 +33,7 @@ bool make_network(const struct plan *plan, struct error *error)
     scoped_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 ||
         ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP}) < 0)
-        return fail_errno(error, "raise loopback");
+        return fail_as(error, ERROR_LOOPBACK, "raise loopback");
 
     /* getaddrinfo with AI_ADDRCONFIG does not count 127.0.0.1 as having IPv4. */
     struct ifreq alias = {.ifr_name = "lo:1"};

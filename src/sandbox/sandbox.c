@@ -14,6 +14,12 @@
 #include "sandbox/init/init.h"
 #include "sandbox/namespaces.h"
 
+/* Without a pid namespace there is nothing for an init to do. */
+bool sandbox_has_init(const struct plan *plan)
+{
+    return !plan->loosened.no_init && !(plan->loosened.shared_namespaces & CLONE_NEWPID);
+}
+
 /* The network and cgroup namespaces are made inside, where they are off the critical path. */
 static pid_t clone_init(const struct launch *launch, int *pidfd, bool *born_in_cgroup)
 {
@@ -66,35 +72,11 @@ bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct 
 }
 
 /* A request that cannot be delivered ends the sandbox, rather than leave it waiting. */
-static void ask(const struct sandbox *sandbox, enum request_kind kind, int value)
+void sandbox_ask(const struct sandbox *sandbox, struct request request, int fd)
 {
-    if (!send_request(sandbox->channel, kind, value) && errno != EPIPE && errno != ECONNRESET)
+    if (sandbox->channel >= 0 && !send_request(sandbox->channel, request, fd) && errno != EPIPE &&
+        errno != ECONNRESET)
         sandbox_kill(sandbox);
-}
-
-void sandbox_release(const struct sandbox *sandbox)
-{
-    ask(sandbox, REQUEST_RELEASE, 0);
-}
-
-void sandbox_signal(const struct sandbox *sandbox, int signal)
-{
-    ask(sandbox, REQUEST_SIGNAL, signal);
-}
-
-void sandbox_resume(const struct sandbox *sandbox, bool foreground)
-{
-    ask(sandbox, REQUEST_RESUME, foreground);
-}
-
-void sandbox_suspend(const struct sandbox *sandbox)
-{
-    ask(sandbox, REQUEST_SUSPEND, 0);
-}
-
-void sandbox_end(const struct sandbox *sandbox)
-{
-    ask(sandbox, REQUEST_END, 0);
 }
 
 /* Init is our child and not yet reaped, so its pid cannot have passed to another process. */

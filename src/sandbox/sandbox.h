@@ -1,36 +1,56 @@
-/* The supervisor's hold on a sandbox: start it, hear from it, end it. */
+/* The supervisor's hold on a sandbox: start it, give it jobs, hear from it, end it. */
 #pragma once
 
+#include <limits.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <termios.h>
 
 #include "limits/limits.h"
 #include "plan/plan.h"
 
-/* In `stdio`, instead of a descriptor. */
-enum { STDIO_NULL = -1, STDIO_TERMINAL = -2, STDIO_INHERIT = -3 };
+/* A job has descriptors 0, 1 and 2, and may have a script on 3. */
+enum { SCRIPT_FD = 3, JOB_FDS };
+
+/* In place of a descriptor. FD_NONE is /dev/null for the first three, and closed for the last. */
+enum { FD_NONE = -1, FD_TERMINAL = -2 };
+
+struct pty_setup {
+    bool wanted;
+    bool in_background; /* so that reading the terminal stops the command */
+    struct termios modes;
+    struct winsize window;
+};
+
+/* What a job's process is to become. */
+struct job_setup {
+    const char *cwd, *program;
+    string_list argv;
+    int fds[JOB_FDS];
+    struct pty_setup terminal;
+};
+
+/* The kernel takes 128 KiB for one argument, and a socket about 200 for one message. */
+enum { MAX_JOB_WORD = 100 * 1024, MAX_JOB_WORDS = MAX_JOB_WORD + 3 * PATH_MAX };
 
 struct launch {
     const struct plan *plan;
     const struct limits *limits;
     struct sock_fprog filter;
     bool filter_is_custom; /* it may refuse what set-up needs, so it is loaded last */
-    bool needs_referrals;  /* ordinary calls are referred, so nothing works without a listener */
-    int stdio[3];
-    const struct termios *terminal; /* give the command a pty of its own, set up like this */
-    const struct winsize *window;
-    bool in_background; /* of that pty: reading it stops the command */
-    int64_t deadline;   /* or 0. Init holds it too, in case the supervisor is stopped */
-    bool held;          /* the command waits for sandbox_release */
-    bool lingers;       /* init stays after a success too, so that /proc/1/net can be read */
-    bool needs_proc;    /* the supervisor gets a /proc even if the plan mounts none */
+    bool needs_listener;   /* ordinary calls are referred, so nothing works without a listener */
+    bool needs_proc;       /* the supervisor gets a /proc even if the plan mounts none */
+    bool shows_cgroup;     /* its own cgroup v2 leaf, at /sys/fs/cgroup */
     LIST(int) withheld; /* closed in init at once: their readers must not wait for a held sandbox */
 
     /*
-     * For a sandbox that serves many commands. Init calls this, in place of starting the plan's
-     * command, when the sandbox stands. It has kept its capabilities and has no filter.
+     * The sandbox's only job, which has slot 0. It is forked while the sandbox is built, and all
+     * ends with it. NULL for a lasting sandbox, whose init forks a job for each REQUEST_FORK.
      */
-    void (*serve)(const struct launch *launch, int channel, struct arena *arena);
+    const struct job_setup *only_job;
+    int64_t deadline; /* of that job. Init holds it, so it holds while the supervisor is stopped */
+    bool held;        /* nothing runs until REQUEST_RELEASE */
+    bool lingers;     /* init stays after a success too, so that /proc/1/net can be read */
 };
 
 enum { MAX_SCRATCH = 64, MAX_LISTENERS = 129 };
@@ -42,59 +62,88 @@ struct sandbox {
 
     /* From REPORT_READY on. All are closed by sandbox_close, and -1 where there is none. */
     int proc, root;
-    int user_namespace, mount_namespace, net_namespace; /* for a gateway or `serve` only */
-    int terminal;                                       /* the pty's master */
+    int user_namespace, mount_namespace, net_namespace; /* if it lasts or has a proxy */
     int scratch[MAX_SCRATCH];                           /* in the order of the plan's mounts */
     int listeners[MAX_LISTENERS];                       /* in the order of `listen_ports` */
     size_t scratch_count, listener_count;
+};
 
-    /* From REPORT_FILTERED on: the calls that the filter refers to the supervisor. */
-    int referrals;
+/* Two more than can run: one for the process that is forked ahead, and one for its successor. */
+enum { MAX_RUNNING_JOBS = 64, JOB_SLOTS = MAX_RUNNING_JOBS + 2, NO_SLOT = JOB_SLOTS };
+
+enum request_kind {
+    REQUEST_RELEASE,
+    REQUEST_FORK,   /* a process that confines itself, and waits on the socket that is sent along */
+    REQUEST_SIGNAL, /* `value`, to the process group of the job's command */
+    REQUEST_SUSPEND, /* until REQUEST_RESUME */
+    REQUEST_RESUME,  /* `value` says whether in the foreground of its terminal */
+    REQUEST_END,     /* every process of the job, at the moment `value`, unless it has ended */
+};
+
+struct request {
+    enum request_kind kind;
+    unsigned slot;
+    int64_t value;
 };
 
 enum report_kind {
-    REPORT_READY,       /* every mount stands */
-    REPORT_FILTERED,    /* the command is confined; may come before REPORT_READY */
-    REPORT_FAILED,      /* `error`; `value` is 1 + the index of the mount at fault, or 0 */
-    REPORT_NOT_STARTED, /* exec failed with `error.code` */
-    REPORT_STOPPED,     /* `value` is the signal */
-    REPORT_ENDED,       /* `value` is the wait status; init may stay until sandbox_end */
-    REPORT_SWEPT,       /* follows REPORT_ENDED if the command left `value` processes behind */
-    REPORT_EXPIRED,     /* init saw the deadline pass */
-    REPORT_GONE,        /* init has exited, or was killed: there is nothing more to read */
+    REPORT_READY,    /* every mount stands */
+    REPORT_LISTENER, /* `fd` takes the calls that the job's filter refers to the supervisor */
+    REPORT_TERMINAL, /* `fd` is the master of the job's terminal */
+    REPORT_FAILED,   /* `error`; `value` is 1 + the index of the mount at fault, or 0 */
+    REPORT_STOPPED,  /* `value` is the signal */
+    REPORT_ENDED,    /* `end`. It is the last report for its slot, which is free again */
+    REPORT_CLOSED,   /* init has exited, or has become the command: no report will follow */
+};
+
+/* How init saw a job end. */
+struct job_end {
+    int wait_status;
+    bool expired;    /* init ended it, and all of its processes are gone */
+    bool left_alone; /* init is the only process in the sandbox */
+    unsigned killed; /* how many processes an only job left behind */
+    double cpu_seconds;
+    uint64_t peak_memory;
 };
 
 struct report {
     enum report_kind kind;
-    int value;
+    unsigned slot; /* or NO_SLOT, if it is about the sandbox */
+    int value, fd;
+    struct job_end end;
     struct error error;
 };
 
+/* Without one, the sandbox's first process builds it and then becomes the command. */
+bool sandbox_has_init(const struct plan *plan);
+
+/* A sandbox with no descriptor open. */
+struct sandbox sandbox_empty(void);
+
+/* Returns as soon as init exists. */
 bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct arena *arena,
                    struct error *error);
 
-/* Waits for the next report. */
-void sandbox_receive(struct sandbox *sandbox, struct report *report);
+/* False if no report is waiting. A report's `fd` is the caller's to close. */
+bool sandbox_receive(struct sandbox *sandbox, struct report *report);
 
-void sandbox_release(const struct sandbox *sandbox);
+/* `fd` is sent along, unless it is -1. */
+void sandbox_ask(const struct sandbox *sandbox, struct request request, int fd);
 
-/* Sends a signal to the command's process group, or to the terminal's foreground one. */
-void sandbox_signal(const struct sandbox *sandbox, int signal);
-
-/* Moves the command to the foreground of its pty, or out of it, and lets it go on. */
-void sandbox_resume(const struct sandbox *sandbox, bool foreground);
-
-/* Stops every process inside until sandbox_resume. */
-void sandbox_suspend(const struct sandbox *sandbox);
-
-/* Asks init to kill and reap everything and exit, which keeps the account of cpu time whole. */
-void sandbox_end(const struct sandbox *sandbox);
+/* Starts the job whose process waits at the other end of `gate`. Says why it failed in errno. */
+bool send_job_setup(int gate, const struct job_setup *setup, struct arena *arena);
 
 /* Ends every process inside, without init's help. */
 void sandbox_kill(const struct sandbox *sandbox);
 
-/* Waits until every process inside is gone, and gives init's wait status. `usage` may be NULL. */
+/* Gives init's wait status, at once if `pidfd` has POLLIN. `usage` may be NULL. */
 int sandbox_wait(struct sandbox *sandbox, struct rusage *usage);
 
 /* Kills and waits if that is still to do, and closes the descriptors. */
 void sandbox_close(struct sandbox *sandbox);
+
+static inline double cpu_seconds_of(const struct rusage *usage)
+{
+    return (double)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) +
+           (double)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) / 1e6;
+}

@@ -34,6 +34,12 @@ void result_note(struct result *result, const char *format, ...)
         *list_push(result->arena, &result->notes) = arena_strdup(result->arena, note);
 }
 
+void result_add_notes(struct result *result, const string_list *notes)
+{
+    each (note, notes)
+        result_note(result, "%s", *note);
+}
+
 void result_fail(struct result *result, const struct error *error)
 {
     result->status = STATUS_SETUP_FAILED;

@@ -61,6 +61,8 @@ void result_block(struct result *result, enum wall wall, const char *detail,
                   const char *allow_with);
 void result_note(struct result *result, const char *format, ...) PRINTF_LIKE(2);
 
+void result_add_notes(struct result *result, const string_list *notes);
+
 /* The command never ran. */
 void result_fail(struct result *result, const struct error *error);
 

@@ -1,40 +1,10 @@
 #include "supervise/box.h"
 
-#include <fcntl.h>
+#include <sys/socket.h>
 
 #include "base/fd.h"
-#include "base/files.h"
 #include "base/path.h"
-#include "base/text.h"
-#include "planner/planner.h"
-#include "proxy/policy.h"
-#include "report/diagnosis/diagnose.h"
-#include "sandbox/channel.h"
-#include "store/draft/draft.h"
 #include "supervise/gateway.h"
-#include "workspace/secrets/secrets.h"
-
-bool box_plan(struct box *box, const struct invocation *invocation, struct arena *arena,
-              struct result *result, struct error *error)
-{
-    *box = (struct box){.arena = arena, .state_lock = -1, .sandbox = sandbox_empty()};
-    const struct spec *spec = &invocation->spec;
-    box->invocation = invocation;
-    box->context = context_here(arena, invocation);
-    if (!plan_make(&box->plan, spec, &box->context, arena, error))
-        return false;
-    each (note, &box->plan.notes)
-        result_note(result, "%s", *note);
-    each (folder, &box->plan.own_folders)
-        if (!make_directories(AT_FDCWD, *folder, 0700))
-            return fail_errno(error, "create %s, to keep it from the command", *folder);
-
-    if ((spec->draft || spec->discard) &&
-        !(box->draft = draft_open(&box->plan, arena, result, error)))
-        return false;
-    remember_secrets(&box->plan); /* plan_review tries again, and reports a failure */
-    return plan_prepare(&box->plan, &box->state_lock, arena, error);
-}
 
 /* Other users cannot enter hutch's state, and applying a draft drops the setuid bit. */
 static bool writes_within_reach(const struct plan *plan)
@@ -59,97 +29,136 @@ struct filter_request box_filter_request(const struct plan *plan, enum mechanism
 }
 
 /* For --publish one process joins the sandbox's user namespace, which is what the rlimit counts. */
-static bool usher_counts(const struct plan *plan)
+static unsigned count_own_processes(const struct plan *plan)
 {
-    if (!plan->network || !plan->network->publish.count)
-        return false;
-    enum mechanism by[LIMIT_COUNT];
-    limits_predict(&plan->limits, by);
-    return by[LIMIT_PIDS] == BY_RLIMIT;
+    enum mechanism by[LIMIT_COUNT] = {0};
+    if (plan->network && plan->network->publish.count)
+        limits_predict(&plan->limits, by);
+    return !plan->loosened.no_init + (by[LIMIT_PIDS] == BY_RLIMIT);
 }
 
-bool box_equip(struct box *box, unsigned own_processes, struct error *error)
+static bool is_sampled(const struct limits *limits)
 {
-    struct plan *plan = &box->plan;
-    own_processes += usher_counts(plan);
-    if (!(box->limits = limits_open(box->arena, &plan->limits, own_processes, error)))
-        return false;
-    if (limits_birth_cgroup(box->limits) >= 0)
-        plan_show_cgroup(plan, box->arena);
-    if (plan->network && !(box->gateway = gateway_open(plan, box->arena, error)))
+    enum mechanism pids_by = limits_mechanism(limits, LIMIT_PIDS);
+    return limits_mechanism(limits, LIMIT_MEMORY) == BY_WATCH || pids_by == BY_WATCH ||
+           pids_by == BY_RLIMIT;
+}
+
+bool box_equip(struct box *box, struct error *error)
+{
+    const struct plan *plan = &box->plan;
+    if (!(box->limits = limits_open(box->arena, &plan->limits, count_own_processes(plan), error)) ||
+        (plan->network && !(box->gateway = gateway_open(plan, box->arena, error))))
         return false;
 
-    box->filter = box_filter_request(plan, limits_mechanism(box->limits, LIMIT_CPUS));
     box->launch = (struct launch){
         .plan = plan,
         .limits = box->limits,
-        .filter_is_custom = box->filter.rule_count || box->filter.report_paths,
-        .needs_referrals = box->filter.report_paths,
-        .stdio = {STDIO_NULL, STDIO_NULL, STDIO_NULL},
+        .needs_proc = is_sampled(box->limits),
+        .shows_cgroup = plan->spec && limits_birth_cgroup(box->limits) >= 0,
         .held = box->gateway != NULL,
     };
-    return filter_select(box->arena, &box->filter, &box->launch.filter, error);
-}
-
-/* On failure `*at_fault` is the mount that failed, if one did. */
-static bool try_start(struct box *box, const struct mount **at_fault, struct error *error)
-{
-    *at_fault = NULL;
-    if (!sandbox_start(&box->sandbox, &box->launch, box->arena, error))
-        return false;
-    draft_tidy(box->draft);
-
-    struct report report;
-    do
-        sandbox_receive(&box->sandbox, &report);
-    while (report.kind == REPORT_FILTERED);
-    if (report.kind == REPORT_READY)
+    if (plan->loosened.no_filter)
         return true;
-
-    sandbox_close(&box->sandbox);
-    if (report.kind != REPORT_FAILED)
-        return fail(error, limits_usage(box->limits, true).out_of_memory
-                               ? "the sandbox ran out of memory as it was built; raise --memory"
-                               : "the sandbox was killed as it was built");
-    *at_fault = report.value ? &box->plan.mounts.items[report.value - 1] : NULL;
-    *error = report.error;
-    return false;
+    struct filter_request filter =
+        box_filter_request(plan, limits_mechanism(box->limits, LIMIT_CPUS));
+    box->referrals = (struct referrals){plan, &box->sandbox, box->arena, filter};
+    box->launch.filter_is_custom = filter.rule_count || filter.report_paths;
+    box->launch.needs_listener = filter.report_paths;
+    return filter_select(box->arena, &filter, &box->launch.filter, error);
 }
 
-static bool is_draft_overlay(const struct box *box, const struct mount *mount)
+/* Unless it is sealed or covered, the root is one more tmpfs that a command can fill. */
+static void attach_limits(struct box *box)
 {
-    return box->draft && mount && mount->kind == MOUNT_OVERLAY &&
-           same(mount->dest, box->plan.workspace_dest);
+    const struct sandbox *sandbox = &box->sandbox;
+    LIST(int) scratch = {0};
+    for (size_t i = 0; i < sandbox->scratch_count; i++)
+        *list_push(box->arena, &scratch) = sandbox->scratch[i];
+    if (!box->plan.spec && !plan_mount_at(&box->plan, "/"))
+        *list_push(box->arena, &scratch) = sandbox->root;
+    limits_attach(box->limits, sandbox->proc, scratch.items, scratch.count);
 }
 
-bool box_start(struct box *box, struct result *result, struct error *error)
+bool box_attach(struct box *box, struct error *error)
 {
-    const struct mount *at_fault;
-    if (!try_start(box, &at_fault, error) &&
-        !(is_draft_overlay(box, at_fault) &&
-          draft_fall_back(box->draft, &box->plan, result, error) &&
-          try_start(box, &at_fault, error))) {
-        diagnose(error);
+    attach_limits(box);
+    if (box->gateway && !gateway_attach(box->gateway, &box->sandbox, error))
         return false;
-    }
-
-    struct sandbox *sandbox = &box->sandbox;
-    limits_attach(box->limits, sandbox->proc, sandbox->scratch, sandbox->scratch_count);
-    if (box->gateway && !gateway_attach(box->gateway, sandbox, error))
-        return false;
-    if (box->launch.held)
-        sandbox_release(sandbox);
+    if (box->gateway)
+        sandbox_ask(&box->sandbox, (struct request){REQUEST_RELEASE}, -1);
+    if (!box->launch.only_job)
+        guards_remember(&box->guards, &box->sandbox, &box->plan);
+    box->state = BOX_STANDING;
+    box->has_stood = true;
     return true;
 }
 
-void box_close(struct box *box, struct result *result)
+void box_end(struct box *box)
 {
+    sandbox_kill(&box->sandbox);
+    box->state = BOX_ENDING;
+}
+
+void box_fail(struct box *box, const struct error *error)
+{
+    if (!box->has_failed)
+        box->error = *error;
+    box->has_failed = true;
+    box_end(box);
+}
+
+void box_lose(struct box *box, const char *cause)
+{
+    box->cause = box->cause ? box->cause : cause;
+    box_end(box);
+}
+
+void box_release(struct box *box, struct result *result)
+{
+    for (struct slot *slot = box->slots; slot < box->slots + JOB_SLOTS; slot++)
+        if (slot->is_taken)
+            box_free_slot(box, slot);
+    leftovers_close(&box->leftovers);
     sandbox_close(&box->sandbox);
     gateway_close(box->gateway);
     limits_close(box->limits);
-    draft_close(box->draft, result);
-    fd_close(&box->state_lock);
-    box->gateway = NULL;
-    box->limits = NULL;
-    box->draft = NULL;
+    prepare_release(box->prepared, result);
+    box->state = BOX_NONE;
+}
+
+struct slot *box_take_slot(struct box *box)
+{
+    for (struct slot *slot = box->slots; slot < box->slots + JOB_SLOTS; slot++) {
+        if (!slot->is_taken) {
+            *slot = (struct slot){.is_taken = true, .gate = -1, .listener = -1};
+            return slot;
+        }
+    }
+    return NULL;
+}
+
+void box_free_slot(struct box *box, struct slot *slot)
+{
+    fd_close(&slot->gate);
+    fd_close(&slot->listener);
+    *slot = (struct slot){0};
+    if (slot == box->spare)
+        box->spare = NULL;
+}
+
+bool box_fork_spare(struct box *box, struct error *error)
+{
+    int ends[2];
+    if (box->spare)
+        return true;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "ask the sandbox for a process");
+    scoped_fd ours = ends[0], theirs = ends[1];
+    if (!(box->spare = box_take_slot(box)))
+        return fail(error, "the sandbox has too many jobs");
+    box->spare->gate = fd_take(&ours);
+    sandbox_ask(&box->sandbox, (struct request){REQUEST_FORK, (unsigned)(box->spare - box->slots)},
+                theirs);
+    return true;
 }

@@ -1,37 +1,83 @@
-/* A sandbox with all that goes with it, for one command or for many. */
+/* A box is one sandbox with all that the supervisor holds for it, from its plan to its removal. */
 #pragma once
 
-#include "sandbox/filter/filter.h"
-#include "sandbox/sandbox.h"
+#include "store/prepare.h"
+#include "supervise/evidence.h"
+#include "supervise/guards.h"
+#include "supervise/leftovers.h"
+#include "workspace/review.h"
+
+enum box_state {
+    BOX_NONE,
+    BOX_PREPARING, /* it waits for the store */
+    BOX_BUILDING,  /* init is at work */
+    BOX_STANDING,
+    BOX_ENDING, /* init has been killed or has exited, and is not yet reaped */
+};
+
+/* The supervisor's side of one of init's slots. */
+struct slot {
+    bool is_taken;
+    struct job *job; /* NULL while its process waits for one */
+    int gate;        /* on which that process is told what to become */
+    int listener;    /* for the calls that its filter refers to us */
+    struct pollfd referral;
+};
 
 struct box {
+    enum box_state state;
     struct arena *arena;
-    const struct invocation *invocation;
-    struct context context;
     struct plan plan;
-    struct draft *draft;
-    int state_lock;
+    struct prepared *prepared;
+    struct wait wait;
     struct limits *limits;
-    struct filter_request filter;
     struct gateway *gateway;
     struct launch launch;
     struct sandbox sandbox;
+    struct pollfd init_event, limits_event, gateway_event;
+
+    bool has_stood, has_failed;
+    bool needs_diagnosis; /* the host may be at fault */
+    struct error error;   /* why it could not be built */
+    const struct mount *failed_mount;
+    const char *cause; /* why it ended unasked: the rest of "The sandbox ended because" */
+
+    struct slot slots[JOB_SLOTS];
+    struct referrals referrals;
+    struct evidence evidence; /* as it was last read */
+    struct review review;
+    bool is_busy; /* a process may have run inside since the last review */
+
+    /* For a lasting sandbox. */
+    struct slot *spare; /* the next job's process, or NULL */
+    struct leftovers leftovers;
+    struct guard_record guards;
+    struct arena own_arena, newest_arena;
+    const struct plan *newest; /* each job gets a plan of its own, to renew the guards by */
 };
 
-/* Call these three in order, and box_close however far they got. Notes go to `result`. */
+/* Opens the limits and the gateway for a plan that is prepared, and fills in most of `launch`. */
+bool box_equip(struct box *box, struct error *error);
 
-/* May wait for another run, and holds nothing that would outlast a signal. */
-bool box_plan(struct box *box, const struct invocation *invocation, struct arena *arena,
-              struct result *result, struct error *error);
+/* At REPORT_READY. */
+bool box_attach(struct box *box, struct error *error);
 
-/* Opens the limits and the gateway, and fills `launch`, whose stdio and deadline are the caller's.
- */
-bool box_equip(struct box *box, unsigned own_processes, struct error *error);
+/* Kills init. The box is BOX_ENDING until that is reaped. */
+void box_end(struct box *box);
 
-/* Returns when the sandbox stands. */
-bool box_start(struct box *box, struct result *result, struct error *error);
+/* These two keep the first reason that they are given. */
+void box_fail(struct box *box, const struct error *error);
+void box_lose(struct box *box, const char *cause);
 
-void box_close(struct box *box, struct result *result);
+/* Lets go of all but memory, however far the box got. */
+void box_release(struct box *box, struct result *result);
 
 /* The filter that a plan gets, given what holds its limit on cpus. */
 struct filter_request box_filter_request(const struct plan *plan, enum mechanism cpus_by);
+
+/* Takes a free slot. NULL if there is none. */
+struct slot *box_take_slot(struct box *box);
+void box_free_slot(struct box *box, struct slot *slot);
+
+/* Has init fork the next job's process, which confines itself meanwhile. */
+bool box_fork_spare(struct box *box, struct error *error);

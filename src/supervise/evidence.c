@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/network.h"
 #include "spec/units.h"
 
 /* /proc/net/snmp has a line of names for each protocol, and then a line of numbers. */
@@ -26,34 +27,41 @@ static uint64_t snmp_counter(const string_list *lines, const char *protocol, con
     return 0;
 }
 
-struct evidence evidence_read(const struct box *box)
+struct evidence evidence_read(const struct plan *plan, const struct sandbox *sandbox)
 {
     struct evidence evidence = {0};
     char text[8192];
-    if (box->plan.host_network)
+    if (!has_own_network(plan))
         return evidence;
-    if (read_setting(box->sandbox.proc, "1/net/snmp", text, sizeof text)) {
+    if (read_setting(sandbox->proc, "1/net/snmp", text, sizeof text)) {
         scoped_arena arena = {0};
         string_list lines = text_split(&arena, text, "\n");
         evidence.unrouted = snmp_counter(&lines, "Ip:", "OutNoRoutes");
         evidence.unanswered = snmp_counter(&lines, "Udp:", "NoPorts");
     }
-    if (read_setting(box->sandbox.proc, "1/net/snmp6", text, sizeof text))
+    if (read_setting(sandbox->proc, "1/net/snmp6", text, sizeof text))
         evidence.unrouted += text_field(text, "Ip6OutNoRoutes");
     return evidence;
 }
 
-static void report_full_scratch(const struct box *box, struct result *result)
+struct evidence evidence_since(struct evidence before, struct evidence now)
+{
+    return (struct evidence){now.unrouted > before.unrouted, now.unanswered > before.unanswered,
+                             now.forks_refused > before.forks_refused};
+}
+
+static void report_full_scratch(const struct plan *plan, const struct sandbox *sandbox,
+                                struct result *result)
 {
     const unsigned writable_scratch = MOUNT_SCRATCH | MOUNT_WRITABLE;
     struct arena *arena = result->arena;
     size_t index = 0;
-    each (mount, &box->plan.mounts) {
+    each (mount, &plan->mounts) {
         struct statfs use;
         if (mount->kind != MOUNT_TMPFS || (mount->flags & writable_scratch) != writable_scratch ||
-            index == box->sandbox.scratch_count)
+            index == sandbox->scratch_count)
             continue;
-        if (fstatfs(box->sandbox.scratch[index++], &use) < 0 || (use.f_bavail && use.f_ffree))
+        if (fstatfs(sandbox->scratch[index++], &use) < 0 || (use.f_bavail && use.f_ffree))
             continue;
         uint64_t size = use.f_blocks * (uint64_t)use.f_bsize;
         result_block(
@@ -79,24 +87,25 @@ static void report_hidden(const struct plan *plan, struct result *result)
                     others ? arena_printf(result->arena, " and %zu more", others) : "");
 }
 
-void evidence_report(const struct box *box, const struct evidence *evidence, struct result *result)
+void evidence_report(const struct plan *plan, const struct plan *newest,
+                     const struct sandbox *sandbox, struct evidence evidence, struct result *result)
 {
     struct arena *arena = result->arena;
-    uint64_t pids = box->plan.limits.pids;
+    uint64_t pids = plan->limits.pids;
     bool failed = result->exit_code != 0;
 
-    if (evidence->forks_refused && pids)
+    if (evidence.forks_refused && pids)
         result_block(result, WALL_PIDS, arena_printf(arena, "limit %" PRIu64, pids),
                      arena_printf(arena, "--pids %" PRIu64, 2 * pids));
     /* What ignores the proxy is often what the list is there to stop, and the two flags clash. */
-    const char *open_network = box->plan.network ? NULL : "--net host";
-    if (evidence->unrouted)
+    const char *open_network = plan->network ? NULL : "--net host";
+    if (evidence.unrouted)
         result_block(result, WALL_NETWORK, "a connection had no route out of the sandbox",
                      open_network);
-    if (evidence->unanswered)
+    if (evidence.unanswered)
         result_block(result, WALL_NETWORK, "a name lookup or other datagram went unanswered",
                      open_network);
-    report_full_scratch(box, result);
+    report_full_scratch(plan, sandbox, result);
     if (failed)
-        report_hidden(&box->plan, result);
+        report_hidden(newest, result);
 }

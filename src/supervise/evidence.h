@@ -1,9 +1,9 @@
 /* Which walls a command hit. The kernel is asked, and never the text that the command printed. */
 #pragma once
 
-#include "supervise/box.h"
+#include "sandbox/sandbox.h"
 
-/* Counts that only grow. A sandbox that serves many commands compares before and after. */
+/* Counts that only grow. A lasting sandbox compares before and after. */
 struct evidence {
     uint64_t unrouted;      /* connections and packets that had no route */
     uint64_t unanswered;    /* datagrams to a closed port, which is where name lookups go */
@@ -11,7 +11,11 @@ struct evidence {
 };
 
 /* Reads the network's counters. Init must be alive. */
-struct evidence evidence_read(const struct box *box);
+struct evidence evidence_read(const struct plan *plan, const struct sandbox *sandbox);
 
-/* When the result has its status: adds the walls, and for a failure what was hidden. */
-void evidence_report(const struct box *box, const struct evidence *evidence, struct result *result);
+struct evidence evidence_since(struct evidence before, struct evidence now);
+
+/* When the result has its status: adds the walls, and for a failure what `newest` hides. */
+void evidence_report(const struct plan *plan, const struct plan *newest,
+                     const struct sandbox *sandbox, struct evidence evidence,
+                     struct result *result);

@@ -8,10 +8,11 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
-#include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/helper.h"
 #include "base/kernel.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -19,27 +20,21 @@
 #include "sandbox/mounts/root.h"
 #include "sandbox/mounts/tree.h"
 
-/* A pin cannot be seen at its folder. It does keep the inode, so the number is not used again. */
-struct pinned {
-    const char *dest;
-    uint64_t inode; /* 0 if the folder is not there to be seen */
-};
-
 /* Looking. */
 
-struct sight {
+struct found {
     int error; /* an errno value, and then the rest is zero */
     uint64_t inode, device;
     bool is_mount, is_read_only, is_tmpfs;
 };
 
-static struct sight look_at(int fd)
+static struct found look_at(int fd)
 {
     struct statx status;
     struct statfs system;
     if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO, &status) < 0 || fstatfs(fd, &system) < 0)
-        return (struct sight){.error = errno};
-    return (struct sight){
+        return (struct found){.error = errno};
+    return (struct found){
         .inode = status.stx_ino,
         .device = (uint64_t)status.stx_dev_major << 32 | status.stx_dev_minor,
         .is_mount = status.stx_attributes & STATX_ATTR_MOUNT_ROOT,
@@ -48,43 +43,45 @@ static struct sight look_at(int fd)
     };
 }
 
-static struct sight look(const struct root *root, const char *dest)
+static struct found look(const struct root *root, const char *dest)
 {
     scoped_fd fd = dest_open(root, dest, true);
     return look_at(fd);
 }
 
 /* Whether the host can take the mount away, and a wall with it. */
-static bool is_guard(const struct plan *plan, const struct mount *mount, struct arena *arena)
+static bool is_guard(const struct mount *mount)
 {
     if (mount->kind == MOUNT_HIDE || mount->kind == MOUNT_FREEZE)
         return true;
     if (mount->kind != MOUNT_TMPFS && mount->kind != MOUNT_DATA &&
         (mount->kind != MOUNT_BIND || mount->flags & MOUNT_WRITABLE))
         return false;
-    const struct mount *below = plan_mount_at(plan, path_parent(arena, mount->dest));
-    return below && (below->kind == MOUNT_BIND || below->kind == MOUNT_FREEZE) &&
-           plan_mount_at(plan, mount->dest) == mount;
+    const struct mount *below = mount->below;
+    while (below && same(below->dest, mount->dest))
+        below = below->below;
+    return !mount->is_covered && below &&
+           (below->kind == MOUNT_BIND || below->kind == MOUNT_FREEZE ||
+            below->kind == MOUNT_OVERLAY || below->kind == MOUNT_THAW);
 }
 
 static bool is_missing(const struct root *root, const struct mount *guard)
 {
-    struct sight sight = look(root, guard->dest);
-    if (sight.error)
-        return sight.error != ENOENT && sight.error != ENOTDIR && sight.error != ELOOP;
+    struct found found = look(root, guard->dest);
+    if (found.error)
+        return found.error != ENOENT && found.error != ENOTDIR && found.error != ELOOP;
     if (guard->kind == MOUNT_TMPFS)
-        return !sight.is_mount || !sight.is_tmpfs;
+        return !found.is_mount || !found.is_tmpfs;
     if (guard->kind == MOUNT_HIDE || guard->kind == MOUNT_DATA)
-        return sight.device != look_at(root->top).device; /* where the covers come from */
-    return !sight.is_read_only;
+        return found.device != look_at(root->top).device; /* where the covers come from */
+    return !found.is_read_only;
 }
 
-static bool has_pin(const struct guard_record *record, const struct pinned *wanted)
+static bool has_pin(const struct guard_record *record, const struct guard_record *wanted,
+                    const char *dest)
 {
-    each (pin, &record->pins)
-        if (pin->inode == wanted->inode && same(pin->dest, wanted->dest))
-            return true;
-    return false;
+    const uint64_t *pinned = table_get(&record->pins, dest), *now = table_get(&wanted->pins, dest);
+    return pinned && *pinned == *now;
 }
 
 static void take_record(struct guard_record *record, const struct root *root,
@@ -93,9 +90,11 @@ static void take_record(struct guard_record *record, const struct root *root,
     struct arena *arena = &record->arena;
     struct buffer files = {.arena = arena};
     each (mount, &plan->mounts) {
-        if (mount->kind == MOUNT_PIN)
-            *list_push(arena, &record->pins) =
-                (struct pinned){arena_strdup(arena, mount->dest), look(root, mount->dest).inode};
+        if (mount->kind == MOUNT_PIN) {
+            uint64_t *inode = arena_alloc(arena, sizeof *inode);
+            *inode = look(root, mount->dest).inode;
+            table_put(arena, &record->pins, arena_strdup(arena, mount->dest), inode);
+        }
         if (mount->kind == MOUNT_FILE) {
             buffer_add_text(&files, mount->dest);
             buffer_add(&files, mount->data, mount->data_size);
@@ -112,12 +111,13 @@ void guards_remember(struct guard_record *record, const struct sandbox *sandbox,
     take_record(record, &(struct root){.top = sandbox->root}, plan);
 }
 
-/* Mending, in a child that has joined the sandbox's user and mount namespaces. */
+/* Mending, in a helper that has joined the sandbox's user and mount namespaces. */
 
 struct renewal {
     const struct plan *plan;
     struct root root;
-    string_list loose_pins;
+    const struct sandbox *sandbox;
+    const struct guard_record *before, *wanted;
 };
 
 /* Writes in a read-only tmpfs of the sandbox's, through a copy of its mount that nobody else has.
@@ -161,9 +161,9 @@ static bool renew_file(const struct renewal *renewal, const struct mount *mount)
     const struct mount *below = plan_mount_at(renewal->plan, mount->dest);
     const char *folder = path_parent(root->arena, mount->dest);
     scoped_fd held = below ? dest_open(root, folder, false) : -1;
-    struct sight sight = look_at(held);
+    struct found found = look_at(held);
     if (below &&
-        (below->kind != MOUNT_TMPFS || !sight.is_mount || !sight.is_tmpfs || !sight.is_read_only))
+        (below->kind != MOUNT_TMPFS || !found.is_mount || !found.is_tmpfs || !found.is_read_only))
         return true;
 
     scoped_fd dir = below ? open_for_writing(held) : open_root_folder(root, folder, &held);
@@ -187,7 +187,7 @@ static bool restore(struct root *root, struct mount guard, struct error *error)
     if (guard.kind == MOUNT_DATA)
         return cover_with_data(root, &guard) || fail_errno(error, "guard %s", guard.dest);
 
-    /* The host's files are out of sight here, so what has taken a --ro's place is frozen instead.
+    /* The host's files are out of found here, so what has taken a --ro's place is frozen instead.
      */
     guard.kind = guard.kind == MOUNT_BIND ? MOUNT_FREEZE : guard.kind;
     guard.flags = (guard.flags | MOUNT_OPTIONAL) & ~(unsigned)MOUNT_SCRATCH;
@@ -199,13 +199,16 @@ static bool restore(struct root *root, struct mount guard, struct error *error)
     return true;
 }
 
-static bool mend(struct renewal *renewal, const struct sandbox *sandbox, struct error *error)
+/* Init cannot do this: behind its Landlock fence the kernel allows no mounts. */
+static bool mend(void *data, struct error *error)
 {
+    struct renewal *renewal = data;
+    const struct sandbox *sandbox = renewal->sandbox;
     const struct plan *plan = renewal->plan;
     struct root *root = &renewal->root;
     if (setns(sandbox->user_namespace, CLONE_NEWUSER) < 0 ||
         setns(sandbox->mount_namespace, CLONE_NEWNS) < 0 || setgid(plan->identity.gid) < 0 ||
-        setuid(plan->identity.uid) < 0)
+        setuid(plan->identity.uid) < 0 || !helper_die_with_parent())
         return fail_errno(error, "enter the sandbox to renew its guards");
     umask(0);
 
@@ -213,56 +216,37 @@ static bool mend(struct renewal *renewal, const struct sandbox *sandbox, struct 
         if (mount->kind == MOUNT_FILE && !renew_file(renewal, mount))
             return fail_errno(error, "renew %s", mount->dest);
         bool wanted = mount->kind == MOUNT_PIN
-                          ? list_has(&renewal->loose_pins, mount->dest)
-                          : is_guard(plan, mount, root->arena) && is_missing(root, mount);
+                          ? !has_pin(renewal->before, renewal->wanted, mount->dest)
+                          : is_guard(mount) && is_missing(root, mount);
         if (wanted && !restore(root, *mount, error))
             return false;
     }
     return true;
 }
 
-/* Init cannot do this: behind its fence the kernel allows no mounts. */
-static bool mend_in_child(struct renewal *renewal, const struct sandbox *sandbox,
-                          struct error *error)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno(error, "renew the guards");
-    scoped_fd complaint = ends[0];
-    pid_t child = fork();
-    if (child == 0) {
-        bool mended = mend(renewal, sandbox, error);
-        if (!mended)
-            write_all(ends[1], error, sizeof *error);
-        _exit(!mended);
-    }
-    fd_close(&ends[1]);
-
-    int status;
-    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
-        return fail_errno(error, "renew the guards");
-    if (status != 0 && read(complaint, error, sizeof *error) != sizeof *error)
-        return fail(error, "cannot renew the guards: the process that does it was killed");
-    return status == 0;
-}
-
 bool guards_renew(struct guard_record *record, const struct sandbox *sandbox,
                   const struct plan *plan, struct error *error)
 {
     scoped_arena scratch = {0};
-    struct renewal renewal = {plan,
-                              {.base = sandbox->root, .top = sandbox->root, .arena = &scratch}};
     struct guard_record wanted = {0};
+    struct renewal renewal = {plan,
+                              {.base = sandbox->root, .top = sandbox->root, .arena = &scratch},
+                              sandbox,
+                              record,
+                              &wanted};
     take_record(&wanted, &renewal.root, plan);
 
-    each (pin, &wanted.pins)
-        if (!has_pin(record, pin))
-            *list_push(&scratch, &renewal.loose_pins) = pin->dest;
-    bool amiss = renewal.loose_pins.count || !same(wanted.files, record->files);
+    bool amiss = !same(wanted.files, record->files);
     each (mount, &plan->mounts)
-        amiss = amiss || (is_guard(plan, mount, &scratch) && is_missing(&renewal.root, mount));
+        amiss = amiss ||
+                (mount->kind == MOUNT_PIN ? !has_pin(record, &wanted, mount->dest)
+                                          : is_guard(mount) && is_missing(&renewal.root, mount));
 
-    bool renewed = !amiss || mend_in_child(&renewal, sandbox, error);
+    const int fds[] = {sandbox->root, sandbox->user_namespace, sandbox->mount_namespace};
+    struct helper_task task = {
+        "the renewal of the guards",          mend, &renewal, .fds = fds, .fd_count = COUNT(fds),
+        .deadline = clock_now() + 60 * SECOND};
+    bool renewed = !amiss || helper_run(&task, error);
     arena_free(renewed ? &record->arena : &wanted.arena);
     if (renewed)
         *record = wanted;

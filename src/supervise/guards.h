@@ -4,12 +4,15 @@
  */
 #pragma once
 
+#include "base/table.h"
 #include "sandbox/sandbox.h"
 
 /* What cannot be read off the sandbox itself. Start with the zero value. */
 struct guard_record {
     struct arena arena;
-    LIST(struct pinned) pins;
+    /* A pin cannot be seen at its folder, but it keeps the inode. These are the numbers, by path.
+     */
+    struct table pins;
     const char *files; /* the names and texts of the generated files, one after another */
 };
 

@@ -11,7 +11,7 @@ static const struct call *call_by_number(struct referrals *referrals, int number
 {
     struct error unused;
     if (!referrals->calls.count)
-        list_calls(referrals->box->arena, &referrals->box->filter, &referrals->calls, &unused);
+        list_calls(referrals->arena, &referrals->filter, &referrals->calls, &unused);
     each (call, &referrals->calls)
         if (call->number == number)
             return call;
@@ -25,7 +25,7 @@ static void record(const struct referrals *referrals, const struct call *call,
     const char *detail = call->name;
     const char *allow_with = arena_printf(&arena, "--allow-syscall %s", call->name);
 
-    if (same(call->name, "sched_setaffinity") && referrals->box->filter.fixed_affinity) {
+    if (same(call->name, "sched_setaffinity") && referrals->filter.fixed_affinity) {
         allow_with = "--cpus none";
     } else if (call->verdict == CALL_ALLOW && same(call->name, "ioctl")) {
         detail = "ioctl, to type into a terminal";
@@ -44,13 +44,12 @@ void referrals_answer(struct referrals *referrals, int listener, struct result *
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &referral) < 0)
         return; /* the caller was interrupted or killed meanwhile */
 
-    const struct box *box = referrals->box;
     const struct call *call = call_by_number(referrals, referral.data.nr);
     struct seccomp_notif_resp answer = {.id = referral.id, .error = -EPERM};
     if (call && call->verdict == CALL_PATHS) {
         if (!referrals->why)
-            referrals->why = why_open(&box->plan, box->arena);
-        why_observe(referrals->why, &box->sandbox, listener, &referral);
+            referrals->why = why_open(referrals->plan, referrals->arena);
+        why_observe(referrals->why, referrals->sandbox, listener, &referral);
         answer = (struct seccomp_notif_resp){.id = referral.id,
                                              .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     } else if (call && call->verdict == CALL_DECLINE) {

@@ -2,10 +2,14 @@
 #pragma once
 
 #include "sandbox/filter/calls.h"
-#include "supervise/box.h"
+#include "sandbox/filter/filter.h"
+#include "sandbox/sandbox.h"
 
 struct referrals {
-    const struct box *box;
+    const struct plan *plan;
+    const struct sandbox *sandbox;
+    struct arena *arena;
+    struct filter_request filter;
     call_list calls; /* read at the first referral, which most runs never make */
     struct why *why;
     const char *declined; /* the first call that got ENOSYS */

@@ -3,26 +3,41 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "base/arena.h"
 #include "base/clock.h"
 
-int signals_open(struct error *error)
+/* `signals` ends with 0. */
+static sigset_t set_of(const int *signals)
 {
-    static const int taken[] = {SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1,
-                                SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT};
-    sigset_t read;
-    sigemptyset(&read);
-    for (size_t i = 0; i < COUNT(taken); i++)
-        sigaddset(&read, taken[i]);
+    sigset_t set;
+    sigemptyset(&set);
+    for (; *signals; signals++)
+        sigaddset(&set, *signals);
+    return set;
+}
+
+#define CANCELLING SIGINT, SIGTERM, SIGHUP, SIGQUIT
+
+static int take_over(sigset_t read, struct error *error)
+{
     sigset_t blocked = read;
     sigaddset(&blocked, SIGPIPE);
     sigaddset(&blocked, SIGXFSZ);
-
     int fd = -1;
     if (sigprocmask(SIG_BLOCK, &blocked, NULL) < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
         (fd = signalfd(-1, &read, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
         fail_errno(error, "take over the signals");
     return fd;
+}
+
+int signals_open(struct error *error)
+{
+    return take_over(set_of((int[]){CANCELLING, SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT, 0}),
+                     error);
+}
+
+int signals_open_fatal(struct error *error)
+{
+    return take_over(set_of((int[]){CANCELLING, SIGPIPE, 0}), error);
 }
 
 int signals_take(int signals, bool *typed)
@@ -50,18 +65,20 @@ bool signal_cancels(int signal)
 
 void signals_release(void)
 {
-    sigset_t cancelling;
-    sigemptyset(&cancelling);
-    for (int signal = 1; signal < SIGRTMIN; signal++)
-        if (signal_cancels(signal))
-            sigaddset(&cancelling, signal);
+    sigset_t cancelling = set_of((int[]){CANCELLING, 0});
     while (sigtimedwait(&cancelling, NULL, &(struct timespec){0}) > 0)
         continue;
     sigprocmask(SIG_UNBLOCK, &cancelling, NULL);
 }
 
-/* A session's leader has no shell above it on this terminal, and its caller expects an exit code.
- */
+void die_of(int signal)
+{
+    sigset_t set = set_of((int[]){signal, 0});
+    (void)raise(signal);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+}
+
+/* A session's leader has no shell above it, and its caller expects an exit code. */
 void die_of_interrupt(void)
 {
     signals_release();
@@ -69,7 +86,7 @@ void die_of_interrupt(void)
         raise(SIGINT);
 }
 
-void stop_self(bool whole_job, int64_t deadline)
+void stop_self(bool whole_group, int64_t deadline)
 {
     timer_t alarm;
     struct sigevent wake = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
@@ -78,10 +95,8 @@ void stop_self(bool whole_job, int64_t deadline)
         timer_settime(alarm, TIMER_ABSTIME,
                       &(struct itimerspec){.it_value = clock_timespec(deadline)}, NULL);
 
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGTSTP);
-    kill(whole_job ? 0 : getpid(), SIGTSTP);
+    sigset_t stop = set_of((int[]){SIGTSTP, 0});
+    kill(whole_group ? 0 : getpid(), SIGTSTP);
     sigprocmask(SIG_UNBLOCK, &stop, NULL);
     sigprocmask(SIG_BLOCK, &stop, NULL);
     if (has_alarm)

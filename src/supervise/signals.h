@@ -13,6 +13,9 @@
  */
 int signals_open(struct error *error);
 
+/* Like signals_open, but takes only the signals that would end the process, SIGPIPE among them. */
+int signals_open_fatal(struct error *error);
+
 /* The next signal, or 0. One that the caller had hutch ignore, as nohup does, is passed over. */
 int signals_next(int signals);
 
@@ -24,8 +27,11 @@ bool signal_cancels(int signal);
 /* When only a write is left, which may wait for ever: from now on a signal ends hutch at once. */
 void signals_release(void);
 
+/* Returns if the signal is ignored. */
+void die_of(int signal);
+
 /* A shell ends a loop at Ctrl-C only if the program died of it. May return. */
 void die_of_interrupt(void);
 
-/* Stops hutch, or its whole job, until SIGCONT or the deadline. */
-void stop_self(bool whole_job, int64_t deadline);
+/* Stops hutch, or its whole process group, until SIGCONT or the deadline. */
+void stop_self(bool whole_group, int64_t deadline);

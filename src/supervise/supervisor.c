@@ -1,295 +1,395 @@
 #include "supervise/supervisor.h"
 
-#include <errno.h>
-#include <sys/param.h>
-#include <unistd.h>
+#include <ctype.h>
+#include <signal.h>
 
 #include "base/clock.h"
-#include "report/verdict.h"
-#include "supervise/evidence.h"
+#include "base/fd.h"
+#include "base/files.h"
 #include "supervise/gateway.h"
-#include "supervise/referrals.h"
-#include "supervise/signals.h"
+#include "supervise/jobs.h"
+#include "supervise/lifetime.h"
+#include "supervise/replan.h"
 
-/* How long a cancelled command has to tidy up, and a stalled reader to take the last output. */
-static const int64_t cancel_grace = 3 * SECOND, reader_grace = SECOND / 2;
-
-struct supervisor {
-    struct box *box;
-    struct sandbox *sandbox;
-    struct streams *streams;
-    struct result *result;
-    struct referrals referrals;
-    int signals;
-    int listener; /* for referrals, until no process is left to make one */
-    int64_t deadline, grace_ends;
-    int cancelled_by;
-    bool is_over; /* the result has its status */
-};
-
-static void cancel(struct supervisor *supervisor, int signal)
+static struct job *first_in(const struct supervisor *supervisor, enum job_state state)
 {
-    bool is_repeated = supervisor->cancelled_by != 0;
-    if (!is_repeated)
-        supervisor->cancelled_by = signal;
-    supervisor->grace_ends = is_repeated ? 0 : clock_now() + cancel_grace;
-    sandbox_signal(supervisor->sandbox, signal);
-    sandbox_signal(supervisor->sandbox, SIGCONT);
+    struct job *job = supervisor->jobs;
+    while (job && job->state != state)
+        job = job->next;
+    return job;
 }
 
-/* Takes the terminal if it is ours to take, and lets the command go on accordingly. */
-static void resume(struct supervisor *supervisor, bool wants_terminal)
-{
-    struct terminal *terminal = &supervisor->streams->terminal;
-    if (terminal->host >= 0 && !terminal_in_foreground(terminal))
-        terminal_detach(terminal);
-    else if (terminal->host >= 0 && (wants_terminal || terminal->is_sole_user))
-        terminal_attach(terminal);
-    sandbox_resume(supervisor->sandbox, terminal->is_attached);
-}
+/* What init reports. */
 
-/* Everything inside is stopped first, since nobody watches it while hutch is. */
-static void suspend(struct supervisor *supervisor, bool whole_job)
+static void sandbox_stands(struct supervisor *supervisor)
 {
-    struct terminal *terminal = &supervisor->streams->terminal;
-    bool was_attached = terminal->is_attached;
-    sandbox_suspend(supervisor->sandbox);
-    output_catch_up(&supervisor->streams->outputs[OUTPUT_TERMINAL]);
-    terminal_detach(terminal);
-    stop_self(whole_job, supervisor->deadline);
-    resume(supervisor, was_attached);
-}
-
-static void command_stopped(struct supervisor *supervisor, int signal)
-{
-    struct terminal *terminal = &supervisor->streams->terminal;
-    if ((signal == SIGTSTP || signal == SIGSTOP) && terminal->is_attached) {
-        /* Only the user's own Ctrl-Z may stop the other processes of the caller's job. */
-        suspend(supervisor, terminal->saw_suspend);
-        terminal->saw_suspend = false;
-    } else if ((signal == SIGTTIN || signal == SIGTTOU) && !terminal->is_attached) {
-        if (!terminal_in_foreground(terminal))
-            suspend(supervisor, false);
-        if (terminal_in_foreground(terminal))
-            resume(supervisor, true);
+    struct box *box = &supervisor->box;
+    struct error error;
+    if (!box_attach(box, &error)) {
+        box_fail(box, &error);
+    } else if (!supervisor->is_lasting) {
+        job_connect(box, supervisor->jobs);
+        supervisor->jobs->has_ended = supervisor->jobs->runs_nothing;
+        if (supervisor->jobs->runs_nothing)
+            box_end(box);
     }
 }
 
-static void take_signals(struct supervisor *supervisor)
+static void something_failed(struct box *box, struct slot *slot, const struct report *report)
 {
-    struct terminal *terminal = &supervisor->streams->terminal;
-    bool typed;
-    for (int signal; (signal = signals_take(supervisor->signals, &typed));) {
-        supervisor->result->interrupted |= signal == SIGINT && typed;
-        if (signal_cancels(signal))
-            cancel(supervisor, signal);
-        else if (signal == SIGTSTP)
-            suspend(supervisor, false);
-        else if (signal == SIGCONT)
-            resume(supervisor, false);
-        else if (signal == SIGWINCH && terminal->host >= 0)
-            terminal_resize(terminal);
-        else
-            sandbox_signal(supervisor->sandbox, signal);
+    if (box->state == BOX_BUILDING) {
+        box->failed_mount = report->value ? &box->plan.mounts.items[report->value - 1] : NULL;
+        box->needs_diagnosis = true;
+        box_fail(box, &report->error);
+    } else if (slot && slot->job) {
+        job_fail(box, slot->job, &report->error);
+    } else if (slot) {
+        box->spare = slot == box->spare ? NULL : box->spare;
+    } else {
+        for (slot = box->slots; slot < box->slots + JOB_SLOTS; slot++)
+            if (slot->job)
+                job_fail(NULL, slot->job, &report->error);
+        box_lose(box, "its init process failed");
     }
 }
 
-static void take_report(struct supervisor *supervisor)
+/* Init waits for this after a failure, since the network's counters can be read only through it. */
+static void only_job_ended(struct box *box, struct job *job, const struct job_end *end)
 {
-    const struct plan *plan = &supervisor->box->plan;
-    struct result *result = supervisor->result;
-    struct report report;
-    sandbox_receive(supervisor->sandbox, &report);
-    switch (report.kind) {
+    if (job->wants_evidence || end->wait_status != 0) {
+        box->evidence = evidence_read(&box->plan, &box->sandbox);
+        /* A command that gives up at a refused fork is often gone before any sample is taken. */
+        if (end->killed)
+            limits_witness(box->limits, 1 + (uint64_t)end->killed);
+    }
+    if (box->plan.loosened.outlive_command && !job->ending.error)
+        box->sandbox.pid = 0; /* init stays for what the command has left behind */
+    box_end(box);
+}
+
+/* Without a cgroup, what a failed command leaves behind is the only sign of a refused fork. */
+static void count_survivors(const struct box *box)
+{
+    scoped_arena scratch = {0};
+    string_list names = {0};
+    uint64_t processes = 0; /* with init in place of the command */
+    list_directory(&scratch, box->sandbox.proc, ".", &names);
+    each (name, &names)
+        processes += isdigit((unsigned char)**name) != 0;
+    limits_witness(box->limits, processes);
+}
+
+static void one_job_ended(struct supervisor *supervisor, struct job *job, const struct job_end *end)
+{
+    struct box *box = &supervisor->box;
+    bool had_no_room = job->ending.error && job->ending.error->kind == ERROR_FORK;
+    bool is_last = true;
+    for (const struct job *other = supervisor->jobs; other; other = other->next)
+        is_last &= other == job || other->state != JOB_RUNNING;
+
+    if (end->wait_status != 0 && !end->left_alone)
+        count_survivors(box);
+    struct limit_usage usage = limits_usage(box->limits, end->wait_status != 0 || had_no_room);
+    /* Without room no job could ever run again, not even one to kill the others. */
+    if (usage.out_of_memory || (had_no_room && is_last)) {
+        box_lose(box, "its background processes left no room for a command");
+        return;
+    }
+
+    /*
+     * The next process is forked first of all, so that it confines itself while this result is
+     * written. But not while anything else lives inside, which could signal it or need its place
+     * under --pids.
+     */
+    struct error ignored;
+    bool is_empty = is_last && end->left_alone;
+    if (is_empty)
+        box_fork_spare(box, &ignored);
+
+    job->result.cpu_seconds = end->cpu_seconds;
+    job->result.peak_memory = end->peak_memory;
+    box->evidence = evidence_read(&box->plan, &box->sandbox);
+    box->is_busy = !is_empty;
+    job_conclude(box, job, &usage);
+    prepare_job_ended(box->prepared);
+    replan_after_job(box, &job->result);
+    /* Nobody reads the result of a job that was cancelled. */
+    if (job->ending.cancelled_by) {
+        supervisor->notes.arena = &supervisor->notes_arena;
+        result_add_notes(&supervisor->notes, &job->result.notes);
+    }
+}
+
+static void slot_ended(struct supervisor *supervisor, struct slot *slot, const struct job_end *end)
+{
+    struct box *box = &supervisor->box;
+    struct job *job = slot->job;
+    if (!job) {
+        box_free_slot(box, slot);
+        return;
+    }
+    job->has_ended = true;
+    job->ending.wait_status = end->wait_status;
+    job->ending.expired = end->expired;
+    if (supervisor->is_lasting)
+        one_job_ended(supervisor, job, end);
+    else
+        only_job_ended(box, job, end);
+}
+
+static void take_report(struct supervisor *supervisor, const struct report *report)
+{
+    struct box *box = &supervisor->box;
+    struct slot *slot = report->slot < JOB_SLOTS ? &box->slots[report->slot] : NULL;
+    /* NOLINTBEGIN(clang-analyzer-core.NullDereference): a report about a job names its slot. */
+    switch (report->kind) {
     case REPORT_READY:
-    case REPORT_FILTERED:
-        supervisor->listener = supervisor->sandbox->referrals;
-        return;
-    case REPORT_SWEPT:
-        return;
-    case REPORT_STOPPED:
-        command_stopped(supervisor, report.value);
-        return;
-    case REPORT_FAILED:
-        result_fail(result, &report.error);
+        sandbox_stands(supervisor);
         break;
-    case REPORT_NOT_STARTED:
-        verdict_not_started(result, supervisor->box, plan->argv.items[0], report.error.code);
+    case REPORT_LISTENER:
+        slot->listener = report->fd;
+        break;
+    case REPORT_TERMINAL:
+        relay_take_terminal(&slot->job->relay, report->fd);
+        break;
+    case REPORT_FAILED:
+        something_failed(box, slot, report);
+        break;
+    case REPORT_STOPPED:
+        slot->job->stopped_by = report->value;
         break;
     case REPORT_ENDED:
-        verdict_ended(result, plan, report.value);
+        slot_ended(supervisor, slot, &report->end);
         break;
-    case REPORT_EXPIRED:
-        verdict_timeout(result, plan->limits.timeout_ms);
-        break;
-    case REPORT_GONE:
-        verdict_ended(result, plan, SIGKILL);
+    case REPORT_CLOSED:
+        fd_close(&box->sandbox.channel);
+        if (sandbox_has_init(&box->plan) || !box->has_stood)
+            box_lose(box, "its init process was killed");
         break;
     }
-    supervisor->is_over = true;
+    /* NOLINTEND(clang-analyzer-core.NullDereference) */
 }
 
-static void check_limits(struct supervisor *supervisor, bool has_event)
+static bool is_alive(const struct box *box)
 {
-    struct box *box = supervisor->box;
-    int64_t now = clock_now();
-    if ((has_event || now >= limits_next_check(box->limits)) && limits_exceeded(box->limits))
-        verdict_out_of_memory(supervisor->result, &box->plan);
-    else if (now >= supervisor->grace_ends)
-        verdict_cancelled(supervisor->result, supervisor->cancelled_by);
-    else if (now >= supervisor->deadline)
-        verdict_timeout(supervisor->result, box->plan.limits.timeout_ms);
-    else
-        return;
-    supervisor->is_over = true;
+    return box->state == BOX_BUILDING || box->state == BOX_STANDING;
 }
 
-static void serve_once(struct supervisor *supervisor)
+/* Init's reports until its channel closes, and then its exit. */
+static int init_event_fd(const struct box *box)
 {
-    enum { REPORTS, SIGNALS, REFERRALS, LIMITS, GATEWAY, STREAMS };
-    struct box *box = supervisor->box;
-    struct pollfd events[STREAMS + STREAM_EVENTS] = {
-        [REPORTS] = {supervisor->sandbox->channel, POLLIN},
-        [SIGNALS] = {supervisor->signals, POLLIN},
-        [REFERRALS] = {supervisor->listener, POLLIN},
-        [LIMITS] = {limits_event_fd(box->limits), POLLIN},
-        [GATEWAY] = {box->gateway ? gateway_event_fd(box->gateway) : -1, POLLIN},
-    };
-    streams_watch(supervisor->streams, events + STREAMS);
-    int64_t wake =
-        MIN(MIN(supervisor->deadline, supervisor->grace_ends), limits_next_check(box->limits));
-    if (poll(events, COUNT(events), clock_poll_timeout(wake)) < 0 && errno != EINTR) {
-        result_note(supervisor->result, "hutch could not watch the sandbox, and ended it.");
-        verdict_ended(supervisor->result, &box->plan, SIGKILL);
-        supervisor->is_over = true;
-        return;
-    }
-
-    streams_serve(supervisor->streams, events + STREAMS);
-    if (events[REFERRALS].revents & POLLIN)
-        referrals_answer(&supervisor->referrals, supervisor->listener, supervisor->result);
-    else if (events[REFERRALS].revents)
-        supervisor->listener = -1;
-    if (events[GATEWAY].revents)
-        gateway_serve(box->gateway);
-    if (events[SIGNALS].revents)
-        take_signals(supervisor);
-    if (events[REPORTS].revents)
-        take_report(supervisor);
-    /* A report comes first: the command may have ended in time while hutch was stopped. */
-    if (!supervisor->is_over && (!events[REPORTS].revents || supervisor->sandbox->terminal >= 0))
-        check_limits(supervisor, events[LIMITS].revents);
+    return is_alive(box) && box->sandbox.channel >= 0 ? box->sandbox.channel : box->sandbox.pidfd;
 }
 
-/* Init is given a moment to reap, for the account of cpu time; a fork bomb may deny it one. */
-static struct rusage end_sandbox(struct supervisor *supervisor)
+/* A bound on the reports of one turn keeps a command that stops over and over from holding it up.
+ */
+static void hear_from_init(struct supervisor *supervisor)
 {
-    enum { PATIENCE_MS = 100 };
-    struct sandbox *sandbox = supervisor->sandbox;
-    sandbox_end(sandbox);
-    if (supervisor->result->status != STATUS_EXITED &&
-        poll(&(struct pollfd){sandbox->pidfd, POLLIN}, 1, PATIENCE_MS) != 1)
-        sandbox_kill(sandbox);
-
-    struct rusage usage = {0};
-    sandbox_wait(sandbox, &usage);
-    return usage;
-}
-
-/* A command that gives up at a refused fork is often gone before any sample is taken. */
-static void count_leftovers(struct supervisor *supervisor)
-{
+    struct box *box = &supervisor->box;
     struct report report;
-    if (poll(&(struct pollfd){supervisor->sandbox->channel, POLLIN}, 1, 0) != 1)
+    for (int i = 0; i < 4 * JOB_SLOTS && is_alive(box) && box->sandbox.channel >= 0 &&
+                    sandbox_receive(&box->sandbox, &report);
+         i++)
+        take_report(supervisor, &report);
+}
+
+/* One turn of the loop. */
+
+static void start_waiting_jobs(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    for (struct job *job; (job = first_in(supervisor, JOB_WAITING));) {
+        if (job->runs_nothing) {
+            verdict(&job->result, &job->ending, &box->plan.limits, 0);
+            job_finish(box, job);
+            continue;
+        }
+        hand_over_notes(supervisor, &job->result);
+        /* Only a job that waited for this very sandbox can go by the plan that it was built from.
+         */
+        job_start(box, job, job->waited_for_sandbox);
+    }
+}
+
+/* Takes every step that needs no waiting, and then lets go of the jobs that are finished. */
+static void advance(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    for (;;) {
+        if (box->state == BOX_ENDING && box->sandbox.pid == 0)
+            remove_box(supervisor);
+        if (box->state != BOX_NONE || !first_in(supervisor, JOB_WAITING))
+            break;
+        begin_box(supervisor);
+        first_in(supervisor, JOB_WAITING)->waited_for_sandbox = true;
+        if (box->state == BOX_PREPARING)
+            prepare_box(supervisor);
+    }
+    if (box->state == BOX_STANDING)
+        start_waiting_jobs(supervisor);
+
+    for (struct job **link = &supervisor->jobs; *link;)
+        if ((*link)->state == JOB_FINISHED)
+            *link = (*link)->next;
+        else
+            link = &(*link)->next;
+}
+
+void supervisor_add(struct supervisor *supervisor, struct job *job)
+{
+    struct job **last = &supervisor->jobs;
+    while (*last)
+        last = &(*last)->next;
+    *last = job;
+    job->give_up = NEVER;
+    advance(supervisor);
+}
+
+void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
+{
+    struct box *box = &supervisor->box;
+    if (box->state == BOX_PREPARING) {
+        loop_watch(loop, &box->init_event, box->wait.fd, POLLIN);
+        loop_wake_at(loop, box->wait.moment);
+    } else if (box->state != BOX_NONE) {
+        loop_watch(loop, &box->init_event, init_event_fd(box), POLLIN);
+    }
+    if (box->state == BOX_STANDING) {
+        loop_watch(loop, &box->limits_event, limits_event_fd(box->limits), POLLIN);
+        loop_watch(loop, &box->gateway_event, box->gateway ? gateway_event_fd(box->gateway) : -1,
+                   POLLIN);
+        /* An empty sandbox needs no samples, so an idle server never wakes. */
+        loop_wake_at(loop, box->is_busy ? limits_next_check(box->limits) : NEVER);
+        leftovers_watch(&box->leftovers, loop);
+    }
+
+    for (struct job *job = supervisor->jobs; job; job = job->next) {
+        if (job->state != JOB_WAITING)
+            relay_watch(&job->relay, loop);
+        if (job->slot && box->state == BOX_STANDING)
+            loop_watch(loop, &job->slot->referral, job->slot->listener, POLLIN);
+        if (is_alive(box) || job->state == JOB_DELIVERING)
+            loop_wake_at(loop, job->give_up);
+    }
+}
+
+static void serve_job(struct box *box, struct job *job)
+{
+    if (job->state == JOB_DELIVERING)
+        job_deliver(box, job);
+    if (job->state != JOB_RUNNING)
         return;
-    sandbox_receive(supervisor->sandbox, &report);
-    if (report.kind == REPORT_SWEPT)
-        limits_witness(supervisor->box->limits, 1 + (uint64_t)report.value);
+    relay_serve(&job->relay);
+    short referral = loop_take(&job->slot->referral);
+    if (referral & POLLIN)
+        referrals_answer(&box->referrals, job->slot->listener, &job->result);
+    else if (referral)
+        fd_close(&job->slot->listener);
 }
 
-static double in_seconds(struct timeval time)
+static void check_memory(struct supervisor *supervisor)
 {
-    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+    struct box *box = &supervisor->box;
+    bool is_due = loop_take(&box->limits_event) ||
+                  (box->is_busy && clock_now() >= limits_next_check(box->limits));
+    if (!is_due || !limits_exceeded(box->limits))
+        return;
+    if (supervisor->is_lasting || !sandbox_has_init(&box->plan))
+        box_lose(box, "it ran out of memory");
+    else
+        job_end_at(box, supervisor->jobs, clock_now());
 }
 
-static void conclude(struct supervisor *supervisor)
+/* Init's reports come first: a job may have ended in time while hutch was stopped. */
+static void check_deadlines(struct supervisor *supervisor)
 {
-    struct box *box = supervisor->box;
-    struct result *result = supervisor->result;
-    bool has_run = result->status != STATUS_SETUP_FAILED && result->status != STATUS_NOT_STARTED;
-    bool is_asked = box->launch.lingers || result->exit_code != 0;
-
-    struct evidence evidence = is_asked ? evidence_read(box) : (struct evidence){0};
-    struct rusage usage = end_sandbox(supervisor);
-    if (is_asked)
-        count_leftovers(supervisor);
-    struct limit_usage limits = limits_usage(box->limits, is_asked);
-    if (has_run && limits.out_of_memory)
-        verdict_out_of_memory(result, &box->plan);
-    else if (has_run && supervisor->cancelled_by)
-        verdict_cancelled(result, supervisor->cancelled_by);
-    if (has_run && limits.outer_memory)
-        verdict_outer_memory(result);
-
-    result->cpu_seconds =
-        MAX(limits.cpu_seconds, in_seconds(usage.ru_utime) + in_seconds(usage.ru_stime));
-    result->peak_memory = limits.peak_memory;
-    if (!limits.peak_memory || limits_mechanism(box->limits, LIMIT_MEMORY) == BY_WATCH)
-        result->peak_memory = MAX(limits.peak_memory, (uint64_t)usage.ru_maxrss * 1024);
-
-    evidence.forks_refused = limits.forks_refused;
-    if (box->gateway)
-        gateway_report(box->gateway, result);
-    if (has_run && is_asked)
-        evidence_report(box, &evidence, result);
-    referrals_report(&supervisor->referrals, result);
-}
-
-/* A slow reader is waited for, as it would be outside, but not beyond the deadline. */
-static void deliver_output(struct supervisor *supervisor)
-{
-    while (!streams_drain(supervisor->streams)) {
-        int64_t soon = clock_now() + reader_grace;
-        int64_t give_up = supervisor->cancelled_by ? soon : MAX(supervisor->deadline, soon);
-        struct pollfd events[1 + STREAM_EVENTS] = {{supervisor->signals, POLLIN}};
-        streams_watch(supervisor->streams, events + 1);
-        if (poll(events, COUNT(events), clock_poll_timeout(give_up)) <= 0) {
-            /* Without our pipe in between, the command would still have been writing. */
-            if (supervisor->result->status == STATUS_EXITED && clock_now() >= supervisor->deadline)
-                verdict_timeout(supervisor->result, supervisor->box->plan.limits.timeout_ms);
-            return;
-        }
-
-        int signal = events[0].revents ? signals_next(supervisor->signals) : 0;
-        if (signal_cancels(signal)) {
-            verdict_cancelled(supervisor->result, signal);
-            return;
+    for (const struct job *job = supervisor->jobs; job; job = job->next) {
+        if (job->slot && job->give_up != NEVER && clock_now() >= job->give_up) {
+            hear_from_init(supervisor);
+            if (job->slot && is_alive(&supervisor->box))
+                box_lose(&supervisor->box, "a call could not be ended by itself");
         }
     }
 }
 
-void supervise(struct box *box, struct streams *streams, int signals, struct result *result)
+void supervisor_serve(struct supervisor *supervisor)
 {
-    struct supervisor supervisor = {
-        .box = box,
-        .sandbox = &box->sandbox,
-        .streams = streams,
-        .result = result,
-        .referrals = {.box = box},
-        .signals = signals,
-        .listener = box->sandbox.referrals,
-        .deadline = box->launch.deadline,
-        .grace_ends = NEVER,
-    };
-    while (!supervisor.is_over)
-        serve_once(&supervisor);
-    conclude(&supervisor);
-    deliver_output(&supervisor);
-
-    /* Outside, that Ctrl-C would have reached the script or make that called us too. */
-    if (result->signal == SIGINT && !supervisor.cancelled_by && streams->terminal.saw_interrupt &&
-        tcgetpgrp(streams->terminal.host) == getpgrp()) {
-        kill(0, SIGINT);
-        result->interrupted = true;
+    struct box *box = &supervisor->box;
+    for (struct job *job = supervisor->jobs; job; job = job->next)
+        serve_job(box, job);
+    if (box->state == BOX_STANDING) {
+        leftovers_serve(&box->leftovers, &box->referrals);
+        if (loop_take(&box->gateway_event))
+            gateway_serve(box->gateway);
     }
+
+    bool has_news = loop_take(&box->init_event);
+    if (box->state == BOX_PREPARING) {
+        prepare_box(supervisor);
+    } else if (has_news && box->init_event.fd == box->sandbox.pidfd) {
+        box->state = BOX_ENDING;
+        remove_box(supervisor);
+    } else if (has_news) {
+        hear_from_init(supervisor);
+    }
+
+    if (box->state == BOX_STANDING)
+        check_memory(supervisor);
+    if (is_alive(box))
+        check_deadlines(supervisor);
+    advance(supervisor);
+}
+
+/* What the caller asks for. */
+
+void supervisor_ask(struct supervisor *supervisor, const struct job *job, enum request_kind kind,
+                    int64_t value)
+{
+    struct box *box = &supervisor->box;
+    if (job->slot && is_alive(box))
+        sandbox_ask(&box->sandbox,
+                    (struct request){kind, (unsigned)(job->slot - box->slots), value}, -1);
+}
+
+void supervisor_cancel(struct supervisor *supervisor, struct job *job, int signal, int64_t grace)
+{
+    struct box *box = &supervisor->box;
+    if (!job->ending.cancelled_by || job->state == JOB_DELIVERING)
+        job->ending.cancelled_by = signal;
+
+    if (job->state == JOB_WAITING && !supervisor->is_lasting) {
+        box_end(box);
+    } else if (job->state == JOB_WAITING || job->state == JOB_DELIVERING) {
+        verdict(&job->result, &job->ending, &box->plan.limits, job->timeout_ms);
+        job_finish(box, job);
+    } else if (job->state == JOB_RUNNING && is_alive(box)) {
+        if (grace) {
+            supervisor_ask(supervisor, job, REQUEST_SIGNAL, signal);
+            supervisor_ask(supervisor, job, REQUEST_SIGNAL, SIGCONT);
+        }
+        job_end_at(box, job, clock_now() + grace);
+    }
+    advance(supervisor);
+}
+
+void supervisor_close(struct supervisor *supervisor, int signal, struct result *result)
+{
+    struct box *box = &supervisor->box;
+    supervisor->closed_by = signal ? signal : SIGKILL;
+    for (struct job *job = supervisor->jobs; job; job = job->next)
+        if (!job->ending.cancelled_by && !job->has_ended)
+            job->ending.cancelled_by = signal;
+    if (box->state != BOX_NONE) {
+        box_end(box);
+        remove_box(supervisor);
+    }
+    for (struct job *job = supervisor->jobs; job; job = job->next) {
+        if (job->state == JOB_WAITING) {
+            job->ending.wait_status = SIGKILL;
+            verdict(&job->result, &job->ending, &box->plan.limits, job->timeout_ms);
+        }
+        job_finish(box, job);
+    }
+    supervisor->jobs = NULL;
+    hand_over_notes(supervisor, result);
 }

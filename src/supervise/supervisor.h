@@ -1,8 +1,62 @@
-/* The one loop outside: reports, signals, streams, limits and the deadline. */
+/*
+ * The supervisor builds a sandbox for its jobs, watches over them, and gives each its result. It is
+ * the one engine under `run`, `shell`, `mcp` and `hutch-bwrap`, each of which turns a loop:
+ *
+ *     supervisor_add(&supervisor, &job);
+ *     while (job.state != JOB_FINISHED) {
+ *         supervisor_watch(&supervisor, &loop);
+ *         loop_wait(&loop, &error);
+ *         supervisor_serve(&supervisor);
+ *     }
+ */
 #pragma once
 
 #include "supervise/box.h"
-#include "supervise/streams/streams.h"
+#include "supervise/job.h"
 
-/* From a sandbox that stands to a sandbox that is gone, with its output delivered. */
-void supervise(struct box *box, struct streams *streams, int signals, struct result *result);
+/* Must not move once it has a job. */
+struct supervisor {
+    /* The caller fills in these two, and leaves the rest zero. */
+    const struct spec *spec;
+    const struct context *context;
+
+    /* Or else this: a plan that is finished, with nothing to prepare or review. */
+    const struct plan *given;
+    bool is_held;    /* its job waits for a REQUEST_RELEASE */
+    int withheld_fd; /* if it is held: a descriptor of which init must keep no copy, or -1 */
+
+    /*
+     * A lasting sandbox serves many jobs, side by side, and is built anew if it dies. Any other has
+     * one job and ends with it, and its plan stays in that job's arena.
+     */
+    bool is_lasting;
+
+    struct box box;
+    struct job *jobs;    /* those that are not finished, in the order of their arrival */
+    struct spec by_copy; /* takes the place of `spec` once a draft's overlay has failed */
+    unsigned replans;    /* how often the store has changed under a plan, for these jobs */
+    int closed_by;       /* the signal */
+
+    /* Notes that come up in a lasting sandbox between jobs wait here for the next. */
+    struct arena notes_arena;
+    struct result notes;
+};
+
+/* At most MAX_RUNNING_JOBS at a time. A job that cannot start may be finished on return. */
+void supervisor_add(struct supervisor *supervisor, struct job *job);
+
+void supervisor_watch(struct supervisor *supervisor, struct loop *loop);
+void supervisor_serve(struct supervisor *supervisor);
+
+/* With a `grace`, the command first gets the signal and has that long to end by itself. */
+void supervisor_cancel(struct supervisor *supervisor, struct job *job, int signal, int64_t grace);
+
+/* Sends init a request about a job, unless the job is not inside. */
+void supervisor_ask(struct supervisor *supervisor, const struct job *job, enum request_kind kind,
+                    int64_t value);
+
+/*
+ * For when the loop has stopped: ends the sandbox, waits for that, and finishes every job as
+ * cancelled by `signal`, or as killed if that is 0. The last notes go into `result`.
+ */
+void supervisor_close(struct supervisor *supervisor, int signal, struct result *result);

@@ -122,7 +122,8 @@ void diagnose(struct error *error)
     struct host_facts facts = host_examine(&arena);
 
     /* Namespaces come free as other runs end, so the trial may have been luckier. */
-    if (facts.unmet == NEED_NOTHING && code == ENOSPC && strstr(error->text, "namespace"))
+    if (facts.unmet == NEED_NOTHING && code == ENOSPC &&
+        (error->kind == ERROR_FIRST_NAMESPACES || error->kind == ERROR_LATER_NAMESPACE))
         facts = (struct host_facts){.unmet = NEED_NAMESPACES, .code = ENOSPC};
 
     struct diagnosis found = host_diagnosis(&arena, &facts);

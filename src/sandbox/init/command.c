@@ -10,19 +10,47 @@
 #include "base/text.h"
 #include "sandbox/channel.h"
 #include "sandbox/confine.h"
+#include "sandbox/init/pty.h"
 #include "sandbox/network.h"
 
+static const struct loosened *loosened(const struct job_process *job)
+{
+    return &job->launch->plan->loosened;
+}
+
+static bool close_inherited(struct job_process *job, struct error *error)
+{
+    const int *own = job->setup.fds;
+    const int kept[] = {job->channel, job->gate, job->tty, own[0], own[1], own[2], own[3]};
+    return loosened(job)->keep_descriptors || fd_close_others(3, kept, COUNT(kept)) ||
+           fail_errno(error, "close the caller's descriptors");
+}
+
+static bool make_own_network(struct job_process *job, struct error *error)
+{
+    return !job->makes_network ||
+           (make_network(job->launch->plan, error) &&
+            (write_all(job->gate, "", 1) || fail_errno(error, "reach init")));
+}
+
+/* Where there are other jobs, a session of its own keeps `kill 0` within this one. */
+static bool start_session(struct job_process *job, struct error *error)
+{
+    return job->launch->only_job || setsid() >= 0 || fail_errno(error, "start a session");
+}
+
 /* By system call, since glibc refuses to touch the two signals that it keeps for threads. */
-static bool reset_signals(struct error *error)
+static bool reset_signals(struct job_process *job, struct error *error)
 {
     static const uint64_t default_action[4], empty_set;
+    if (loosened(job)->keep_signals)
+        return true;
     for (int signal = 1; signal < NSIG; signal++)
         if (signal != SIGKILL && signal != SIGSTOP &&
             syscall(SYS_rt_sigaction, signal, default_action, NULL, sizeof empty_set) < 0)
             return fail_errno(error, "reset signal %d", signal);
-    if (syscall(SYS_rt_sigprocmask, SIG_SETMASK, &empty_set, NULL, sizeof empty_set) < 0)
-        return fail_errno(error, "unblock signals");
-    return true;
+    return syscall(SYS_rt_sigprocmask, SIG_SETMASK, &empty_set, NULL, sizeof empty_set) == 0 ||
+           fail_errno(error, "unblock signals");
 }
 
 /* The caller's own hard limit stands, if it is lower. */
@@ -35,53 +63,32 @@ static bool lower_limit(int resource, uint64_t value, const char *name, struct e
     return setrlimit(resource, &limit) == 0 || fail_errno(error, "limit %s", name);
 }
 
-static bool lower_limits(const struct plan *plan, struct error *error)
+static bool take_limits(struct job_process *job, struct error *error)
 {
-    const struct limit_values *limits = &plan->limits;
+    const struct plan *plan = job->launch->plan;
+    uint64_t file_size = plan->limits.file_size;
     return (plan->loosened.keep_core_dumps ||
             lower_limit(RLIMIT_CORE, plan->core_limit, "core dumps", error)) &&
-           (!limits->open_files ||
-            lower_limit(RLIMIT_NOFILE, limits->open_files, "open files", error)) &&
-           (!limits->file_size || lower_limit(RLIMIT_FSIZE, limits->file_size, "file size", error));
+           (!file_size || lower_limit(RLIMIT_FSIZE, file_size, "file size", error)) &&
+           limits_confine(job->launch->limits, error);
 }
 
-bool command_confine(const struct launch *launch, struct error *error)
+static bool lose_privileges(struct job_process *job, struct error *error)
 {
-    const struct loosened *loosened = &launch->plan->loosened;
-    return (loosened->keep_signals || reset_signals(error)) && lower_limits(launch->plan, error) &&
-           limits_confine(launch->limits, error) &&
-           (loosened->kept_capabilities ? keep_capabilities(loosened->kept_capabilities, error)
-                                        : drop_privileges(error));
+    uint64_t kept = loosened(job)->kept_capabilities;
+    return kept ? keep_capabilities(kept, error) : drop_privileges(error);
 }
 
-/*
- * The others are closed now rather than at exec. Until then, /proc/self/fd would offer them as a
- * directory to start in, or to find the program in.
- */
-bool command_take_stdio(const struct plan *plan, const int stdio[3], int channel,
-                        struct error *error)
+static bool load_filters(const struct job_process *job, struct error *error)
 {
-    for (int fd = 0; fd < 3; fd++) {
-        /* Opened inside, because a descriptor of the host's own would let root chmod it. */
-        scoped_fd null = stdio[fd] == STDIO_NULL ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
-        if (stdio[fd] != STDIO_INHERIT && dup2(stdio[fd] == STDIO_NULL ? null : stdio[fd], fd) < 0)
-            return fail_errno(error, "connect descriptor %d", fd);
-    }
-    return plan->loosened.keep_descriptors || fd_close_others(3, &channel, 1) ||
-           fail_errno(error, "close the caller's descriptors");
-}
-
-bool command_load_filters(const struct launch *launch, int channel, struct error *error)
-{
-    struct sandbox handles = sandbox_empty();
-    if (!launch->plan->loosened.no_filter &&
-        !load_filter(&launch->filter, &handles.referrals, error))
+    const struct launch *launch = job->launch;
+    int listener = -1; /* left for exec to close, since the filter may refuse `close` */
+    if (!launch->plan->loosened.no_filter && !load_filter(&launch->filter, &listener, error))
         return false;
-    if (launch->needs_referrals && handles.referrals < 0)
+    if (launch->needs_listener && listener < 0)
         return fail(error,
                     "--why cannot work here: a seccomp filter around hutch has the one listener");
-    /* The descriptor is left to close at exec: the filter may refuse `close`. */
-    if (!send_report(channel, REPORT_FILTERED, 0, NULL, &handles))
+    if (listener >= 0 && !send_descriptor(job->channel, REPORT_LISTENER, job->slot, listener))
         return fail_errno(error, "reach the supervisor");
 
     each (filter, &launch->plan->extra_filters)
@@ -90,69 +97,138 @@ bool command_load_filters(const struct launch *launch, int channel, struct error
     return true;
 }
 
-void command_exec(const char *program, char *const *argv, char **envp, struct error *error)
+static bool has_custom_filters(const struct job_process *job)
 {
-    environ = envp; /* execvp searches the PATH of its own process */
-    execvp(program, argv);
-    fail_errno(error, "run %s", program);
+    return job->launch->filter_is_custom || job->launch->plan->extra_filters.count;
 }
 
-/* Everything that needs no file, and so need not wait for the mounts. */
-static bool prepare(const struct launch *launch, int channel, int gate, bool makes_network,
-                    struct error *error)
+static bool load_usual_filter(struct job_process *job, struct error *error)
 {
-    const int kept[] = {channel, gate, launch->stdio[0], launch->stdio[1], launch->stdio[2]};
-    if (!launch->plan->loosened.keep_descriptors && !fd_close_others(3, kept, COUNT(kept)))
-        return fail_errno(error, "close the caller's descriptors");
-    if (makes_network && !make_network(launch->plan, error))
-        return false;
-    if (makes_network && !write_all(gate, "", 1))
-        return fail_errno(error, "reach init");
-    return true;
+    return has_custom_filters(job) || load_filters(job, error);
 }
 
-static bool wait_at_gate(int gate, struct error *error)
+static bool load_custom_filters(struct job_process *job, struct error *error)
+{
+    return !has_custom_filters(job) || load_filters(job, error);
+}
+
+static bool wait_at_gate(struct job_process *job, struct error *error)
 {
     char byte;
-    return gate < 0 || TEMP_FAILURE_RETRY(read(gate, &byte, 1)) == 1 ||
+    if (!job->launch->only_job)
+        return receive_job_setup(job->gate, &job->setup, job->arena) ||
+               fail_errno(error, "receive the command");
+    return job->gate < 0 || TEMP_FAILURE_RETRY(read(job->gate, &byte, 1)) == 1 ||
            fail_errno(error, "hear from init");
 }
 
-static bool enter_directory(const struct plan *plan, char **envp, struct arena *arena,
-                            struct error *error)
+/* The init of a lasting sandbox has fenced itself, so that all its jobs are behind one fence. */
+static bool fence_only_job(struct job_process *job, struct error *error)
 {
-    if (chdir(plan->cwd) == 0)
-        return true;
-    each (other, &plan->other_cwds) {
-        if (chdir(*other) < 0)
-            continue;
-        for (; *envp; envp++)
-            if (starts_with(*envp, "PWD="))
-                *envp = arena_printf(arena, "PWD=%s", *other);
-        return true;
-    }
-    return fail_errno(error, "start in %s", plan->cwd);
+    return !job->launch->only_job || fence_sockets(job->launch->plan, error);
 }
 
-void command_main(const struct launch *launch, int channel, int gate, bool makes_network,
-                  struct arena *arena)
+/* A session has one terminal, so in a lasting sandbox each job leads its own, as under ssh. */
+static bool open_terminal(struct job_process *job, struct error *error)
 {
-    const struct plan *plan = launch->plan;
-    char **envp = plan_envp(plan, arena);
-    char **argv = arena_alloc(arena, (plan->argv.count + 1) * sizeof *argv);
-    memcpy(argv, plan->argv.items, plan->argv.count * sizeof *argv);
-    bool filter_last = launch->filter_is_custom || plan->extra_filters.count;
+    if (job->setup.terminal.wanted && job->tty < 0 &&
+        !pty_open(&job->setup.terminal, job->channel, job->slot, &job->tty, error))
+        return false;
+    for (int fd = 0; fd < JOB_FDS; fd++)
+        if (job->setup.fds[fd] == FD_TERMINAL)
+            job->setup.fds[fd] = job->tty;
+    return true;
+}
+
+/*
+ * The others are closed now rather than at exec. Until then, /proc/self/fd would offer them as a
+ * directory to start in, or to find the program in.
+ */
+bool take_descriptors(const struct plan *plan, const int fds[JOB_FDS], int *channel,
+                      struct error *error)
+{
+    int count = fds[SCRIPT_FD] == FD_NONE ? SCRIPT_FD : JOB_FDS;
+    if (*channel < count) {
+        int moved = fcntl(*channel, F_DUPFD_CLOEXEC, count);
+        if (moved < 0)
+            return fail_errno(error, "keep the channel to the supervisor");
+        *channel = moved;
+    }
+    /* Opened inside, because a descriptor of the host's own would let root chmod it. */
+    bool needs_null = fds[0] == FD_NONE || fds[1] == FD_NONE || fds[2] == FD_NONE;
+    int null = needs_null ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
+    for (int fd = 0; fd < count; fd++)
+        if ((fds[fd] != fd && dup2(fds[fd] == FD_NONE ? null : fds[fd], fd) < 0) ||
+            (fd == SCRIPT_FD && fcntl(fd, F_SETFD, 0) < 0))
+            return fail_errno(error, "connect descriptor %d", fd);
+    return plan->loosened.keep_descriptors || fd_close_others(count, channel, 1) ||
+           fail_errno(error, "close the caller's descriptors");
+}
+
+static bool connect_streams(struct job_process *job, struct error *error)
+{
+    return take_descriptors(job->launch->plan, job->setup.fds, &job->channel, error);
+}
+
+static bool enter_directory(struct job_process *job, struct error *error)
+{
+    if (chdir(job->setup.cwd) == 0)
+        return true;
+    each (other, &job->launch->plan->other_cwds) {
+        if (chdir(*other) < 0)
+            continue;
+        for (char **variable = job->envp; *variable; variable++)
+            if (starts_with(*variable, "PWD="))
+                *variable = arena_printf(job->arena, "PWD=%s", *other);
+        return true;
+    }
+    return fail_as(error, ERROR_DIRECTORY, "start in %s", job->setup.cwd);
+}
+
+static bool limit_open_files(struct job_process *job, struct error *error)
+{
+    uint64_t most = job->launch->plan->limits.open_files;
+    return !most || lower_limit(RLIMIT_NOFILE, most, "open files", error);
+}
+
+static bool exec_command(struct job_process *job, struct error *error)
+{
+    *list_push(job->arena, &job->setup.argv) = NULL;
+    environ = job->envp; /* execvp searches the PATH of its own process */
+    execvp(job->setup.program, (char *const *)job->setup.argv.items);
+    return fail_as(error, ERROR_EXEC, "run %s", job->setup.program);
+}
+
+/* The steps above the gate need no file, so they run while init mounts, or before a job is known.
+ */
+static bool (*const steps[])(struct job_process *, struct error *) = {
+    /* clang-format off */
+    close_inherited,
+    make_own_network,
+    start_session,
+    reset_signals,
+    take_limits,
+    lose_privileges,
+    load_usual_filter,
+    wait_at_gate,
+    fence_only_job,
+    open_terminal,
+    connect_streams,
+    enter_directory,
+    limit_open_files,
+    load_custom_filters,
+    exec_command,
+    /* clang-format on */
+};
+
+void command_main(struct job_process process)
+{
+    const struct launch *launch = process.launch;
+    process.setup = launch->only_job ? *launch->only_job : (struct job_setup){0};
+    process.envp = plan_envp(launch->plan, process.arena);
 
     struct error error;
-    if (!prepare(launch, channel, gate, makes_network, &error) ||
-        !command_confine(launch, &error) ||
-        (!filter_last && !command_load_filters(launch, channel, &error)) ||
-        !wait_at_gate(gate, &error) || !fence_sockets(plan, &error) ||
-        !command_take_stdio(plan, launch->stdio, channel, &error) ||
-        !enter_directory(plan, envp, arena, &error) ||
-        (filter_last && !command_load_filters(launch, channel, &error)))
-        exit_failed(channel, REPORT_FAILED, 0, &error);
-
-    command_exec(plan->program ? plan->program : argv[0], argv, envp, &error);
-    exit_failed(channel, REPORT_NOT_STARTED, 0, &error);
+    for (size_t i = 0; i < COUNT(steps) && steps[i](&process, &error); i++)
+        continue;
+    exit_failed(process.channel, process.slot, 0, &error);
 }

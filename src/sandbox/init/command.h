@@ -1,25 +1,29 @@
-/* The command's process, from its fork to its exec. */
+/* A job's process, from its fork to the exec of its command. */
 #pragma once
 
 #include "sandbox/sandbox.h"
 
-/* Resets signals, sets the limits of one process, and drops every privilege. Needs no file. */
-bool command_confine(const struct launch *launch, struct error *error);
+struct job_process {
+    const struct launch *launch;
+    struct arena *arena;
+    unsigned slot;
+    int channel;
 
-/* Makes `stdio` descriptors 0, 1 and 2, and closes all others but `channel`. */
-bool command_take_stdio(const struct plan *plan, const int stdio[3], int channel,
-                        struct error *error);
+    /*
+     * The process confines itself and then waits here: for a byte from init if it is the only job,
+     * or else for its setup from the supervisor. -1 if there is nothing to wait for.
+     */
+    int gate;
+    bool makes_network; /* first of all, and then it writes a byte to the gate */
+    int tty;            /* the terminal that init has opened for it, or -1 */
 
-/* Loads the filters, and sends REPORT_FILTERED with the descriptor for their referrals. */
-bool command_load_filters(const struct launch *launch, int channel, struct error *error);
+    struct job_setup setup;
+    char **envp;
+};
 
-/* Returns only on failure, with errno in the error's code. */
-void command_exec(const char *program, char *const *argv, char **envp, struct error *error);
+/* Takes the fields above `setup`. */
+_Noreturn void command_main(struct job_process process);
 
-/*
- * The whole life of the plan's command. It does what it can while init is still building the
- * mounts, then waits for a byte from `gate`, unless that is -1. If `makes_network` it first makes
- * the network namespace, and writes a byte to `gate` when that is done.
- */
-_Noreturn void command_main(const struct launch *launch, int channel, int gate, bool makes_network,
-                            struct arena *arena);
+/* Makes these the process's first descriptors, and closes all others but the channel. */
+bool take_descriptors(const struct plan *plan, const int fds[JOB_FDS], int *channel,
+                      struct error *error);

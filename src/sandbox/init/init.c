@@ -23,7 +23,7 @@
 #include "sandbox/network.h"
 
 struct init {
-    struct launch launch;
+    const struct launch *launch;
     const struct plan *plan;
     struct arena *arena;
     int channel;
@@ -31,21 +31,14 @@ struct init {
     struct root root;
     int failed_mount; /* as REPORT_FAILED counts them */
     struct sandbox handles;
-    int tty;       /* the pty's inner end */
-    pid_t command; /* 0 until it is forked */
-    int command_pidfd, gate;
+    struct early_job job; /* its pid is 0 until it is forked */
+    int job_pidfd;
     cpu_set_t cpus; /* the command's, while it is kept off one of them; else empty */
 };
 
 static bool is_shared(const struct init *init, int namespace)
 {
     return init->plan->loosened.shared_namespaces & namespace;
-}
-
-/* Without a pid namespace there is nothing for an init to do. */
-static bool becomes_command(const struct init *init)
-{
-    return init->plan->loosened.no_init || is_shared(init, CLONE_NEWPID);
 }
 
 static bool take_identity(struct init *init, struct error *error)
@@ -62,7 +55,7 @@ static bool die_with_supervisor(struct init *init, struct error *error)
 
 static bool enter_limits(struct init *init, struct error *error)
 {
-    return limits_enter(init->launch.limits, init->born_in_cgroup, error) &&
+    return limits_enter(init->launch->limits, init->born_in_cgroup, error) &&
            (is_shared(init, CLONE_NEWCGROUP) ||
             make_namespace(CLONE_NEWCGROUP, "create the cgroup namespace", error));
 }
@@ -79,14 +72,15 @@ static bool fork_command(struct init *init, bool makes_network, struct error *er
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "make a channel to the command");
     scoped_fd far = ends[1];
-    init->gate = ends[0];
+    init->job.gate = ends[0];
 
-    init->command = sys_clone(0, -1, &init->command_pidfd);
-    if (init->command == 0) {
-        fd_close(&init->gate);
-        command_main(&init->launch, init->channel, far, makes_network, init->arena);
+    init->job.pid = sys_clone(0, -1, &init->job_pidfd);
+    if (init->job.pid == 0) {
+        fd_close(&init->job.gate);
+        command_main((struct job_process){init->launch, init->arena, 0, init->channel, far,
+                                          makes_network, init->job.tty});
     }
-    return init->command > 0 || fail_errno(error, "fork the command");
+    return init->job.pid > 0 || fail_errno(error, "fork the command");
 }
 
 /*
@@ -95,7 +89,8 @@ static bool fork_command(struct init *init, bool makes_network, struct error *er
  */
 static bool fork_command_early(struct init *init, struct error *error)
 {
-    if (init->launch.terminal || init->launch.serve || becomes_command(init))
+    const struct job_setup *job = init->launch->only_job;
+    if (!job || job->terminal.wanted || !sandbox_has_init(init->plan))
         return make_network(init->plan, error);
     return fork_command(init, has_own_network(init->plan), error);
 }
@@ -106,12 +101,12 @@ static bool move_command_aside(struct init *init, struct error *error)
     (void)error;
     cpu_set_t all;
     int here = sched_getcpu();
-    if (!init->command || limits_mechanism(init->launch.limits, LIMIT_CPUS) == BY_AFFINITY ||
+    if (!init->job.pid || limits_mechanism(init->launch->limits, LIMIT_CPUS) == BY_AFFINITY ||
         here < 0 || sched_getaffinity(0, sizeof all, &all) < 0)
         return true;
     cpu_set_t others = all;
     CPU_CLR((size_t)here, &others);
-    if (sched_setaffinity(init->command, sizeof others, &others) == 0)
+    if (sched_setaffinity(init->job.pid, sizeof others, &others) == 0)
         init->cpus = all;
     return true;
 }
@@ -119,14 +114,15 @@ static bool move_command_aside(struct init *init, struct error *error)
 static bool give_back_cpus(struct init *init, struct error *error)
 {
     return CPU_COUNT(&init->cpus) == 0 ||
-           sched_setaffinity(init->command, sizeof init->cpus, &init->cpus) == 0 ||
+           sched_setaffinity(init->job.pid, sizeof init->cpus, &init->cpus) == 0 ||
            fail_errno(error, "give the command its cpus");
 }
 
 static bool name_host(struct init *init, struct error *error)
 {
     const char *name = init->plan->hostname;
-    return !name || sethostname(name, strlen(name)) == 0 || fail_errno(error, "set the host name");
+    return !name || sethostname(name, strlen(name)) == 0 ||
+           fail_as(error, ERROR_HOSTNAME, "set the host name");
 }
 
 static bool build_root(struct init *init, struct error *error)
@@ -134,8 +130,10 @@ static bool build_root(struct init *init, struct error *error)
     mode_t callers_mask = umask(0);
     if (!root_create(&init->root, init->plan, &init->handles, init->arena, error))
         return false;
-    if (init->launch.serve && !root_prepare_for_guards(&init->root, error))
+    if (!init->launch->only_job && !root_prepare_for_guards(&init->root, error))
         return false;
+    if (init->launch->shows_cgroup)
+        root_show_cgroup(&init->root);
     each (mount, &init->plan->mounts) {
         if (!root_apply(&init->root, mount, error)) {
             init->failed_mount = (int)(mount - init->plan->mounts.items) + 1;
@@ -143,7 +141,7 @@ static bool build_root(struct init *init, struct error *error)
         }
     }
     umask(callers_mask);
-    if (init->launch.needs_proc && init->handles.proc < 0 &&
+    if (init->launch->needs_proc && init->handles.proc < 0 &&
         (init->handles.proc = tree_create("proc", NULL, MOUNT_NOEXEC)) < 0)
         return fail_errno(error, "mount a proc to watch the sandbox by");
     return root_enter(&init->root, error);
@@ -153,9 +151,9 @@ static bool build_root(struct init *init, struct error *error)
 static bool join_network(struct init *init, struct error *error)
 {
     char byte;
-    if (init->command && has_own_network(init->plan) &&
-        (TEMP_FAILURE_RETRY(read(init->gate, &byte, 1)) != 1 ||
-         setns(init->command_pidfd, CLONE_NEWNET) < 0))
+    if (init->job.pid && has_own_network(init->plan) &&
+        (TEMP_FAILURE_RETRY(read(init->job.gate, &byte, 1)) != 1 ||
+         setns(init->job_pidfd, CLONE_NEWNET) < 0))
         return fail_errno(error, "join the network namespace");
     return open_listeners(init->plan, &init->handles, error);
 }
@@ -163,7 +161,7 @@ static bool join_network(struct init *init, struct error *error)
 static bool open_namespaces(struct init *init, struct error *error)
 {
     struct sandbox *handles = &init->handles;
-    if (!init->launch.serve && !init->plan->network)
+    if (init->launch->only_job && !init->plan->network)
         return true;
     if ((handles->user_namespace = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC)) < 0 ||
         (handles->mount_namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC)) < 0 ||
@@ -172,32 +170,29 @@ static bool open_namespaces(struct init *init, struct error *error)
     return true;
 }
 
+/* Init leads the terminal's session. The kernel stops a job only if its parent is in that too. */
 static bool open_terminal(struct init *init, struct error *error)
 {
-    struct launch *launch = &init->launch;
-    if (!launch->terminal)
+    const struct job_setup *job = init->launch->only_job;
+    if (!job || !job->terminal.wanted)
         return true;
-    if (!pty_open(launch->terminal, launch->window, &init->handles.terminal, &init->tty, error))
+    if (!pty_open(&job->terminal, init->channel, 0, &init->job.tty, error) ||
+        !fork_command(init, false, error))
         return false;
-    for (size_t fd = 0; fd < COUNT(launch->stdio); fd++)
-        if (launch->stdio[fd] == STDIO_TERMINAL)
-            launch->stdio[fd] = init->tty;
-
-    return fork_command(init, false, error) &&
-           ((setpgid(init->command, 0) == 0 &&
-             (launch->in_background || pty_give(init->tty, init->command))) ||
-            fail_errno(error, "give the command its terminal"));
+    return (setpgid(init->job.pid, 0) == 0 &&
+            (job->terminal.in_background || pty_give(init->job.tty, init->job.pid))) ||
+           fail_errno(error, "give the command its terminal");
 }
 
 static bool report_ready(struct init *init, struct error *error)
 {
     init->handles.root = init->root.top;
-    if (!send_report(init->channel, REPORT_READY, 0, NULL, &init->handles))
+    if (!send_ready(init->channel, &init->handles))
         return fail_errno(error, "reach the supervisor");
 
     struct request request = {REQUEST_SIGNAL};
-    while (init->launch.held && request.kind != REQUEST_RELEASE)
-        if (!receive_request(init->channel, &request) || request.kind == REQUEST_END)
+    while (init->launch->held && request.kind != REQUEST_RELEASE)
+        if (!receive_request(init->channel, &request, NULL))
             return fail(error, "the run was given up before it began");
     return true;
 }
@@ -215,11 +210,15 @@ static void wipe_arguments(void)
 /* Leaves nothing in init that a command could read, borrow or take over. */
 static bool forget_host(struct init *init, struct error *error)
 {
-    if (becomes_command(init))
+    if (!sandbox_has_init(init->plan))
         return true;
     wipe_arguments();
-    const int kept[] = {init->channel, init->gate, init->tty};
-    if (!fd_close_others(init->launch.serve ? 3 : 0, kept, COUNT(kept)) ||
+    /* The jobs of a lasting sandbox receive descriptors, which must not land on the first three. */
+    const int nothing[] = {FD_NONE, FD_NONE, FD_NONE, FD_NONE};
+    if (!init->launch->only_job && !take_descriptors(init->plan, nothing, &init->channel, error))
+        return false;
+    const int kept[] = {init->channel, init->job.gate, init->job.tty};
+    if ((init->launch->only_job && !fd_close_others(0, kept, COUNT(kept))) ||
         prctl(PR_SET_DUMPABLE, init->plan->loosened.traceable_init) < 0)
         return fail_errno(error, "close init to the sandbox");
     return true;
@@ -248,25 +247,20 @@ static bool (*const steps[])(struct init *, struct error *) = {
 void init_main(const struct launch *launch, int channel, bool born_in_cgroup, struct arena *arena)
 {
     struct init init = {
-        .launch = *launch,
+        .launch = launch,
         .plan = launch->plan,
         .arena = arena,
         .channel = channel,
         .born_in_cgroup = born_in_cgroup,
         .handles = sandbox_empty(),
-        .tty = -1,
-        .gate = -1,
+        .job = {.gate = -1, .tty = -1},
     };
     struct error error;
     for (size_t i = 0; i < COUNT(steps); i++)
         if (!steps[i](&init, &error))
-            exit_failed(channel, REPORT_FAILED, init.failed_mount, &error);
+            exit_failed(channel, NO_SLOT, init.failed_mount, &error);
 
-    if (launch->serve)
-        launch->serve(launch, channel, arena);
-    else if (becomes_command(&init))
-        command_main(launch, channel, -1, false, arena);
-    else
-        reaper_main(launch, channel, init.command, init.gate, init.tty);
-    _exit(0);
+    if (!sandbox_has_init(init.plan))
+        command_main((struct job_process){launch, arena, 0, channel, .gate = -1, .tty = -1});
+    jobs_main(launch, init.channel, init.job, arena);
 }

@@ -3,31 +3,59 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
+#include "base/kernel.h"
 #include "sandbox/channel.h"
 #include "sandbox/confine.h"
+#include "sandbox/init/command.h"
 #include "sandbox/init/pty.h"
+#include "sandbox/init/tag.h"
 
 /* This is PID 1 of its own namespace, so to `kill` -1 is every other process inside. */
 enum { EVERYONE = -1 };
 
-struct reaper {
-    const struct launch *launch;
-    int channel, tty;
-    pid_t command; /* 0 once it has ended */
-    int64_t deadline;
-    bool suspended, done;
+struct slot {
+    pid_t pid;      /* of the command; 0 once it is reaped */
+    int tag;        /* or -1. It is held open, so that its number is not used again */
+    int tty;        /* or -1. Init leads the session of an only job's terminal */
+    int64_t end_at; /* when its processes are next to be killed */
+    unsigned quiet_sweeps;
+    bool suspended;
+    struct job_end end;
 };
 
-/* Reaping them, rather than leaving them to the kernel, adds their cpu time to init's. */
-static int kill_everyone(void)
+static const struct slot free_slot = {.tag = -1, .tty = -1, .end_at = NEVER};
+
+struct init {
+    const struct launch *launch;
+    struct arena *arena;
+    int channel, children, proc;
+    LIST(struct slot) slots;
+};
+
+/* When init cannot do its duty it exits, and the kernel kills all that is left. */
+static void require(bool condition)
 {
-    int reaped = 0;
+    if (!condition)
+        _exit(EXIT_SETUP_FAILED);
+}
+
+static void tell(const struct init *init, const struct slot *slot, struct report *report)
+{
+    report->slot = (unsigned)(slot - init->slots.items);
+    require(send_report(init->channel, report) || init->launch->plan->loosened.outlive_caller);
+}
+
+/* Reaping them, rather than leaving them to the kernel, adds their cpu time to init's. */
+static unsigned kill_everyone(void)
+{
+    unsigned reaped = 0;
     /* Sent again each time, for a child that was being forked. */
     while (kill(EVERYONE, SIGKILL) == 0 && wait(NULL) > 0)
         for (reaped++; waitpid(-1, NULL, WNOHANG) > 0;)
@@ -35,139 +63,217 @@ static int kill_everyone(void)
     return reaped;
 }
 
-static void command_ended(struct reaper *reaper, int status)
+static void finish(const struct init *init, struct slot *slot)
 {
-    const struct launch *launch = reaper->launch;
-    reaper->command = 0;
-    send_report(reaper->channel, REPORT_ENDED, status, NULL, NULL);
-    if (launch->plan->loosened.outlive_command)
-        return;
-    int left = kill_everyone();
-    if (left)
-        send_report(reaper->channel, REPORT_SWEPT, left, NULL, NULL);
-    reaper->deadline = NEVER;
-    reaper->done = status == 0 && !launch->lingers;
+    const struct launch *launch = init->launch;
+    bool ends_all = launch->only_job && !launch->plan->loosened.outlive_command;
+    siginfo_t child;
+    slot->end.left_alone = waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0;
+    if (ends_all && !slot->end.left_alone)
+        slot->end.killed = kill_everyone();
+    tell(init, slot, &(struct report){REPORT_ENDED, .end = slot->end});
+    if (ends_all && slot->end.wait_status == 0 && !launch->lingers)
+        _exit(0);
+    fd_close(&slot->tag);
+    *slot = free_slot;
 }
 
-static void reap(struct reaper *reaper)
+static void child_changed(const struct init *init, struct slot *slot, int status,
+                          const struct rusage *usage)
+{
+    if (WIFSTOPPED(status)) {
+        if (slot->tty >= 0 && !slot->suspended)
+            tell(init, slot, &(struct report){REPORT_STOPPED, .value = WSTOPSIG(status)});
+        return;
+    }
+    slot->pid = 0;
+    slot->end.wait_status = status;
+    slot->end.cpu_seconds = cpu_seconds_of(usage);
+    slot->end.peak_memory = (uint64_t)usage->ru_maxrss * 1024;
+    if (!slot->end.expired)
+        finish(init, slot);
+}
+
+static void reap(const struct init *init)
 {
     int status;
+    struct rusage usage;
     pid_t pid;
-    while (!reaper->done && (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) != 0) {
-        if (pid < 0) {
-            reaper->done = reaper->launch->plan->loosened.outlive_command;
-            return;
-        }
-        if (pid != reaper->command)
-            continue;
-        if (!WIFSTOPPED(status))
-            command_ended(reaper, status);
-        else if (reaper->tty >= 0 && !reaper->suspended)
-            send_report(reaper->channel, REPORT_STOPPED, WSTOPSIG(status), NULL, NULL);
+    while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, &usage)) > 0)
+        each (slot, &init->slots)
+            if (slot->pid == pid)
+                child_changed(init, slot, status, &usage);
+    if (pid < 0 && init->launch->plan->loosened.outlive_command)
+        _exit(0);
+}
+
+/* Kills every process of the job. Among other jobs that takes several sweeps. */
+static void expire(const struct init *init, struct slot *slot)
+{
+    slot->end.expired = true;
+    if (init->launch->only_job) {
+        kill_everyone();
+        slot->end.wait_status = SIGKILL;
+        finish(init, slot);
+        return;
+    }
+
+    pid_t others[JOB_SLOTS];
+    for (size_t i = 0; i < JOB_SLOTS; i++)
+        others[i] = &init->slots.items[i] == slot ? 0 : init->slots.items[i].pid;
+    bool found;
+    require(tag_kill(init->proc, slot->tag, others, COUNT(others), &found));
+    slot->quiet_sweeps = found ? 0 : slot->quiet_sweeps + 1;
+    slot->end_at = clock_now() + MILLISECOND;
+
+    /* One sweep can miss a child whose number is given out but who is not yet to be seen. */
+    if (slot->pid == 0 && slot->quiet_sweeps >= 2)
+        finish(init, slot);
+}
+
+static void fork_job(const struct init *init, struct slot *slot, int gate)
+{
+    require(!init->launch->only_job && gate >= 0 && slot->tag < 0);
+    slot->tag = tag_renew(init->proc);
+    pid_t pid = slot->tag < 0 ? -1 : sys_clone(0, -1, NULL);
+    if (pid == 0)
+        command_main((struct job_process){init->launch, init->arena,
+                                          (unsigned)(slot - init->slots.items), init->channel, gate,
+                                          .tty = -1});
+    slot->pid = MAX(pid, 0);
+    if (pid < 0) {
+        struct report failure = {REPORT_FAILED};
+        fail_as(&failure.error, ERROR_FORK, "fork the command");
+        tell(init, slot, &failure);
+        finish(init, slot);
     }
 }
 
 /* A terminal would signal the whole job, and so does this. Init itself ignores the signal. */
-static void pass_signal(const struct reaper *reaper, int signal)
+static void pass_signal(const struct init *init, const struct slot *slot, int signal)
 {
-    if (!reaper->command)
-        return;
-    pid_t group = getpgid(reaper->command);
-    if (group <= 0 || reaper->launch->plan->loosened.keep_session)
-        kill(reaper->command, signal);
+    pid_t group = getpgid(slot->pid);
+    bool is_inits = group == getpid();
+    if (group <= 0 || init->launch->plan->loosened.keep_session ||
+        (is_inits && !init->launch->only_job))
+        kill(slot->pid, signal);
     else
-        kill(group == getpid() ? 0 : -group, signal);
+        kill(is_inits ? 0 : -group, signal);
 }
 
-static void resume(struct reaper *reaper, bool foreground)
+/* The supervisor of an only job stops with it, so nothing inside may go on unwatched. */
+static void set_suspended(const struct init *init, struct slot *slot, bool suspended)
 {
-    if (reaper->tty >= 0 && reaper->command) {
-        /* A shell inside may have given the terminal to one of its own jobs. */
-        bool has_terminal = tcgetpgrp(reaper->tty) != getpid();
-        if (foreground != has_terminal)
-            pty_give(reaper->tty, foreground ? getpgid(reaper->command) : getpid());
-    }
-    if (reaper->suspended)
-        kill(EVERYONE, SIGCONT);
+    int signal = suspended ? SIGSTOP : SIGCONT;
+    if (init->launch->only_job && suspended != slot->suspended)
+        kill(EVERYONE, signal);
     else
-        pass_signal(reaper, SIGCONT);
-    reaper->suspended = false;
+        pass_signal(init, slot, signal);
+    slot->suspended = suspended;
 }
 
-static void serve_request(struct reaper *reaper)
+static void resume(const struct init *init, struct slot *slot, bool in_foreground)
+{
+    /* Any group but init's is the job's: a shell inside may have passed the terminal on. */
+    if (slot->tty >= 0 && in_foreground != (tcgetpgrp(slot->tty) != getpid()))
+        pty_give(slot->tty, in_foreground ? getpgid(slot->pid) : getpid());
+    set_suspended(init, slot, false);
+}
+
+static void serve_request(struct init *init)
 {
     struct request request;
-    if (!receive_request(reaper->channel, &request)) {
-        reaper->channel = -1;
-        reaper->done = !reaper->launch->plan->loosened.outlive_caller;
+    scoped_fd gate = -1;
+    if (!receive_request(init->channel, &request, &gate)) {
+        require(init->launch->plan->loosened.outlive_caller);
+        init->channel = -1;
         return;
     }
+    require(request.slot < init->slots.count);
+    struct slot *slot = &init->slots.items[request.slot];
+    if (request.kind != REQUEST_FORK && !slot->pid)
+        return; /* the job ended while the request was on its way */
+
     switch (request.kind) {
     case REQUEST_RELEASE:
         break;
+    case REQUEST_FORK:
+        fork_job(init, slot, gate);
+        break;
     case REQUEST_SIGNAL:
-        pass_signal(reaper, request.value);
+        pass_signal(init, slot, (int)request.value);
         break;
     case REQUEST_SUSPEND:
-        reaper->suspended = true;
-        kill(EVERYONE, SIGSTOP);
+        set_suspended(init, slot, true);
         break;
     case REQUEST_RESUME:
-        resume(reaper, request.value);
+        resume(init, slot, request.value);
         break;
     case REQUEST_END:
-        kill_everyone();
-        reaper->done = true;
+        slot->end_at = MIN(slot->end_at, request.value);
         break;
     }
 }
 
-static void expire(struct reaper *reaper)
+static void take_turn(struct init *init)
 {
-    send_report(reaper->channel, REPORT_EXPIRED, 0, NULL, NULL);
-    kill_everyone();
-    reaper->command = 0;
-    reaper->deadline = NEVER;
+    int64_t due = NEVER;
+    each (slot, &init->slots)
+        due = MIN(due, slot->end_at);
+    struct pollfd events[] = {{init->children, POLLIN}, {init->channel, POLLIN}};
+    require(poll(events, COUNT(events), clock_poll_timeout(due)) >= 0 || errno == EINTR);
+
+    struct signalfd_siginfo child;
+    if (events[0].revents && read(init->children, &child, sizeof child) > 0)
+        reap(init);
+    if (events[1].revents)
+        serve_request(init);
+    each (slot, &init->slots)
+        if (slot->end_at != NEVER && slot->end_at <= clock_now())
+            expire(init, slot);
 }
 
-static int watch_children(struct error *error)
+static bool watch_children(struct init *init, struct error *error)
 {
+    if (getpid() != 1)
+        return fail(error, "init is not PID 1, so its signals would reach the host");
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
-    int fd = sigprocmask(SIG_BLOCK, &signals, NULL) < 0 ? -1 : signalfd(-1, &signals, SFD_CLOEXEC);
-    if (fd < 0)
-        fail_errno(error, "watch the command");
-    return fd;
+    return (sigprocmask(SIG_BLOCK, &signals, NULL) == 0 &&
+            (init->children = signalfd(-1, &signals, SFD_CLOEXEC)) >= 0) ||
+           fail_errno(error, "watch the command");
 }
 
-void reaper_main(const struct launch *launch, int channel, pid_t command, int gate, int tty)
+static bool start_only_job(struct init *init, struct early_job early, struct error *error)
 {
-    struct error error = {.text = "init is not PID 1, so its signals would reach the host"};
-    if (getpid() != 1)
-        exit_failed(channel, REPORT_FAILED, 0, &error);
-    int children = watch_children(&error);
-    if (children < 0 || !drop_capabilities(&error) ||
-        !(send(gate, "", 1, MSG_NOSIGNAL) == 1 || fail_errno(&error, "start the command")))
-        exit_failed(channel, REPORT_FAILED, 0, &error);
+    *list_push(init->arena, &init->slots) =
+        (struct slot){early.pid, .tag = -1, early.tty, init->launch->deadline};
+    return drop_capabilities(error) &&
+           (send(early.gate, "", 1, MSG_NOSIGNAL) == 1 || fail_errno(error, "start the command"));
+}
 
-    struct reaper reaper = {
-        .launch = launch,
-        .channel = channel,
-        .tty = tty,
-        .command = command,
-        .deadline = launch->deadline ? launch->deadline : NEVER,
-    };
-    for (reap(&reaper); !reaper.done;) {
-        struct pollfd events[] = {{children, POLLIN}, {reaper.channel, POLLIN}};
-        struct signalfd_siginfo child;
-        if (poll(events, COUNT(events), clock_poll_timeout(reaper.deadline)) < 0 && errno != EINTR)
-            return;
-        if (events[0].revents && read(children, &child, sizeof child) > 0)
-            reap(&reaper);
-        if (events[1].revents && !reaper.done)
-            serve_request(&reaper);
-        if (reaper.deadline <= clock_now())
-            expire(&reaper);
-    }
+/*
+ * Init keeps its capabilities, to tag each job and for each job to empty its bounding set. It puts
+ * one fence around all the jobs, so that each can reach the sockets that another has bound.
+ */
+static bool await_jobs(struct init *init, struct error *error)
+{
+    for (int i = 0; i < JOB_SLOTS; i++)
+        *list_push(init->arena, &init->slots) = free_slot;
+    if ((init->proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return fail_errno(error, "open /proc");
+    return forbid_new_privileges(error) && fence_sockets(init->launch->plan, error);
+}
+
+void jobs_main(const struct launch *launch, int channel, struct early_job early,
+               struct arena *arena)
+{
+    struct init init = {.launch = launch, .arena = arena, .channel = channel, .proc = -1};
+    struct error error;
+    if (!watch_children(&init, &error) ||
+        !(launch->only_job ? start_only_job(&init, early, &error) : await_jobs(&init, &error)))
+        exit_failed(channel, NO_SLOT, 0, &error);
+    for (reap(&init);;)
+        take_turn(&init);
 }

@@ -1,7 +1,14 @@
-/* What init does while the command runs: reap, pass signals on, and hold the deadline. */
+/* What init does once the sandbox stands: it forks jobs, signals them, reaps them and ends them. */
 #pragma once
 
 #include "sandbox/sandbox.h"
 
-/* Lets the command through `gate`, and returns when init is to exit. */
-void reaper_main(const struct launch *launch, int channel, pid_t command, int gate, int tty);
+/* The job that was forked while the sandbox was built, if there is one. */
+struct early_job {
+    pid_t pid;
+    int gate, tty;
+};
+
+/* Gives up all that init will not need, and lets the early job through its gate. */
+_Noreturn void jobs_main(const struct launch *launch, int channel, struct early_job early,
+                         struct arena *arena);

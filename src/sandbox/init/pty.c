@@ -5,14 +5,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-bool pty_open(const struct termios *modes, const struct winsize *window, int *master, int *tty,
+#include "base/fd.h"
+#include "sandbox/channel.h"
+
+bool pty_open(const struct pty_setup *setup, int channel, unsigned slot, int *tty,
               struct error *error)
 {
-    if ((*master = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)) < 0 ||
-        unlockpt(*master) < 0 ||
-        (*tty = ioctl(*master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0 ||
-        tcsetattr(*tty, TCSANOW, modes) < 0 || ioctl(*tty, TIOCSWINSZ, window) < 0 ||
-        ioctl(*tty, TIOCSCTTY, 0) < 0)
+    scoped_fd master = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    if (master < 0 || unlockpt(master) < 0 ||
+        (*tty = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0 ||
+        tcsetattr(*tty, TCSANOW, &setup->modes) < 0 ||
+        ioctl(*tty, TIOCSWINSZ, &setup->window) < 0 || ioctl(*tty, TIOCSCTTY, 0) < 0 ||
+        !send_descriptor(channel, REPORT_TERMINAL, slot, master))
         return fail_errno(error, "open a terminal inside");
     return true;
 }

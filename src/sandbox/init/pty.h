@@ -1,13 +1,13 @@
-/* The sandbox's own terminal. */
+/* A job's own terminal. */
 #pragma once
 
-#include <sys/ioctl.h>
-#include <termios.h>
+#include "sandbox/sandbox.h"
 
-#include "base/error.h"
-
-/* Opens a pty in the sandbox's /dev/pts and makes it this session's controlling terminal. */
-bool pty_open(const struct termios *modes, const struct winsize *window, int *master, int *tty,
+/*
+ * Opens a pty in the sandbox's /dev/pts, makes it this session's controlling terminal, and sends
+ * its master to the supervisor.
+ */
+bool pty_open(const struct pty_setup *setup, int channel, unsigned slot, int *tty,
               struct error *error);
 
 /* Puts a process group in the foreground. */

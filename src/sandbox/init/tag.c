@@ -25,35 +25,35 @@ struct sweep {
     bool found;
 };
 
-enum bearer { BEARER_GONE, BEARER_OTHER, BEARER_TAGGED, BEARER_UNKNOWN };
+enum carrier { CARRIER_GONE, CARRIER_OTHER, CARRIER_TAGGED, CARRIER_UNKNOWN };
 
 static bool has_vanished(void)
 {
     return errno == ENOENT || errno == ESRCH;
 }
 
-static enum bearer read_tag(const struct sweep *sweep, int process, const char *path)
+static enum carrier read_tag(const struct sweep *sweep, int process, const char *path)
 {
     struct stat status;
     if (fstatat(process, path, &status, 0) == 0)
-        return status.st_ino == sweep->tag ? BEARER_TAGGED : BEARER_OTHER;
-    return has_vanished() ? BEARER_GONE : BEARER_UNKNOWN;
+        return status.st_ino == sweep->tag ? CARRIER_TAGGED : CARRIER_OTHER;
+    return has_vanished() ? CARRIER_GONE : CARRIER_UNKNOWN;
 }
 
 /* Once the first thread has exited, only the others still show the namespaces. */
-static enum bearer read_tag_of_threads(const struct sweep *sweep, int process)
+static enum carrier read_tag_of_threads(const struct sweep *sweep, int process)
 {
     scoped_arena scratch = {0};
     string_list threads = {0};
     if (!list_directory(&scratch, process, "task", &threads))
-        return BEARER_GONE;
+        return CARRIER_GONE;
     each (thread, &threads) {
         const char *path = arena_printf(&scratch, "task/%s/ns/uts", *thread);
-        enum bearer bearer = read_tag(sweep, process, path);
-        if (bearer != BEARER_GONE)
-            return bearer;
+        enum carrier carrier = read_tag(sweep, process, path);
+        if (carrier != CARRIER_GONE)
+            return carrier;
     }
-    return BEARER_GONE;
+    return CARRIER_GONE;
 }
 
 static bool visit(struct sweep *sweep, pid_t pid)
@@ -68,16 +68,16 @@ static bool visit(struct sweep *sweep, pid_t pid)
     if (process < 0)
         return has_vanished();
 
-    enum bearer bearer = read_tag(sweep, process, "ns/uts");
-    if (bearer == BEARER_GONE)
-        bearer = read_tag_of_threads(sweep, process);
+    enum carrier carrier = read_tag(sweep, process, "ns/uts");
+    if (carrier == CARRIER_GONE)
+        carrier = read_tag_of_threads(sweep, process);
     /*
      * A process that runs a program which it may not read is closed even to init. To spare it would
-     * leave a way to outlive a timeout. It may be another call's zombie, so it is not waited for.
+     * leave a way to outlive a timeout. It may be another job's zombie, so it is not waited for.
      */
-    if (bearer == BEARER_TAGGED || bearer == BEARER_UNKNOWN)
+    if (carrier == CARRIER_TAGGED || carrier == CARRIER_UNKNOWN)
         sys_pidfd_send_signal(process, SIGKILL);
-    sweep->found |= bearer == BEARER_TAGGED;
+    sweep->found |= carrier == CARRIER_TAGGED;
     return true;
 }
 

@@ -1,6 +1,6 @@
 /*
- * Telling one call's processes from another's. A process can leave its group, its session and its
- * parent, but without capabilities it cannot leave a namespace. So each call is born in a UTS
+ * Telling one job's processes from another's. A process can leave its group, its session and its
+ * parent, but without capabilities it cannot leave a namespace. So each job is born in a UTS
  * namespace of its own, the cheapest kind, which serves as its tag.
  */
 #pragma once
@@ -14,6 +14,6 @@ int tag_renew(int proc);
 
 /*
  * Sends SIGKILL to every process that carries the tag, and sets `found` if there was one. Those in
- * `spared` are known to belong to other calls. False, with errno, if some could have been missed.
+ * `spared` are known to belong to other jobs. False, with errno, if some could have been missed.
  */
 bool tag_kill(int proc, int tag, const pid_t *spared, size_t spared_count, bool *found);

@@ -29,12 +29,21 @@ bool root_create(struct root *root, const struct plan *plan, struct sandbox *han
     *root = (struct root){.plan = plan, .handles = handles, .arena = arena};
     unsigned long propagation = plan->loosened.follow_host_mounts ? MS_SLAVE : MS_PRIVATE;
     if (mount(NULL, "/", NULL, MS_REC | propagation, NULL) < 0)
-        return fail_errno(error, "make the mounts private");
+        return fail_as(error, ERROR_PROPAGATION, "make the mounts private");
 
     root->top = root->base = tree_create("tmpfs", "mode=0755", MOUNT_WRITABLE);
     if (root->base < 0 || !tree_attach(root->base, AT_FDCWD, "/") || fchdir(root->base) < 0)
         return fail_errno(error, "mount the new root");
     return true;
+}
+
+/* The root is still empty, so no link lies on the way. Programs can do without this mount. */
+void root_show_cgroup(const struct root *root)
+{
+    static const char path[] = "sys/fs/cgroup";
+    scoped_fd leaf = make_directories(root->base, path, 0755)
+                         ? tree_create_at("cgroup2", NULL, MOUNT_NOEXEC, path)
+                         : -1;
 }
 
 static mode_t mount_point_mode(mode_t of_source)
@@ -89,7 +98,7 @@ static bool mount_bind(struct root *root, const struct mount *mount, struct erro
 
     scoped_fd source = open_direct(AT_FDCWD, name, O_PATH, 0);
     if (source < 0)
-        return dest_is_excused(mount) || fail_errno(error, "open %s", name);
+        return dest_is_excused(mount) || fail_as(error, ERROR_MOUNT_SOURCE, "open %s", name);
     /* The kernel mounts no descriptor that was opened in another mount namespace. */
     if (mount->flags & MOUNT_FROM_FD && !is_same_file(source, mount->source_fd))
         return fail(error, "%s is no longer what descriptor %d is open on", name, mount->source_fd);
@@ -112,7 +121,7 @@ static int mount_new(struct root *root, const struct mount *mount, const char *t
     scoped_fd tree =
         point ? tree_create_at(type, options, flags, point) : tree_create(type, options, flags);
     if (tree < 0)
-        fail_errno(error, "mount %s on %s", type, mount->dest);
+        fail_as(error, ERROR_FILE_SYSTEM, "mount %s on %s", type, mount->dest);
     return tree >= 0 && (point || attach(root, mount, tree, error)) ? fd_take(&tree) : -1;
 }
 

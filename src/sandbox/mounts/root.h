@@ -21,6 +21,9 @@ bool root_create(struct root *root, const struct plan *plan, struct sandbox *han
 /* Makes what MOUNT_HIDE and MOUNT_PIN need, which cannot be done once the root is read-only. */
 bool root_prepare_for_guards(const struct root *root, struct error *error);
 
+/* Shows the sandbox's own cgroup v2 leaf, read-only, so that runtimes can size themselves. */
+void root_show_cgroup(const struct root *root);
+
 bool root_apply(struct root *root, const struct mount *mount, struct error *error);
 
 /* Makes it this namespace's root, and lets go of the host's. */

@@ -38,11 +38,12 @@ bool input_open(struct input *input, int source, const struct stat *status, stru
     return true;
 }
 
-struct pollfd input_watch(const struct input *input)
+void input_watch(struct input *input, struct loop *loop)
 {
     if (input->writer >= 0 && input->awaits_source)
-        return (struct pollfd){input->source, POLLIN};
-    return (struct pollfd){input->writer, POLLOUT};
+        loop_watch(loop, &input->event, input->source, POLLIN);
+    else
+        loop_watch(loop, &input->event, input->writer, POLLOUT);
 }
 
 /* Never waits: another reader of the source may have been quicker. */

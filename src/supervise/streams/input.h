@@ -2,11 +2,10 @@
  */
 #pragma once
 
-#include <poll.h>
 #include <stddef.h>
 #include <sys/stat.h>
 
-#include "base/error.h"
+#include "supervise/loop.h"
 
 enum input_kind { INPUT_FILE, INPUT_PIPE, INPUT_SOCKET, INPUT_DEVICE };
 
@@ -18,14 +17,15 @@ struct input {
     off_t start, offset; /* in a file: where the caller was, and the next byte to offer */
     size_t offered;      /* bytes in the pipe that are still in the source too */
     bool awaits_source;
+    struct pollfd event;
 };
 
 #define INPUT_UNUSED ((struct input){.reader = -1, .writer = -1, .null = -1})
 
 bool input_open(struct input *input, int source, const struct stat *status, struct error *error);
 
-struct pollfd input_watch(const struct input *input);
+void input_watch(struct input *input, struct loop *loop);
 void input_serve(struct input *input);
 
-/* When the sandbox is gone: takes from the source exactly what the command read. */
+/* When the command has ended: takes from the source exactly what the command read. */
 void input_close(struct input *input);

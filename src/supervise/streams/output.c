@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -12,24 +13,33 @@
 
 enum { BUFFER_SIZE = 64 * KIB, WIDE_PIPE = MIB };
 
-static void end_source(struct output *output)
+struct output output_new(struct arena *arena)
+{
+    return (struct output){
+        .source = -1, .sink = -1, .rest = -1, .capture.arena = arena, .last_byte = UINT64_MAX};
+}
+
+/* With `stays_open` the source goes to `rest`, since other processes may still be writing to it. */
+static void end_source(struct output *output, bool stays_open)
 {
     if (output->source < 0)
         return;
+    if (stays_open)
+        output->rest = fd_take(&output->source);
     fd_close(&output->source);
     if (!output->capture.limit)
         return;
-    output->outcome = capture_finish(&output->capture);
-    if (output->kind != SINK_NONE && output->outcome.size > output->shown) {
-        output->pending = output->outcome.bytes + output->shown;
-        output->pending_size = output->outcome.size - output->shown;
+    output->account = capture_finish(&output->capture);
+    if (output->kind != SINK_NONE && output->account.size > output->shown) {
+        output->pending = output->account.bytes + output->shown;
+        output->pending_size = output->account.size - output->shown;
     }
 }
 
 /* Closing the source gives the command its SIGPIPE. */
 void output_abandon(struct output *output)
 {
-    end_source(output);
+    end_source(output, false);
     output->pending_size = 0;
     output->sink_is_full = false;
 }
@@ -78,8 +88,8 @@ static void flush(struct output *output)
 /* Pipe space is rationed for each user, so only a stream that needs more asks for it. */
 static void count(struct output *output, size_t size)
 {
-    output->outcome.written += size;
-    if (output->outcome.written >= WIDE_PIPE && !output->is_widened) {
+    output->account.written += size;
+    if (output->account.written >= WIDE_PIPE && !output->is_widened) {
         output->is_widened = true;
         fcntl(output->source, F_SETPIPE_SZ, WIDE_PIPE);
     }
@@ -93,7 +103,7 @@ static bool move_by_splice(struct output *output)
     if (moved > 0)
         count(output, (size_t)moved);
     else if (moved == 0)
-        end_source(output);
+        end_source(output, false);
     else if (errno != EAGAIN)
         fail_sink(output, errno);
     else /* splice does not say which end would have made it wait */
@@ -101,14 +111,17 @@ static bool move_by_splice(struct output *output)
     return moved > 0;
 }
 
-static bool move_by_copy(struct output *output)
+static __attribute__((noinline)) bool move_by_copy(struct output *output)
 {
-    if (!output->buffer)
+    /* A capture keeps its own copy, so only bytes that may have to wait for the sink need a buffer.
+     */
+    char passing[BUFFER_SIZE];
+    if (!output->buffer && !output->capture.limit)
         output->buffer = arena_alloc(output->capture.arena, BUFFER_SIZE);
-    ssize_t got = read(output->source, output->buffer, BUFFER_SIZE);
+    ssize_t got = read(output->source, output->buffer ? output->buffer : passing, BUFFER_SIZE);
     if (got <= 0) {
         if (got == 0 || errno != EAGAIN)
-            end_source(output);
+            end_source(output, false);
         return false;
     }
     count(output, (size_t)got);
@@ -116,7 +129,7 @@ static bool move_by_copy(struct output *output)
     output->pending_size = (size_t)got;
 
     if (output->capture.limit) {
-        capture_add(&output->capture, output->buffer, (size_t)got);
+        capture_add(&output->capture, passing, (size_t)got);
         size_t settled = MAX(output->shown, capture_settled(&output->capture));
         output->pending = output->capture.bytes + output->shown;
         output->pending_size = settled - output->shown;
@@ -137,22 +150,23 @@ static bool step(struct output *output)
 }
 
 /* With no event asked for, a pipe still tells when its reader has gone. */
-void output_watch(const struct output *output, struct pollfd events[2])
+void output_watch(struct output *output, struct loop *loop)
 {
     bool watches_sink = output->sink_is_full || (output->kind == SINK_PIPE && output->source >= 0);
-    events[0] = (struct pollfd){output->sink_is_full ? -1 : output->source, POLLIN};
-    events[1] =
-        (struct pollfd){watches_sink ? output->sink : -1, output->sink_is_full ? POLLOUT : 0};
+    loop_watch(loop, &output->source_event, output->sink_is_full ? -1 : output->source, POLLIN);
+    loop_watch(loop, &output->sink_event, watches_sink ? output->sink : -1,
+               output->sink_is_full ? POLLOUT : 0);
 }
 
-void output_serve(struct output *output, const struct pollfd events[2])
+void output_serve(struct output *output)
 {
-    if (output->kind == SINK_PIPE && events[1].revents & POLLERR) {
+    short at_source = loop_take(&output->source_event), at_sink = loop_take(&output->sink_event);
+    if (output->kind == SINK_PIPE && at_sink & POLLERR) {
         fail_sink(output, EPIPE);
-    } else if (events[0].revents == POLLHUP && !output->from_terminal) {
-        end_source(output);
+    } else if (at_source == POLLHUP && !output->from_terminal) {
+        end_source(output, false);
         flush(output);
-    } else if (events[0].revents || events[1].revents) {
+    } else if (at_source || at_sink) {
         output->sink_is_full = false;
         step(output);
     }
@@ -165,13 +179,23 @@ void output_catch_up(struct output *output)
         continue;
 }
 
+void output_end(struct output *output)
+{
+    /* A pty does not count what it has not yet passed through its line discipline. */
+    int waiting = WIDE_PIPE;
+    if (output->source >= 0 && !output->from_terminal)
+        ioctl(output->source, FIONREAD, &waiting);
+    output->last_byte = output->account.written + (uint64_t)waiting;
+}
+
 bool output_drain(struct output *output)
 {
     output->sink_is_full = false;
-    while (step(output))
+    flush(output);
+    while (output->account.written <= output->last_byte && step(output))
         continue;
     if (!output->sink_is_full) {
-        end_source(output);
+        end_source(output, true);
         flush(output);
     }
     return !output->sink_is_full;

@@ -19,22 +19,27 @@ static int reopen(int fd)
     return own >= 0 ? own : fcntl(fd, F_DUPFD_CLOEXEC, 3);
 }
 
-bool terminal_open(struct terminal *terminal, int fd, bool is_sole_user, struct error *error)
+bool terminal_open(struct terminal *terminal, int fd, bool is_sole_user, struct pty_setup *inside,
+                   struct error *error)
 {
-    *terminal = (struct terminal){.host = reopen(fd), .master = -1, .is_sole_user = is_sole_user};
-    if (terminal->host < 0 || tcgetattr(terminal->host, &terminal->inside) < 0 ||
-        ioctl(terminal->host, TIOCGWINSZ, &terminal->window) < 0)
+    *terminal = (struct terminal){true, reopen(fd), .master = -1, .is_sole_user = is_sole_user};
+    if (terminal->host < 0 || tcgetattr(terminal->host, &inside->modes) < 0 ||
+        ioctl(terminal->host, TIOCGWINSZ, &inside->window) < 0)
         return fail_errno(error, "open the terminal");
+    inside->wanted = true;
+    inside->in_background = !is_sole_user || !terminal_in_foreground(terminal);
 
     /* The modes that we found may be those of a shell's line editor, or of a pager. */
-    if (!is_sole_user || !terminal_in_foreground(terminal)) {
-        terminal->inside.c_lflag |= ICANON | ECHO | ISIG;
-        terminal->inside.c_iflag |= ICRNL;
+    if (inside->in_background) {
+        inside->modes.c_lflag |= ICANON | ECHO | ISIG;
+        inside->modes.c_iflag |= ICRNL;
     }
-    terminal->inside.c_lflag &= ~(tcflag_t)TOSTOP;
+    inside->modes.c_lflag &= ~(tcflag_t)TOSTOP;
     /* A terminal that is shared goes on turning newlines into line ends itself. */
     if (!is_sole_user)
-        terminal->inside.c_oflag &= ~(tcflag_t)OPOST;
+        inside->modes.c_oflag &= ~(tcflag_t)OPOST;
+    if (!inside->in_background)
+        terminal_attach(terminal);
     return true;
 }
 
@@ -68,16 +73,17 @@ void terminal_detach(struct terminal *terminal)
 
 void terminal_resize(struct terminal *terminal)
 {
-    if (terminal->master >= 0 && ioctl(terminal->host, TIOCGWINSZ, &terminal->window) == 0)
-        ioctl(terminal->master, TIOCSWINSZ, &terminal->window);
+    struct winsize window;
+    if (terminal->master >= 0 && ioctl(terminal->host, TIOCGWINSZ, &window) == 0)
+        ioctl(terminal->master, TIOCSWINSZ, &window);
 }
 
-struct pollfd terminal_watch(const struct terminal *terminal)
+void terminal_watch(struct terminal *terminal, struct loop *loop)
 {
     if (terminal->key_count)
-        return (struct pollfd){terminal->master, POLLOUT};
-    return (struct pollfd){terminal->is_attached && !terminal->has_hung_up ? terminal->host : -1,
-                           POLLIN};
+        loop_watch(loop, &terminal->event, terminal->master, POLLOUT);
+    else if (terminal->is_attached && !terminal->has_hung_up && terminal->master >= 0)
+        loop_watch(loop, &terminal->event, terminal->host, POLLIN);
 }
 
 static void read_keys(struct terminal *terminal)
@@ -106,6 +112,11 @@ void terminal_serve(struct terminal *terminal)
 
 void terminal_close(struct terminal *terminal)
 {
+    if (!terminal->is_open)
+        return;
+    terminal->is_open = false;
+    terminal->ended_in_foreground = tcgetpgrp(terminal->host) == getpgrp();
     terminal_detach(terminal);
     fd_close(&terminal->host);
+    fd_close(&terminal->master);
 }

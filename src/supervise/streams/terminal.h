@@ -8,28 +8,27 @@
  */
 #pragma once
 
-#include <poll.h>
-#include <stddef.h>
-#include <sys/ioctl.h>
-#include <termios.h>
+#include "sandbox/sandbox.h"
+#include "supervise/loop.h"
 
-#include "base/error.h"
-
+/* The zero value is no terminal. */
 struct terminal {
-    int host;          /* -1 if the run has no terminal */
-    int master;        /* borrowed from the sandbox */
+    bool is_open;
+    int host;
+    int master;        /* -1 until the pty has been opened */
     bool is_sole_user; /* it is both the input and the output, so we attach without being asked */
     bool is_attached, has_hung_up;
-    struct termios saved, inside;
-    struct winsize window;
+    bool ended_in_foreground;
+    struct termios saved;
+    struct pollfd event;
     char keys[1024];
     size_t key_count;
     bool saw_interrupt, saw_suspend; /* among the last keys that were read */
 };
 
-#define TERMINAL_UNUSED ((struct terminal){.host = -1, .master = -1})
-
-bool terminal_open(struct terminal *terminal, int fd, bool is_sole_user, struct error *error);
+/* Says in `inside` what the job's own pty is to be like. */
+bool terminal_open(struct terminal *terminal, int fd, bool is_sole_user, struct pty_setup *inside,
+                   struct error *error);
 
 bool terminal_in_foreground(const struct terminal *terminal);
 
@@ -39,7 +38,7 @@ void terminal_detach(struct terminal *terminal);
 
 void terminal_resize(struct terminal *terminal);
 
-struct pollfd terminal_watch(const struct terminal *terminal);
+void terminal_watch(struct terminal *terminal, struct loop *loop);
 void terminal_serve(struct terminal *terminal);
 
 void terminal_close(struct terminal *terminal);

@@ -1,0 +1,295 @@
+#include "mcp/calls.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "mcp/answer.h"
+#include "mcp/changes.h"
+#include "report/report.h"
+
+struct tool_call {
+    struct tool_call *next;
+    struct arena arena; /* holds the call itself too */
+    struct address from;
+    json_t *arguments; /* which `use` borrows from */
+    size_t size;
+    struct tool_use use;
+    struct job job;
+    bool started, withdrawn;
+
+    struct supervisor *supervisor; /* where it runs, unless it is show_changes */
+    struct changes changes;
+};
+
+static const struct invocation *invocation_of(const struct calls *calls)
+{
+    return calls->toolbox->invocation;
+}
+
+static void record(struct calls *calls, const struct tool_use *use, struct result *result)
+{
+    if (calls->log < 0)
+        return;
+    const struct plan *plan = calls->toolbox->plan;
+    string_list command = tool_command(calls->toolbox, use, result->arena);
+    const char *cwd = path_join(result->arena, plan->cwd, use->cwd ? use->cwd : "");
+    bool written = report_log(calls->log, plan->spec, plan->workspace, cwd, &command, result);
+    calls->log_error = written ? 0 : errno;
+    if (!written)
+        result_note(result, "Cannot write to %s: %s.", plan->spec->log_file, strerror(errno));
+}
+
+/* Taking a call on. */
+
+static struct tool_call *find(const struct calls *calls, const json_t *id)
+{
+    struct tool_call *call = calls->first;
+    while (call && (call->withdrawn || !json_equal(call->from.id, id)))
+        call = call->next;
+    return call;
+}
+
+static bool has_room(const struct calls *calls, size_t size, struct error *error)
+{
+    return (calls->count < MAX_CALLS && calls->bytes + size <= MAX_CALL_BYTES) ||
+           fail(error, "too many calls are in progress; wait for their results");
+}
+
+static bool admit(struct calls *calls, const struct tool_use *use, size_t size, struct error *error)
+{
+    uint64_t budget = invocation_of(calls)->mcp.max_calls;
+    if (budget && calls->accepted == budget)
+        fail(error, "the budget of %" PRIu64 " calls is spent", budget);
+    else if (calls->log_error)
+        fail(error, "cannot write to %s: %s", invocation_of(calls)->spec.log_file,
+             strerror(calls->log_error));
+    else if (has_room(calls, size, error))
+        return true;
+
+    scoped_arena scratch = {0};
+    struct result result = {.arena = &scratch};
+    result_fail(&result, error);
+    record(calls, use, &result);
+    return false;
+}
+
+static struct tool_call *enqueue(struct calls *calls, struct address from, size_t size)
+{
+    struct arena arena = {0};
+    struct tool_call *call = arena_alloc(&arena, sizeof *call);
+    call->arena = arena;
+    call->from = (struct address){json_incref(from.id), from.stateless};
+    call->size = size;
+    call->job = (struct job){
+        .streams = {{.fd = -1}, {ROUTE_CAPTURE}, {ROUTE_CAPTURE}, {.fd = -1}},
+        .wants_evidence = true,
+        .result.arena = &call->arena,
+    };
+    struct tool_call **last = &calls->first;
+    while (*last)
+        last = &(*last)->next;
+    *last = call;
+    calls->count++;
+    calls->bytes += size;
+    return call;
+}
+
+/* Running it. */
+
+static void start(struct calls *calls, struct tool_call *call)
+{
+    const struct plan *plan = calls->toolbox->plan;
+    struct job *job = &call->job;
+    struct error error;
+    if (!job->runs_nothing && !tool_prepare_job(calls->toolbox, &call->use, job, &error)) {
+        result_fail(&job->result, &error);
+        job->state = JOB_FINISHED;
+    } else if (call->use.tool == TOOL_CHANGES) {
+        changes_start(&call->changes, plan, job);
+    } else {
+        bool is_fresh = invocation_of(calls)->mcp.fresh;
+        call->supervisor =
+            is_fresh ? arena_alloc(&call->arena, sizeof *call->supervisor) : &calls->shared;
+        if (!call->supervisor->spec) {
+            call->supervisor->spec = plan->spec;
+            call->supervisor->context = plan->context;
+            call->supervisor->is_lasting = !is_fresh;
+        }
+        supervisor_add(call->supervisor, job);
+    }
+}
+
+static json_t *reply_to(struct calls *calls, struct tool_call *call)
+{
+    struct result *result = &call->job.result;
+    if (call->job.runs_nothing)
+        return result->status == STATUS_EXITED
+                   ? protocol_result(call->from, json_object())
+                   : protocol_error(call->from, RPC_INTERNAL_ERROR, report_json(result), "%s",
+                                    result->message);
+    if (call->withdrawn && result->status == STATUS_CANCELLED)
+        result->message = "Cancelled by the client.";
+    record(calls, &call->use, result);
+    return call->withdrawn
+               ? NULL
+               : protocol_result(call->from, answer_with_result(call->use.tool, result));
+}
+
+static void retire_finished(struct calls *calls)
+{
+    for (struct tool_call **link = &calls->first, *call; (call = *link);) {
+        if (call->job.state != JOB_FINISHED) {
+            link = &call->next;
+            continue;
+        }
+        *link = call->next;
+        json_t *reply = reply_to(calls, call);
+        if (reply)
+            outbox_send(calls->outbox, reply);
+        calls->running -= call->started;
+        calls->count--;
+        calls->bytes -= call->size;
+        fd_close(&call->job.streams[0].fd);
+        fd_close(&call->job.streams[SCRIPT_FD].fd);
+        json_decref(call->from.id);
+        json_decref(call->arguments);
+        arena_free_with_owner(call->arena);
+    }
+}
+
+/* A draft, a published port and kept downloads each serve one sandbox at a time. */
+static size_t most_running(const struct invocation *invocation)
+{
+    const struct spec *spec = &invocation->spec;
+    bool exclusive = spec->draft || spec->publish.count || spec->downloads == DOWNLOADS_KEEP;
+    return invocation->mcp.fresh && exclusive ? 1 : MAX_RUNNING_JOBS;
+}
+
+/*
+ * Calls start in the order of their arrival, so those that run are ahead of those that wait. None
+ * starts while the client is behind with its reading, which bounds the replies that pile up.
+ */
+static void advance(struct calls *calls)
+{
+    retire_finished(calls);
+    while (calls->running < most_running(invocation_of(calls)) && !outbox_is_full(calls->outbox)) {
+        struct tool_call *call = calls->first;
+        while (call && call->started)
+            call = call->next;
+        if (!call)
+            return;
+        call->started = true;
+        calls->running++;
+        start(calls, call);
+        retire_finished(calls);
+    }
+}
+
+void calls_add(struct calls *calls, const struct demand *demand, size_t size)
+{
+    struct address from = demand->from;
+    struct tool_use use = {0};
+    struct error error;
+    json_t *refusal = NULL;
+    if (find(calls, from.id))
+        refusal = protocol_error(from, RPC_INVALID_REQUEST, NULL, "this id is in use");
+    else if (!toolbox_find(calls->toolbox, demand->tool, &use.tool, &error))
+        refusal = protocol_error(from, RPC_INVALID_PARAMS, NULL, "%s", error.text);
+    else if (!tool_read_arguments(&use, demand->arguments, &error) ||
+             !admit(calls, &use, size, &error))
+        refusal = protocol_result(from, answer_with_refusal(&error));
+
+    if (refusal) {
+        outbox_send(calls->outbox, refusal);
+        return;
+    }
+    struct tool_call *call = enqueue(calls, from, size);
+    call->use = use;
+    call->arguments = json_incref(demand->arguments);
+    calls->accepted++;
+    advance(calls);
+}
+
+/* With --fresh there is no sandbox to keep, so one is built only to see that it can be. */
+void calls_open_sandbox(struct calls *calls, struct address from)
+{
+    struct error error;
+    if (!has_room(calls, 0, &error)) {
+        outbox_send(calls->outbox,
+                    protocol_error(from, RPC_INTERNAL_ERROR, NULL, "%s", error.text));
+        return;
+    }
+    enqueue(calls, from, 0)->job.runs_nothing = true;
+    advance(calls);
+}
+
+static void cancel(struct tool_call *call, int signal)
+{
+    if (call->job.state == JOB_FINISHED)
+        return;
+    if (call->supervisor)
+        supervisor_cancel(call->supervisor, &call->job, signal, 0);
+    else
+        changes_cancel(&call->changes, &call->job, signal);
+}
+
+void calls_cancel(struct calls *calls, const json_t *id)
+{
+    struct tool_call *call = find(calls, id);
+    if (!call || call->job.runs_nothing)
+        return;
+    call->withdrawn = true;
+    cancel(call, SIGINT);
+    advance(calls);
+}
+
+static bool has_own_supervisor(const struct calls *calls, const struct tool_call *call)
+{
+    return call->supervisor && call->supervisor != &calls->shared;
+}
+
+void calls_watch(struct calls *calls, struct loop *loop)
+{
+    supervisor_watch(&calls->shared, loop);
+    for (struct tool_call *call = calls->first; call && call->started; call = call->next) {
+        if (!call->supervisor)
+            changes_watch(&call->changes, &call->job, loop);
+        else if (has_own_supervisor(calls, call))
+            supervisor_watch(call->supervisor, loop);
+    }
+}
+
+void calls_serve(struct calls *calls)
+{
+    supervisor_serve(&calls->shared);
+    for (struct tool_call *call = calls->first; call && call->started; call = call->next) {
+        if (!call->supervisor)
+            changes_serve(&call->changes, &call->job);
+        else if (has_own_supervisor(calls, call))
+            supervisor_serve(call->supervisor);
+    }
+    advance(calls);
+}
+
+void calls_close(struct calls *calls, int signal)
+{
+    scoped_arena scratch = {0};
+    struct result last = {.arena = &scratch};
+    supervisor_close(&calls->shared, signal, &last);
+    for (struct tool_call *call = calls->first; call; call = call->next) {
+        if (has_own_supervisor(calls, call)) {
+            supervisor_close(call->supervisor, signal, &last);
+            result_add_notes(&last, &call->job.result.notes);
+        }
+        cancel(call, signal);
+    }
+    retire_finished(calls);
+
+    /* The client may be gone, and what was set aside in the workspace is the user's business. */
+    each (note, &last.notes)
+        if (!invocation_of(calls)->quiet)
+            say("%s", *note);
+}

@@ -1,0 +1,36 @@
+/* The tool calls in progress: the budget, the queue, the audit trail and the replies. */
+#pragma once
+
+#include "mcp/outbox.h"
+#include "mcp/protocol.h"
+#include "mcp/tools.h"
+#include "supervise/supervisor.h"
+
+/* Calls past MAX_RUNNING_JOBS wait their turn. These bound all that are not yet answered. */
+enum { MAX_CALLS = 4096, MAX_CALL_BYTES = 256 << 20 };
+
+/* The caller fills in the first three. It must not move once it has a call. */
+struct calls {
+    const struct toolbox *toolbox;
+    struct outbox *outbox;
+    int log; /* borrowed, or -1 */
+
+    struct supervisor shared; /* unused with --fresh, where each call has its own */
+    struct tool_call *first;  /* in the order of their arrival */
+    size_t count, bytes, running;
+    uint64_t accepted;
+    int log_error; /* why the last line was not written, or 0 */
+};
+
+/* Each of these sends its reply, now or later. `size` is that of the message. */
+void calls_add(struct calls *calls, const struct demand *demand, size_t size);
+void calls_open_sandbox(struct calls *calls, struct address from);
+
+/* The call ends and gets no reply. An id that is not in progress is ignored. */
+void calls_cancel(struct calls *calls, const json_t *id);
+
+void calls_watch(struct calls *calls, struct loop *loop);
+void calls_serve(struct calls *calls);
+
+/* Ends every sandbox, and answers what is left as cancelled by `signal`. */
+void calls_close(struct calls *calls, int signal);

@@ -1,0 +1,98 @@
+#include "supervise/foreground.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "supervise/signals.h"
+
+/* How long a cancelled command has to tidy up. A second signal cuts that short. */
+static const int64_t cancel_grace = 3 * SECOND;
+
+/* Takes the terminal if it is ours to take, and lets the command go on accordingly. */
+static void resume(struct supervisor *supervisor, struct job *job, bool wants_terminal)
+{
+    struct terminal *terminal = &job->relay.terminal;
+    if (terminal->is_open && !terminal_in_foreground(terminal))
+        terminal_detach(terminal);
+    else if (terminal->is_open && (wants_terminal || terminal->is_sole_user))
+        terminal_attach(terminal);
+    supervisor_ask(supervisor, job, REQUEST_RESUME, terminal->is_attached);
+}
+
+/* Everything inside is stopped first, since nobody watches it while hutch is. */
+static void suspend(struct supervisor *supervisor, struct job *job, bool with_callers_group)
+{
+    struct terminal *terminal = &job->relay.terminal;
+    bool was_attached = terminal->is_attached;
+    supervisor_ask(supervisor, job, REQUEST_SUSPEND, 0);
+    if (terminal->is_open)
+        output_catch_up(&job->relay.outputs[OUTPUT_TERMINAL]);
+    terminal_detach(terminal);
+    stop_self(with_callers_group, job->slot ? job->deadline : NEVER);
+    resume(supervisor, job, was_attached);
+}
+
+static void command_stopped(struct supervisor *supervisor, struct job *job, int signal)
+{
+    struct terminal *terminal = &job->relay.terminal;
+    if ((signal == SIGTSTP || signal == SIGSTOP) && terminal->is_attached) {
+        /* Only the user's own Ctrl-Z may stop the other processes of the caller's pipeline. */
+        suspend(supervisor, job, terminal->saw_suspend);
+        terminal->saw_suspend = false;
+    } else if ((signal == SIGTTIN || signal == SIGTTOU) && !terminal->is_attached) {
+        if (!terminal_in_foreground(terminal))
+            suspend(supervisor, job, false);
+        if (terminal_in_foreground(terminal))
+            resume(supervisor, job, true);
+    }
+}
+
+static void take_signals(struct supervisor *supervisor, struct job *job, int signals)
+{
+    bool typed;
+    for (int signal; job->state != JOB_FINISHED && (signal = signals_take(signals, &typed));) {
+        job->result.interrupted |= signal == SIGINT && typed;
+        if (signal_cancels(signal))
+            supervisor_cancel(supervisor, job, signal, job->ending.cancelled_by ? 0 : cancel_grace);
+        else if (signal == SIGTSTP)
+            suspend(supervisor, job, false);
+        else if (signal == SIGCONT)
+            resume(supervisor, job, false);
+        else if (signal == SIGWINCH && job->relay.terminal.is_open)
+            terminal_resize(&job->relay.terminal);
+        else
+            supervisor_ask(supervisor, job, REQUEST_SIGNAL, signal);
+    }
+}
+
+void run_in_foreground(struct supervisor *supervisor, struct job *job, int signals)
+{
+    struct loop loop = loop_new(job->result.arena);
+    struct pollfd signal_event;
+    struct error error;
+    for (supervisor_add(supervisor, job); job->state != JOB_FINISHED;) {
+        supervisor_watch(supervisor, &loop);
+        loop_watch(&loop, &signal_event, signals, POLLIN);
+        if (!loop_wait(&loop, &error)) {
+            result_note(&job->result, "hutch could not watch the sandbox, and ended it.");
+            supervisor_close(supervisor, 0, &job->result);
+            return;
+        }
+        /* A command that has started is known to have, so that it gets its signal and its grace. */
+        if (job->state == JOB_WAITING)
+            supervisor_serve(supervisor);
+        if (loop_take(&signal_event))
+            take_signals(supervisor, job, signals);
+        supervisor_serve(supervisor);
+        if (job->stopped_by && job->state == JOB_RUNNING)
+            command_stopped(supervisor, job, job->stopped_by);
+        job->stopped_by = 0;
+    }
+
+    /* Outside, that Ctrl-C would have reached the script or make that called us too. */
+    if (job->result.signal == SIGINT && !job->ending.cancelled_by &&
+        job->relay.terminal.saw_interrupt && job->relay.terminal.ended_in_foreground) {
+        kill(0, SIGINT);
+        job->result.interrupted = true;
+    }
+}

@@ -1,0 +1,40 @@
+/* A job is one command in a sandbox, from the moment it is asked for to its last byte of output. */
+#pragma once
+
+#include "report/verdict.h"
+#include "supervise/evidence.h"
+#include "supervise/streams/relay.h"
+
+enum job_state {
+    JOB_WAITING, /* for its sandbox to stand */
+    JOB_RUNNING,
+    JOB_DELIVERING, /* it has ended, and its reader has not yet taken all of the output */
+    JOB_FINISHED,
+};
+
+/* It belongs to the caller, who leaves it in place until it is finished. */
+struct job {
+    /* The caller fills in these, and the result's arena. */
+    string_list argv; /* none: the plan's command, in a sandbox that does not last */
+    const char *cwd;  /* absolute, or from where the plan starts; NULL for that place */
+    struct stream streams[JOB_FDS];
+    uint64_t timeout_ms;
+    bool wants_evidence; /* of walls that it hit, even if it succeeds */
+    bool runs_nothing;   /* it finishes as soon as the sandbox stands */
+
+    enum job_state state;
+    struct ending ending;
+    struct result result;
+    int stopped_by; /* the signal that stopped a command with a terminal; the caller clears it */
+
+    /* The rest is the supervisor's. */
+    struct job *next;
+    struct slot *slot; /* NULL unless init knows of the job */
+    struct job_setup setup;
+    struct relay relay;
+    struct evidence before;
+    int64_t began, deadline;
+    int64_t give_up; /* on init's ending the job, or later on the reader of its output */
+    bool has_ended;  /* init has said so */
+    bool waited_for_sandbox, outlived_sandbox;
+};

@@ -1,0 +1,186 @@
+#include "supervise/jobs.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "supervise/gateway.h"
+#include "supervise/replan.h"
+
+/* How long a stalled reader has to take the last output, once the job's time is up. */
+static const int64_t reader_grace = SECOND / 2;
+
+/*
+ * How long init has to end a job, before the whole sandbox is killed instead. An only job loses
+ * nothing by that but its account of cpu time, and a fork bomb may keep init from running at all.
+ */
+static int64_t patience(const struct job *job, const struct box *box)
+{
+    return box->launch.only_job == &job->setup ? SECOND / 10 : 5 * SECOND;
+}
+
+void job_end_at(struct box *box, struct job *job, int64_t moment)
+{
+    unsigned slot = (unsigned)(job->slot - box->slots);
+    sandbox_ask(&box->sandbox, (struct request){REQUEST_END, slot, moment}, -1);
+    job->give_up = MIN(job->give_up, moment + patience(job, box));
+}
+
+bool job_open(struct box *box, struct job *job, struct slot *slot, struct error *error)
+{
+    const struct plan *plan = &box->plan;
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        job->result.limits_by[limit] = limits_mechanism(box->limits, limit);
+    job->began = clock_now();
+    job->deadline = job->timeout_ms ? job->began + (int64_t)job->timeout_ms * MILLISECOND : NEVER;
+    job->give_up = job->timeout_ms ? job->deadline + patience(job, box) : NEVER;
+    job->before = box->evidence;
+
+    struct job_setup *setup = &job->setup;
+    setup->argv = job->argv.count ? job->argv : plan->argv;
+    setup->program = !job->argv.count && plan->program ? plan->program
+                     : setup->argv.count               ? setup->argv.items[0]
+                                                       : "";
+    setup->cwd = job->cwd ? path_join(job->result.arena, plan->cwd, job->cwd) : plan->cwd;
+    if (!job->relay.is_open &&
+        !relay_open(&job->relay, job->streams, plan, setup, job->result.arena, error))
+        return false;
+    job->slot = slot;
+    slot->job = job;
+    return true;
+}
+
+void job_connect(struct box *box, struct job *job)
+{
+    relay_connect(&job->relay);
+    job->state = JOB_RUNNING;
+    box->is_busy = true;
+}
+
+static bool hand_to_spare(struct box *box, struct job *job, bool is_new, struct error *error)
+{
+    /* The process confines itself on another cpu while the guards are checked. */
+    if (!box_fork_spare(box, error) || (!is_new && !replan_before_job(box, &job->result, error)))
+        return false;
+    /* What background processes have run into meanwhile is not this job's doing. */
+    if (box->is_busy) {
+        box->evidence = evidence_read(&box->plan, &box->sandbox);
+        box->evidence.forks_refused = limits_usage(box->limits, false).forks_refused;
+    }
+
+    struct slot *slot = box->spare;
+    if (!job_open(box, job, slot, error))
+        return false;
+    /* If the process is gone already, a report that says why is on its way. */
+    if (!send_job_setup(slot->gate, &job->setup, job->result.arena) && errno != EPIPE &&
+        errno != ECONNRESET) {
+        slot->job = NULL;
+        job->slot = NULL;
+        return fail_errno(error, "send the command");
+    }
+    fd_close(&slot->gate);
+    box->spare = NULL;
+    return true;
+}
+
+void job_start(struct box *box, struct job *job, bool is_new)
+{
+    struct error error;
+    if (!hand_to_spare(box, job, is_new, &error)) {
+        job_fail(NULL, job, &error);
+        job_finish(box, job);
+        return;
+    }
+    job_connect(box, job);
+    if (job->timeout_ms)
+        job_end_at(box, job, job->deadline);
+}
+
+/* The verdict is given at once: saying why a program was not found takes a sandbox that stands. */
+void job_fail(const struct box *box, struct job *job, const struct error *error)
+{
+    struct ending *ending = &job->ending;
+    if (ending->error)
+        return;
+    ending->error = memcpy(arena_alloc(job->result.arena, sizeof *error), error, sizeof *error);
+    if (box && box->plan.spec &&
+        (error->kind == ERROR_EXEC || error->kind == ERROR_FORK ||
+         (error->kind == ERROR_DIRECTORY && job->cwd)))
+        verdict_not_started(&job->result, &box->plan, box->sandbox.root, job->setup.argv.items[0],
+                            error);
+    else
+        result_fail(&job->result, error);
+}
+
+static void report_walls(struct box *box, struct job *job)
+{
+    struct result *result = &job->result;
+    if (box->gateway)
+        gateway_report(box->gateway, result);
+    if (!job->ending.error && box->plan.spec && (job->wants_evidence || result->exit_code != 0))
+        evidence_report(&box->plan, box->newest, &box->sandbox,
+                        evidence_since(job->before, box->evidence), result);
+    referrals_report(&box->referrals, result);
+}
+
+void job_conclude(struct box *box, struct job *job, const struct limit_usage *usage)
+{
+    struct ending *ending = &job->ending;
+    ending->out_of_memory = usage->out_of_memory;
+    ending->outer_memory = usage->outer_memory;
+    ending->fork_refused = usage->forks_refused > job->before.forks_refused;
+    box->evidence.forks_refused = usage->forks_refused;
+    if (!job->has_ended)
+        ending->expired = clock_now() >= job->deadline;
+    if (!ending->error)
+        verdict(&job->result, ending, &box->plan.limits, job->timeout_ms);
+    job->result.duration = clock_now() - job->began;
+    report_walls(box, job);
+
+    if (box->state == BOX_STANDING && box->is_busy)
+        leftovers_add(&box->leftovers, box->arena, &job->slot->listener, true);
+    box_free_slot(box, job->slot);
+    job->slot = NULL;
+    job->state = JOB_DELIVERING;
+    job->give_up = NEVER;
+    relay_end(&job->relay);
+    job_deliver(box, job);
+}
+
+/* A slow reader is waited for, as it would be outside, but not beyond the deadline. */
+void job_deliver(struct box *box, struct job *job)
+{
+    bool has_moved;
+    int64_t now = clock_now();
+    if (relay_drain(&job->relay, &has_moved)) {
+        job_finish(box, job);
+    } else if (has_moved || job->give_up == NEVER) {
+        job->give_up = MAX(now + reader_grace, job->ending.cancelled_by ? 0 : job->deadline);
+    } else if (now >= job->give_up) {
+        /* Without our pipe in between, the command would still have been writing. */
+        job->ending.expired = job->result.status == STATUS_EXITED && now >= job->deadline;
+        if (job->ending.expired)
+            verdict(&job->result, &job->ending, &box->plan.limits, job->timeout_ms);
+        job_finish(box, job);
+    }
+}
+
+void job_finish(struct box *box, struct job *job)
+{
+    job->state = JOB_FINISHED;
+    if (!job->relay.is_open)
+        return;
+    relay_close(&job->relay, &job->result);
+    for (int i = 0; i < OUTPUT_COUNT; i++) {
+        int *rest = &job->relay.outputs[i].rest;
+        if (box->state == BOX_STANDING && box->is_busy &&
+            !leftovers_add(&box->leftovers, box->arena, rest, false))
+            result_note(&job->result,
+                        "Too many background processes hold their calls' output, so this call's "
+                        "get SIGPIPE if they print. Redirect their output to a file.");
+        fd_close(rest);
+    }
+}

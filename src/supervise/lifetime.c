@@ -1,0 +1,247 @@
+#include "supervise/lifetime.h"
+
+#include <signal.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "planner/planner.h"
+#include "report/diagnosis/diagnose.h"
+#include "supervise/jobs.h"
+
+enum { MAX_REPLANS = 8 };
+
+/* Where notes about the sandbox go. */
+static struct result *notes_of(struct supervisor *supervisor)
+{
+    supervisor->notes.arena = &supervisor->notes_arena;
+    return supervisor->is_lasting ? &supervisor->notes : &supervisor->jobs->result;
+}
+
+static void forget_notes(struct supervisor *supervisor)
+{
+    arena_free(&supervisor->notes_arena);
+    supervisor->notes = (struct result){.arena = &supervisor->notes_arena};
+}
+
+void hand_over_notes(struct supervisor *supervisor, struct result *result)
+{
+    result_add_notes(result, &supervisor->notes.notes);
+    forget_notes(supervisor);
+}
+
+void begin_box(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    memset(box, 0, sizeof *box);
+    box->state = BOX_PREPARING;
+    box->arena = supervisor->is_lasting ? &box->own_arena : supervisor->jobs->result.arena;
+    box->sandbox = sandbox_empty();
+    box->newest = &box->plan;
+
+    struct error error;
+    if (supervisor->given) {
+        box->plan = *supervisor->given;
+    } else if (plan_make(&box->plan, supervisor->spec, supervisor->context, box->arena, &error)) {
+        result_add_notes(notes_of(supervisor), &box->plan.notes);
+        box->prepared = prepare_begin(&box->plan, box->arena);
+    } else {
+        box_fail(box, &error);
+    }
+}
+
+static bool launch_only_job(struct supervisor *supervisor, struct error *error)
+{
+    struct box *box = &supervisor->box;
+    struct job *job = supervisor->jobs;
+    box->launch.only_job = &job->setup;
+    box->launch.lingers = job->wants_evidence;
+    box->launch.held |= supervisor->is_held || job->runs_nothing;
+    if (supervisor->is_held && supervisor->withheld_fd >= 0)
+        *list_push(box->arena, &box->launch.withheld) = supervisor->withheld_fd;
+    if (!job_open(box, job, box_take_slot(box), error))
+        return false;
+    box->launch.deadline = job->deadline;
+    return true;
+}
+
+static bool start_init(struct supervisor *supervisor, struct error *error)
+{
+    struct box *box = &supervisor->box;
+    if (box->prepared)
+        box->review = review_begin(&box->plan);
+    if (!box_equip(box, error) || (!supervisor->is_lasting && !launch_only_job(supervisor, error)))
+        return false;
+    box->state = BOX_BUILDING;
+    if (!sandbox_start(&box->sandbox, &box->launch, box->arena, error)) {
+        box->needs_diagnosis = true;
+        return false;
+    }
+    if (box->prepared)
+        prepare_tidy(box->prepared);
+    return true;
+}
+
+void prepare_box(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    struct error error;
+    switch (box->prepared ? prepare_advance(box->prepared, &box->wait, notes_of(supervisor), &error)
+                          : PROGRESS_DONE) {
+    case PROGRESS_WAITING:
+        return;
+    case PROGRESS_DONE:
+        if (start_init(supervisor, &error))
+            return;
+        break;
+    case PROGRESS_REPLAN:
+        if (++supervisor->replans <= MAX_REPLANS) {
+            box_end(box);
+            return;
+        }
+        fail(&error, "other runs keep changing what hutch stores for this workspace; try again");
+        break;
+    case PROGRESS_FAILED:
+        break;
+    }
+    box_fail(box, &error);
+}
+
+/* True if a draft's overlay was at fault, and a copy of the workspace is worth a try. */
+static bool fall_back_to_copy(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    const struct spec *spec = supervisor->spec;
+    const struct mount *mount = box->failed_mount;
+    if (!spec || !(spec->draft || spec->discard) || !mount || mount->kind != MOUNT_OVERLAY ||
+        !same(mount->dest, box->plan.workspace_dest) || spec->draft_by == DRAFT_COPY)
+        return false;
+    if (spec->draft_by == DRAFT_OVERLAY)
+        return fail_hint(&box->error, "--draft-by copy needs no overlay");
+
+    result_note(notes_of(supervisor),
+                "The draft is a copy of the workspace, because an overlay failed: %s.",
+                box->error.text);
+    supervisor->by_copy = *spec;
+    supervisor->by_copy.draft_by = DRAFT_COPY;
+    supervisor->spec = &supervisor->by_copy;
+    return true;
+}
+
+/* For a box that never stood. Jobs that are left waiting get another one. */
+static void fail_waiting_jobs(struct supervisor *supervisor, bool was_started)
+{
+    struct box *box = &supervisor->box;
+    if (was_started && !box->has_failed) {
+        box->has_failed = true;
+        fail(&box->error, limits_usage(box->limits, true).out_of_memory
+                              ? "the sandbox ran out of memory as it was built; raise --memory"
+                              : "the sandbox was killed as it was built");
+    }
+    bool gives_up = box->has_failed && !fall_back_to_copy(supervisor);
+    if (gives_up && box->needs_diagnosis && box->plan.spec)
+        diagnose(&box->error);
+
+    for (struct job *job = supervisor->jobs; job; job = job->next) {
+        job->slot = NULL;
+        if (job->state != JOB_WAITING)
+            continue;
+        job->ending.expired = job->deadline && clock_now() >= job->deadline;
+        job->ending.failed_mount = box->failed_mount;
+        if (job->ending.cancelled_by || (job->ending.expired && !box->needs_diagnosis))
+            verdict(&job->result, &job->ending, &box->plan.limits, job->timeout_ms);
+        else if (gives_up)
+            job_fail(NULL, job, &box->error);
+        else
+            continue;
+        job_finish(box, job);
+    }
+}
+
+static const char *what_is_lost(const struct spec *spec)
+{
+    if (spec->discard || spec->no_workspace)
+        return "Its background processes and all files written in it are gone.";
+    if (spec->home == HOME_KEEP)
+        return "Its background processes and the files in /tmp are gone; the workspace and the "
+               "home are kept.";
+    return "Its background processes and the files in /tmp and the home are gone; the workspace is "
+           "kept.";
+}
+
+/* An only job is charged for all that its sandbox took. The others are charged for their command.
+ */
+static void charge(const struct box *box, struct result *result, const struct limit_usage *usage,
+                   const struct rusage *of_init)
+{
+    result->peak_memory = usage->peak_memory;
+    if (!box->launch.only_job)
+        return;
+    result->cpu_seconds = MAX(usage->cpu_seconds, cpu_seconds_of(of_init));
+    if (!usage->peak_memory || limits_mechanism(box->limits, LIMIT_MEMORY) == BY_WATCH)
+        result->peak_memory = MAX(usage->peak_memory, (uint64_t)of_init->ru_maxrss * 1024);
+}
+
+static void conclude_running_jobs(struct supervisor *supervisor, int status,
+                                  const struct rusage *of_init)
+{
+    struct box *box = &supervisor->box;
+    const struct job *first = supervisor->jobs;
+    bool is_plain_success = !supervisor->is_lasting && first->has_ended && !first->wants_evidence &&
+                            first->ending.wait_status == 0 && !first->ending.cancelled_by;
+    struct limit_usage usage = limits_usage(box->limits, !is_plain_success);
+    if (supervisor->is_lasting && box->cause)
+        result_note(notes_of(supervisor),
+                    "The sandbox ended because %s, and a new one takes its place. %s",
+                    usage.out_of_memory ? "it ran out of memory" : box->cause,
+                    what_is_lost(supervisor->spec));
+
+    for (struct job *job = supervisor->jobs; job; job = job->next) {
+        if (job->state != JOB_RUNNING)
+            continue;
+        if (!job->has_ended)
+            job->ending.wait_status = sandbox_has_init(&box->plan) ? SIGKILL : status;
+        result_add_notes(&job->result, &supervisor->notes.notes);
+        charge(box, &job->result, &usage, of_init);
+        job->outlived_sandbox = true;
+        job_conclude(box, job, &usage);
+    }
+    if (box->is_busy)
+        review_job(&box->review, notes_of(supervisor));
+}
+
+/* The jobs that ended with a lasting sandbox get its last notes. If none did, the next job will. */
+static void pass_last_notes(struct supervisor *supervisor)
+{
+    bool were_read = false;
+    for (struct job *job = supervisor->jobs; job; job = job->next) {
+        bool never_ran = job->state == JOB_FINISHED && !supervisor->box.has_stood;
+        if (job->outlived_sandbox || never_ran) {
+            result_add_notes(&job->result, &supervisor->notes.notes);
+            were_read |= !job->ending.cancelled_by;
+        }
+    }
+    if (were_read)
+        forget_notes(supervisor);
+}
+
+void remove_box(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    struct rusage of_init = {0};
+    bool was_started = box->sandbox.pid > 0;
+    int status = sandbox_wait(&box->sandbox, &of_init);
+    if (box->has_stood)
+        conclude_running_jobs(supervisor, status, &of_init);
+    else
+        fail_waiting_jobs(supervisor, was_started && !supervisor->closed_by);
+    box_release(box, notes_of(supervisor));
+    if (!supervisor->is_lasting)
+        return;
+
+    pass_last_notes(supervisor);
+    supervisor->replans *= supervisor->jobs && supervisor->jobs->state == JOB_WAITING;
+    arena_free(&box->guards.arena);
+    arena_free(&box->newest_arena);
+    arena_free(&box->own_arena);
+}

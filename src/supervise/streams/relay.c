@@ -1,0 +1,222 @@
+#include "supervise/streams/relay.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+/* What the steps of relay_open share. */
+struct opening {
+    struct relay *relay;
+    const struct stream *streams;
+    const struct plan *plan;
+    struct job_setup *setup;
+    struct stat status[SCRIPT_FD]; /* of the descriptors that are relayed */
+    struct error *error;
+};
+
+static bool is_null(const struct stat *status)
+{
+    return S_ISCHR(status->st_mode) && status->st_rdev == makedev(1, 3);
+}
+
+/* The command must own a pipe to open it again as /dev/stdout. */
+static bool hand_over(const struct opening *opening, int pipe)
+{
+    const struct identity *id = &opening->plan->identity;
+    return id->host_uid == opening->plan->caller.uid ||
+           fchown(pipe, id->host_uid, id->host_gid) == 0 ||
+           fail_errno(opening->error, "give a pipe to the workspace's owner");
+}
+
+static bool open_pipe(const struct opening *opening, int fd, size_t limit)
+{
+    struct output *output = &opening->relay->outputs[fd - 1];
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(opening->error, "make a pipe for the output");
+    output->source = ends[0];
+    output->capture.limit = limit;
+    opening->setup->fds[fd] = opening->relay->writers[fd - 1] = ends[1];
+    if (fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0)
+        return fail_errno(opening->error, "set up the pipe for the output");
+    return hand_over(opening, ends[0]);
+}
+
+static bool relay_input(const struct opening *opening, bool is_terminal)
+{
+    struct input *input = &opening->relay->input;
+    if (is_null(&opening->status[0]) || is_terminal) {
+        opening->setup->fds[0] = is_terminal ? FD_TERMINAL : FD_NONE;
+        return true;
+    }
+    if (!input_open(input, opening->streams[0].fd, &opening->status[0], opening->error))
+        return false;
+    opening->setup->fds[0] = input->reader;
+    return hand_over(opening, input->reader);
+}
+
+static bool relay_output(const struct opening *opening, int fd, bool is_terminal)
+{
+    const struct spec *spec = opening->plan->spec;
+    const struct stat *status = &opening->status[fd], *out = &opening->status[1];
+    struct relay *relay = opening->relay;
+    int *inside = opening->setup->fds;
+    size_t limit = spec->max_output < UINT64_MAX && spec->max_output ? capture_limit(spec) : 0;
+
+    /* A record says how many bytes were written, so then they have to be counted. */
+    if (is_null(status) && !spec->result_file && !spec->log_file) {
+        inside[fd] = FD_NONE;
+    } else if (is_terminal) {
+        inside[fd] = FD_TERMINAL;
+        relay->outputs[OUTPUT_TERMINAL].capture.limit =
+            opening->plan->context->command.interactive ? 0 : limit;
+        if (relay->via_terminal < 0)
+            relay->via_terminal = fd - 1;
+    } else if (fd == 2 && !is_null(status) && status->st_ino == out->st_ino &&
+               status->st_dev == out->st_dev) {
+        inside[2] = inside[1]; /* 2>&1 keeps its order only through one pipe */
+    } else {
+        struct output *output = &relay->outputs[fd - 1];
+        mode_t mode = status->st_mode;
+        output->sink = opening->streams[fd].fd;
+        output->kind = S_ISFIFO(mode) ? SINK_PIPE : S_ISSOCK(mode) ? SINK_SOCKET : SINK_OTHER;
+        return open_pipe(opening, fd, limit);
+    }
+    return true;
+}
+
+static bool open_stream(struct opening *opening, int fd)
+{
+    const struct stream *stream = &opening->streams[fd];
+    opening->setup->fds[fd] = stream->route == ROUTE_DIRECT ? stream->fd : FD_NONE;
+    if (stream->route == ROUTE_CAPTURE)
+        return open_pipe(opening, fd, capture_limit(opening->plan->spec));
+    if (stream->route != ROUTE_RELAY || fd == SCRIPT_FD)
+        return true;
+
+    struct stat *status = &opening->status[fd];
+    if (fstat(stream->fd, status) < 0)
+        return fail_errno(opening->error, "look at descriptor %d", stream->fd);
+    bool is_terminal = S_ISCHR(status->st_mode) && !is_null(status) && isatty(stream->fd);
+    return fd == 0 ? relay_input(opening, is_terminal) : relay_output(opening, fd, is_terminal);
+}
+
+static bool open_terminal(const struct opening *opening)
+{
+    const int *inside = opening->setup->fds;
+    int fd = 1 + opening->relay->via_terminal;
+    bool is_sole_user = inside[0] == FD_TERMINAL && inside[1] == FD_TERMINAL;
+    return inside[fd] != FD_TERMINAL ||
+           terminal_open(&opening->relay->terminal, opening->streams[fd].fd, is_sole_user,
+                         &opening->setup->terminal, opening->error);
+}
+
+bool relay_open(struct relay *relay, const struct stream streams[JOB_FDS], const struct plan *plan,
+                struct job_setup *setup, struct arena *arena, struct error *error)
+{
+    relay->is_open = true;
+    relay->input = INPUT_UNUSED;
+    relay->writers[OUTPUT_OUT] = relay->writers[OUTPUT_ERR] = relay->via_terminal = -1;
+    for (int i = 0; i < OUTPUT_COUNT; i++)
+        relay->outputs[i] = output_new(arena);
+
+    struct opening opening = {relay, streams, plan, setup, .error = error};
+    for (int fd = 0; fd < JOB_FDS; fd++)
+        if (!open_stream(&opening, fd))
+            return false;
+    return open_terminal(&opening);
+}
+
+void relay_connect(struct relay *relay)
+{
+    fd_close(&relay->writers[OUTPUT_OUT]);
+    fd_close(&relay->writers[OUTPUT_ERR]);
+}
+
+/* The output closes its descriptor when it has read the last byte, which must not hang the pty up.
+ */
+void relay_take_terminal(struct relay *relay, int master)
+{
+    struct output *output = &relay->outputs[OUTPUT_TERMINAL];
+    relay->terminal.master = master;
+    terminal_resize(&relay->terminal);
+    output->sink = relay->terminal.host;
+    output->kind = SINK_OTHER;
+    output->from_terminal = true;
+    if ((output->source = fcntl(master, F_DUPFD_CLOEXEC, 3)) < 0)
+        output->failure = errno;
+}
+
+void relay_watch(struct relay *relay, struct loop *loop)
+{
+    input_watch(&relay->input, loop);
+    terminal_watch(&relay->terminal, loop);
+    for (int i = 0; i < OUTPUT_COUNT; i++)
+        output_watch(&relay->outputs[i], loop);
+}
+
+void relay_serve(struct relay *relay)
+{
+    if (loop_take(&relay->input.event))
+        input_serve(&relay->input);
+    if (loop_take(&relay->terminal.event))
+        terminal_serve(&relay->terminal);
+    for (int i = 0; i < OUTPUT_COUNT; i++)
+        output_serve(&relay->outputs[i]);
+}
+
+void relay_end(struct relay *relay)
+{
+    input_close(&relay->input);
+    relay->terminal.has_hung_up = true;
+    relay->terminal.key_count = 0;
+    for (int i = 0; i < OUTPUT_COUNT; i++)
+        output_end(&relay->outputs[i]);
+}
+
+bool relay_drain(struct relay *relay, bool *has_moved)
+{
+    bool done = true;
+    *has_moved = false;
+    for (int i = 0; i < OUTPUT_COUNT; i++) {
+        *has_moved |= loop_take(&relay->outputs[i].sink_event) != 0;
+        done &= output_drain(&relay->outputs[i]);
+    }
+    return done;
+}
+
+static struct captured account_of(const struct relay *relay, int index)
+{
+    const struct output *output =
+        &relay->outputs[relay->via_terminal == index ? OUTPUT_TERMINAL : index];
+    struct captured account = output->account;
+    if (output->kind != SINK_NONE)
+        account.size = 0;
+    return account;
+}
+
+void relay_close(struct relay *relay, struct result *result)
+{
+    for (int i = 0; i < OUTPUT_COUNT; i++) {
+        struct output *output = &relay->outputs[i];
+        result->reader_stalled |= output->sink_is_full;
+        if (output->sink_is_full)
+            result_note(result, "Some output was dropped, because its reader had stalled.");
+        if (output->failure && output->failure != EPIPE && output->failure != ECONNRESET) {
+            result_note(result, "Some output could not be written: %s.", strerror(output->failure));
+            result->lost_output = true;
+        }
+        output_abandon(output);
+    }
+    result->out = account_of(relay, OUTPUT_OUT);
+    result->err = account_of(relay, OUTPUT_ERR);
+
+    relay_connect(relay);
+    input_close(&relay->input);
+    terminal_close(&relay->terminal);
+    relay->is_open = false;
+}

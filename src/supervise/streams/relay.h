@@ -1,0 +1,54 @@
+/* A job's descriptors, and the bytes that pass between them and whoever asked for the job. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+#include "supervise/loop.h"
+#include "supervise/streams/input.h"
+#include "supervise/streams/output.h"
+#include "supervise/streams/terminal.h"
+
+enum route {
+    ROUTE_NONE,  /* /dev/null; for the script, no descriptor */
+    ROUTE_RELAY, /* to or from `fd`, through a pipe, or a terminal of the job's own if it is one */
+    ROUTE_CAPTURE, /* into the result */
+    ROUTE_DIRECT,  /* the command gets `fd` itself, and with it every right that it carries */
+};
+
+/* One of the job's descriptors. `fd` is borrowed until the job is finished. */
+struct stream {
+    enum route route;
+    int fd;
+};
+
+enum { OUTPUT_OUT, OUTPUT_ERR, OUTPUT_TERMINAL, OUTPUT_COUNT };
+
+struct relay {
+    bool is_open;
+    struct input input;
+    struct terminal terminal;
+    struct output outputs[OUTPUT_COUNT];
+    int writers[2];   /* the command's ends of the first two, until it has them */
+    int via_terminal; /* which of those two the terminal's output stands for, or -1 */
+};
+
+/* Fills in the setup's descriptors and terminal. Call relay_close even if it fails. */
+bool relay_open(struct relay *relay, const struct stream streams[JOB_FDS], const struct plan *plan,
+                struct job_setup *setup, struct arena *arena, struct error *error);
+
+/* Once the job's process has its descriptors. */
+void relay_connect(struct relay *relay);
+
+/* Takes over the master of the job's terminal. */
+void relay_take_terminal(struct relay *relay, int master);
+
+void relay_watch(struct relay *relay, struct loop *loop);
+void relay_serve(struct relay *relay);
+
+/* When the command has ended: no more input is offered, and only what it has printed goes on. */
+void relay_end(struct relay *relay);
+
+/* After that: true if all the output has reached its reader. */
+bool relay_drain(struct relay *relay, bool *has_moved);
+
+/* Restores the terminal, and puts the account of the output into the result. */
+void relay_close(struct relay *relay, struct result *result);
