@@ -17,9 +17,6 @@ bool plan_locate(struct plan *plan, const struct spec *spec, const struct contex
  */
 bool plan_prepare(const struct plan *plan, int *lock, struct arena *arena, struct error *error);
 
-/* After a run, or a call: sets aside what the host's git would run, and notes what is new. */
-void plan_review(const struct plan *plan, struct result *result);
-
 /* For a sandbox in a cgroup v2 leaf: shows it read-only, so that runtimes can size themselves. */
 void plan_show_cgroup(struct plan *plan, struct arena *arena);
 

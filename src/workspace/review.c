@@ -9,10 +9,8 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "plan/workspace.h"
-#include "planner/planner.h"
 #include "workspace/git/repository.h"
 #include "workspace/memory.h"
-#include "workspace/secrets/secrets.h"
 
 static const char suffix[] = ".set-aside";
 
@@ -233,14 +231,4 @@ void review_job(struct review *review, struct result *result)
                     "Cannot keep the list of hidden files in %s: %s. One that the command put in "
                     "git's index will be visible to the next run.",
                     plan->caller.state_dir, strerror(errno));
-}
-
-bool remember_secrets(const struct plan *plan)
-{
-    return remember(plan);
-}
-
-void plan_review(const struct plan *plan, struct result *result)
-{
-    review_job(&(struct review){plan}, result);
 }

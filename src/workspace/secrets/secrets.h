@@ -5,5 +5,3 @@
 #include "workspace/secrets/search.h"
 
 bool hide_secrets(struct git *git, const struct found *found);
-
-bool remember_secrets(const struct plan *plan);
