@@ -275,6 +275,7 @@ def test_the_lines_of_the_migration_page(user):
         assert done.stdout == "ran\n"
 
 
+@pytest.mark.download
 def test_sandbox_runtime_runs_on_it(user):
     """Its list of allowed domains is empty, and the commands make no connection."""
     client = user.base / "srt"

@@ -177,6 +177,7 @@ def random_line(dice, is_root):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("BWRAP_SEEDS", 2))))
+@pytest.mark.slow
 def test_random_lines(anyone, bubblewrap, seed):
     dice = random.Random(seed * 2 + anyone.is_root)
     lines = [random_line(dice, anyone.is_root) for _ in range(25)]

@@ -167,6 +167,7 @@ def official_clients():
 
 @pytest.mark.parametrize("flavour, version", [
     ("sdk", None), ("legacy", "2025-11-25"), ("auto", "2026-07-28"), ("pinned", "2026-07-28")])
+@pytest.mark.download
 def test_official_client(user, official_clients, flavour, version):
     user.write("file", "old\n")
     become = ["setpriv", f"--reuid={user.uid}", f"--regid={user.gid}", "--clear-groups"]
