@@ -134,6 +134,7 @@ AFTER = """seq 99 > edit; rm -r gone to-file to-dir; seq 7 > to-file; mkdir to-d
 STEPS = "sendfile,fdatasync,fchmod,mkdirat,symlinkat,renameat,renameat2,unlinkat,write"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method, fault", [("overlay", "signal=KILL"), ("copy", "error=ENOSPC")])
 def test_a_fault_at_any_step_leaves_whole_files_and_a_second_apply_finishes(user, method, fault):
     draft = Draft(user, method)

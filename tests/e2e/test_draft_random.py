@@ -8,6 +8,8 @@ import pytest
 
 from drafting import Draft, as_git_sees, drafts, snapshot
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("DRAFT_SEEDS", 4)))
 SCRAMBLE = (Path(__file__).parent / "fixtures/scramble.py").read_text()
 

@@ -18,6 +18,8 @@ import pytest
 from harness import SYSTEM_PATH
 from network_world import OTHER_PUBLIC, PRIVATE, resident
 
+pytestmark = pytest.mark.slow
+
 
 def needs(program):
     return pytest.mark.skipif(not shutil.which(program, path=SYSTEM_PATH),

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/helper.h"
 #include "base/kernel.h"
 #include "base/text.h"
 #include "report/diagnosis/diagnose.h"
@@ -25,6 +25,7 @@ static const struct {
 struct trial {
     enum need unmet;
     int code;
+    uid_t uid; /* the caller's, which the new user namespace does not show */
 };
 
 static enum need first_unmet(uid_t uid)
@@ -45,35 +46,36 @@ static enum need first_unmet(uid_t uid)
     return NEED_NOTHING;
 }
 
-static void reap(pid_t child)
+static bool try_needs(void *data, struct error *error)
 {
-    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    (void)error;
+    struct trial *trial = data;
+    trial->unmet = first_unmet(trial->uid);
+    trial->code = errno;
+    return true;
 }
 
-/* Sets `unmet` and `code`. Where the trial itself cannot be run, nothing is found. */
+static bool do_nothing(void *data, struct error *error)
+{
+    (void)data, (void)error;
+    return true;
+}
+
+/* Where the trial itself cannot be run, nothing is found. */
 static struct trial try_bare_sandbox(void)
 {
-    struct trial trial = {.unmet = NEED_NOTHING};
-    int ends[2], flags = 0;
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return trial;
-    scoped_fd from_child = ends[0], to_parent = ends[1];
+    struct trial trial = {.unmet = NEED_NOTHING, .uid = geteuid()};
+    struct helper_task task = {"the trial", try_needs, &trial, sizeof trial};
     for (size_t i = 0; i < COUNT(namespaces); i++)
-        flags |= namespaces[i].flag;
+        task.namespaces |= namespaces[i].flag;
 
-    uid_t uid = geteuid();
-    pid_t child = sys_clone((uint64_t)flags, -1, NULL);
-    if (child < 0)
-        return (struct trial){NEED_NAMESPACES, errno};
-    if (child == 0) {
-        trial.unmet = first_unmet(uid);
-        trial.code = errno;
-        _exit(!write_all(to_parent, &trial, sizeof trial));
-    }
-    fd_close(&to_parent);
-    if (TEMP_FAILURE_RETRY(read(from_child, &trial, sizeof trial)) != sizeof trial)
-        trial.unmet = NEED_NOTHING;
-    reap(child);
+    struct helper helper;
+    struct error error;
+    if (!helper_start(&helper, &task, &error))
+        return errno == EMFILE || errno == ENFILE ? trial : (struct trial){NEED_NAMESPACES, errno};
+    /* A kernel that lacks a call which any helper needs is too old for the mounts as well. */
+    if (!helper_wait(&helper, &error) && error.code == ENOSYS)
+        return (struct trial){NEED_MOUNTS, ENOSYS};
     return trial;
 }
 
@@ -87,12 +89,10 @@ static bool setting_is(const char *path, const char *start)
 static void find_exhausted(struct arena *arena, struct host_facts *facts)
 {
     for (size_t i = 0; i < COUNT(namespaces) && !facts->exhausted; i++) {
-        pid_t child = sys_clone((uint64_t)(CLONE_NEWUSER | namespaces[i].flag), -1, NULL);
-        if (child == 0)
-            _exit(0);
-        if (child > 0) {
-            reap(child);
-        } else if (errno == ENOSPC) {
+        struct helper_task task = {"the trial", do_nothing,
+                                   .namespaces = CLONE_NEWUSER | namespaces[i].flag};
+        struct error error;
+        if (!helper_run(&task, &error) && error.code == ENOSPC) {
             char text[32];
             facts->exhausted = namespaces[i].name;
             read_setting(AT_FDCWD,
