@@ -11,12 +11,6 @@ bool plan_make(struct plan *plan, const struct spec *spec, const struct context 
 bool plan_locate(struct plan *plan, const struct spec *spec, const struct context *context,
                  struct arena *arena, struct error *error);
 
-/*
- * Just before a run: creates the directories in hutch's own state that the plan mounts. It may wait
- * for another run. `*lock` is -1, or a descriptor to close once the sandbox is gone.
- */
-bool plan_prepare(const struct plan *plan, int *lock, struct arena *arena, struct error *error);
-
 /* For a sandbox in a cgroup v2 leaf: shows it read-only, so that runtimes can size themselves. */
 void plan_show_cgroup(struct plan *plan, struct arena *arena);
 

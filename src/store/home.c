@@ -85,32 +85,17 @@ static bool make_room(const struct plan *plan, struct arena *arena, const struct
            (type || symlinkat(mount->source, made, path_name(mount->dest)) == 0 || errno == EEXIST);
 }
 
-static bool make_mount_points(const struct plan *plan, const struct mount *home,
-                              struct arena *arena, struct error *error)
+bool home_prepare(const struct plan *plan, struct arena *arena, struct error *error)
 {
-    /* Only the mounts that lie right on the home are searched, and there are few of those. */
-    struct plan on_home = {0};
     each (mount, &plan->mounts) {
-        const char *path = path_below(mount->dest, home->dest);
-        if (!path || !*path || plan_mount_at(&on_home, mount->dest))
-            continue;
-        if (!make_room(plan, arena, home, mount)) {
+        const struct mount *home = mount->below;
+        if (store_is_home(plan, mount) && !store_make_folder(plan, mount->source, error))
+            return false;
+        if (home && store_is_home(plan, home) && !same(mount->dest, home->dest) &&
+            !make_room(plan, arena, home, mount)) {
             fail_errno(error, "make room for %s in the kept home", mount->dest);
             return fail_hint(error, "remove %s to start with an empty one", home->source);
         }
-        *list_push(arena, &on_home.mounts) = *mount;
     }
     return true;
-}
-
-bool home_prepare(const struct plan *plan, struct arena *arena, struct error *error)
-{
-    const struct mount *home = NULL;
-    each (mount, &plan->mounts)
-        if (store_is_home(plan, mount))
-            home = mount;
-    if (!home)
-        return true;
-    return store_make_folder(plan, home->source, error) &&
-           (plan_mount_at(plan, home->dest) != home || make_mount_points(plan, home, arena, error));
 }

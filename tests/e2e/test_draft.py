@@ -1,8 +1,13 @@
 """Running in a draft, and the store: names, locks, methods and formats."""
 
+import fcntl
 import json
 import os
 import pty
+import signal
+import struct
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -171,6 +176,31 @@ def test_falls_back_to_a_copy_and_says_so(user):
                        env={"HUTCH_BIN": user.binary}).stdout.splitlines()
     assert "--draft-by copy" in out[0] and "is a copy of the workspace" in out[1]
     assert out[2:] == ["1", "1", "1", "2"]
+
+
+def test_a_signal_during_the_copy_cancels_the_run_and_leaves_no_draft(user):
+    user.shell("touch $(seq 1000)")
+    with user.start("strace", "-fo", "/dev/null", "-e", "inject=ioctl:delay_enter=50000",
+                    user.binary, "run", "--json", "--draft", "fix", "--draft-by", "copy", "true",
+                    stdout=subprocess.PIPE) as strace:
+        wait_until(lambda: list(user.home.glob(".local/state/hutch/*/*/drafts/fix/files/1")))
+        os.kill(int(Path(f"/proc/{strace.pid}/task/{strace.pid}/children").read_text()),
+                signal.SIGTERM)
+        assert json.loads(strace.communicate(timeout=30)[0])["status"] == "cancelled"
+    assert not list(user.home.glob(".local/state/hutch/workspaces/*/drafts/*"))
+
+
+def test_a_signal_while_a_copy_waits_for_a_reader_cancels_the_run_and_keeps_the_draft(user):
+    draft = Draft(user, "copy")
+    draft.run("touch a")
+    with open(draft.folder / "lock") as lock:
+        fcntl.fcntl(lock, fcntl.F_OFD_SETLK, struct.pack("hhqqi", fcntl.F_RDLCK, 0, 1, 1, 0))
+        with user.start(user.binary, "run", "--json", *draft.flags, "touch", "b",
+                        stdout=subprocess.PIPE) as run:
+            wait_until(lambda: drafts(user)["fix"]["in_use"])
+            run.terminate()
+            assert json.loads(run.communicate(timeout=30)[0])["status"] == "cancelled"
+    assert draft.changes() == {"a": "added"}
 
 
 def test_a_slow_copy_shows_progress_on_a_terminal(user):

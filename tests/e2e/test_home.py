@@ -1,10 +1,13 @@
 """--home keep, and the package caches under --downloads."""
 
+import json
+import signal
 import subprocess
 
 import pytest
 
 from harness import SYSTEM_PATH, wait_until
+from mcp_client import Client
 
 KEEP = ("--home", "keep")
 DOWNLOAD = ("--downloads", "keep")
@@ -155,3 +158,37 @@ def test_two_downloads_take_turns(with_cargo):
         first.communicate(b"\n")
     second.communicate(timeout=30)
     assert second.returncode == 0
+
+
+@pytest.fixture
+def downloading(with_cargo):
+    """A run that holds the lock on the downloads until it is sent a line."""
+    with with_cargo.start(with_cargo.binary, "run", *DOWNLOAD, "-c", "touch started; read _",
+                          stdin=subprocess.PIPE) as first:
+        wait_until((with_cargo.project / "started").exists)
+        yield first
+
+
+def test_a_signal_during_the_wait_for_downloads_cancels_the_run(with_cargo, downloading):
+    record = with_cargo.home / "result"
+    with with_cargo.start(with_cargo.binary, "run", *DOWNLOAD, "--result", record, "touch", "ran",
+                          stderr=subprocess.PIPE) as second:
+        assert b"waiting" in second.stderr.readline()
+        second.terminate()
+        assert second.wait(30) == 128 + signal.SIGTERM
+    assert json.loads(record.read_text())["status"] == "cancelled"
+    assert not (with_cargo.project / "ran").exists()
+
+
+@pytest.mark.parametrize("ending", ["lock released", "signal"])
+def test_a_server_that_waits_for_downloads_goes_on_answering(with_cargo, downloading, ending):
+    with Client(with_cargo, *DOWNLOAD) as client:
+        call = client.begin("echo ran")
+        assert "run_shell" in client.tools() and call not in client.early
+        if ending == "signal":
+            client.process.terminate()
+            client.process.wait(30)
+            assert downloading.poll() is None
+        else:
+            downloading.communicate(b"\n")
+            assert client.finish(call)["stdout"] == "ran\n"

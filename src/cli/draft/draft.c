@@ -40,10 +40,10 @@ static bool find_changes(struct draft_request *request, struct view *view, struc
     return owner_assume(error) && find_changes(request, view, changes);
 }
 
-static bool compare(struct draft_request *request, struct store *store, struct view *view,
+static bool compare(struct draft_request *request, struct draft *draft, struct view *view,
                     struct changes *changes)
 {
-    if (!view_open(view, store, request->arena, &request->error))
+    if (!view_open(view, draft, request->arena, &request->error))
         return false;
     /* A secret that came after the last run is a secret too. */
     string_list hidden = hidden_paths(&request->plan, request->arena);
@@ -56,32 +56,32 @@ static bool compare(struct draft_request *request, struct store *store, struct v
         if (!view_look(view, *path, &pair, &request->error))
             return false;
         if (!pair.host.st_mode && !pair.draft.st_mode && !records_find(&view->bases, *path))
-            return fail(&request->error, "neither the workspace nor draft %s has %s", store->name,
+            return fail(&request->error, "neither the workspace nor draft %s has %s", draft->name,
                         *path);
     }
     changes_hold(changes, view, &request->plan);
     return find_ignored(request, changes);
 }
 
-static bool open_store(struct draft_request *request, struct store *store, enum store_use use)
+static bool open_draft(struct draft_request *request, struct draft *draft, enum draft_use use)
 {
-    return store_open(store, &request->plan, request->name, use, request->arena, &request->error);
+    return draft_open(draft, &request->plan, request->name, use, request->arena, &request->error);
 }
 
 /* list */
 
 static bool read_listing(struct draft_request *request, struct listing *listing)
 {
-    scoped_store store = NO_STORE;
+    scoped_draft draft = NO_DRAFT;
     scoped_view view = {0};
     struct changes changes;
-    if (!open_store(request, &store, STORE_READ) || !compare(request, &store, &view, &changes))
+    if (!open_draft(request, &draft, USE_READ) || !compare(request, &draft, &view, &changes))
         return false;
     *listing = (struct listing){
-        .name = store.name,
-        .method = store.method,
-        .created = store.created,
-        .in_use = store_is_in_use(&store),
+        .name = draft.name,
+        .method = draft.method,
+        .created = draft.created,
+        .in_use = draft_is_in_use(&draft),
         .bytes = side_size(&view.files, ""),
         .changes = changes_tally(&changes, CHANGE_ORDINARY).files +
                    changes_tally(&changes, CHANGE_HELD).files +
@@ -129,7 +129,7 @@ static int list(struct draft_request *request)
 {
     string_list names = {0};
     listing_list listings = {0};
-    if (!store_names(&request->plan, request->arena, &names, &request->error))
+    if (!draft_names(&request->plan, request->arena, &names, &request->error))
         return EXIT_SETUP_FAILED;
     each (name, &names) {
         struct listing *listing = list_push(request->arena, &listings);
@@ -150,9 +150,9 @@ static int list(struct draft_request *request)
 /* The draft is let go before anything is printed, so that a pager holds up nobody. */
 static bool read_diff(struct draft_request *request, struct changes *changes)
 {
-    scoped_store store = NO_STORE;
+    scoped_draft draft = NO_DRAFT;
     scoped_view view = {0};
-    if (!open_store(request, &store, STORE_READ) || !compare(request, &store, &view, changes))
+    if (!open_draft(request, &draft, USE_READ) || !compare(request, &draft, &view, changes))
         return false;
     each (change, &changes->list)
         change->selected = change->class != CHANGE_GIT_DATA &&
@@ -244,14 +244,14 @@ static int print_applied(struct draft_request *request, const struct applied *ap
 static int apply(struct draft_request *request)
 {
     struct error *error = &request->error;
-    scoped_store store = NO_STORE;
+    scoped_draft draft = NO_DRAFT;
     scoped_view view = {0};
     struct changes changes;
     /* Another draft's apply must not come between the search for conflicts and the writing. */
     scoped_fd turn =
-        open_store(request, &store, STORE_CHANGE) ? store_lock_workspace(&store, error) : -1;
-    if (turn < 0 || !compare(request, &store, &view, &changes) || !view_save(&view, error) ||
-        (store.since && !store_set_since(&store, 0, error)) ||
+        open_draft(request, &draft, USE_CHANGE) ? draft_lock_workspace(&draft, error) : -1;
+    if (turn < 0 || !compare(request, &draft, &view, &changes) || !view_save(&view, error) ||
+        (draft.since && !draft_set_since(&draft, 0, error)) ||
         !changes_select(&changes, &request->paths, request->invocation.draft.ignored, error))
         return EXIT_SETUP_FAILED;
 
@@ -263,7 +263,7 @@ static int apply(struct draft_request *request)
         return EXIT_SETUP_FAILED;
     }
     applied.dropped = !applied.remaining;
-    if (applied.dropped ? store_drop(&store, error) : view_settle(&view, error))
+    if (applied.dropped ? draft_drop(&draft, error) : view_settle(&view, error))
         return print_applied(request, &applied);
     fail_within(error, "the changes were applied");
     return EXIT_SETUP_FAILED;
@@ -273,8 +273,8 @@ static int apply(struct draft_request *request)
 
 static int discard(struct draft_request *request)
 {
-    scoped_store store = NO_STORE;
-    if (!open_store(request, &store, STORE_DROP) || !store_drop(&store, &request->error))
+    scoped_draft draft = NO_DRAFT;
+    if (!open_draft(request, &draft, USE_DROP) || !draft_drop(&draft, &request->error))
         return EXIT_SETUP_FAILED;
     return request->invocation.json ? print(request, json_of_discard(request)) : 0;
 }

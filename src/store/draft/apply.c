@@ -183,7 +183,7 @@ bool changes_apply(const struct changes *changes, struct view *view, struct erro
  */
 static bool remove_from_overlay(struct view *view, const char *path, struct error *error)
 {
-    int dir = view->store->dir, parent = side_parent(&view->files, path);
+    int dir = view->draft->dir, parent = side_parent(&view->files, path);
     return (remove_all(dir, "trash") && parent >= 0 &&
             renameat(parent, path_name(path), dir, "trash") == 0 && remove_all(dir, "trash")) ||
            fail_errno(error, "remove %s from the draft", path);
@@ -221,7 +221,7 @@ bool view_settle(struct view *view, struct error *error)
 
     /* A copy needs no more than to forget them: the next run's refresh does the rest. */
     each (path, &changes.unchanged)
-        if (view->store->method == DRAFT_OVERLAY && !remove_from_overlay(view, *path, error))
+        if (view->draft->method == DRAFT_OVERLAY && !remove_from_overlay(view, *path, error))
             return false;
     each (base, &view->bases)
         if (!records_enclose(&unchanged, base->path))

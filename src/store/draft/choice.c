@@ -3,16 +3,15 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
-#include "store/draft/store.h"
 
-bool draft_choose_method(const struct store *store, const struct plan *plan,
+bool draft_choose_method(const struct draft *draft, const struct plan *plan,
                          enum draft_method *method, struct error *error)
 {
     enum draft_method wanted = plan->spec->draft_by;
-    if (store->method == DRAFT_COPY && wanted == DRAFT_OVERLAY)
+    if (draft->method == DRAFT_COPY && wanted == DRAFT_OVERLAY)
         return fail(error, "draft %s is a copy and stays one; leave out --draft-by overlay",
-                    store->name);
-    *method = wanted == DRAFT_AUTO ? store->method : wanted;
+                    draft->name);
+    *method = wanted == DRAFT_AUTO ? draft->method : wanted;
     if (*method != DRAFT_AUTO)
         return true;
 
@@ -28,18 +27,18 @@ bool draft_choose_method(const struct store *store, const struct plan *plan,
 bool draft_choose(struct draft_choice *choice, const struct plan *plan, struct arena *arena,
                   struct error *error)
 {
-    struct store store;
-    if (!store_peek(&store, plan, plan->spec->draft, arena, error))
+    struct draft draft;
+    if (!draft_peek(&draft, plan, plan->spec->draft, arena, error))
         return false;
-    choice->files = path_join(arena, store.path, "files");
-    choice->work = path_join(arena, store.path, "work");
-    return draft_choose_method(&store, plan, &choice->method, error);
+    choice->files = path_join(arena, draft.path, "files");
+    choice->work = path_join(arena, draft.path, "work");
+    return draft_choose_method(&draft, plan, &choice->method, error);
 }
 
 bool draft_exists(const struct plan *plan, struct arena *arena)
 {
-    struct store store;
+    struct draft draft;
     struct error error;
-    return !store_peek(&store, plan, plan->spec->draft, arena, &error) ||
-           store.method != DRAFT_AUTO;
+    return !draft_peek(&draft, plan, plan->spec->draft, arena, &error) ||
+           draft.method != DRAFT_AUTO;
 }

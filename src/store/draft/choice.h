@@ -1,7 +1,7 @@
 /* How and where a run's draft will be kept. Finding that out only reads, so a plan can hold it. */
 #pragma once
 
-#include "plan/plan.h"
+#include "store/draft/draft.h"
 
 struct draft_choice {
     enum draft_method method; /* DRAFT_OVERLAY or DRAFT_COPY */
@@ -17,8 +17,7 @@ bool draft_choose(struct draft_choice *choice, const struct plan *plan, struct a
                   struct error *error);
 
 /* The method that the plan's spec leads to, for a draft whose own method has been read. */
-struct store;
-bool draft_choose_method(const struct store *store, const struct plan *plan,
+bool draft_choose_method(const struct draft *draft, const struct plan *plan,
                          enum draft_method *method, struct error *error);
 
 /* Whether the draft that the plan's spec names has been made. A damaged one has. */

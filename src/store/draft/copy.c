@@ -190,7 +190,7 @@ void view_erase_progress(const struct plan *plan)
 bool view_refresh(struct view *view, const struct plan *plan, struct error *error)
 {
     const struct identity *identity = &plan->identity;
-    int dir = view->store->dir;
+    int dir = view->draft->dir;
     struct refresh refresh = {
         .view = view,
         .error = error,

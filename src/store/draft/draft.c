@@ -2,266 +2,322 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
+#include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/workspace.h"
-#include "store/draft/owner.h"
-#include "store/draft/view.h"
+#include "store/draft/side.h"
+#include "store/store.h"
 
-/* Between the calls of a long-lived sandbox, scans take at most one part in this many. */
-enum { SCAN_SHARE = 50 };
+/* Bytes of the lock file. The second is held by readers, and against them. */
+enum { LOCK_USE, LOCK_SHAPE };
 
-struct draft {
-    struct store store;
-    struct plan *plan;
-    struct arena *arena;
-    record_list noted; /* the hidden paths that are known to be on record */
-    int64_t next_scan;
-    bool untidy;
-};
+/* Another hutch may drop a draft just as this one opens it, and then it is opened again. */
+enum { MAX_ATTEMPTS = 100 };
 
-static bool record_job(void *context, struct error *error)
+const char *method_name(enum draft_method method)
 {
-    struct draft *draft = context;
-    scoped_arena arena = {0};
-    scoped_view view = {0};
-    return view_open(&view, &draft->store, &arena, error) && view_scan(&view, error) &&
-           view_save(&view, error);
+    return method == DRAFT_COPY ? "copy" : "overlay";
 }
 
-static bool refresh_job(void *context, struct error *error)
+static bool is_name(const char *name)
 {
-    struct draft *draft = context;
-    scoped_arena arena = {0};
-    scoped_view view = {0};
-    return view_open(&view, &draft->store, &arena, error) &&
-           view_refresh(&view, draft->plan, error);
+    size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    return size && size <= LONGEST_DRAFT_NAME && !name[size] && *name != '.' && *name != '-';
 }
 
-static bool as_owner(bool (*function)(void *, struct error *), struct draft *draft,
-                     struct error *error)
+static bool lock_byte(const struct draft *draft, int command, short type, off_t byte)
 {
-    struct helper_task task = {"the draft's scan", function, draft, .fds = &draft->store.dir, 1};
-    return owner_do(&task, error);
+    struct flock lock = {.l_type = type, .l_start = byte, .l_len = 1};
+    return TEMP_FAILURE_RETRY(fcntl(draft->lock, command, &lock)) == 0;
 }
 
-/* If this fails the run's start stays on record, and whoever comes next tries again. */
-static bool finish_run(struct draft *draft, struct error *error)
+static bool is_linked(int fd)
 {
-    return !draft->store.name || !draft->store.since ||
-           (as_owner(record_job, draft, error) && store_set_since(&draft->store, 0, error));
+    struct stat status;
+    errno = ENOENT;
+    return fstat(fd, &status) == 0 && status.st_nlink > 0;
 }
 
-static void mounts_point_at(struct plan *plan, const struct store *store, struct arena *arena)
+static bool open_and_lock(struct draft *draft, enum draft_use use)
 {
-    struct mount *mount = plan->mounts.items;
-    while (!same(mount->dest, plan->workspace_dest) ||
-           !(mount->work || (mount->source && path_within(mount->source, plan->caller.state_dir))))
-        mount++;
-    const char *files = path_join(arena, store->path, "files");
-    bool is_copy = store->method == DRAFT_COPY;
-    mount->kind = is_copy ? MOUNT_BIND : MOUNT_OVERLAY;
-    mount->source = is_copy ? files : plan->workspace;
-    mount->upper = is_copy ? NULL : files;
-    mount->work = is_copy ? NULL : path_join(arena, store->path, "work");
-    mount->options = "userxattr,volatile";
-}
-
-static bool make_folder(const struct draft *draft, const char *name, mode_t mode)
-{
-    const struct identity *identity = &draft->plan->identity;
-    const struct caller *caller = &draft->plan->caller;
-    int dir = draft->store.dir;
-    return mkdirat(dir, name, mode) == 0 && (mode == 0700 || fchmodat(dir, name, mode, 0) == 0) &&
-           ((identity->host_uid == caller->uid && identity->host_gid == caller->gid) ||
-            fchownat(dir, name, identity->host_uid, identity->host_gid, 0) == 0);
-}
-
-static bool create(struct draft *draft, struct result *result, struct error *error)
-{
-    const struct plan *plan = draft->plan;
-    struct stat top;
-    /* The top of `files` is what the command sees as the top of the workspace. */
-    if (stat(plan->workspace, &top) < 0 ||
-        !make_folder(draft, "files", (top.st_mode & ACCESSPERMS) | S_IRWXU) ||
-        !make_folder(draft, "work", 0700))
-        return fail_errno(error, "make a draft in %s", draft->store.path);
-
-    enum draft_method method = plan->spec->draft_by;
-    if (method == DRAFT_AUTO) {
-        bool ours = top.st_uid == plan->identity.host_uid && top.st_gid == plan->identity.host_gid;
-        method = ours ? DRAFT_OVERLAY : DRAFT_COPY;
-        if (!ours)
-            result_note(result, "The draft is a copy of the workspace, because an overlay cannot "
-                                "change the files of another owner or group.");
-    }
-    return store_set_since(&draft->store, 0, error) &&
-           store_set_method(&draft->store, method, error);
-}
-
-/* To a copy with an empty manifest, all that is in an overlay's upper directory is taken. */
-static bool turn_into_copy(struct draft *draft, struct error *error)
-{
-    struct store *store = &draft->store;
-    return finish_run(draft, error) && store_exclude_readers(store, true, error) &&
-           store_set_since(store, store->name ? store_clock(store) : 0, error) &&
-           store_set_method(store, DRAFT_COPY, error);
-}
-
-static bool choose_method(struct draft *draft, struct result *result, struct error *error)
-{
-    enum draft_method wanted = draft->plan->spec->draft_by, method = draft->store.method;
-    if (method == DRAFT_AUTO)
-        return create(draft, result, error);
-    if (method == DRAFT_OVERLAY && wanted == DRAFT_COPY)
-        return turn_into_copy(draft, error);
-    if (method == DRAFT_COPY && wanted == DRAFT_OVERLAY)
-        return fail(error, "draft %s is a copy and stays one; leave out --draft-by overlay",
-                    draft->store.name);
-    return true;
-}
-
-bool draft_note_hidden(struct draft *draft, const struct plan *plan, struct error *error)
-{
-    if (!draft || !draft->store.name)
-        return true;
-    scoped_arena scratch = {0};
-    string_list paths = hidden_paths(plan, &scratch), news = {0};
-    each (path, &paths)
-        if (!records_find(&draft->noted, *path))
-            *list_push(&scratch, &news) = arena_strdup(draft->arena, *path);
-    if (!news.count)
-        return true;
-
-    record_list hidden;
-    if (!records_load(&hidden, &scratch, draft->store.dir, "hidden", error) ||
-        (records_add(&hidden, &scratch, &news, 0) &&
-         !records_save(&hidden, draft->store.dir, "hidden", error)))
-        return false;
-    records_add(&draft->noted, draft->arena, &news, 0);
-    return true;
-}
-
-static void note_unreadable(const struct draft *draft, struct result *result)
-{
-    record_list hidden;
-    struct error error;
-    if (records_load(&hidden, draft->arena, draft->store.dir, "hidden", &error))
-        each (record, &hidden)
-            if (record->flags & RECORD_UNREADABLE)
-                result_note(result, "The draft's copy left out %s, which could not be read.",
-                            record->path);
-}
-
-/*
- * A volatile overlay leaves a mark in work/work, and will not be mounted again while that is there.
- * Removing directories can wait for the disk, so here they are only moved out of the way.
- */
-static bool set_work_aside(struct draft *draft, struct error *error)
-{
-    int dir = draft->store.dir;
-    draft->untidy = renameat(dir, "work/work", dir, "work/spent") == 0 ||
-                    (errno != ENOENT && remove_all(dir, "work/spent") &&
-                     renameat(dir, "work/work", dir, "work/spent") == 0);
-    return draft->untidy || errno == ENOENT ||
-           fail_errno(error, "clear %s/work", draft->store.path);
-}
-
-void draft_tidy(struct draft *draft)
-{
-    if (draft && draft->untidy)
-        draft->untidy = !remove_all(draft->store.dir, "work/spent");
-}
-
-static bool begin_run(struct draft *draft, struct result *result, struct error *error)
-{
-    struct store *store = &draft->store;
-    mounts_point_at(draft->plan, store, draft->arena);
-    if (store->method == DRAFT_OVERLAY && store->name && !set_work_aside(draft, error))
+    draft_close(draft);
+    draft->dir = open(draft->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (draft->dir < 0 && errno == ENOENT && use == USE_RUN &&
+        make_directories(AT_FDCWD, draft->path, 0700))
+        draft->dir = open(draft->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (draft->dir < 0)
         return false;
 
-    /* The command may be what mends the draft, so it runs, as a part of the unfinished run. */
-    if (!finish_run(draft, error)) {
-        result_note(result, "The draft's last changes are not on record: %s.", error->text);
-        return store_exclude_readers(store, false, error);
-    }
-    int64_t start = store_clock(store);
-    if (store->method == DRAFT_OVERLAY)
-        return store_set_since(store, start, error);
-
-    if (!store_exclude_readers(store, true, error) || !as_owner(refresh_job, draft, error))
+    int flags = use == USE_READ ? O_RDONLY : O_RDWR | O_CREAT;
+    draft->lock = openat(draft->dir, "lock", flags | O_CLOEXEC, 0600);
+    if (draft->lock < 0 || (use != USE_READ && !lock_byte(draft, F_OFD_SETLK, F_WRLCK, LOCK_USE)))
         return false;
-    note_unreadable(draft, result);
-    return store_set_since(store, start, error) && store_exclude_readers(store, false, error);
+    if (use != USE_RUN &&
+        !lock_byte(draft, F_OFD_SETLKW, use == USE_READ ? F_RDLCK : F_WRLCK, LOCK_SHAPE))
+        return false;
+    return is_linked(draft->lock);
 }
 
-struct draft *draft_open(struct plan *plan, struct arena *arena, struct result *result,
+static bool fail_unknown(const struct draft *draft, const struct plan *plan, struct arena *arena,
                          struct error *error)
 {
-    struct draft *draft = arena_alloc(arena, sizeof *draft);
-    *draft = (struct draft){NO_STORE, plan, arena};
-    const char *name = plan->spec->draft;
-    if (name ? !store_open(&draft->store, plan, name, STORE_RUN, arena, error)
-             : !store_open_nameless(&draft->store, plan, arena, error)) {
-        store_close(&draft->store);
-        return NULL;
-    }
-
-    bool is_new = draft->store.method == DRAFT_AUTO;
-    if (choose_method(draft, result, error) && draft_note_hidden(draft, plan, error) &&
-        begin_run(draft, result, error))
-        return draft;
-    struct error unheard;
-    if (is_new)
-        store_drop(&draft->store, &unheard);
-    store_close(&draft->store);
-    return NULL;
+    string_list names = {0};
+    draft_names(plan, arena, &names, error);
+    const char *nearest = text_nearest(draft->name, &names);
+    fail(error, "%s has no draft named %s", draft->workspace, draft->name);
+    error->code = ENOENT;
+    return nearest ? fail_hint(error, "did you mean %s?", nearest)
+                   : fail_hint(error, "`hutch draft list` shows those it has");
 }
 
-bool draft_fall_back(struct draft *draft, struct plan *plan, struct result *result,
-                     struct error *error)
+/* Leaves the method at DRAFT_AUTO if there is no such file. */
+static bool read_format(struct draft *draft, struct arena *arena, struct error *error)
 {
-    if (draft->store.method != DRAFT_OVERLAY)
+    char text[128], since[32] = "";
+    if (!read_setting(AT_FDCWD, path_join(arena, draft->path, "format"), text, sizeof text))
+        return errno == ENOENT || fail_errno(error, "read %s/format", draft->path);
+
+    uint64_t format = text_field(text, "format");
+    if (format > DRAFT_FORMAT)
+        return fail(error, "draft %s is in format %" PRIu64 "; use the newer hutch that made it",
+                    draft->name, format);
+    for (enum draft_method method = DRAFT_OVERLAY; method <= DRAFT_COPY; method++)
+        if (strstr(text, arena_printf(arena, "\nmethod %s\n", method_name(method))))
+            draft->method = method;
+    if (!format || draft->method == DRAFT_AUTO ||
+        (draft->lock >= 0 && pread(draft->lock, since, sizeof since - 1, 0) < 0))
+        return fail(error, "draft %s is damaged; its files are in %s/files", draft->name,
+                    draft->path);
+    draft->created = (time_t)text_field(text, "created");
+    draft->since = strtoll(since, NULL, 10);
+    return true;
+}
+
+/* All but the lock, which must outlast the rest. */
+static bool clear(const struct draft *draft)
+{
+    scoped_arena arena = {0};
+    string_list names = {0};
+    if (!list_directory(&arena, draft->dir, ".", &names))
         return false;
-    if (plan->spec->draft_by == DRAFT_OVERLAY)
-        return fail_hint(error, "--draft-by copy needs no overlay");
-
-    result_note(result, "The draft is a copy of the workspace, because an overlay failed: %s.",
-                error->text);
-    draft->plan = plan;
-    return turn_into_copy(draft, error) && begin_run(draft, result, error);
+    each (name, &names)
+        if (!same(*name, "lock") && !remove_all(draft->dir, *name))
+            return false;
+    return true;
 }
 
-/*
- * An early base tells more: once the host has removed a file, an overlay cannot say it was there.
- * The calls remain one run, because an overlay may go on showing a file that the host has replaced.
- */
-void draft_call_ended(struct draft *draft, struct result *result)
+static bool locate(struct draft *draft, const struct plan *plan, const char *name,
+                   struct arena *arena, struct error *error)
 {
-    (void)result;
-    int64_t start = clock_now();
-    if (!draft || !draft->store.name || draft->store.method == DRAFT_COPY ||
-        start < draft->next_scan)
-        return;
-    /* What fails here is tried again, and reported, when the run ends. */
-    struct error unheard;
-    record_job(draft, &unheard);
-    draft->next_scan = start + (clock_now() - start) * SCAN_SHARE;
+    *draft = NO_DRAFT;
+    if (!is_name(name))
+        return fail(error,
+                    "%s cannot name a draft; use up to %d letters, digits, dots, dashes and "
+                    "underscores, with no dot or dash at the start",
+                    text_quote(arena, name), LONGEST_DRAFT_NAME);
+    draft->name = name;
+    draft->workspace = plan->workspace;
+    draft->path = path_join(arena, store_path(plan, arena, "drafts"), name);
+    return true;
 }
 
-void draft_close(struct draft *draft, struct result *result)
+bool draft_peek(struct draft *draft, const struct plan *plan, const char *name, struct arena *arena,
+                struct error *error)
 {
-    if (!draft)
-        return;
-    draft_tidy(draft);
-    struct error error;
-    if (!draft->store.name && !store_drop(&draft->store, &error))
-        result_note(result, "The discarded changes are still on disk: %s.", error.text);
-    if (!finish_run(draft, &error))
-        result_note(result, "The draft's last changes are not on record: %s.", error.text);
-    store_close(&draft->store);
+    if (name)
+        return locate(draft, plan, name, arena, error) && read_format(draft, arena, error);
+    *draft = NO_DRAFT;
+    draft->path = arena_printf(arena, "%s/discard/%d-%" PRIx64, plan->caller.state_dir, getpid(),
+                               (uint64_t)clock_now());
+    return true;
+}
+
+bool draft_open(struct draft *draft, const struct plan *plan, const char *name, enum draft_use use,
+                struct arena *arena, struct error *error)
+{
+    if (!locate(draft, plan, name, arena, error))
+        return false;
+    for (int attempt = 1; !open_and_lock(draft, use); attempt++) {
+        if (errno == EAGAIN)
+            return fail(error,
+                        "draft %s is in use by a sandbox or another hutch draft command; "
+                        "try again when that has ended",
+                        name);
+        if (errno == ENOENT && use != USE_RUN)
+            return fail_unknown(draft, plan, arena, error);
+        if (errno != ENOENT || attempt == MAX_ATTEMPTS)
+            return fail_errno(error, "open the draft %s", draft->path);
+    }
+    if (use == USE_DROP)
+        return true;
+    if (!read_format(draft, arena, error))
+        return false;
+    if (draft->method != DRAFT_AUTO)
+        return true;
+
+    /* Whatever is here was left by a killed attempt to make or to drop a draft. */
+    if (use == USE_RUN) {
+        string_list names = {0};
+        draft->has_leftovers = !list_directory(arena, draft->dir, ".", &names) || names.count > 1;
+        return true;
+    }
+    if (use != USE_READ && !draft_drop(draft, error))
+        return false;
+    return fail_unknown(draft, plan, arena, error);
+}
+
+static int lock_directory(int at, const char *path)
+{
+    scoped_fd dir = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return dir >= 0 && flock(dir, LOCK_EX | LOCK_NB) == 0 && is_linked(dir) ? fd_take(&dir) : -1;
+}
+
+/* A draft of --discard that nobody has locked was left by a killed run. Says if there is one. */
+static bool sweep(int at, const char *folder, bool removing)
+{
+    scoped_arena arena = {0};
+    string_list names = {0};
+    bool found = false;
+    scoped_fd dir = openat(at, folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    list_directory(&arena, dir, ".", &names);
+    each (name, &names) {
+        scoped_fd orphan = lock_directory(dir, *name);
+        found = found || orphan >= 0;
+        if (orphan >= 0 && removing)
+            remove_all(dir, *name);
+    }
+    return found;
+}
+
+bool draft_clear_leftovers(const struct draft *draft)
+{
+    if (draft->has_leftovers && !draft->name)
+        sweep(draft->dir, "..", true);
+    return !draft->has_leftovers || clear(draft);
+}
+
+bool draft_open_temporary(struct draft *draft, const struct plan *plan, const char *path,
+                          struct arena *arena, struct error *error)
+{
+    const char *folder = path_parent(arena, path);
+    *draft = NO_DRAFT;
+    draft->workspace = plan->workspace;
+    draft->path = path;
+    draft->has_leftovers = sweep(AT_FDCWD, folder, false);
+
+    bool made =
+        mkdir(path, 0700) == 0 ||
+        (errno == ENOENT && make_directories(AT_FDCWD, folder, 0700) && mkdir(path, 0700) == 0);
+    if (made && (draft->dir = lock_directory(AT_FDCWD, path)) >= 0)
+        return true;
+    /* Another run's sweep may come between making the directory and locking it. */
+    if (made ? errno == ENOENT : errno == EEXIST)
+        errno = EAGAIN;
+    return fail_errno(error, "make a draft in %s", folder);
+}
+
+void draft_close(struct draft *draft)
+{
+    fd_close(&draft->lock);
+    fd_close(&draft->dir);
+}
+
+bool draft_names(const struct plan *plan, struct arena *arena, string_list *names,
+                 struct error *error)
+{
+    const char *folder = store_path(plan, arena, "drafts");
+    string_list all = {0};
+    if (!list_directory(arena, AT_FDCWD, folder, &all) && errno != ENOENT)
+        return fail_errno(error, "list %s", folder);
+    each (name, &all)
+        if (is_name(*name) && access(arena_printf(arena, "%s/%s/format", folder, *name), F_OK) == 0)
+            *list_push(arena, names) = *name;
+    sort_names(names);
+    return true;
+}
+
+bool draft_set_method(struct draft *draft, enum draft_method method, struct error *error)
+{
+    draft->method = method;
+    if (!draft->name)
+        return true;
+    if (!draft->created)
+        draft->created = time(NULL);
+
+    scoped_fd fd = openat(draft->dir, "next", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0 ||
+        dprintf(fd, "format %d\nmethod %s\ncreated %lld\n", DRAFT_FORMAT, method_name(method),
+                (long long)draft->created) < 0 ||
+        renameat(draft->dir, "next", draft->dir, "format") < 0)
+        return fail_errno(error, "write %s/format", draft->path);
+    return true;
+}
+
+int64_t draft_clock(const struct draft *draft)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+
+    /*
+     * Files get their times from a clock that lags by up to a tick. Since Linux 6.13 a file that is
+     * changed, looked at and changed again within one tick gets the exact time, and no file gets an
+     * earlier one after that.
+     */
+    struct stat status;
+    for (int round = 0; round < 3 && draft->name; round++)
+        if (futimens(draft->lock, NULL) < 0 || fstat(draft->lock, &status) < 0 ||
+            status.st_ctim.tv_sec * SECOND + status.st_ctim.tv_nsec >=
+                now.tv_sec * SECOND + now.tv_nsec)
+            break;
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+bool draft_set_since(struct draft *draft, int64_t since, struct error *error)
+{
+    char text[32];
+    int size = snprintf(text, sizeof text, "%019" PRId64 "\n", since);
+    if (draft->name && pwrite(draft->lock, text, (size_t)size, 0) != size)
+        return fail_errno(error, "write %s/lock", draft->path);
+    draft->since = since;
+    return true;
+}
+
+bool draft_exclude_readers(const struct draft *draft, bool exclude, struct error *error)
+{
+    return !draft->name ||
+           lock_byte(draft, F_OFD_SETLKW, exclude ? F_WRLCK : F_UNLCK, LOCK_SHAPE) ||
+           fail_errno(error, "lock %s", draft->path);
+}
+
+int draft_lock_workspace(const struct draft *draft, struct error *error)
+{
+    scoped_fd drafts = openat(draft->dir, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (drafts >= 0 && TEMP_FAILURE_RETRY(flock(drafts, LOCK_EX)) == 0)
+        return fd_take(&drafts);
+    fail_errno(error, "lock the drafts of %s", draft->workspace);
+    return -1;
+}
+
+bool draft_is_in_use(const struct draft *draft)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_start = LOCK_USE, .l_len = 1};
+    return fcntl(draft->lock, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+bool draft_drop(struct draft *draft, struct error *error)
+{
+    /* The format goes first: half a draft would pass for one with other changes. */
+    if (!remove_all(draft->dir, "format") || !clear(draft) || !remove_all(draft->dir, "lock"))
+        return fail_errno(error, "remove %s", draft->path);
+    /* This fails if a new run has moved in already. */
+    rmdir(draft->path);
+    return true;
 }

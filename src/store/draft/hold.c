@@ -146,7 +146,7 @@ static void classify(const struct rules *rules, struct change *change)
 
 static void add_guarded(struct rules *rules, const char *host_path, const char *reason)
 {
-    const char *path = path_below(host_path, rules->view->store->workspace);
+    const char *path = path_below(host_path, rules->view->draft->workspace);
     /* A git folder is frozen as a whole under --git ro, and has rules of its own here. */
     if (path && *path && !in_git_folder(path))
         *list_push(rules->view->arena, &rules->guarded) = (struct guarded){path, reason};

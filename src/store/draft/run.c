@@ -17,7 +17,7 @@
 enum { SCAN_SHARE = 50 };
 
 struct draft_run {
-    struct store store;
+    struct draft draft;
     struct error scan_error; /* why an earlier run's changes are not on record, if it has a text */
     bool untidy;             /* work/spent is to be removed */
 
@@ -34,7 +34,7 @@ struct draft_run {
 struct draft_run *draft_run_new(const struct plan *plan, struct arena *arena)
 {
     struct draft_run *run = arena_alloc(arena, sizeof *run);
-    *run = (struct draft_run){NO_STORE, .plan = plan, .arena = arena};
+    *run = (struct draft_run){NO_DRAFT, .plan = plan, .arena = arena};
     return run;
 }
 
@@ -43,7 +43,7 @@ static bool scan(void *data, struct error *error)
     struct draft_run *run = data;
     scoped_arena arena = {0};
     scoped_view view = {0};
-    return view_open(&view, &run->store, &arena, error) && view_scan(&view, error) &&
+    return view_open(&view, &run->draft, &arena, error) && view_scan(&view, error) &&
            view_save(&view, error);
 }
 
@@ -52,13 +52,13 @@ static bool refresh(void *data, struct error *error)
     struct draft_run *run = data;
     scoped_arena arena = {0};
     scoped_view view = {0};
-    return view_open(&view, &run->store, &arena, error) && view_refresh(&view, run->plan, error);
+    return view_open(&view, &run->draft, &arena, error) && view_refresh(&view, run->plan, error);
 }
 
 static bool as_owner(bool (*function)(void *, struct error *), struct draft_run *run,
                      struct error *error)
 {
-    const int fds[] = {run->store.dir, run->store.lock};
+    const int fds[] = {run->draft.dir, run->draft.lock};
     return owner_do(&(struct helper_task){"the work on the draft", function, run, .fds = fds, 2},
                     error);
 }
@@ -66,13 +66,13 @@ static bool as_owner(bool (*function)(void *, struct error *), struct draft_run 
 /* If this fails the last run's start stays on record, and whoever comes next tries again. */
 static bool record_changes(struct draft_run *run, struct error *error)
 {
-    return !run->store.name || !run->store.since ||
-           (as_owner(scan, run, error) && store_set_since(&run->store, 0, error));
+    return !run->draft.name || !run->draft.since ||
+           (as_owner(scan, run, error) && draft_set_since(&run->draft, 0, error));
 }
 
 bool draft_run_record_hidden(struct draft_run *run, const struct plan *plan, struct error *error)
 {
-    if (!run->store.name)
+    if (!run->draft.name)
         return true;
     scoped_arena scratch = {0};
     string_list paths = hidden_paths(plan, &scratch), unrecorded = {0};
@@ -83,9 +83,9 @@ bool draft_run_record_hidden(struct draft_run *run, const struct plan *plan, str
         return true;
 
     record_list hidden;
-    if (!records_load(&hidden, &scratch, run->store.dir, "hidden", error) ||
+    if (!records_load(&hidden, &scratch, run->draft.dir, "hidden", error) ||
         (records_add(&hidden, &scratch, &unrecorded, 0) &&
-         !records_save(&hidden, run->store.dir, "hidden", error)))
+         !records_save(&hidden, run->draft.dir, "hidden", error)))
         return false;
     records_add(&run->recorded, run->arena, &unrecorded, 0);
     return true;
@@ -95,30 +95,30 @@ bool draft_run_record_hidden(struct draft_run *run, const struct plan *plan, str
 
 static bool make_folder(const struct draft_run *run, const char *name, mode_t mode)
 {
-    int dir = run->store.dir;
+    int dir = run->draft.dir;
     return mkdirat(dir, name, mode) == 0 && (mode == 0700 || fchmodat(dir, name, mode, 0) == 0) &&
            store_hand_over(run->plan, dir, name);
 }
 
 static bool create(struct draft_run *run, struct error *error)
 {
-    struct store *store = &run->store;
+    struct draft *draft = &run->draft;
     struct stat top;
     /* The top of `files` is what the command sees as the top of the workspace. */
-    if (!store_clear_leftovers(store) || stat(store->workspace, &top) < 0 ||
+    if (!draft_clear_leftovers(draft) || stat(draft->workspace, &top) < 0 ||
         !make_folder(run, "files", (top.st_mode & ACCESSPERMS) | S_IRWXU) ||
         !make_folder(run, "work", 0700))
-        return fail_errno(error, "make a draft in %s", store->path);
-    return store_set_since(store, 0, error) && store_set_method(store, run->method, error);
+        return fail_errno(error, "make a draft in %s", draft->path);
+    return draft_set_since(draft, 0, error) && draft_set_method(draft, run->method, error);
 }
 
 /* A copy with an empty manifest counts all that the overlay's upper folder holds as changed. */
 static bool turn_into_copy(struct draft_run *run, struct error *error)
 {
-    struct store *store = &run->store;
-    return record_changes(run, error) && store_exclude_readers(store, true, error) &&
-           store_set_since(store, store_clock(store), error) &&
-           store_set_method(store, DRAFT_COPY, error);
+    struct draft *draft = &run->draft;
+    return record_changes(run, error) && draft_exclude_readers(draft, true, error) &&
+           draft_set_since(draft, draft_clock(draft), error) &&
+           draft_set_method(draft, DRAFT_COPY, error);
 }
 
 /*
@@ -127,35 +127,35 @@ static bool turn_into_copy(struct draft_run *run, struct error *error)
  */
 static bool move_work_away(struct draft_run *run, struct error *error)
 {
-    int dir = run->store.dir;
+    int dir = run->draft.dir;
     run->untidy = renameat(dir, "work/work", dir, "work/spent") == 0 ||
                   (errno != ENOENT && remove_all(dir, "work/spent") &&
                    renameat(dir, "work/work", dir, "work/spent") == 0);
-    return run->untidy || errno == ENOENT || fail_errno(error, "clear %s/work", run->store.path);
+    return run->untidy || errno == ENOENT || fail_errno(error, "clear %s/work", run->draft.path);
 }
 
 static bool start(struct draft_run *run, struct error *error)
 {
-    struct store *store = &run->store;
-    if (store->method == DRAFT_OVERLAY && !run->is_new && !move_work_away(run, error))
+    struct draft *draft = &run->draft;
+    if (draft->method == DRAFT_OVERLAY && !run->is_new && !move_work_away(run, error))
         return false;
     /* The command may be what mends the draft, so it runs, as a part of the unfinished run. */
     if (!record_changes(run, error)) {
         run->scan_error = *error;
-        return store_exclude_readers(store, false, error);
+        return draft_exclude_readers(draft, false, error);
     }
-    int64_t now = store_clock(store);
-    if (store->method == DRAFT_OVERLAY)
-        return store_set_since(store, now, error);
-    return store_exclude_readers(store, true, error) && as_owner(refresh, run, error) &&
-           store_set_since(store, now, error) && store_exclude_readers(store, false, error);
+    int64_t now = draft_clock(draft);
+    if (draft->method == DRAFT_OVERLAY)
+        return draft_set_since(draft, now, error);
+    return draft_exclude_readers(draft, true, error) && as_owner(refresh, run, error) &&
+           draft_set_since(draft, now, error) && draft_exclude_readers(draft, false, error);
 }
 
 static bool set_up(void *data, struct error *error)
 {
     struct draft_run *run = data;
     if (run->is_new ? !create(run, error)
-                    : run->store.method != run->method && !turn_into_copy(run, error))
+                    : run->draft.method != run->method && !turn_into_copy(run, error))
         return false;
     return draft_run_record_hidden(run, run->plan, error) && start(run, error);
 }
@@ -186,14 +186,14 @@ static enum progress lock(struct draft_run *run, struct error *error)
         fail(error, "a draft needs the workspace, and another mount takes its place");
         return PROGRESS_FAILED;
     }
-    if (name && !store_open(&run->store, plan, name, STORE_RUN, run->arena, error))
+    if (name && !draft_open(&run->draft, plan, name, USE_RUN, run->arena, error))
         return PROGRESS_FAILED;
-    if (!name && !store_open_temporary(&run->store, plan, path, run->arena, error))
+    if (!name && !draft_open_temporary(&run->draft, plan, path, run->arena, error))
         return error->code == EAGAIN ? PROGRESS_REPLAN : PROGRESS_FAILED;
 
     enum draft_method method;
-    run->is_new = run->store.method == DRAFT_AUTO;
-    if (!draft_choose_method(&run->store, plan, &method, error))
+    run->is_new = run->draft.method == DRAFT_AUTO;
+    if (!draft_choose_method(&run->draft, plan, &method, error))
         return PROGRESS_FAILED;
     return method == run->method ? PROGRESS_DONE : PROGRESS_REPLAN;
 }
@@ -210,7 +210,7 @@ static void give_notes(const struct draft_run *run, struct result *result)
     record_list hidden;
     struct error ignored;
     if (run->method == DRAFT_COPY &&
-        records_load(&hidden, run->arena, run->store.dir, "hidden", &ignored))
+        records_load(&hidden, run->arena, run->draft.dir, "hidden", &ignored))
         each (record, &hidden)
             if (record->flags & RECORD_UNREADABLE)
                 result_note(result, "The draft's copy left out %s, which could not be read.",
@@ -222,11 +222,11 @@ static enum progress begin_set_up(struct draft_run *run, struct error *error)
     enum progress progress = lock(run, error);
     if (progress != PROGRESS_DONE)
         return progress;
-    struct store *store = &run->store;
-    if (run->method == DRAFT_OVERLAY && !store->since && !store->has_leftovers)
+    struct draft *draft = &run->draft;
+    if (run->method == DRAFT_OVERLAY && !draft->since && !draft->has_leftovers)
         return set_up(run, error) ? PROGRESS_DONE : PROGRESS_FAILED;
 
-    const int fds[] = {store->dir, store->lock};
+    const int fds[] = {draft->dir, draft->lock};
     struct helper_task task = {
         .name = "the work on the draft",
         .function = set_up,
@@ -257,7 +257,7 @@ enum progress draft_run_advance(struct draft_run *run, struct wait *wait, struct
 void draft_run_tidy(struct draft_run *run)
 {
     if (run->untidy)
-        run->untidy = !remove_all(run->store.dir, "work/spent");
+        run->untidy = !remove_all(run->draft.dir, "work/spent");
 }
 
 /*
@@ -267,7 +267,7 @@ void draft_run_tidy(struct draft_run *run)
 void draft_run_job_ended(struct draft_run *run)
 {
     int64_t began = clock_now();
-    if (!run->store.name || run->method == DRAFT_COPY || began < run->next_scan)
+    if (!run->draft.name || run->method == DRAFT_COPY || began < run->next_scan)
         return;
     /* What fails here is tried again, and reported, when the run ends. */
     struct error ignored;
@@ -283,10 +283,10 @@ void draft_run_end(struct draft_run *run, struct result *result)
     }
     draft_run_tidy(run);
     struct error error;
-    bool unwanted = run->is_new && (!run->store.name || !run->is_ready);
-    if (unwanted && !store_drop(&run->store, &error) && run->is_ready)
+    bool unwanted = run->is_new && (!run->draft.name || !run->is_ready);
+    if (unwanted && !draft_drop(&run->draft, &error) && run->is_ready)
         result_note(result, "The discarded changes are still on disk: %s.", error.text);
     if (run->is_ready && !record_changes(run, &error))
         result_note(result, "The draft's last changes are not on record: %s.", error.text);
-    store_close(&run->store);
+    draft_close(&run->draft);
 }

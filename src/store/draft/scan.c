@@ -229,12 +229,12 @@ static bool scan_directory(struct scan *scan, const char *dir, const struct pair
 
 bool view_scan(struct view *view, struct error *error)
 {
-    const struct store *store = view->store;
-    struct scan scan = {view, error, store->method == DRAFT_COPY, store->since ?: NEVER};
+    const struct draft *draft = view->draft;
+    struct scan scan = {view, error, draft->method == DRAFT_COPY, draft->since ?: NEVER};
     /* Between runs a copy may be half refreshed, and its bases say all. */
-    if (scan.copy && !store->since)
+    if (scan.copy && !draft->since)
         return true;
-    if (scan.copy && !records_load(&scan.manifest, view->arena, store->dir, "copies", error))
+    if (scan.copy && !records_load(&scan.manifest, view->arena, draft->dir, "copies", error))
         return false;
 
     struct pair top;

@@ -9,22 +9,22 @@
 /* Reading more would hold up the end of a run. */
 #define LARGEST_DIGESTED (64 * MIB)
 
-bool view_open(struct view *view, struct store *store, struct arena *arena, struct error *error)
+bool view_open(struct view *view, struct draft *draft, struct arena *arena, struct error *error)
 {
-    *view = (struct view){store, arena, .host = {-1, -1}, .files = {-1, -1}};
-    if (!side_open(&view->host, AT_FDCWD, store->workspace))
-        return fail_errno(error, "open %s", store->workspace);
-    if (!side_open(&view->files, store->dir, "files"))
-        return fail_errno(error, "open %s/files", store->path);
-    if (!records_load(&view->bases, arena, store->dir, "bases", error) ||
-        !records_load(&view->hidden, arena, store->dir, "hidden", error))
-        return fail_hint(error, "its files are in %s/files", store->path);
+    *view = (struct view){draft, arena, .host = {-1, -1}, .files = {-1, -1}};
+    if (!side_open(&view->host, AT_FDCWD, draft->workspace))
+        return fail_errno(error, "open %s", draft->workspace);
+    if (!side_open(&view->files, draft->dir, "files"))
+        return fail_errno(error, "open %s/files", draft->path);
+    if (!records_load(&view->bases, arena, draft->dir, "bases", error) ||
+        !records_load(&view->hidden, arena, draft->dir, "hidden", error))
+        return fail_hint(error, "its files are in %s/files", draft->path);
     return true;
 }
 
 void view_close(struct view *view)
 {
-    if (!view->store)
+    if (!view->draft)
         return;
     side_close(&view->host);
     side_close(&view->files);
@@ -32,7 +32,7 @@ void view_close(struct view *view)
 
 bool view_save(struct view *view, struct error *error)
 {
-    if (view->unsaved && !records_save(&view->bases, view->store->dir, "bases", error))
+    if (view->unsaved && !records_save(&view->bases, view->draft->dir, "bases", error))
         return false;
     view->unsaved = false;
     return true;

@@ -8,12 +8,12 @@
  */
 #pragma once
 
+#include "store/draft/draft.h"
 #include "store/draft/records.h"
 #include "store/draft/side.h"
-#include "store/draft/store.h"
 
 struct view {
-    struct store *store;
+    struct draft *draft;
     struct arena *arena;
     struct side host, files;
     record_list bases;
@@ -24,7 +24,7 @@ struct view {
 #define scoped_view __attribute__((cleanup(view_close))) struct view
 
 /* Needs view_close whether or not it succeeds. */
-bool view_open(struct view *view, struct store *store, struct arena *arena, struct error *error);
+bool view_open(struct view *view, struct draft *draft, struct arena *arena, struct error *error);
 void view_close(struct view *view);
 
 /* Writes the bases if they have changed. */
