@@ -32,28 +32,13 @@ bool fail(struct error *error, const char *format, ...)
     return false;
 }
 
-static void compose_errno(struct error *error, enum error_kind kind, const char *format,
-                          va_list arguments)
-{
-    error->kind = kind;
-    error->code = errno;
-    compose(error, "cannot ", format, arguments, ": ", strerror(error->code));
-}
-
-bool fail_errno(struct error *error, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    compose_errno(error, ERROR_OTHER, format, arguments);
-    va_end(arguments);
-    return false;
-}
-
 bool fail_as(struct error *error, enum error_kind kind, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    compose_errno(error, kind, format, arguments);
+    error->kind = kind;
+    error->code = errno;
+    compose(error, "cannot ", format, arguments, ": ", strerror(error->code));
     va_end(arguments);
     return false;
 }

@@ -38,10 +38,8 @@ struct error {
 bool fail(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 
 /* "cannot <format>: <strerror(errno)>" */
-bool fail_errno(struct error *error, const char *format, ...) PRINTF_LIKE(2);
-
-/* Like fail_errno, for a failure that has a kind. */
 bool fail_as(struct error *error, enum error_kind kind, const char *format, ...) PRINTF_LIKE(3);
+#define fail_errno(error, ...) fail_as(error, ERROR_OTHER, __VA_ARGS__)
 
 /* "<format>: <the error so far>" */
 bool fail_within(struct error *error, const char *format, ...) PRINTF_LIKE(2);

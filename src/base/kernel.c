@@ -28,11 +28,6 @@ pid_t sys_clone(uint64_t flags, int cgroup, int *pidfd)
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
 }
 
-int sys_pidfd_open(pid_t pid)
-{
-    return (int)syscall(SYS_pidfd_open, pid, 0);
-}
-
 int sys_pidfd_send_signal(int pidfd, int signal)
 {
     return (int)syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0);

@@ -18,7 +18,6 @@ int sys_openat2(int dir, const char *path, int flags, mode_t mode, uint64_t reso
  */
 pid_t sys_clone(uint64_t flags, int cgroup, int *pidfd);
 
-int sys_pidfd_open(pid_t pid);
 int sys_pidfd_send_signal(int pidfd, int signal);
 
 bool kernel_is_at_least(unsigned major, unsigned minor);

@@ -95,8 +95,8 @@ bool proxy_start(struct proxy *proxy, const struct plan *plan, struct error *err
         .namespaces = CLONE_NEWUSER | CLONE_NEWPID,
         .memory = 1 * GIB,
     };
-    for (struct patience patience = {0}; !helper_start(&proxy->broker, &task, error);)
-        if (!wait_for_namespaces(&patience))
+    for (int attempts = 0; !helper_start(&proxy->broker, &task, error);)
+        if (!wait_for_namespaces(&attempts))
             return fail_namespaces(error, "create the proxy's namespaces");
     /* If the broker has ended, this fails, and proxy_attach finds out why. */
     fd_close(&control);

@@ -5,12 +5,12 @@
 
 #include "base/clock.h"
 
-bool wait_for_namespaces(struct patience *patience)
+bool wait_for_namespaces(int *attempts)
 {
     enum { ATTEMPTS = 44 }; /* about a second in all */
-    if (errno != ENOSPC || ++patience->attempts > ATTEMPTS)
+    if (errno != ENOSPC || ++*attempts > ATTEMPTS)
         return false;
-    struct timespec pause = clock_timespec(patience->attempts * MILLISECOND);
+    struct timespec pause = clock_timespec(*attempts * MILLISECOND);
     nanosleep(&pause, NULL);
     return true;
 }
@@ -27,9 +27,8 @@ bool fail_namespaces(struct error *error, const char *action)
 
 bool make_namespace(int flag, const char *action, struct error *error)
 {
-    struct patience patience = {0};
-    while (unshare(flag) < 0) {
-        if (!wait_for_namespaces(&patience)) {
+    for (int attempts = 0; unshare(flag) < 0;) {
+        if (!wait_for_namespaces(&attempts)) {
             fail_namespaces(error, action);
             error->kind = ERROR_LATER_NAMESPACE;
             return false;

@@ -27,13 +27,12 @@ static pid_t clone_init(const struct launch *launch, int *pidfd, bool *born_in_c
     uint64_t flags = (uint64_t)(usual & ~launch->plan->loosened.shared_namespaces) | CLONE_NEWNS;
     int cgroup = limits_birth_cgroup(launch->limits);
 
-    struct patience patience = {0};
-    for (;;) {
+    for (int attempts = 0;;) {
         *born_in_cgroup = cgroup >= 0;
         pid_t pid = sys_clone(flags, cgroup, pidfd);
         if (pid < 0 && cgroup >= 0 && (errno == ENOSYS || errno == EPERM))
             cgroup = -1;
-        else if (pid >= 0 || !wait_for_namespaces(&patience))
+        else if (pid >= 0 || !wait_for_namespaces(&attempts))
             return pid;
     }
 }

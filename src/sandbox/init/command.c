@@ -185,6 +185,7 @@ static bool enter_directory(struct job_process *job, struct error *error)
     return fail_as(error, ERROR_DIRECTORY, "start in %s", job->setup.cwd);
 }
 
+/* Late, because the steps before it need descriptors of their own. */
 static bool limit_open_files(struct job_process *job, struct error *error)
 {
     uint64_t most = job->launch->plan->limits.open_files;
@@ -199,8 +200,7 @@ static bool exec_command(struct job_process *job, struct error *error)
     return fail_as(error, ERROR_EXEC, "run %s", job->setup.program);
 }
 
-/* The steps above the gate need no file, so they run while init mounts, or before a job is known.
- */
+/* The steps above the gate need no file, so they run while init mounts, or ahead of the job. */
 static bool (*const steps[])(struct job_process *, struct error *) = {
     /* clang-format off */
     close_inherited,

@@ -62,8 +62,8 @@ static bool pin(const struct root *root, int dest)
         return itself >= 0 && tree_attach(itself, dest, "");
     }
     scoped_fd copy = tree_clone(dest, "", 0);
-    scoped_fd lid = copy < 0 ? -1 : tree_clone(root->base, STASH "/folder", 0);
-    return lid >= 0 && stash_tree(root, copy) && tree_attach(lid, copy, "");
+    scoped_fd cover = copy < 0 ? -1 : tree_clone(root->base, STASH "/folder", 0);
+    return cover >= 0 && stash_tree(root, copy) && tree_attach(cover, copy, "");
 }
 
 static bool change_mode(const struct root *root, int dest, mode_t mode)

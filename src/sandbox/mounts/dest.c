@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/files.h"
 #include "base/kernel.h"
 #include "base/path.h"
 
@@ -30,13 +31,28 @@ int dest_open(const struct root *root, const char *path, bool link_itself)
 /* No link is followed, so the plan's text is enough to tell what a path lies on. */
 bool dest_is_ours(const struct root *root, const struct mount *mount)
 {
-    if (!root->plan || follows_links(root))
-        return root->plan;
+    return root->plan &&
+           (follows_links(root) || !mount->below || mount->below->kind == MOUNT_TMPFS);
+}
 
-    struct plan so_far = {.mounts = root->plan->mounts};
-    so_far.mounts.count = (size_t)(mount - root->plan->mounts.items);
-    const struct mount *below = plan_mount_at(&so_far, mount->dest);
-    return !below || below->kind == MOUNT_TMPFS;
+static bool make_entry(int dir, const char *path, mode_t mode, const char *target)
+{
+    return (S_ISLNK(mode)   ? symlinkat(target, dir, path)
+            : S_ISDIR(mode) ? mkdirat(dir, path, mode & ~S_IFMT)
+                            : mknodat(dir, path, mode, 0)) == 0;
+}
+
+const char *dest_make_by_name(const struct root *root, const struct mount *mount, mode_t mode)
+{
+    const char *path = mount->dest + 1;
+    if (!root->plan || root->has_aliases || !*path || !mount->has_plain_way)
+        return NULL;
+    bool made = make_entry(root->base, path, mode, mount->source) ||
+                (errno == ENOENT &&
+                 make_directories(root->base, path_parent(root->arena, mount->dest) + 1,
+                                  0755 & ~mount->parents_umask) &&
+                 make_entry(root->base, path, mode, mount->source));
+    return made ? path : NULL;
 }
 
 static int make(const struct root *root, const char *path, mode_t mode, mode_t parents_umask);
@@ -54,9 +70,7 @@ static int make(const struct root *root, const char *path, mode_t mode, mode_t p
     if (parent < 0)
         return -1;
     const char *name = path_name(path);
-    int made =
-        S_ISDIR(mode) ? mkdirat(parent, name, mode & ~S_IFMT) : mknodat(parent, name, mode, 0);
-    if (made < 0 && errno != EEXIST)
+    if (!make_entry(parent, name, mode, "") && errno != EEXIST)
         return -1;
     return sys_openat2(parent, name, O_PATH, 0, RESOLVE_NO_SYMLINKS);
 }

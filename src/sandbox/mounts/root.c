@@ -10,7 +10,6 @@
 #include "base/kernel.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "sandbox/mounts/by_name.h"
 #include "sandbox/mounts/covers.h"
 #include "sandbox/mounts/dest.h"
 #include "sandbox/mounts/overlay.h"
@@ -56,7 +55,7 @@ static bool attach(struct root *root, const struct mount *mount, int tree, struc
     struct stat status;
     if (fstat(tree, &status) < 0)
         return fail_errno(error, "look at the mount for %s", mount->dest);
-    const char *name = create_by_name(root, mount, mount_point_mode(status.st_mode));
+    const char *name = dest_make_by_name(root, mount, mount_point_mode(status.st_mode));
     if (name)
         return tree_attach(tree, root->base, name) || fail_errno(error, "mount at %s", mount->dest);
 
@@ -90,7 +89,7 @@ static bool mount_bind(struct root *root, const struct mount *mount, struct erro
 {
     const char *name = mount->source;
     const char *point = mount->system_type
-                            ? create_by_name(root, mount, mount_point_mode(mount->system_type))
+                            ? dest_make_by_name(root, mount, mount_point_mode(mount->system_type))
                             : NULL;
     if (point)
         return tree_bind_at(name, point, mount->flags) || dest_is_excused(mount) ||
@@ -117,7 +116,7 @@ static bool mount_bind(struct root *root, const struct mount *mount, struct erro
 static int mount_new(struct root *root, const struct mount *mount, const char *type,
                      const char *options, unsigned flags, struct error *error)
 {
-    const char *point = create_by_name(root, mount, mount_point_mode(S_IFDIR));
+    const char *point = dest_make_by_name(root, mount, mount_point_mode(S_IFDIR));
     scoped_fd tree =
         point ? tree_create_at(type, options, flags, point) : tree_create(type, options, flags);
     if (tree < 0)
@@ -191,7 +190,7 @@ static bool mount_data(struct root *root, const struct mount *mount, struct erro
 
 static bool create_directory(struct root *root, const struct mount *mount, struct error *error)
 {
-    if (create_by_name(root, mount, S_IFDIR | mode_or(mount, 0755)))
+    if (dest_make_by_name(root, mount, S_IFDIR | mode_or(mount, 0755)))
         return true;
     scoped_fd dest = dest_make(root, mount, S_IFDIR | mode_or(mount, 0755));
     return dest >= 0 || mount->flags & MOUNT_OPTIONAL ||
@@ -208,7 +207,7 @@ static bool links_there_already(struct root *root, int parent, const struct moun
 static bool create_entry(struct root *root, const struct mount *mount, struct error *error)
 {
     bool is_optional = mount->flags & MOUNT_OPTIONAL;
-    if (mount->kind == MOUNT_SYMLINK && create_by_name(root, mount, S_IFLNK))
+    if (mount->kind == MOUNT_SYMLINK && dest_make_by_name(root, mount, S_IFLNK))
         return true;
     if (!dest_is_ours(root, mount))
         return is_optional ||
