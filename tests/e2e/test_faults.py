@@ -66,7 +66,7 @@ def breaches(walls, expected, done):
         if done.returncode == 0 or not (done.stdout or done.stderr):
             return [f"never ran, yet gave {done.returncode} {done.stdout} {done.stderr}"]
         return []
-    if not walls:
+    if len(walls) < len(expected) and "\n".join(expected).startswith("\n".join(walls)):
         return [] if done.returncode != 0 else ["was killed, yet gave 0"]
 
     # Only the mounts that show something may be missing.
