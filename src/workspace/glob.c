@@ -11,7 +11,6 @@
 #include "base/path.h"
 #include "base/stamp.h"
 #include "base/text.h"
-#include "workspace/git/formats/pattern.h"
 
 /* Bit N of `states`: the first N parts of the pattern match the way to this folder. */
 struct visit {
@@ -43,11 +42,9 @@ static void arrive(struct glob *glob, const char *dir, const char *name, unsigne
             states |= bit(i + 1);
 
     const char *path = path_join(glob->scratch, dir, name);
-    if (states & bit(glob->parts.count)) {
+    if (states & bit(glob->parts.count))
         *list_push(glob->arena, &glob->matches->paths) = path_clean(glob->arena, path);
-        return;
-    }
-    if (type == DT_LNK || type == DT_DIR)
+    else if (type == DT_LNK || type == DT_DIR)
         *list_push(glob->scratch, &glob->pending) = (struct visit){path, states, type == DT_LNK};
 }
 
@@ -114,7 +111,7 @@ bool glob_search(struct arena *arena, const char *base, const char *pattern,
         return fail(error, "a pattern has at most %d names", MAX_GLOB_NAMES);
     for (size_t i = 0; i < glob.parts.count; i++) {
         glob.any_depth |= same(glob.parts.items[i], "**") ? bit(i) : 0;
-        glob.literal |= pattern_is_literal(glob.parts.items[i]) ? bit(i) : 0;
+        glob.literal |= strpbrk(glob.parts.items[i], "*?[\\") ? 0 : bit(i);
     }
 
     arrive(&glob, base, "", DT_DIR, bit(0));

@@ -12,28 +12,22 @@
 #include "workspace/git/repository.h"
 #include "workspace/memory.h"
 
-static const char suffix[] = ".set-aside";
-
 /* No branch has a "~" in its name, so git cannot come to use the link as that branch's log. */
-static const char link_suffix[] = ".set-aside~";
+static const char suffix[] = ".set-aside", link_suffix[] = ".set-aside~";
+static const char link_reason[] = "a link in git's data";
 
 struct check {
     const struct plan *plan;
     struct result *result;
     struct arena *arena;
-    const char *suffix;
+    bool has_draft;
     struct table writable; /* the host folders that were mounted writable, as a set */
 };
-
-static bool has_draft(const struct plan *plan)
-{
-    return plan->workspace && (plan->spec->draft || plan->spec->discard);
-}
 
 /* What a command writes under a draft reaches the real workspace only by way of a --rw. */
 static bool is_drafted(const struct check *check, const char *path)
 {
-    if (!has_draft(check->plan) || !path_within(path, check->plan->workspace))
+    if (!check->has_draft || !path_within(path, check->plan->workspace))
         return false;
     const char *through = table_get_above(&check->writable, path);
     return !through || path_within(check->plan->workspace, through);
@@ -59,7 +53,8 @@ static int rename_to_new(int dir, const char *name, const char *new_name)
 static void rename_entry(struct check *check, int dir, const char *path, const char *reason)
 {
     const char *name = path_name(path);
-    const char *first = arena_printf(check->arena, "%.200s%s", name, check->suffix);
+    const char *first =
+        arena_printf(check->arena, "%.200s%s", name, reason == link_reason ? link_suffix : suffix);
     const char *new_name = first;
     int done;
     if (faccessat(dir, ".", W_OK | X_OK, 0) < 0)
@@ -79,7 +74,7 @@ static void rename_entry(struct check *check, int dir, const char *path, const c
             path, reason, strerror(errno));
 }
 
-/* No link led to `path` before the run. If one does now, it is the link that goes. */
+/* There was no link on the way to `path` before the run. If there is now, that is renamed. */
 static void set_aside(struct check *check, const char *path, const char *reason)
 {
     struct stat status;
@@ -179,7 +174,7 @@ static void check_links(struct check *check, const struct link_watch *watch)
                 result_note(check->result,
                             "Cannot check %s for links that git would write through.", link->path);
             else if (is_new_link(watch, link))
-                set_aside(check, link->path, "a link in git's data");
+                set_aside(check, link->path, link_reason);
         }
     }
 }
@@ -210,18 +205,17 @@ void review_job(struct review *review, struct result *result)
     if (!plan || !plan->git)
         return;
     scoped_arena scratch = {0};
-    struct check check = {plan, result, &scratch, suffix};
-    if (has_draft(plan) || plan->git->index_watches.count)
+    struct check check = {plan, result, &scratch,
+                          plan->workspace && (plan->spec->draft || plan->spec->discard)};
+    if (check.has_draft || plan->git->index_watches.count)
         each (mount, &plan->mounts)
             if (mount->kind == MOUNT_BIND && mount->flags & MOUNT_WRITABLE && mount->source)
                 table_add(&scratch, &check.writable, mount->source);
 
     each (watch, &plan->git->watches)
         check_watch(&check, watch);
-    check.suffix = link_suffix;
     each (watch, &plan->git->link_watches)
         check_links(&check, watch);
-    check.suffix = suffix;
     each (watch, &plan->git->index_watches)
         check_index(&check, watch);
 

@@ -14,8 +14,7 @@ struct review {
     bool remembered; /* the next run will know which files this one hid */
 };
 
-/* Before the first job under a plan: stores which files it hides, and what its search has learnt.
- */
+/* Before a plan's first job: stores which files it hides, and what its search has learnt. */
 struct review review_begin(const struct plan *plan);
 
 /* After each job. It adds a note for everything that it does or finds. */

@@ -7,7 +7,6 @@
 #include "plan/autorun.h"
 #include "spec/places.h"
 #include "workspace/git/git.h"
-#include "workspace/git/inside.h"
 #include "workspace/secrets/secrets.h"
 
 static void load_memory(struct survey *survey)

@@ -5,7 +5,6 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "workspace/git/formats/blob.h"
 #include "workspace/git/formats/config.h"
 #include "workspace/git/formats/pattern.h"
 #include "workspace/memory.h"

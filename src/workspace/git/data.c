@@ -1,25 +1,22 @@
-#include "workspace/git/data.h"
-
 #include <fcntl.h>
 
 #include "base/files.h"
 #include "base/path.h"
-
-const char git_data[] = "git's data";
+#include "workspace/git/steps.h"
 
 /* A .git is the folder itself, a link to it, or a file that names it. */
 const char *locate_data(struct survey *survey, const char *top)
 {
-    struct walk route = route_fix(survey, top, ".git", git_data);
+    struct walk route = route_fix(survey, top, ".git", GIT_DATA);
     if (route.type == S_IFREG) {
-        freeze(survey, route.path, git_data);
+        freeze(survey, route.path, GIT_DATA);
         const char *named = pointer_read(survey->arena, route.path, "gitdir: ");
         if (!named)
             survey_check_errno(survey, route.path);
-        route = named ? route_fix(survey, top, named, git_data) : (struct walk){0};
+        route = named ? route_fix(survey, top, named, GIT_DATA) : (struct walk){0};
     }
     if (route.type && route.type != S_IFDIR)
-        freeze(survey, route.path, git_data);
+        freeze(survey, route.path, GIT_DATA);
     return route.type == S_IFDIR ? route.path : NULL;
 }
 
@@ -39,7 +36,7 @@ const char *locate_common(struct survey *survey, const char *dir)
     if (real && same(real, common) && same(path_name(above), "worktrees"))
         return common;
     if (is_tainted(survey->planner, file))
-        watch(survey, WATCH_ABSENT, file, git_data);
+        watch(survey, WATCH_ABSENT, file, GIT_DATA);
     return dir;
 }
 
@@ -54,14 +51,14 @@ bool is_in_frozen_holder(const struct git *git, const char *dir)
 /* modules/ and worktrees/ also hold the data of trees that are not here, which stays read-only. */
 static void freeze_holder(struct git *git, const char *dir, const char *name)
 {
-    struct walk route = route_fix(git->survey, dir, name, git_data);
+    struct walk route = route_fix(git->survey, dir, name, GIT_DATA);
     if (route.type && is_open(git->survey, route.path)) {
-        freeze(git->survey, route.path, git_data);
+        freeze(git->survey, route.path, GIT_DATA);
         table_add(git->arena, &git->frozen_holders, route.path);
     }
 }
 
-/* Makes the data of a tree that is here writable again. That mount would get past a draft. */
+/* Makes a checked-out tree's data writable again, but not under a draft, which it would bypass. */
 static void reopen(struct git *git, const struct repository *repository, const char *dir)
 {
     struct planner *planner = git->survey->planner;
@@ -80,14 +77,14 @@ static void guard_main_tree(struct survey *survey, const char *common)
         survey_check_errno(survey, common);
     each (name, &names)
         if (same(*name, "HEAD") || same(*name, "index") || starts_with(*name, "sharedindex."))
-            route_freeze(survey, common, *name, git_data);
+            route_freeze(survey, common, *name, GIT_DATA);
 }
 
 static void guard_writable_data(struct git *git, const char *dir)
 {
-    guard_pin(git->survey->planner, dir, own_origin(git_data));
-    route_freeze(git->survey, dir, "commondir", git_data);
-    route_freeze(git->survey, dir, "config.worktree", git_data);
+    guard_pin(git->survey->planner, dir, own_origin(GIT_DATA));
+    route_freeze(git->survey, dir, "commondir", GIT_DATA);
+    route_freeze(git->survey, dir, "config.worktree", GIT_DATA);
     freeze_holder(git, dir, "modules");
 }
 
@@ -113,7 +110,7 @@ static void watch_writable_data(struct git *git, const struct repository *reposi
         stamp_at(AT_FDCWD, todo);
     /* If the command damages .git, git next asks whether the work tree is a bare repository. */
     if (is_open(survey, repository->top) && !is_git_folder(git->arena, repository->top))
-        watch(survey, WATCH_BARE, repository->top, git_data);
+        watch(survey, WATCH_BARE, repository->top, GIT_DATA);
 }
 
 void guard_data(struct git *git, struct repository *repository)
@@ -122,8 +119,8 @@ void guard_data(struct git *git, struct repository *repository)
     const char *dir = repository->dir, *common = repository->common;
     bool linked = !same(dir, common);
     if (survey->plan->spec->git == GIT_RO && !same(dir, repository->top)) {
-        freeze(survey, common, git_data);
-        freeze(survey, dir, git_data);
+        freeze(survey, common, GIT_DATA);
+        freeze(survey, dir, GIT_DATA);
     }
 
     reopen(git, repository, common);
@@ -138,7 +135,7 @@ void guard_data(struct git *git, struct repository *repository)
     repository->writable = is_open(survey, dir);
     if (linked && repository->writable) {
         guard_writable_data(git, dir);
-        route_freeze(survey, dir, "gitdir", git_data);
+        route_freeze(survey, dir, "gitdir", GIT_DATA);
     }
     if (repository->writable)
         watch_writable_data(git, repository);

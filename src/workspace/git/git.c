@@ -5,14 +5,11 @@
 
 #include "base/files.h"
 #include "base/path.h"
-#include "workspace/git/data.h"
-#include "workspace/git/outside.h"
-#include "workspace/git/programs.h"
-#include "workspace/git/settings.h"
+#include "workspace/git/steps.h"
 
 static bool add_repository(struct git *git, const char *top, bool trusted);
 
-static bool every_run_needs(const struct index_entry *entry, const void *names)
+static bool is_nested_or_secret(const struct index_entry *entry, const void *names)
 {
     return entry->kind != ENTRY_FILE || is_secret_name(names, path_name(entry->path));
 }
@@ -27,7 +24,7 @@ static struct index_watch load_index(struct git *git, struct repository *reposit
     const struct index_record *record = table_get(&survey->old_memory.indexes_by_dir, dir);
     bool recalled = record && stamp_same(record->stamp,
                                          stamp_at(AT_FDCWD, path_join(git->arena, dir, "index")));
-    index->wanted = every_run_needs;
+    index->wanted = is_nested_or_secret;
     index->context = &survey->names;
     if (recalled) {
         index->entries = record->entries;
@@ -77,7 +74,7 @@ static bool guard_nested(struct git *git, struct repository *repository)
         if (!above && !is_tainted(survey->planner, *top))
             continue;
         const char *name = path_below(*top, repository->top);
-        if (route_fix(survey, repository->top, path_join(git->arena, name, ".git"), git_data)
+        if (route_fix(survey, repository->top, path_join(git->arena, name, ".git"), GIT_DATA)
                 .type &&
             !add_repository(git, route_find(survey, repository->top, name).path,
                             repository->trusted))
@@ -117,7 +114,7 @@ static bool guard_repository(struct git *git, const char *top, const char *dir, 
     *repository = (struct repository){top, dir, locate_common(survey, dir), .trusted = trusted};
     *list_push(git->arena, &git->repositories) = repository;
     table_put(git->arena, &git->by_top, top, repository);
-    if (trusted && !git->own) /* all trust starts from the workspace's own repository */
+    if (trusted && !git->own) /* the first trusted one is the workspace's own */
         git->own = repository;
 
     bool outside = same(top, survey->workspace) && !path_within(repository->common, top);
@@ -171,20 +168,6 @@ bool git_repository_around(struct git *git, const char *path, struct repository 
     return true;
 }
 
-static bool own_is_workspace(const struct git *git)
-{
-    return git->own && same(git->own->top, git->survey->workspace);
-}
-
-static bool guard_own(struct git *git)
-{
-    const char *workspace = git->survey->workspace, *top = git->survey->planner->git_top;
-    if ((top && !add_repository(git, top, true)) || (!git->own && !load_user_settings(git)))
-        return false;
-    bool bare = !own_is_workspace(git) && is_git_folder(git->arena, workspace);
-    return !bare || guard_repository(git, workspace, workspace, false);
-}
-
 /* The caller's next git command, or prompt, looks for a repository from here upward. */
 static bool guard_current_directory(struct git *git)
 {
@@ -195,32 +178,34 @@ static bool guard_current_directory(struct git *git)
         if (!add_repository(git, dir, false))
             return false;
         if (is_open(survey, dir) && !is_git_folder(git->arena, dir))
-            watch(survey, WATCH_BARE, dir, git_data);
-    }
-    return true;
-}
-
-/* A folder of projects has no index to say which of them matter, and neither has a --rw. */
-static bool guard_others(struct git *git, const string_list *nested)
-{
-    each (rule, &git->survey->planner->rules)
-        if (rule->rule->access == ACCESS_RW && !add_if_repository(git, rule->path))
-            return false;
-    if (own_is_workspace(git))
-        return true;
-
-    each (path, nested) {
-        survey_remember(git->survey, *path);
-        if (!add_repository(git, path_parent(git->arena, *path), false))
-            return false;
+            watch(survey, WATCH_BARE, dir, GIT_DATA);
     }
     return true;
 }
 
 bool git_guard(struct git *git, const string_list *nested)
 {
-    if (!git->survey->plan->workspace)
-        return !git->survey->planner->rules.count ||
-               (load_user_settings(git) && guard_others(git, nested));
-    return guard_own(git) && guard_current_directory(git) && guard_others(git, nested);
+    struct survey *survey = git->survey;
+    const char *workspace = survey->workspace, *top = survey->planner->git_top;
+    if (!survey->plan->workspace && !survey->planner->rules.count)
+        return true;
+    if ((top && !add_repository(git, top, true)) || (!git->own && !load_user_settings(git)))
+        return false;
+
+    bool is_work_tree = git->own && same(git->own->top, workspace);
+    bool is_bare = !is_work_tree && is_git_folder(git->arena, workspace);
+    if ((is_bare && !guard_repository(git, workspace, workspace, false)) ||
+        !guard_current_directory(git))
+        return false;
+    each (rule, &survey->planner->rules)
+        if (rule->rule->access == ACCESS_RW && !add_if_repository(git, rule->path))
+            return false;
+
+    /* A folder of projects has no index to say which repositories matter, so all of them do. */
+    for (size_t i = 0; !is_work_tree && i < nested->count; i++) {
+        survey_remember(survey, nested->items[i]);
+        if (!add_repository(git, path_parent(git->arena, nested->items[i]), false))
+            return false;
+    }
+    return true;
 }

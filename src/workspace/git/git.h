@@ -1,4 +1,4 @@
-/* Finds the repositories in reach, and closes each way of planting code in them. */
+/* Finds the repositories that the command can reach, and keeps it from planting code in them. */
 #pragma once
 
 #include "workspace/git/repository.h"
@@ -29,3 +29,6 @@ bool git_guard(struct git *git, const string_list *nested);
 
 /* The innermost repository around `path`, or NULL. One that is not guarded yet is from now on. */
 bool git_repository_around(struct git *git, const char *path, struct repository **found);
+
+/* Generates git's configuration inside. Call it once every secret has been hidden. */
+bool git_set_up_inside(struct git *git);

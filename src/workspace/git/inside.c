@@ -1,12 +1,10 @@
-#include "workspace/git/inside.h"
-
+/* Git's configuration inside: the user's name and habits, no credentials, and what is hidden. */
 #include <fcntl.h>
 
 #include "base/files.h"
 #include "base/path.h"
 #include "workspace/git/formats/pattern.h"
-#include "workspace/git/settings.h"
-#include "workspace/git/tokens.h"
+#include "workspace/git/steps.h"
 
 static const char origin[] = "git's settings";
 
@@ -22,24 +20,17 @@ static const char *const habit_keys[] = {
     "filter.lfs.required",
 };
 
-static const struct {
-    const char *variable, *section, *name;
-} identity_variables[] = {
-    {"GIT_AUTHOR_NAME", "author", "name"},
-    {"GIT_AUTHOR_EMAIL", "author", "email"},
-    {"GIT_COMMITTER_NAME", "committer", "name"},
-    {"GIT_COMMITTER_EMAIL", "committer", "email"},
-};
-
 /* The text of an ignore file and of an attributes file. */
 struct lists {
     const char *ignore, *attributes;
 };
 
+/* Does nothing if `value` is NULL. */
 static void set(struct buffer *out, const char *section, const char *subsection, const char *name,
                 const char *value)
 {
-    gitconfig_format(out, &(struct config_entry){section, subsection, name, value});
+    if (value)
+        gitconfig_format(out, &(struct config_entry){section, subsection, name, value});
 }
 
 static void copy_keys(struct buffer *out, const config_list *config, const char *const *keys,
@@ -54,17 +45,15 @@ static void copy_keys(struct buffer *out, const config_list *config, const char 
 static void add_identity(struct buffer *out, const struct git *git)
 {
     char *const *env = git->survey->plan->caller.env;
-    if (env_get(env, "EMAIL"))
-        set(out, "user", NULL, "email", env_get(env, "EMAIL"));
+    set(out, "user", NULL, "email", env_get(env, "EMAIL"));
     copy_keys(out, &git->user.active, identity_keys, COUNT(identity_keys));
     /* The repository may take the name from an include that cannot be seen inside. */
     if (git->own && git->own->trusted)
         copy_keys(out, &git->own->settings.active, identity_keys, COUNT(identity_keys));
-    for (size_t i = 0; i < COUNT(identity_variables); i++) {
-        const char *value = env_get(env, identity_variables[i].variable);
-        if (value)
-            set(out, identity_variables[i].section, NULL, identity_variables[i].name, value);
-    }
+    set(out, "author", NULL, "name", env_get(env, "GIT_AUTHOR_NAME"));
+    set(out, "author", NULL, "email", env_get(env, "GIT_AUTHOR_EMAIL"));
+    set(out, "committer", NULL, "name", env_get(env, "GIT_COMMITTER_NAME"));
+    set(out, "committer", NULL, "email", env_get(env, "GIT_COMMITTER_EMAIL"));
 }
 
 /* Only the user's own configuration may name the file: its text is copied into the sandbox. */
@@ -84,16 +73,19 @@ static const char *read_user_list(struct git *git, const char *key, const char *
     return text ? text : "";
 }
 
-/* A generated file gives way where the user mounts a folder of the host's. */
+/* add_file leaves a file out where the user mounts a folder of the host's. */
 static bool is_on_host_folder(const struct survey *survey, const char *dest)
 {
     const struct mount *below = backing_of(survey->planner, dest);
     return below && below->kind == MOUNT_BIND;
 }
 
+/* Gives the file's path inside, or NULL if there is no text to put in one. */
 static const char *add_own_file(struct survey *survey, const char *name, size_t number,
                                 const char *text)
 {
+    if (!text[0])
+        return NULL;
     const char *folder = is_on_host_folder(survey, "/run/hutch") ? "/.hutch" : "/run/hutch";
     const char *dest = arena_printf(survey->arena, "%s/git-%s-%zu", folder, name, number);
     add_file(survey->planner, dest, text, own_origin(origin));
@@ -102,12 +94,9 @@ static const char *add_own_file(struct survey *survey, const char *name, size_t 
 
 static void add_lists(struct survey *survey, struct buffer *out, struct lists lists, size_t number)
 {
-    if (lists.ignore[0])
-        set(out, "core", NULL, "excludesFile",
-            add_own_file(survey, "ignore", number, lists.ignore));
-    if (lists.attributes[0])
-        set(out, "core", NULL, "attributesFile",
-            add_own_file(survey, "attributes", number, lists.attributes));
+    set(out, "core", NULL, "excludesFile", add_own_file(survey, "ignore", number, lists.ignore));
+    set(out, "core", NULL, "attributesFile",
+        add_own_file(survey, "attributes", number, lists.attributes));
 }
 
 /* `lists`, and then the lines that keep git off this repository's hidden files. */
@@ -135,7 +124,7 @@ static const char *read_info(struct survey *survey, const char *info, const char
     return text ? text : "";
 }
 
-/* A project's own attributes outrank the user's. Only those in info/ outrank the project's. */
+/* The project's .gitattributes could overrule ours, unless ours are in .git/info. */
 static bool replace_info(struct survey *survey, const struct repository *repository)
 {
     struct arena *arena = survey->arena;
@@ -205,7 +194,6 @@ static void add_system_config(struct survey *survey, const char *text)
 bool git_set_up_inside(struct git *git)
 {
     struct survey *survey = git->survey;
-
     struct buffer out = {.arena = survey->arena};
     if (!survey->plan->workspace && !git->repositories.count)
         return true;
@@ -219,9 +207,7 @@ bool git_set_up_inside(struct git *git)
     size_t number = 0;
     each (repository, &git->repositories) {
         /* Git refuses a repository that seems another user's, and ids may differ inside. */
-        const char *top = seen_at(survey->planner, (*repository)->top);
-        if (top)
-            set(&out, "safe", NULL, "directory", top);
+        set(&out, "safe", NULL, "directory", seen_at(survey->planner, (*repository)->top));
         hide_git_tokens(survey, *repository);
         if (!tell_of_hidden(survey, &out, *repository, user, ++number))
             return false;

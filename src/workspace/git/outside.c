@@ -1,14 +1,16 @@
-#include "workspace/git/outside.h"
-
+/*
+ * A linked work tree, a submodule and a .git that is a link keep their data outside the workspace.
+ * An earlier run may have written the pointer, so the data is mounted only if it points back.
+ */
 #include <fcntl.h>
 
 #include "base/files.h"
 #include "base/path.h"
-#include "workspace/git/data.h"
+#include "workspace/git/steps.h"
 
 static void bind_data(struct survey *survey, const char *path, bool writable)
 {
-    add_bind(survey->planner, path, path, writable ? MOUNT_WRITABLE : 0, own_origin(git_data));
+    add_bind(survey->planner, path, path, writable ? MOUNT_WRITABLE : 0, own_origin(GIT_DATA));
     if (writable)
         taint(survey->planner, path);
 }
@@ -42,7 +44,7 @@ static void add_alias(struct survey *survey, const char *name, const char *targe
     if ((!holder || holder->kind == MOUNT_TMPFS) && !marked_at(index, name, MARK_ANY_MOUNT) &&
         !marked_below(index, name, MARK_ANY_MOUNT) &&
         !marked_above(index, name, MARK_OF(MOUNT_SYMLINK)))
-        add_mount(survey->planner, MOUNT_SYMLINK, name, own_origin(git_data))->source = target;
+        add_mount(survey->planner, MOUNT_SYMLINK, name, own_origin(GIT_DATA))->source = target;
 }
 
 /* The pointer may lead through a link of the host's, or start from a workspace that was moved. */

@@ -1,10 +1,9 @@
-#include "workspace/git/programs.h"
-
+/* The programs that the host's git starts: hooks, and those that its configuration names. */
 #include <fcntl.h>
 
 #include "base/folder.h"
 #include "base/path.h"
-#include "workspace/git/settings.h"
+#include "workspace/git/steps.h"
 
 static const char reason[] = "git's hooks";
 
@@ -89,6 +88,8 @@ void guard_programs(struct git *git, const struct repository *repository)
 {
     struct survey *survey = git->survey;
     guard_hooks(survey, repository->common, "hooks");
-    guard_configured(survey, repository->top, &git->user.all);
-    guard_configured(survey, repository->top, &repository->settings.all);
+    each (file, &git->user.files)
+        guard_configured(survey, repository->top, &file->entries);
+    each (file, &repository->settings.files)
+        guard_configured(survey, repository->top, &file->entries);
 }

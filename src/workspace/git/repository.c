@@ -9,7 +9,6 @@
 #include "base/files.h"
 #include "base/folder.h"
 #include "base/path.h"
-#include "workspace/git/formats/blob.h"
 #include "workspace/glob.h"
 
 static bool has(struct arena *arena, const char *dir, const char *name)
@@ -48,8 +47,8 @@ static int64_t nanoseconds(struct statx_timestamp time)
 
 /*
  * Whether git made this entry from the very file that is at `path` now. A sandbox can choose
- * neither an inode's number nor its ctime or birth. A file that has been edited since still has
- * its number, and had it then if it was born by then.
+ * neither an inode's number nor its ctime or birth time. An edit changes the ctime, so an edited
+ * file counts if it has the entry's number and is older than the entry.
  */
 static bool was_recorded_from(const struct index_entry *entry, const char *path)
 {
@@ -147,19 +146,11 @@ bool repository_nested(struct arena *arena, const char *top, const entry_list *e
     return true;
 }
 
-/* Objects are written under fresh names, and the other folders are guarded or not git's own. */
-static bool is_written_in_place(const char *name)
-{
-    static const char *const names[] = {"logs",         "refs",      "reftable", "rebase-merge",
-                                        "rebase-apply", "sequencer", "rr-cache", "info"};
-    for (size_t i = 0; i < COUNT(names); i++)
-        if (same(name, names[i]))
-            return true;
-    return false;
-}
-
 link_list links_in_data(struct arena *arena, const char *top)
 {
+    /* Objects are written under fresh names, and the other folders are guarded or not git's own. */
+    string_list in_place = text_split(
+        arena, "logs refs reftable rebase-merge rebase-apply sequencer rr-cache info", " ");
     link_list links = {0};
     string_list pending = {0};
     *list_push(arena, &pending) = top;
@@ -172,7 +163,7 @@ link_list links_in_data(struct arena *arena, const char *top)
             const char *target = entry->d_type == DT_LNK ? read_link(arena, folder.fd, name) : NULL;
             if (target)
                 *list_push(arena, &links) = (struct link){path_join(arena, dir, name), target};
-            if (entry->d_type == DT_DIR && (dir != top || is_written_in_place(name)))
+            if (entry->d_type == DT_DIR && (dir != top || list_has(&in_place, name)))
                 *list_push(arena, &pending) = path_join(arena, dir, name);
         }
         if (folder.failed && errno != ENOENT)

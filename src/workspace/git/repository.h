@@ -10,9 +10,14 @@ struct link {
 };
 typedef LIST(struct link) link_list;
 
+struct config_file {
+    const char *path;
+    config_list entries;
+};
+
 struct settings {
-    config_list active; /* with the includes whose condition holds */
-    config_list all;    /* with every include */
+    config_list active;             /* with the includes whose condition holds */
+    LIST(struct config_file) files; /* with every include */
 };
 
 /* The three folders are those of struct git_folders. */

@@ -1,10 +1,9 @@
-#include "workspace/git/settings.h"
-
 #include <errno.h>
 
 #include "base/path.h"
 #include "spec/places.h"
 #include "workspace/git/formats/pattern.h"
+#include "workspace/git/steps.h"
 
 enum { MAX_INCLUDE_DEPTH = 10 /* git's */, MAX_CONFIG_FILES = 4 * MAX_REPOSITORIES };
 
@@ -18,9 +17,8 @@ struct loader {
 
 const char *configured_path(const struct survey *survey, const char *value)
 {
-    static const char optional[] = ":(optional)";
-    return expand_tilde(survey->arena, survey->plan->caller.env,
-                        value + (starts_with(value, optional) ? sizeof optional - 1 : 0));
+    const char *optional = after_prefix(value, ":(optional)");
+    return expand_tilde(survey->arena, survey->plan->caller.env, optional ? optional : value);
 }
 
 /* A pattern that ends with a slash matches everything below. */
@@ -43,11 +41,6 @@ static bool is_in_folder(const struct loader *loader, const char *pattern, const
     else if (pattern[0] != '/')
         pattern = path_join(arena, "**", pattern);
     return matches_below(arena, pattern, loader->repository->dir, any_case);
-}
-
-static const char *after_prefix(const char *text, const char *prefix)
-{
-    return starts_with(text, prefix) ? text + strlen(prefix) : NULL;
 }
 
 static bool condition_holds(const struct loader *loader, const char *condition, const char *from)
@@ -97,8 +90,8 @@ static bool load(const struct loader *loader, const char *base, const char *name
     /* After a bad line git runs nothing at all, so only the lines before it can matter. */
     config_list entries = {0};
     gitconfig_parse(survey->arena, bytes, stamp.size, &entries);
+    *list_push(survey->arena, &loader->settings->files) = (struct config_file){file.path, entries};
     each (entry, &entries) {
-        *list_push(survey->arena, &loader->settings->all) = *entry;
         if (active)
             *list_push(survey->arena, &loader->settings->active) = *entry;
         bool conditional = gitconfig_is(entry, "includeif.*.path");

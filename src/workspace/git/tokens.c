@@ -1,4 +1,5 @@
-#include "workspace/git/tokens.h"
+/* A clone's configuration often has a token, in a remote's URL or in a header that CI added. */
+#include "workspace/git/steps.h"
 
 /* `text` without the "user:password@" of a web address in it. A user name alone may be a token. */
 static const char *without_login(struct arena *arena, const char *text)
@@ -23,36 +24,25 @@ static bool scrub(struct arena *arena, struct config_entry *entry)
     return !entry->name || entry->subsection != before.subsection || entry->value != before.value;
 }
 
-static bool has_token(struct arena *arena, const config_list *config)
-{
-    each (entry, config)
-        if (scrub(arena, (struct config_entry[]){*entry}))
-            return true;
-    return false;
-}
-
+/* Shows a copy without credentials in place of the repository's own file, which is read first. */
 void hide_git_tokens(struct survey *survey, const struct repository *repository)
 {
-    struct arena *arena = survey->arena;
-    if (!has_token(arena, &repository->settings.all))
-        return;
-    struct walk file = route_find(survey, repository->common, "config");
-    const char *dest = file.type == S_IFREG ? seen_at(survey->planner, file.path) : NULL;
-    struct stamp stamp;
-    const char *bytes = dest ? read_stamped(arena, file.path, MAX_CONFIG_SIZE, &stamp) : NULL;
-    if (dest && !bytes)
-        survey_check_errno(survey, file.path);
-    if (!bytes || is_open(survey, file.path) || table_get(&survey->named, file.path))
+    const struct config_file *file = repository->settings.files.items;
+    config_list kept = {0};
+    bool has_token = false;
+    for (size_t i = 0; file && i < file->entries.count; i++) {
+        struct config_entry entry = file->entries.items[i];
+        has_token |= scrub(survey->arena, &entry);
+        if (entry.name)
+            *list_push(survey->arena, &kept) = entry;
+    }
+    const char *dest = has_token ? seen_at(survey->planner, file->path) : NULL;
+    if (!dest || is_open(survey, file->path) || table_get(&survey->named, file->path))
         return;
 
-    config_list entries = {0};
-    struct buffer out = {.arena = arena};
-    gitconfig_parse(arena, bytes, stamp.size, &entries);
-    each (entry, &entries) {
-        scrub(arena, entry);
-        if (entry->name)
-            gitconfig_format(&out, entry);
-    }
+    struct buffer out = {.arena = survey->arena};
+    each (entry, &kept)
+        gitconfig_format(&out, entry);
     /* The copy is read-only itself, and takes the place of the guard. */
     guard_remove_freeze(survey->planner, dest);
     add_data(survey->planner, dest, buffer_text(&out),

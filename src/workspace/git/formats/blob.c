@@ -1,5 +1,5 @@
 /* SHA-1, from FIPS 180-4. It is here so that hutch needs no cryptographic library for one hash. */
-#include "workspace/git/formats/blob.h"
+#include "workspace/git/formats/index.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -181,18 +181,16 @@ void gitconfig_format(struct buffer *out, const struct config_entry *entry)
     buffer_add_text(out, "\n");
 }
 
-/* What follows `part` and its dot in `key`, or NULL. */
-static const char *after(const char *key, const char *part)
+const char *after_prefix(const char *text, const char *prefix)
 {
-    size_t size = strlen(part);
-    return strncmp(key, part, size) == 0 && key[size] == '.' ? key + size + 1 : NULL;
+    return text && starts_with(text, prefix) ? text + strlen(prefix) : NULL;
 }
 
 bool gitconfig_is(const struct config_entry *entry, const char *key)
 {
-    key = key[0] == entry->section[0] ? after(key, entry->section) : NULL;
+    key = key[0] == entry->section[0] ? after_prefix(after_prefix(key, entry->section), ".") : NULL;
     if (key && entry->subsection)
-        key = after(key, key[0] == '*' ? "*" : entry->subsection);
+        key = after_prefix(after_prefix(key, key[0] == '*' ? "*" : entry->subsection), ".");
     return key && same(key, entry->name);
 }
 
@@ -209,6 +207,6 @@ const char *pointer_parse(struct arena *arena, const char *bytes, size_t size, c
 {
     while (size && (bytes[size - 1] == '\n' || bytes[size - 1] == '\r'))
         size--;
-    const char *text = arena_strndup(arena, bytes, size);
-    return starts_with(text, prefix) && text[strlen(prefix)] ? text + strlen(prefix) : NULL;
+    const char *path = after_prefix(arena_strndup(arena, bytes, size), prefix);
+    return path && path[0] ? path : NULL;
 }

@@ -24,5 +24,8 @@ bool gitconfig_is(const struct config_entry *entry, const char *key);
 /* The last value of a key, or NULL. */
 const char *gitconfig_value(const config_list *entries, const char *key);
 
+/* What follows `prefix` in `text`, or NULL if it starts otherwise. */
+const char *after_prefix(const char *text, const char *prefix);
+
 /* The path in a .git file (whose `prefix` is "gitdir: "), or in commondir or gitdir; or NULL. */
 const char *pointer_parse(struct arena *arena, const char *bytes, size_t size, const char *prefix);

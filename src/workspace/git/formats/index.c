@@ -16,7 +16,7 @@ enum {
     FLAG_NAME_SIZE = 0x0fff,
 };
 
-/* Up to this size, freeing the memory that it takes to read an index costs more than it gives. */
+/* An index up to this size is read into the plan's arena: a scratch arena would cost more time. */
 enum { SMALL_INDEX = 4096 };
 
 /* Where an entry starts in the file, and whether it can be read without the one before it. */
@@ -89,15 +89,14 @@ static struct index_entry take_entry(struct parser *parser, struct place *place)
     return entry;
 }
 
-static bool is_wanted(const struct index *index, const struct index_entry *entry)
+/* In a split index, an entry without a path is the new state of one in the shared file. */
+static void keep_if_wanted(struct parser *parser, struct index_entry entry)
 {
-    return !index->wanted || index->wanted(entry, index->context);
-}
-
-static void keep(struct arena *arena, entry_list *entries, struct index_entry entry)
-{
-    entry.path = arena_strdup(arena, entry.path);
-    *list_push(arena, entries) = entry;
+    struct index *index = parser->index;
+    if (entry.path[0] && index->wanted && !index->wanted(&entry, index->context))
+        return;
+    entry.path = arena_strdup(parser->arena, entry.path);
+    *list_push(parser->arena, &index->entries) = entry;
 }
 
 /*
@@ -145,7 +144,6 @@ static bool take_extensions(struct parser *parser)
     return !in->failed;
 }
 
-/* In a split index, an entry without a path is the new state of one in the shared file. */
 static bool parse_file(struct parser *parser, const char *bytes, size_t size)
 {
     enum { SMALLEST_ENTRY = 64 };
@@ -160,11 +158,8 @@ static bool parse_file(struct parser *parser, const char *bytes, size_t size)
         return false;
 
     parser->places = arena_alloc(parser->scratch, (parser->count + 1) * sizeof *parser->places);
-    for (size_t i = 0; i < parser->count && !parser->in.failed; i++) {
-        struct index_entry entry = take_entry(parser, &parser->places[i]);
-        if (!entry.path[0] || is_wanted(index, &entry))
-            keep(parser->arena, &index->entries, entry);
-    }
+    for (size_t i = 0; i < parser->count && !parser->in.failed; i++)
+        keep_if_wanted(parser, take_entry(parser, &parser->places[i]));
     return !parser->in.failed && take_extensions(parser);
 }
 
@@ -228,8 +223,8 @@ static bool merge_shared(struct parser *parser, const char *dir)
             entry = own.items[next++];
             entry.path = shared.entries.items[i].path;
         }
-        if (!deleted[i] && is_wanted(index, &entry))
-            keep(parser->arena, &index->entries, entry);
+        if (!deleted[i])
+            keep_if_wanted(parser, entry);
     }
     for (; next < own.count; next++)
         *list_push(parser->arena, &index->entries) = own.items[next];

@@ -46,3 +46,6 @@ bool index_parse(struct index *index, struct arena *arena, const char *bytes, si
 const struct index_entry *index_find(const entry_list *entries, const char *prefix);
 
 const struct index_entry *index_entry_at(const entry_list *entries, const char *path);
+
+/* Git's name for this content. SHA-1 will do: nobody can match content that they have not seen. */
+void blob_hash(const char *bytes, size_t size, unsigned char hash[SHA1_SIZE]);

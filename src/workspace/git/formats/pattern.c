@@ -30,11 +30,6 @@ bool pattern_matches(struct arena *arena, const char *pattern, const char *path,
     return part == parts.count;
 }
 
-bool pattern_is_literal(const char *pattern)
-{
-    return !strpbrk(pattern, "*?[\\");
-}
-
 const char *pattern_escape(struct arena *arena, const char *path)
 {
     struct buffer out = {.arena = arena};

@@ -5,7 +5,5 @@
 
 bool pattern_matches(struct arena *arena, const char *pattern, const char *path, bool ignore_case);
 
-bool pattern_is_literal(const char *pattern);
-
 /* A pattern that matches `path`, and fits on one line as one word. */
 const char *pattern_escape(struct arena *arena, const char *path);

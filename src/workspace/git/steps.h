@@ -1,0 +1,30 @@
+/* The steps of guarding one repository. git.c takes them in order. */
+#pragma once
+
+#include "workspace/git/git.h"
+
+/* data.c: where a repository's data is, and which parts of it stay read-only under --git rw. */
+
+#define GIT_DATA "git's data"
+
+/* The folder that TOP/.git stands for, or NULL. The way there is guarded. */
+const char *locate_data(struct survey *survey, const char *top);
+
+/* The common folder of a linked work tree's `dir`; for any other, `dir` itself. */
+const char *locate_common(struct survey *survey, const char *dir);
+
+/* Whether `dir` is read-only because it lies in another repository's modules/ or worktrees/. */
+bool is_in_frozen_holder(const struct git *git, const char *dir);
+
+void guard_data(struct git *git, struct repository *repository);
+
+/* settings.c: reads git's configuration as git would, and keeps the command from changing it. */
+
+bool load_repository_settings(struct git *git, struct repository *repository);
+bool load_user_settings(struct git *git);
+const char *configured_path(const struct survey *survey, const char *value);
+
+/* One step each, in outside.c, programs.c and tokens.c. */
+void show_outside_data(struct survey *survey, struct repository *repository);
+void guard_programs(struct git *git, const struct repository *repository);
+void hide_git_tokens(struct survey *survey, const struct repository *repository);
