@@ -47,6 +47,16 @@ const char *path_below(const char *path, const char *dir)
     return *path == '/' ? path + 1 : *path ? NULL : path;
 }
 
+bool path_matches(const char *path, const char *words)
+{
+    for (size_t size; (size = strcspn(words, " ")); words += size + (words[size] == ' ')) {
+        size_t end = size - (words[size - 1] == '/');
+        if (strncmp(path, words, end) == 0 && (!path[end] || (end < size && path[end] == '/')))
+            return true;
+    }
+    return false;
+}
+
 const char *path_parent(struct arena *arena, const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -19,6 +19,9 @@ static inline bool path_within(const char *path, const char *dir)
     return path_below(path, dir) != NULL;
 }
 
+/* Whether it is one of "/a /b/": a word that ends in a slash also stands for all below it. */
+bool path_matches(const char *path, const char *words);
+
 /* The parent of "/" is "/". */
 const char *path_parent(struct arena *arena, const char *path);
 const char *path_name(const char *path);

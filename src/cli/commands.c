@@ -7,7 +7,7 @@
 const struct command command_table[] = {
     {"run", FOR_RUN, command_run, "run one command in a sandbox",
      "run [OPTION...] [--] COMMAND [ARG...]\nrun [OPTION...] -c TEXT"},
-    {"shell", FOR_SHELL, command_shell, "start an interactive shell in a sandbox",
+    {"shell", FOR_SHELL, command_run, "start an interactive shell in a sandbox",
      "shell [OPTION...]"},
     {"explain", FOR_EXPLAIN, command_explain,
      "print what run would build, and who asked for each part", "explain [OPTION...]"},
@@ -16,7 +16,7 @@ const struct command command_table[] = {
      "scope [--] PROGRAM [ARG...]"},
     {"draft", FOR_DRAFT, command_draft, "review, keep or drop what a draft changed",
      "draft list\ndraft diff NAME\ndraft apply NAME [PATH...]\ndraft discard NAME"},
-    {"mcp", FOR_MCP, command_mcp, "serve sandboxed tools to an agent", "mcp [OPTION...]"},
+    {"mcp", FOR_MCP, command_mcp, "serve sandboxed tools to an agent", "mcp [OPTION...]", "agent"},
     {0},
 };
 
@@ -38,18 +38,13 @@ static void print_options(struct arena *arena, enum audience audience)
     }
 }
 
-int print_help(enum audience audience)
+int print_help(struct arena *arena, const struct command *command)
 {
-    scoped_arena arena = {0};
-    const struct command *command = command_table;
-    while (command->audience != audience)
-        command++;
-
-    string_list forms = text_split(&arena, command->usage, "\n");
+    string_list forms = text_split(arena, command->usage, "\n");
     each (form, &forms)
         printf("%s hutch %s\n", form == forms.items ? "Usage:" : "      ", *form);
     printf("\n%c%s.\n", command->summary[0] - 'a' + 'A', command->summary + 1);
-    print_options(&arena, audience);
+    print_options(arena, command->audience);
     return 0;
 }
 

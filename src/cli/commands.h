@@ -1,28 +1,27 @@
-/* The commands. Each takes the words after its name, ending with NULL, and gives the exit code. */
+/* The commands. main.c reads their options, and answers --help. */
 #pragma once
 
 #include "spec/options.h"
 
-int command_run(struct arena *arena, char *const *words);
-int command_shell(struct arena *arena, char *const *words);
-int command_explain(struct arena *arena, char *const *words);
-int command_doctor(struct arena *arena, char *const *words);
-int command_scope(struct arena *arena, char *const *words);
-int command_draft(struct arena *arena, char *const *words);
-int command_mcp(struct arena *arena, char *const *words);
+/* Gives the exit code. `fault` is NULL, or says what was wrong with the options. */
+typedef int command_main(struct arena *arena, struct invocation *invocation,
+                         const struct error *fault);
+
+command_main command_run, command_explain, command_doctor, command_scope, command_draft,
+    command_mcp;
 
 struct command {
     const char *name;
     enum audience audience;
-    int (*main)(struct arena *arena, char *const *words);
+    command_main *main;
     const char *summary;
-    const char *usage; /* one form on each line */
+    const char *usage;   /* one form on each line */
+    const char *profile; /* applied on top of the default one, or NULL */
 };
 
 /* Ends with an entry whose name is NULL. */
 extern const struct command command_table[];
 
+/* These give the exit code. */
 int print_overview(void);
-
-/* For a spec with `help` set: prints the command's usage and its options, and gives 0. */
-int print_help(enum audience audience);
+int print_help(struct arena *arena, const struct command *command);

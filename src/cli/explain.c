@@ -1,7 +1,5 @@
 /* hutch explain: the plan, as rows of what would be built and who asked for it. */
-#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -9,7 +7,6 @@
 #include "planner/planner.h"
 #include "proxy/policy.h"
 #include "report/report.h"
-#include "spec/flags.h"
 #include "spec/units.h"
 #include "supervise/box.h"
 
@@ -27,42 +24,23 @@ struct row {
 static void add_row(struct arena *arena, struct section *section, const char *first,
                     const char *second, const char *third, const char *origin)
 {
-    *list_push(arena, &section->rows) = (struct row){{first, second, third}, origin};
+    *list_push(arena, &section->rows) = (struct row){{first, second, third}, origin ?: "default"};
 }
 
 static const char *mount_kind(const struct mount *mount)
 {
+    static const char *const names[] = {
+        [MOUNT_PROC] = "proc",      [MOUNT_OVERLAY] = "overlay",  [MOUNT_DATA] = "generated",
+        [MOUNT_FILE] = "generated", [MOUNT_DIRECTORY] = "folder", [MOUNT_CHMOD] = "folder",
+        [MOUNT_SYMLINK] = "link",   [MOUNT_SEAL] = "ro",          [MOUNT_FREEZE] = "ro",
+        [MOUNT_THAW] = "rw",        [MOUNT_HIDE] = "hidden",      [MOUNT_PIN] = "pinned",
+    };
     bool is_writable = mount->flags & MOUNT_WRITABLE;
-    switch (mount->kind) {
-    case MOUNT_BIND:
+    if (mount->kind == MOUNT_BIND)
         return mount->flags & MOUNT_DEVICES ? "device" : is_writable ? "rw" : "ro";
-    case MOUNT_TMPFS:
+    if (mount->kind == MOUNT_TMPFS)
         return is_writable ? "tmpfs" : "tmpfs-ro";
-    case MOUNT_PROC:
-        return "proc";
-    case MOUNT_KERNEL:
-        return mount->source;
-    case MOUNT_OVERLAY:
-        return "overlay";
-    case MOUNT_DATA:
-    case MOUNT_FILE:
-        return "generated";
-    case MOUNT_DIRECTORY:
-    case MOUNT_CHMOD:
-        return "folder";
-    case MOUNT_SYMLINK:
-        return "link";
-    case MOUNT_SEAL:
-    case MOUNT_FREEZE:
-        return "ro";
-    case MOUNT_THAW:
-        return "rw";
-    case MOUNT_HIDE:
-        return "hidden";
-    case MOUNT_PIN:
-        break;
-    }
-    return "pinned";
+    return mount->kind == MOUNT_KERNEL ? mount->source : names[mount->kind];
 }
 
 static struct section list_mounts(struct arena *arena, const struct plan *plan)
@@ -86,11 +64,6 @@ static struct section list_environment(struct arena *arena, const struct plan *p
         add_row(arena, &section, variable->name, variable->is_passed ? "(yours)" : variable->value,
                 NULL, variable->origin);
     return section;
-}
-
-static const char *format_count(struct arena *arena, uint64_t count)
-{
-    return arena_printf(arena, "%" PRIu64, count);
 }
 
 static struct section list_limits(struct arena *arena, const struct plan *plan,
@@ -174,8 +147,7 @@ static void print_section(struct arena *arena, const struct section *section)
         if (third && !same(second, third))
             second = arena_printf(arena, "%s (%s)", second, third);
         printf("  %-16s %-44s # %s\n", text_escape(arena, row->cells[0]),
-               text_escape(arena, second),
-               text_escape(arena, row->origin ? row->origin : "default"));
+               text_escape(arena, second), text_escape(arena, row->origin));
     }
 }
 
@@ -186,7 +158,7 @@ static json_t *section_json(const struct section *section)
         json_t *object = json_object();
         for (size_t i = 0; i < COUNT(row->cells) && section->columns[i]; i++)
             json_object_set_new(object, section->columns[i], json_text(row->cells[i]));
-        json_object_set_new(object, "origin", json_text(row->origin ? row->origin : "default"));
+        json_object_set_new(object, "origin", json_text(row->origin));
         json_array_append_new(rows, object);
     }
     return rows;
@@ -228,19 +200,15 @@ static bool explain(struct arena *arena, const struct invocation *invocation, st
     return fflush(stdout) == 0 || fail_errno(error, "write the plan");
 }
 
-int command_explain(struct arena *arena, char *const *words)
+int command_explain(struct arena *arena, struct invocation *invocation, const struct error *fault)
 {
-    struct invocation invocation = {0};
     struct error error;
-    bool parsed = flags_parse(&invocation, arena, FOR_EXPLAIN, NULL, words, &error);
-    if (parsed && invocation.help)
-        return print_help(FOR_EXPLAIN);
-    if (parsed && explain(arena, &invocation, &error))
+    if (!fault && explain(arena, invocation, &error))
         return 0;
 
     struct result result = {.arena = arena};
-    result_fail(&result, &error);
-    if (!invocation.json || !json_write_line(STDOUT_FILENO, report_json(&result)))
-        say("%s", error.text);
+    result_fail(&result, fault ?: &error);
+    if (!invocation->json || !json_write_line(STDOUT_FILENO, report_json(&result)))
+        say("%s", result.message);
     return result.exit_code;
 }

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/doctor/probe.h"
 #include "proxy/processes.h"
+#include "spec/flags.h"
 
 /* If the caller closed one of these, the next file that hutch opened would take its place. */
 static bool fill_standard_descriptors(void)
@@ -35,14 +36,23 @@ static int refuse(struct arena *arena, const char *word)
     return EXIT_SETUP_FAILED;
 }
 
+static int start(struct arena *arena, const struct command *command, char *const *words)
+{
+    struct invocation invocation = {.command.interactive = command->audience == FOR_SHELL};
+    struct error error;
+    if (!flags_parse(&invocation, arena, command->audience, command->profile, words, &error))
+        return command->main(arena, &invocation, &error);
+    return invocation.help ? print_help(arena, command) : command->main(arena, &invocation, NULL);
+}
+
 static int dispatch(struct arena *arena, const char *word, char *const *rest)
 {
     bool wants_help = same(word, "help") || same(word, "--help") || same(word, "-h");
     for (const struct command *command = command_table; command->name; command++) {
         if (same(word, command->name))
-            return command->main(arena, rest);
+            return start(arena, command, rest);
         if (wants_help && *rest && same(*rest, command->name))
-            return print_help(command->audience);
+            return print_help(arena, command);
     }
     if (wants_help)
         return print_overview();

@@ -107,6 +107,5 @@ bool guard_hide(struct planner *planner, const char *path, const struct path_rul
 /* For a path inside that gets a read-only mount instead. Takes time for each guard there is. */
 void guard_remove_freeze(struct planner *planner, const char *dest);
 
-/* Whether the command can write to a host path: a writable mount shows it, and no guard is on it.
- */
+/* Whether a writable mount shows this host path, with no guard on it. */
 bool is_writable_inside(const struct planner *planner, const char *path);

@@ -51,26 +51,7 @@ char **plan_envp(const struct plan *plan, struct arena *arena)
 
 bool mount_covers(enum mount_kind kind)
 {
-    switch (kind) {
-    case MOUNT_BIND:
-    case MOUNT_TMPFS:
-    case MOUNT_PROC:
-    case MOUNT_KERNEL:
-    case MOUNT_OVERLAY:
-    case MOUNT_DATA:
-    case MOUNT_FREEZE:
-    case MOUNT_THAW:
-    case MOUNT_HIDE:
-        return true;
-    case MOUNT_DIRECTORY:
-    case MOUNT_FILE:
-    case MOUNT_SYMLINK:
-    case MOUNT_CHMOD:
-    case MOUNT_SEAL:
-    case MOUNT_PIN:
-        break;
-    }
-    return false;
+    return kind <= MOUNT_DATA || kind == MOUNT_FREEZE || kind == MOUNT_THAW || kind == MOUNT_HIDE;
 }
 
 void plan_finish(struct plan *plan, struct arena *arena)

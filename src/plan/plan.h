@@ -1,5 +1,4 @@
-/* A plan is a spec resolved against this machine. The sandbox carries it out and decides nothing.
- */
+/* A plan is a spec resolved against this machine. The sandbox builds it and decides nothing. */
 #pragma once
 
 #include <linux/filter.h>

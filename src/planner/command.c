@@ -38,8 +38,7 @@ bool plan_command(struct planner *planner)
     if (command->shell_text && command->words.count)
         return fail(planner->error, "give either -c TEXT or a command, and quote TEXT as one word");
     if (command->interactive) {
-        const char *shell = interactive_shell(planner);
-        *list_push(planner->arena, &plan->argv) = shell;
+        *list_push(planner->arena, &plan->argv) = interactive_shell(planner);
     } else if (command->shell_text) {
         plan->program = plan->shell;
         *list_push(planner->arena, &plan->argv) = path_name(plan->shell);

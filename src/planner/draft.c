@@ -1,5 +1,4 @@
-/* Turns the mounts of a plain run into those of a draft, which catches all writes to the workspace.
- */
+/* Turns a plain run's mounts into those of a draft, which catches all writes to the workspace. */
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/workspace.h"

@@ -61,65 +61,55 @@ static void prune_path(struct planner *planner)
     set(planner, "PATH", text_join(arena, &kept, ":"));
 }
 
-/* There may be thousands of --env, so both environments are indexed by name. */
-struct passing {
-    struct planner *planner;
-    string_list names;      /* of the caller's variables */
-    struct table values;    /* of the caller's variables */
-    struct table positions; /* in the plan's variables */
-};
-
-static void index_variable(struct passing *passing, const char *name, size_t position)
+/* The caller's value is copied, because init wipes the environment that hutch started with. */
+static void add_variable(struct planner *planner, const char *name, const char *value,
+                         const struct rule *rule)
 {
-    size_t *stored = arena_alloc(passing->planner->arena, sizeof *stored);
-    *stored = position;
-    table_put(passing->planner->arena, &passing->positions, name, stored);
+    *list_push(planner->arena, &planner->plan->env) = (struct variable){
+        name, arena_strdup(planner->arena, value), rule->origin.label, !strchr(rule->text, '=')};
 }
 
-static void index_environments(struct passing *passing)
+/* Of the variables with one name, the last value takes the first one's place. */
+static void merge_variables(struct plan *plan, struct arena *arena)
 {
-    struct arena *arena = passing->planner->arena;
-    const struct plan *plan = passing->planner->plan;
-    for (size_t i = 0; i < plan->env.count; i++)
-        index_variable(passing, plan->env.items[i].name, i);
-    for (char *const *entry = plan->caller.env; *entry; entry++) {
-        size_t size = strcspn(*entry, "=");
-        const char *name = arena_strndup(arena, *entry, size);
-        if ((*entry)[size] && !table_get(&passing->values, name)) {
-            table_put(arena, &passing->values, name, *entry + size + 1);
-            *list_push(arena, &passing->names) = name;
-        }
+    struct table places = {0};
+    size_t count = 0;
+    each (variable, &plan->env) {
+        struct variable *place = table_get(&places, variable->name) ?: &plan->env.items[count++];
+        *place = *variable;
+        table_put(arena, &places, place->name, place);
     }
+    plan->env.count = count;
 }
 
-/* Without a `given` value, the caller's is passed on. */
-static void pass(struct passing *passing, const char *name, const char *given, const char *origin)
-{
-    struct arena *arena = passing->planner->arena;
-    struct plan *plan = passing->planner->plan;
-    const size_t *position = table_get(&passing->positions, name);
-    if (!position)
-        index_variable(passing, name, plan->env.count);
-    /* The caller's value is copied, because init wipes the environment that hutch started with. */
-    *(position ? &plan->env.items[*position] : list_push(arena, &plan->env)) = (struct variable){
-        name, given ?: arena_strdup(arena, table_get(&passing->values, name)), origin, !given};
-}
-
+/* There may be thousands of --env, so no lookup here goes through all the variables. */
 bool plan_user_environment(struct planner *planner)
 {
-    struct passing passing = {planner};
+    struct arena *arena = planner->arena;
     prune_path(planner);
-    if (planner->spec->env.count)
-        index_environments(&passing);
-    each (rule, &planner->spec->env) {
-        char *given = arena_strdup(planner->arena, rule->text), *name = strsep(&given, "=");
-        if (given || table_get(&passing.values, name)) {
-            pass(&passing, name, given, rule->origin.label);
-        } else if (strpbrk(name, "*?[")) {
-            each (candidate, &passing.names)
-                if (fnmatch(name, *candidate, 0) == 0)
-                    pass(&passing, *candidate, NULL, rule->origin.label);
+    if (!planner->spec->env.count)
+        return true;
+
+    struct table callers = {0};
+    string_list names = {0};
+    for (char *const *entry = planner->plan->caller.env; *entry; entry++) {
+        size_t size = strcspn(*entry, "=");
+        const char *name = arena_strndup(arena, *entry, size);
+        if ((*entry)[size] && !table_get(&callers, name)) {
+            table_put(arena, &callers, name, *entry + size + 1);
+            *list_push(arena, &names) = name;
         }
     }
+    each (rule, &planner->spec->env) {
+        char *value = arena_strdup(arena, rule->text), *name = strsep(&value, "=");
+        if (value || (value = table_get(&callers, name))) {
+            add_variable(planner, name, value, rule);
+        } else if (strpbrk(name, "*?[")) {
+            each (candidate, &names)
+                if (fnmatch(name, *candidate, 0) == 0)
+                    add_variable(planner, *candidate, table_get(&callers, *candidate), rule);
+        }
+    }
+    merge_variables(planner->plan, arena);
     return true;
 }

@@ -5,21 +5,9 @@
 
 typedef bool step(struct planner *planner);
 
-static bool finish(struct planner *planner)
-{
-    plan_finish(planner->plan, planner->arena);
-    return true;
-}
-
 /* clang-format off */
-static step *const locating[] = {
-    plan_caller,
-    plan_workspace,
-    NULL,
-};
-
 /* Guards act on whatever is mounted, so they follow the mounts. The user's variables win last. */
-static step *const building[] = {
+static step *const steps[] = {
     plan_identity,
     plan_rules,
     plan_system,
@@ -35,36 +23,31 @@ static step *const building[] = {
     plan_user_environment,
     order_mounts,
     plan_draft,
-    finish,
-    NULL,
 };
 /* clang-format on */
 
-static bool take_steps(struct planner *planner, step *const *steps)
+static bool locate(struct planner *planner, const struct context *context)
 {
-    for (; *steps; steps++)
-        if (!(*steps)(planner))
-            return false;
-    return true;
-}
-
-static struct planner begin(struct plan *plan, const struct spec *spec,
-                            const struct context *context, struct arena *arena, struct error *error)
-{
-    *plan = (struct plan){.spec = spec, .context = context, .limits = spec->limits};
-    return (struct planner){.arena = arena, .spec = spec, .plan = plan, .error = error};
+    const struct spec *spec = planner->spec;
+    *planner->plan = (struct plan){.spec = spec, .context = context, .limits = spec->limits};
+    return plan_caller(planner) && plan_workspace(planner);
 }
 
 bool plan_locate(struct plan *plan, const struct spec *spec, const struct context *context,
                  struct arena *arena, struct error *error)
 {
-    struct planner planner = begin(plan, spec, context, arena, error);
-    return take_steps(&planner, locating);
+    return locate(&(struct planner){arena, spec, plan, error}, context);
 }
 
 bool plan_make(struct plan *plan, const struct spec *spec, const struct context *context,
                struct arena *arena, struct error *error)
 {
-    struct planner planner = begin(plan, spec, context, arena, error);
-    return take_steps(&planner, locating) && take_steps(&planner, building);
+    struct planner planner = {arena, spec, plan, error};
+    if (!locate(&planner, context))
+        return false;
+    for (size_t i = 0; i < COUNT(steps); i++)
+        if (!steps[i](&planner))
+            return false;
+    plan_finish(plan, arena);
+    return true;
 }

@@ -11,9 +11,6 @@ bool plan_make(struct plan *plan, const struct spec *spec, const struct context 
 bool plan_locate(struct plan *plan, const struct spec *spec, const struct context *context,
                  struct arena *arena, struct error *error);
 
-/* For a sandbox in a cgroup v2 leaf: shows it read-only, so that runtimes can size themselves. */
-void plan_show_cgroup(struct plan *plan, struct arena *arena);
-
 /* Opens --result or --log for writing, without following a link that a run could have planted. */
 int open_output_file(const struct spec *spec, const struct context *context, const char *path,
                      int flags, struct error *error);

@@ -8,25 +8,12 @@
 
 static bool is_system_folder(const char *path)
 {
-    static const char *const folders[] = {
-        "/dev", "/home",     "/media",     "/mnt",       "/opt",       "/root",
-        "/run", "/run/user", "/usr",       "/usr/local", "/usr/share", "/usr/local/share",
-        "/var", "/var/lib",  "/var/cache", "/var/log",   "/var/spool",
-    };
-    static const char *const trees[] = {
-        "/bin",           "/boot",           "/etc",           "/lib",
-        "/lib64",         "/proc",           "/sbin",          "/sys",
-        "/usr/bin",       "/usr/include",    "/usr/lib",       "/usr/lib64",
-        "/usr/libexec",   "/usr/sbin",       "/usr/local/bin", "/usr/local/etc",
-        "/usr/local/lib", "/usr/local/sbin",
-    };
-    for (size_t i = 0; i < COUNT(folders); i++)
-        if (same(path, folders[i]))
-            return true;
-    for (size_t i = 0; i < COUNT(trees); i++)
-        if (path_within(path, trees[i]))
-            return true;
-    return false;
+    static const char folders[] =
+        "/bin/ /boot/ /dev /etc/ /home /lib/ /lib64/ /media /mnt /opt /proc/ /root /run /run/user "
+        "/sbin/ /sys/ /usr /usr/bin/ /usr/include/ /usr/lib/ /usr/lib64/ /usr/libexec/ /usr/local "
+        "/usr/local/bin/ /usr/local/etc/ /usr/local/lib/ /usr/local/sbin/ /usr/local/share "
+        "/usr/sbin/ /usr/share /var /var/cache /var/lib /var/log /var/spool";
+    return path_matches(path, folders);
 }
 
 /* Why a folder is never taken as the workspace unless it is named, or NULL. */
@@ -41,8 +28,7 @@ static const char *objection(const struct planner *planner, const char *path)
     if (is_system_folder(path))
         return "is a system folder";
     if (is_credential(planner->arena, caller, path) ||
-        (in_home &&
-         (same(in_home, ".config") || same(in_home, ".local") || same(in_home, ".local/share"))))
+        (in_home && path_matches(in_home, ".config .local .local/share")))
         return "holds credentials";
     if (path_within(path, caller->config_dir))
         return "holds hutch's own profiles";

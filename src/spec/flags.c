@@ -47,17 +47,13 @@ static void read_long(struct reader *reader, const char *word)
     const struct option_entry *option = option_find(name);
     if (option) {
         take(reader, option, word[size] ? word + size + 1 : NULL);
-        return;
-    }
-
-    const char *nearest = option_nearest(name);
-    if (!nearest) {
+    } else if (!(option = option_nearest(name))) {
         fail(fault(reader), "unknown option --%s; --help lists them", name);
-        return;
+    } else {
+        fail(fault(reader), "unknown option --%s; did you mean --%s?", name, option->name);
+        if (option->value && !word[size] && *reader->words && **reader->words != '-')
+            reader->words++;
     }
-    fail(fault(reader), "unknown option --%s; did you mean --%s?", name, nearest);
-    if (option_find(nearest)->value && !word[size] && *reader->words && **reader->words != '-')
-        reader->words++;
 }
 
 static void read_letters(struct reader *reader, const char *word)
@@ -128,12 +124,10 @@ bool flags_parse(struct invocation *invocation, struct arena *arena, enum audien
     invocation->env = environ;
     read_words(&reader, invocation);
 
-    if (!profile_apply_defaults(invocation, arena, &reader.later) ||
-        (base_profile && !profile_apply(invocation, arena, base_profile, &reader.later))) {
-        if (!reader.failed)
-            *error = reader.later;
-        reader.failed = true;
-    }
+    struct error in_profile;
+    if (!profile_apply(invocation, arena, "default", &in_profile) ||
+        (base_profile && !profile_apply(invocation, arena, base_profile, &in_profile)))
+        *fault(&reader) = in_profile;
     apply_flags(&reader, invocation, true);
     apply_flags(&reader, invocation, false);
     return !reader.failed;

@@ -17,17 +17,17 @@ enum audience {
 };
 
 /* No spec takes more options than this, from flags and profiles together. */
-enum { MAX_SETTINGS = 10000 };
+enum { MAX_SETTINGS = 20000 };
 
-/* One use of an option. */
-struct assignment {
-    struct invocation *invocation;
-    struct spec *spec; /* the invocation's */
-    struct arena *arena;
-    const struct option_entry *option;
-    const char *value;
-    struct origin origin;
+/* What an option does with its value: see values.c. */
+/* clang-format off */
+enum option_kind {
+    SET_SWITCH, SET_CHOICE, SET_TEXT, SET_PATH, SET_USER, SET_WORKSPACE,
+    SET_COUNT, SET_SIZE, SET_TIME, SET_CPUS, SET_MEMORY, /* limits, which "none" lifts */
+    ADD_PROFILE, ADD_PATH_RULE, ADD_TEXT, ADD_VARIABLE, ADD_PORT, ADD_PORT_PAIR,
+    ALLOW_SYSCALL, DENY_SYSCALL,
 };
+/* clang-format on */
 
 struct option_entry {
     const char *name;
@@ -35,9 +35,11 @@ struct option_entry {
     const char *value; /* "SIZE", or choices such as "ro|rw"; NULL for a switch */
     unsigned audience;
     const char *help;
-    bool (*apply)(const struct assignment *assignment, struct error *error);
-    size_t field;              /* the offset in the invocation, for `apply` */
-    uint64_t minimum, maximum; /* of a number; `minimum` is the access of a path */
+    enum option_kind kind;
+    size_t field;              /* where in the invocation the value goes */
+    uint64_t minimum, maximum; /* of a number */
+    uint64_t unlimited;        /* what "none" stores */
+    enum access access;        /* of a path */
     const char *heading;       /* starts a new section of --help */
 };
 
@@ -47,7 +49,7 @@ extern const struct option_entry option_table[];
 const struct option_entry *option_find(const char *name);
 
 /* The known option that `name` is most likely a misspelling of, or NULL. */
-const char *option_nearest(const char *name);
+const struct option_entry *option_nearest(const char *name);
 
 /* Applies one option by its name, as a flag or a profile line would. */
 bool option_set(struct invocation *invocation, struct arena *arena, const char *name,

@@ -69,9 +69,9 @@ static bool apply_line(struct invocation *invocation, struct arena *arena, char 
     if (!option) {
         if (!*key || strpbrk(key, " \t:["))
             return fail(error, "'%s' is not of the form key = value", key);
-        const char *nearest = option_nearest(key);
         fail(error, "unknown key '%s'", key);
-        return nearest ? fail_hint(error, "did you mean '%s'?", nearest) : false;
+        return (option = option_nearest(key)) &&
+               fail_hint(error, "did you mean '%s'?", option->name);
     }
 
     const char *value = rest ? read_value(rest, error) : option->value ? "" : "yes";
@@ -175,9 +175,4 @@ bool profile_apply(struct invocation *invocation, struct arena *arena, const cha
                       path_join(arena, place_config(arena, invocation->env), file), &found,
                       error) &&
            (found || fail_unknown(invocation, arena, name, error));
-}
-
-bool profile_apply_defaults(struct invocation *invocation, struct arena *arena, struct error *error)
-{
-    return profile_apply(invocation, arena, "default", error);
 }

@@ -5,10 +5,6 @@
 
 enum { MAX_PROFILE_SIZE = 1 << 20, MAX_PROFILES = 64 };
 
-/* The built-in `default`, and then the user's own default.conf if there is one. */
-bool profile_apply_defaults(struct invocation *invocation, struct arena *arena,
-                            struct error *error);
-
 /* A built-in profile, one of the user's own, or a file if `name` has a slash or ends in .conf. */
 bool profile_apply(struct invocation *invocation, struct arena *arena, const char *name,
                    struct error *error);

@@ -7,7 +7,7 @@
 #include "base/text.h"
 
 struct unit {
-    const char *names; /* separated by spaces */
+    const char *names; /* as for find_choice */
     uint64_t factor;
 };
 
@@ -22,11 +22,11 @@ static const struct quantity sizes = {
     "256M or 1.5G",
     "1024T",
     UINT64_C(1) << 50,
-    {{" b byte bytes", 1},
-     {"k kb ki kib", KIB},
-     {"m mb mi mib", MIB},
-     {"g gb gi gib", GIB},
-     {"t tb ti tib", GIB << 10}},
+    {{"|b|byte|bytes", 1},
+     {"k|kb|ki|kib", KIB},
+     {"m|mb|mi|mib", MIB},
+     {"g|gb|gi|gib", GIB},
+     {"t|tb|ti|tib", GIB << 10}},
 };
 
 static const struct quantity times = {
@@ -34,35 +34,26 @@ static const struct quantity times = {
     "30s, 500ms, 2m or 1.5h",
     "365d",
     UINT64_C(365) * 86400 * 1000,
-    {{"ms msec", 1},
-     {" s sec secs second seconds", 1000},
-     {"m min mins minute minutes", 60000},
-     {"h hr hour hours", 3600000},
-     {"d day days", 86400000}},
+    {{"ms|msec", 1},
+     {"|s|sec|secs|second|seconds", 1000},
+     {"m|min|mins|minute|minutes", 60000},
+     {"h|hr|hour|hours", 3600000},
+     {"d|day|days", 86400000}},
 };
 
 static const struct quantity cpus = {"number of cpus", "2 or 0.5", "8192", 8192000, {{"", 1000}}};
 
-static uint64_t find_factor(const struct quantity *quantity, const char *word)
+int find_choice(const char *choices, const char *word)
 {
     size_t wanted = strlen(word);
-    for (const struct unit *unit = quantity->units; unit->names; unit++) {
-        for (const char *name = unit->names;; name++) {
-            size_t size = strcspn(name, " ");
-            if (size == wanted && strncasecmp(name, word, size) == 0)
-                return unit->factor;
-            if (!*(name += size))
-                break;
-        }
+    for (int index = 0;; index++) {
+        size_t size = strcspn(choices, "|");
+        if (size == wanted && strncasecmp(choices, word, size) == 0)
+            return index;
+        if (!choices[size])
+            return -1;
+        choices += size + 1;
     }
-    return 0;
-}
-
-static bool fail_comma(const char *text, const char *comma, struct error *error)
-{
-    int before = (int)(comma - text);
-    return fail(error, "'%s' is ambiguous: write %.*s.%s or %.*s%s", text, before, text, comma + 1,
-                before, text, comma + 1);
 }
 
 static bool parse(const struct quantity *quantity, const char *text, uint64_t *value,
@@ -81,16 +72,19 @@ static bool parse(const struct quantity *quantity, const char *text, uint64_t *v
         }
     }
     if (digits && *at == ',' && isdigit((unsigned char)at[1]))
-        return fail_comma(text, at, error);
+        return fail(error, "'%s' is ambiguous: write %.*s.%s or %.*s%s", text, (int)(at - text),
+                    text, at + 1, (int)(at - text), text, at + 1);
 
-    uint64_t factor = find_factor(quantity, at + strspn(at, " \t"));
-    if (!digits || !factor)
+    const struct unit *unit = quantity->units;
+    while (unit->names && find_choice(unit->names, at + strspn(at, " \t")) < 0)
+        unit++;
+    if (!digits || !unit->names)
         return fail(error, "'%s' is not a %s; write one like %s", text, quantity->noun,
                     quantity->examples);
     if (digits > MAX_DIGITS)
         return fail(error, "'%s' has more than %d digits", text, MAX_DIGITS);
     /* Rounded up, so that only 0 itself reads as 0. */
-    number = (number * factor + scale - 1) / scale;
+    number = (number * unit->factor + scale - 1) / scale;
     if (number > quantity->maximum)
         return fail(error, "'%s' is more than the largest %s, %s", text, quantity->noun,
                     quantity->largest);
@@ -111,6 +105,11 @@ bool parse_time(const char *text, uint64_t *milliseconds, struct error *error)
 bool parse_cpus(const char *text, uint64_t *millicpus, struct error *error)
 {
     return parse(&cpus, text, millicpus, error);
+}
+
+const char *format_count(struct arena *arena, uint64_t count)
+{
+    return arena_printf(arena, "%" PRIu64, count);
 }
 
 const char *format_size(struct arena *arena, uint64_t bytes)

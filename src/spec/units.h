@@ -9,6 +9,9 @@
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
 
+/* The place of a word among "a|b|c", in any letter case, or -1. */
+int find_choice(const char *choices, const char *word);
+
 /* "256M", "256 MiB", "1.5g", "8000". Sizes are binary, up to 1024T. */
 bool parse_size(const char *text, uint64_t *bytes, struct error *error);
 
@@ -19,6 +22,7 @@ bool parse_time(const char *text, uint64_t *milliseconds, struct error *error);
 bool parse_cpus(const char *text, uint64_t *millicpus, struct error *error);
 
 /* These write what the functions above read back exactly. */
+const char *format_count(struct arena *arena, uint64_t count);
 const char *format_size(struct arena *arena, uint64_t bytes);
 const char *format_time(struct arena *arena, uint64_t milliseconds);
 const char *format_cpus(struct arena *arena, uint64_t millicpus);

@@ -100,7 +100,7 @@ def test_a_profile_reads_the_same_however_it_was_saved(user, text):
     ("profile = p.conf\n", "include itself"),
     ("memory = 1G\n".encode("utf-16"), "save it as UTF-8"),
     ("#" * (1 << 20) + "\n", "at most 1048576 bytes"),
-    ("quiet\n" * 10000, "at most 10000 options"),
+    ("quiet\n" * 20000, "at most 20000 options"),
 ], ids=range(9))
 def test_a_bad_profile_line_is_named(user, text, said):
     user.write("p.conf", text)

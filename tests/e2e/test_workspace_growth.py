@@ -1,4 +1,4 @@
-"""Ten times the work trees or hidden files cost ten times the work, and not a hundred."""
+"""Ten times the work trees, hidden files or mounts cost ten times the work, and not a hundred."""
 
 import resource
 
@@ -27,6 +27,11 @@ def files(name):
     return make
 
 
+def ro_lines(user, numbers):
+    files("%g.txt")(user, numbers)
+    user.write("many.conf", "".join(f"ro = {number}.txt\n" for number in range(numbers.stop)))
+
+
 def cpu_seconds(user, options):
     """The least of three runs, with all their processes. Other load adds little to cpu time."""
     def once():
@@ -43,6 +48,7 @@ def cpu_seconds(user, options):
     pytest.param(work_trees, 50, ["--git", "rw"], id="work trees, --git rw"),
     pytest.param(files(".env.%g"), 1000, [], id="secrets"),
     pytest.param(files("%g.pem"), 1000, ["--hide", "*.pem", "--git", "rw"], id="--hide"),
+    pytest.param(ro_lines, 1000, ["-p", "many.conf"], id="ro lines"),
 ])
 def test_start_up_is_linear(user, make, count, options):
     make_repository(user)

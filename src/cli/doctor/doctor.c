@@ -13,7 +13,6 @@
 #include "cli/commands.h"
 #include "cli/doctor/probe.h"
 #include "report/diagnosis/diagnose.h"
-#include "spec/flags.h"
 
 static const char *const state_names[] = {
     [HOLDS] = "holds",
@@ -105,27 +104,22 @@ static bool examine(struct doctor *doctor)
     return true;
 }
 
-int command_doctor(struct arena *arena, char *const *words)
+int command_doctor(struct arena *arena, struct invocation *invocation, const struct error *fault)
 {
-    struct invocation invocation = {0};
-    struct error error;
     struct doctor doctor = {.arena = arena};
-    bool understood =
-        flags_parse(&invocation, arena, FOR_DOCTOR, NULL, words, &error) &&
-        (!invocation.command.words.count || fail(&error, "doctor takes no arguments"));
-    if (understood && invocation.help)
-        return print_help(FOR_DOCTOR);
-    if (!understood && !invocation.json) {
-        say("%s", error.text);
+    bool understood = !fault && !invocation->command.words.count;
+    const char *complaint = fault ? fault->text : "doctor takes no arguments";
+    if (!understood && !invocation->json) {
+        say("%s", complaint);
         return EXIT_SETUP_FAILED;
     }
     if (!understood)
-        add(&doctor, (struct check){"options", MISSING, error.text});
+        add(&doctor, (struct check){"options", MISSING, complaint});
 
     bool ok = understood && examine(&doctor);
     if (doctor.cancelled_by)
         return 128 + doctor.cancelled_by;
-    if (invocation.json)
+    if (invocation->json)
         print_json(&doctor, ok);
     else
         print_lines(&doctor);

@@ -11,7 +11,6 @@
 #include "base/path.h"
 #include "cli/commands.h"
 #include "planner/planner.h"
-#include "spec/flags.h"
 #include "spec/units.h"
 #include "store/draft/apply.h"
 #include "store/draft/owner.h"
@@ -367,16 +366,15 @@ static bool make_plan(struct draft_request *request, const struct action *action
     return true;
 }
 
-int command_draft(struct arena *arena, char *const *words)
+int command_draft(struct arena *arena, struct invocation *invocation, const struct error *fault)
 {
-    struct draft_request request = {arena};
-    bool parsed = flags_parse(&request.invocation, arena, FOR_DRAFT, NULL, words, &request.error);
-    if (parsed && request.invocation.help)
-        return print_help(FOR_DRAFT);
+    struct draft_request request = {arena, *invocation};
+    if (fault)
+        request.error = *fault;
 
     /* What is staged for git must be readable to a sandbox that runs as the workspace's owner. */
     umask(022);
-    const struct action *action = parsed ? find_action(&request) : NULL;
+    const struct action *action = fault ? NULL : find_action(&request);
     int code = action && make_plan(&request, action) ? action->run(&request) : EXIT_SETUP_FAILED;
     if (code == EXIT_SETUP_FAILED &&
         (!request.invocation.json || print(&request, json_of_error(&request))))

@@ -7,7 +7,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/walk.h"
-#include "planner/planner.h"
 #include "planner/steps.h"
 
 static const struct origin system_origin = {.label = "system"};
@@ -75,12 +74,9 @@ static void add_devices(struct planner *planner)
 /* Service accounts have homes such as / and /usr/sbin, which an empty folder cannot replace. */
 static const char *home_inside(const struct planner *planner)
 {
-    static const char *const taken[] = {"/usr", "/bin", "/sbin", "/lib",
-                                        "/etc", "/dev", "/proc", "/sys"};
     const struct caller *caller = &planner->plan->caller;
-    bool usable = !same(caller->home, "/");
-    for (size_t i = 0; i < COUNT(taken); i++)
-        usable &= !path_within(caller->home, taken[i]);
+    bool usable = !same(caller->home, "/") &&
+                  !path_matches(caller->home, "/usr/ /bin/ /sbin/ /lib/ /etc/ /dev/ /proc/ /sys/");
     return usable ? caller->home : path_join(planner->arena, "/home", caller->name);
 }
 
@@ -132,20 +128,4 @@ bool plan_system(struct planner *planner)
     add_workspace(planner);
     planner->plan->core_limit = core_limit();
     return true;
-}
-
-void plan_show_cgroup(struct plan *plan, struct arena *arena)
-{
-    /* First, while the root is still empty and writable. */
-    mount_list mounts = {0};
-    *list_push(arena, &mounts) = (struct mount){
-        .kind = MOUNT_KERNEL,
-        .flags = MOUNT_NOEXEC | MOUNT_OPTIONAL,
-        .dest = "/sys/fs/cgroup",
-        .source = "cgroup2",
-        .origin = system_origin,
-    };
-    each (mount, &plan->mounts)
-        *list_push(arena, &mounts) = *mount;
-    plan->mounts = mounts;
 }
