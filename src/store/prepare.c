@@ -1,27 +1,29 @@
 #include "store/prepare.h"
 
+#include <errno.h>
 #include <fcntl.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "store/draft/run.h"
-#include "store/parts.h"
+#include "store/store.h"
 
-/* The home comes last, because it gets a mount point only for what exists by then. */
-enum step { STEP_OWN_FOLDERS, STEP_DRAFT, STEP_DOWNLOADS, STEP_HOME, STEP_COUNT };
+#define RETRY_INTERVAL (20 * MILLISECOND)
 
 struct prepared {
     const struct plan *plan;
     struct arena *arena;
-    enum step step;
     struct draft_run *draft; /* NULL without --draft or --discard */
-    struct downloads downloads;
+    int downloads_lock;
+    int64_t waiting_since; /* for that lock, which is the last step; 0 until then */
 };
 
 struct prepared *prepare_begin(const struct plan *plan, struct arena *arena)
 {
     struct prepared *prepared = arena_alloc(arena, sizeof *prepared);
-    *prepared = (struct prepared){plan, arena, .downloads.lock = -1};
+    *prepared = (struct prepared){plan, arena, .downloads_lock = -1};
     if (plan->spec->draft || plan->spec->discard)
         prepared->draft = draft_run_new(plan, arena);
     return prepared;
@@ -35,35 +37,62 @@ static bool make_own_folders(const struct plan *plan, struct error *error)
     return true;
 }
 
-static enum progress take_step(struct prepared *prepared, struct wait *wait, struct result *result,
-                               struct error *error)
+/* Two overlays on one upper folder would corrupt it, so a plan with one needs the lock. */
+static bool open_downloads_lock(struct prepared *prepared, struct error *error)
+{
+    each (mount, &prepared->plan->mounts) {
+        if (mount->work && mount->origin.kind == ORIGIN_DOWNLOADS) {
+            const char *path = store_path(prepared->plan, prepared->arena, "downloads.lock");
+            prepared->downloads_lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+            return prepared->downloads_lock >= 0 || fail_errno(error, "lock %s", path);
+        }
+    }
+    return true;
+}
+
+/* The second run waits for the first, as cargo would, for as long as its own timeout. */
+static enum progress lock_downloads(struct prepared *prepared, struct wait *wait,
+                                    struct error *error)
 {
     const struct plan *plan = prepared->plan;
-    switch (prepared->step) {
-    case STEP_OWN_FOLDERS:
-        return make_own_folders(plan, error) ? PROGRESS_DONE : PROGRESS_FAILED;
-    case STEP_DRAFT:
-        return prepared->draft ? draft_run_advance(prepared->draft, wait, result, error)
-                               : PROGRESS_DONE;
-    case STEP_HOME:
-        return home_prepare(plan, prepared->arena, error) ? PROGRESS_DONE : PROGRESS_FAILED;
-    case STEP_DOWNLOADS:
-        return downloads_prepare(&prepared->downloads, plan, wait, error);
-    case STEP_COUNT:
-        break;
+    struct flock lock = {.l_type = F_WRLCK};
+    if (prepared->downloads_lock < 0 || fcntl(prepared->downloads_lock, F_OFD_SETLK, &lock) == 0)
+        return PROGRESS_DONE;
+    if (errno != EAGAIN && errno != EACCES) {
+        fail_errno(error, "lock the downloads of %s", plan->workspace);
+        return PROGRESS_FAILED;
     }
-    return PROGRESS_DONE;
+
+    int64_t now = clock_now(), timeout = (int64_t)plan->limits.timeout_ms * MILLISECOND;
+    if (!prepared->waiting_since && plan->context->shows_progress)
+        say("waiting for another run that is downloading for this workspace");
+    if (!prepared->waiting_since)
+        prepared->waiting_since = now;
+    if (timeout && now - prepared->waiting_since > timeout) {
+        fail(error, "another run is still downloading for this workspace; let it end, or use "
+                    "--downloads ro");
+        return PROGRESS_FAILED;
+    }
+    *wait = (struct wait){-1, now + RETRY_INTERVAL};
+    return PROGRESS_WAITING;
 }
 
 enum progress prepare_advance(struct prepared *prepared, struct wait *wait, struct result *result,
                               struct error *error)
 {
-    for (; prepared->step < STEP_COUNT; prepared->step++) {
-        enum progress progress = take_step(prepared, wait, result, error);
-        if (progress != PROGRESS_DONE)
-            return progress;
-    }
-    return PROGRESS_DONE;
+    if (prepared->waiting_since)
+        return lock_downloads(prepared, wait, error);
+    if (!make_own_folders(prepared->plan, error))
+        return PROGRESS_FAILED;
+    enum progress progress =
+        prepared->draft ? draft_run_advance(prepared->draft, wait, result, error) : PROGRESS_DONE;
+    if (progress != PROGRESS_DONE)
+        return progress;
+    /* These follow the draft, because a mount point is made only for what exists by then. */
+    return store_make_folders(prepared->plan, prepared->arena, error) &&
+                   open_downloads_lock(prepared, error)
+               ? lock_downloads(prepared, wait, error)
+               : PROGRESS_FAILED;
 }
 
 void prepare_tidy(struct prepared *prepared)
@@ -90,5 +119,5 @@ void prepare_release(struct prepared *prepared, struct result *result)
     if (prepared->draft)
         draft_run_end(prepared->draft, result);
     prepared->draft = NULL;
-    fd_close(&prepared->downloads.lock);
+    fd_close(&prepared->downloads_lock);
 }

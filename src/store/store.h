@@ -1,4 +1,4 @@
-/* The store is hutch's state folder, $XDG_STATE_HOME/hutch. These queries about it only read. */
+/* The store is hutch's state folder, $XDG_STATE_HOME/hutch. */
 #pragma once
 
 #include "plan/plan.h"
@@ -6,8 +6,13 @@
 /* The path of what is kept under `name` for the plan's workspace. It need not exist. */
 const char *store_path(const struct plan *plan, struct arena *arena, const char *name);
 
-/* Whether this is the mount of a home that --home keep keeps. */
-bool store_is_home(const struct plan *plan, const struct mount *mount);
-
 /* Whether another run is writing to the workspace's downloads through an overlay. */
 bool store_is_downloading(const struct plan *plan, struct arena *arena);
+
+/* The rest write, and so are not for planning. */
+
+/* Gives a file to the user that the sandbox writes as. */
+bool store_hand_over(const struct plan *plan, int dir, const char *path);
+
+/* Makes the kept home and downloads that the plan writes to, and the mount points in them. */
+bool store_make_folders(const struct plan *plan, struct arena *arena, struct error *error);

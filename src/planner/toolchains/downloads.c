@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "base/path.h"
@@ -114,15 +115,14 @@ static void find_users(struct planner *planner, struct cache *cache, const char 
  * The caches keep their paths, which build directories remember. But no mount point can be made in
  * a folder of the host's, such as /usr/local/cargo: from there they move to their usual place.
  */
-static const char *choose_root(struct selection *selection, const struct choice *choice,
-                               bool changed)
+static const char *choose_root(struct search *search, const struct choice *choice, bool changed)
 {
-    struct planner *planner = selection->planner;
-    const char *usual = toolchain_usual_root(planner, choice->toolchain);
-    const char *exported = toolchain_value(planner->arena, choice->toolchain, "export");
+    struct planner *planner = search->planner;
+    const char *usual = usual_root(search, choice->toolchain);
+    const char *exported = word_of(search, choice->toolchain, "export");
     if (planner->spec->toolchains == TOOLCHAINS_NONE)
         return usual;
-    if (!is_settled(selection, choice->root))
+    if (!is_settled(planner, choice->root))
         return choice->root;
     if (!changed || !exported || is_ruled(planner, choice->root))
         return NULL;
@@ -130,27 +130,25 @@ static const char *choose_root(struct selection *selection, const struct choice 
     return usual;
 }
 
-static void plan_caches(struct selection *selection, const struct choice *choice,
-                        enum writes writes, const char *store)
+static void plan_caches(struct search *search, const struct choice *choice, enum writes writes,
+                        const char *store)
 {
-    struct planner *planner = selection->planner;
-    struct arena *arena = planner->arena;
-    const char *root = choose_root(selection, choice, writes != WRITES_REFUSED || store);
-    string_list names = toolchain_words(arena, choice->toolchain, "cache");
+    struct planner *planner = search->planner;
+    const char *toolchain = word_of(search, choice->toolchain, "toolchain");
+    const char *root = choose_root(search, choice, writes != WRITES_REFUSED || store);
+    string_list names = words_of(search, choice->toolchain, "cache");
     each (name, &names) {
         struct cache cache = {
-            .dest = root ? path_clean(arena, path_join(arena, root, *name)) : NULL,
+            .dest = root ? place_of(search, root, *name) : NULL,
             .origin = {ORIGIN_DOWNLOADS,
                        writes == WRITES_KEPT ? "--downloads keep" : "--downloads ro"},
         };
-        if (!cache.dest || is_settled(selection, cache.dest))
+        if (!cache.dest || is_settled(planner, cache.dest))
             continue;
         if (store)
-            cache.store = path_clean(
-                arena, arena_printf(arena, "%s/%s/%s", store,
-                                    toolchain_value(arena, choice->toolchain, "toolchain"), *name));
+            cache.store = place_of(search, path_join(search->arena, store, toolchain), *name);
         if (choice->exists)
-            find_users(planner, &cache, path_clean(arena, path_join(arena, choice->root, *name)));
+            find_users(planner, &cache, place_of(search, choice->root, *name));
         if (store && writes == WRITES_KEPT)
             mount_kept(planner, &cache);
         else
@@ -159,30 +157,22 @@ static void plan_caches(struct selection *selection, const struct choice *choice
 }
 
 /* A PATH entry can lead to ~/.cargo while CARGO_HOME is elsewhere. The exported one counts. */
-static bool is_in_use(const struct planner *planner, const struct choice *choice)
+static bool is_in_use(struct search *search, const struct choice *choice)
 {
-    const char *name = toolchain_value(planner->arena, choice->toolchain, "export");
-    const char *exported = name ? plan_getenv(planner->plan, name) : NULL;
-    return toolchain_value(planner->arena, choice->toolchain, "cache") &&
+    const char *name = word_of(search, choice->toolchain, "export");
+    const char *exported = name ? plan_getenv(search->plan, name) : NULL;
+    return word_of(search, choice->toolchain, "cache") &&
            (!exported || same(exported, choice->root));
 }
 
-void plan_downloads(struct selection *selection)
+void plan_downloads(struct search *search)
 {
-    struct planner *planner = selection->planner;
-    LIST(struct choice) used = {0};
-    each (choice, &selection->choices)
-        if (is_in_use(planner, choice))
-            *list_push(planner->arena, &used) = *choice;
-    if (!used.count)
-        return;
-
-    enum writes writes = choose_writes(planner);
+    enum writes writes = choose_writes(search->planner);
     const char *store =
-        planner->plan->workspace ? store_path(planner->plan, planner->arena, "downloads") : NULL;
-    struct stat status;
-    if (store && writes != WRITES_KEPT && stat(store, &status) < 0)
+        search->plan->workspace ? store_path(search->plan, search->arena, "downloads") : NULL;
+    if (store && writes != WRITES_KEPT && access(store, F_OK) < 0)
         store = NULL;
-    each (choice, &used)
-        plan_caches(selection, choice, writes, store);
+    each (choice, &search->choices)
+        if (is_in_use(search, choice))
+            plan_caches(search, choice, writes, store);
 }

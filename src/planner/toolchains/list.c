@@ -1,61 +1,49 @@
-/* Reads profiles/toolchains.list. Every run does, so nothing is copied until it is needed. */
+/* Reads profiles/toolchains.list. */
 #include "base/data.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "plan/credentials.h"
 #include "planner/toolchains/toolchains.h"
 
-static const char *next_line(const char *line)
+void read_toolchains(struct search *search)
 {
-    return strchrnul(line, '\n') + 1;
-}
-
-/* What follows the key, if that is the line's. */
-static const char *after(const char *line, const char *key)
-{
-    return *line == *key && starts_with(line, key) && line[strlen(key)] == ' '
-               ? line + strlen(key) + 1
-               : NULL;
-}
-
-toolchain_list toolchains_read(struct arena *arena)
-{
-    toolchain_list list = {0};
-    for (const char *line = data_text("toolchains.list"); *line; line = next_line(line)) {
-        if (after(line, "toolchain"))
-            list_push(arena, &list)->start = line;
-        if (list.count)
-            list.items[list.count - 1].end = next_line(line);
+    for (const char *start = data_text("toolchains.list"), *end; *start; start = end + 1) {
+        end = strstr(start, "\ntoolchain ") ?: strrchr(start, '\n');
+        *list_push(search->arena, &search->toolchains) = (struct toolchain){start, end};
     }
-    return list;
 }
 
-const char *toolchain_value(struct arena *arena, const struct toolchain *toolchain, const char *key)
+string_list words_of(struct search *search, const struct toolchain *toolchain, const char *key)
 {
-    const char *value = NULL;
-    for (const char *line = toolchain->start; line < toolchain->end; line = next_line(line)) {
-        const char *words = after(line, key);
-        if (words) {
-            words = arena_strndup(arena, words, strcspn(words, "\n"));
-            value = value ? arena_printf(arena, "%s %s", value, words) : words;
+    string_list words = {0};
+    size_t size = strlen(key);
+    for (const char *at = toolchain->start; at < toolchain->end; at = strchr(at, '\n') + 1) {
+        if (*at != *key || !starts_with(at, key))
+            continue;
+        for (const char *word = at + size, *end; *word++ == ' '; word = end) {
+            end = strpbrk(word, " \n");
+            *list_push(search->arena, &words) =
+                arena_strndup(search->arena, word, (size_t)(end - word));
         }
     }
-    return value;
+    return words;
 }
 
-string_list toolchain_words(struct arena *arena, const struct toolchain *toolchain, const char *key)
+const char *word_of(struct search *search, const struct toolchain *toolchain, const char *key)
 {
-    const char *value = toolchain_value(arena, toolchain, key);
-    return value ? text_split(arena, value, " ") : (string_list){0};
+    string_list words = words_of(search, toolchain, key);
+    return words.count ? words.items[0] : NULL;
 }
 
-const char *toolchain_place(const struct planner *planner, const char *pattern)
+const char *place_of(struct search *search, const char *root, const char *word)
 {
-    return expand_place(planner->arena, planner->plan->caller.env, planner->plan->home, pattern);
+    word = expand_place(search->arena, search->plan->caller.env, search->plan->home, word);
+    return !word || *word == '/' ? word
+                                 : path_clean(search->arena, path_join(search->arena, root, word));
 }
 
-const char *toolchain_usual_root(const struct planner *planner, const struct toolchain *toolchain)
+const char *usual_root(struct search *search, const struct toolchain *toolchain)
 {
-    const char *roots = toolchain_value(planner->arena, toolchain, "root");
-    const char *space = roots ? strrchr(roots, ' ') : NULL, *last = space ? space + 1 : roots;
-    return last && last[0] != '$' ? toolchain_place(planner, last) : NULL;
+    string_list roots = words_of(search, toolchain, "root");
+    return place_of(search, "/", roots.items[roots.count - 1]);
 }

@@ -1,7 +1,8 @@
 /* Turns the toolchains that were found into mounts and variables, less their credentials. */
+#include <fcntl.h>
 #include <fnmatch.h>
-#include <glob.h>
 
+#include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/credentials.h"
@@ -30,9 +31,8 @@ static bool is_mounted(const struct planner *planner, const char *path)
     return dest && !(planner->spec->home == HOME_KEEP && same(dest, planner->plan->home));
 }
 
-bool is_settled(const struct selection *selection, const char *path)
+bool is_settled(const struct planner *planner, const char *path)
 {
-    const struct planner *planner = selection->planner;
     return marked_above(&planner->index, path, MARK_SELECTED) || is_mounted(planner, path) ||
            is_ruled(planner, path);
 }
@@ -56,95 +56,71 @@ bool may_show(const struct planner *planner, const char *path)
            !exposes_credential(planner->arena, caller, path);
 }
 
-static void add_shown(struct selection *selection, const char *source, const char *dest,
+static void add_shown(struct search *search, const char *source, const char *dest,
                       struct origin origin)
 {
-    struct planner *planner = selection->planner;
-    if (is_settled(selection, dest) || would_cover(planner, dest))
+    struct planner *planner = search->planner;
+    if (is_settled(planner, dest) || would_cover(planner, dest))
         return;
-    *list_push(planner->arena, &selection->shown) = (struct shown){source, dest, origin};
+    *list_push(planner->arena, &search->shown) = (struct shown){source, dest, origin};
     index_mark(planner->arena, &planner->index, dest, MARK_SELECTED);
 }
 
-/* With a `fence`, the path must really lie within it. */
-static void select_within(struct selection *selection, const char *path, const char *fence,
-                          struct origin origin)
+void select_path(struct search *search, const char *path, const char *fence, struct origin origin)
 {
-    struct planner *planner = selection->planner;
+    struct planner *planner = search->planner;
     struct stat status;
     const char *real = resolve(planner, path, &status);
     if (!real || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) ||
         (fence && !path_within(real, fence)) || !may_show(planner, real))
         return;
-    add_shown(selection, real, real, origin);
-    add_shown(selection, real, path, origin);
+    add_shown(search, real, real, origin);
+    add_shown(search, real, path, origin);
 }
 
-void select_path(struct selection *selection, const char *path, struct origin origin)
+/* A folder above the workspace may once have been a workspace itself, so no link is followed. */
+static void select_above(struct search *search, const struct choice *choice)
 {
-    select_within(selection, path, NULL, origin);
-}
-
-static const char *path_in(const struct planner *planner, const struct choice *choice,
-                           const char *name)
-{
-    name = toolchain_place(planner, name);
-    return path_clean(planner->arena, path_join(planner->arena, choice->root, name));
-}
-
-/* Any folder up there may once have been a workspace, so a link is not followed. */
-static void select_above(struct selection *selection, const struct choice *choice)
-{
-    const struct plan *plan = selection->planner->plan;
-    struct arena *arena = selection->planner->arena;
-    string_list names = toolchain_words(arena, choice->toolchain, "above");
+    const struct plan *plan = search->plan;
+    struct arena *arena = search->arena;
+    string_list names = words_of(search, choice->toolchain, "above");
     for (const char *folder = plan->workspace; names.count && folder && !same(folder, "/");) {
         folder = path_parent(arena, folder);
         each (name, &names) {
             const char *path = path_join(arena, folder, *name);
             struct stat status;
             if (lstat(path, &status) == 0 && S_ISREG(status.st_mode))
-                add_shown(selection, path, path, choice->origin);
+                add_shown(search, path, path, choice->origin);
         }
         if (same(folder, plan->caller.home))
             break;
     }
 }
 
-void select_toolchain(struct selection *selection, const struct toolchain *toolchain,
-                      const char *root, bool guessed)
+void select_toolchain(struct search *search, const struct toolchain *toolchain, const char *root,
+                      bool guessed)
 {
-    struct planner *planner = selection->planner;
-    each (choice, &selection->choices)
+    struct planner *planner = search->planner;
+    each (choice, &search->choices)
         if (choice->toolchain == toolchain && same(choice->root, root))
             return;
     const char *real = resolve(planner, root, NULL);
-    struct choice *choice = list_push(planner->arena, &selection->choices);
+    struct choice *choice = list_push(planner->arena, &search->choices);
     *choice = (struct choice){
         .toolchain = toolchain,
         .root = root,
-        .origin = {ORIGIN_TOOLCHAIN,
-                   arena_printf(planner->arena, "--toolchains auto (%s)",
-                                toolchain_value(planner->arena, toolchain, "toolchain"))},
+        .origin = {ORIGIN_TOOLCHAIN, arena_printf(planner->arena, "--toolchains auto (%s)",
+                                                  word_of(search, toolchain, "toolchain"))},
         .exists = real,
     };
     if (!real)
         return;
 
     const char *fence = guessed ? real : NULL;
-    string_list names = toolchain_words(planner->arena, toolchain, "show");
+    string_list names = words_of(search, toolchain, "show");
     each (name, &names)
-        select_within(selection, path_in(planner, choice, *name), fence, choice->origin);
-    select_above(selection, choice);
-}
-
-/* What lies within something else that is shown comes with it, and may be a link in there. */
-static void mount_shown(const struct selection *selection)
-{
-    struct planner *planner = selection->planner;
-    each (shown, &selection->shown)
-        if (!marked_above(&planner->index, path_parent(planner->arena, shown->dest), MARK_SELECTED))
-            add_bind(planner, shown->source, shown->dest, 0, shown->origin);
+        select_path(search, place_of(search, root, *name), fence, choice->origin);
+    select_above(search, choice);
 }
 
 /* Covers a host path wherever it can be seen: with `text`, or else with nothing. */
@@ -162,45 +138,43 @@ static void cover(struct planner *planner, const char *path, const char *text, s
             add_data(planner, view->dest, text, origin);
 }
 
-static void cover_matches(struct planner *planner, const struct choice *choice, const char *pattern,
-                          const char *text)
+/* Covers each path below `folder` that fits the pattern. */
+static void cover_matches(struct search *search, const char *folder, const char *pattern,
+                          const char *text, struct origin origin)
 {
-    if (!strchr(pattern, '*')) {
-        cover(planner, path_in(planner, choice, pattern), text, choice->origin);
-        return;
-    }
-    struct buffer whole = {.arena = planner->arena};
-    for (const char *letter = choice->root; *letter; letter++) {
-        buffer_add(&whole, "\\", strchr("\\*?[", *letter) != NULL);
-        buffer_add(&whole, letter, 1);
-    }
-    buffer_printf(&whole, "/%s", pattern);
-
-    glob_t found = {0};
-    if (glob(whole.bytes, GLOB_NOSORT, NULL, &found) == 0)
-        for (size_t i = 0; i < found.gl_pathc; i++)
-            cover(planner, arena_strdup(planner->arena, found.gl_pathv[i]), text, choice->origin);
-    globfree(&found);
+    char *rest = strdupa(pattern);
+    while (rest && strcspn(rest, "*") >= strcspn(rest, "/"))
+        folder = path_join(search->arena, folder, strsep(&rest, "/"));
+    const char *glob = strsep(&rest, "/");
+    string_list names = {0};
+    if (glob)
+        list_directory(search->arena, AT_FDCWD, folder, &names);
+    else
+        cover(search->planner, folder, text, origin);
+    each (name, &names)
+        if (fnmatch(glob, *name, 0) == 0)
+            cover_matches(search, path_join(search->arena, folder, *name), rest ?: "", text,
+                          origin);
 }
 
-static void hide_credentials(struct planner *planner, const struct choice *choice)
+static void hide_credentials(struct search *search, const struct choice *choice)
 {
-    string_list patterns = toolchain_words(planner->arena, choice->toolchain, "hide");
+    string_list patterns = words_of(search, choice->toolchain, "hide");
     each (pattern, &patterns)
-        cover_matches(planner, choice, *pattern, NULL);
-    string_list words = toolchain_words(planner->arena, choice->toolchain, "replace");
+        cover_matches(search, choice->root, *pattern, NULL, choice->origin);
+    string_list words = words_of(search, choice->toolchain, "replace");
     for (size_t i = 0; i + 1 < words.count; i += 2)
-        cover_matches(planner, choice, words.items[i], words.items[i + 1]);
+        cover_matches(search, choice->root, words.items[i], words.items[i + 1], choice->origin);
 }
 
-static void show_excerpt(const struct selection *selection, const struct choice *choice)
+static void show_excerpt(struct search *search, const struct choice *choice)
 {
-    struct planner *planner = selection->planner;
-    string_list words = toolchain_words(planner->arena, choice->toolchain, "excerpt");
+    struct planner *planner = search->planner;
+    string_list words = words_of(search, choice->toolchain, "excerpt");
     if (!words.count)
         return;
-    const char *path = path_in(planner, choice, words.items[0]);
-    const char *real = is_settled(selection, path) ? NULL : resolve(planner, path, NULL);
+    const char *path = place_of(search, choice->root, words.items[0]);
+    const char *real = is_settled(planner, path) ? NULL : resolve(planner, path, NULL);
     struct private_text text;
     if (!real || !private_text_read(&text, real, MAX_SETTINGS_SIZE))
         return;
@@ -211,36 +185,37 @@ static void show_excerpt(const struct selection *selection, const struct choice 
         add_data(planner, path, excerpt, choice->origin);
 }
 
-static void pass_variables(struct planner *planner, const struct choice *choice)
+static void pass_variables(struct search *search, const struct choice *choice)
 {
-    const char *exported = toolchain_value(planner->arena, choice->toolchain, "export");
-    const char *usual = exported ? toolchain_usual_root(planner, choice->toolchain) : NULL;
-    if (usual && !same(usual, choice->root))
-        plan_setenv(planner->plan, planner->arena, exported, choice->root, choice->origin.label);
+    const char *label = choice->origin.label;
+    const char *exported = word_of(search, choice->toolchain, "export");
+    if (exported && !same(usual_root(search, choice->toolchain), choice->root))
+        plan_setenv(search->plan, search->arena, exported, choice->root, label);
 
-    string_list names = toolchain_words(planner->arena, choice->toolchain, "env");
+    string_list names = words_of(search, choice->toolchain, "env");
     each (name, &names) {
-        const char *value = env_get(planner->plan->caller.env, *name);
+        const char *value = env_get(search->plan->caller.env, *name);
         if (value)
-            plan_setenv(planner->plan, planner->arena, *name, value, choice->origin.label);
+            plan_setenv(search->plan, search->arena, *name, value, label);
     }
 
-    const char *setting = toolchain_value(planner->arena, choice->toolchain, "set");
-    if (choice->exists && setting) {
-        char *value = arena_strdup(planner->arena, setting);
-        const char *name = strsep(&value, "=");
-        plan_setenv(planner->plan, planner->arena, name, value, choice->origin.label);
-    }
+    string_list words = words_of(search, choice->toolchain, "set");
+    for (size_t i = 0; choice->exists && i + 1 < words.count; i += 2)
+        plan_setenv(search->plan, search->arena, words.items[i], words.items[i + 1], label);
 }
 
-void show_selection(struct selection *selection)
+void show_selection(struct search *search)
 {
-    mount_shown(selection);
-    each (choice, &selection->choices) {
+    /* What lies within something else that is shown comes with it, and may be a link in there. */
+    struct planner *planner = search->planner;
+    each (shown, &search->shown)
+        if (!marked_above(&planner->index, path_parent(search->arena, shown->dest), MARK_SELECTED))
+            add_bind(planner, shown->source, shown->dest, 0, shown->origin);
+    each (choice, &search->choices) {
         if (choice->exists) {
-            hide_credentials(selection->planner, choice);
-            show_excerpt(selection, choice);
+            hide_credentials(search, choice);
+            show_excerpt(search, choice);
         }
-        pass_variables(selection->planner, choice);
+        pass_variables(search, choice);
     }
 }

@@ -21,22 +21,7 @@ enum { MAX_LINKS = 40, MAX_VENV_CONFIG = 64 << 10 };
 
 enum trust { UNTRUSTED, TRUSTED };
 
-struct root {
-    const struct toolchain *toolchain;
-    const char *pattern;
-};
-
-struct search {
-    struct planner *planner;
-    struct arena *arena;
-    toolchain_list toolchains;
-    LIST(struct root) roots; /* filled when first needed */
-    string_list folders;     /* of the PATH */
-    string_list venvs;       /* already followed */
-    struct selection selection;
-};
-
-/* These are on every PATH and in no toolchain, and deserve no further work. */
+/* These are on every PATH and belong to no toolchain, so they are not looked at. */
 static bool is_standard(const char *folder)
 {
     static const char *const standard[] = {
@@ -66,11 +51,11 @@ static const char *ancestor_at(struct arena *arena, const char *path, size_t dep
 static void list_roots(struct search *search)
 {
     each (toolchain, &search->toolchains) {
-        string_list roots = toolchain_words(search->arena, toolchain, "root");
-        each (root, &roots) {
-            const char *pattern = toolchain_place(search->planner, *root);
-            if (pattern)
-                *list_push(search->arena, &search->roots) = (struct root){toolchain, pattern};
+        string_list roots = words_of(search, toolchain, "root");
+        each (word, &roots) {
+            const char *root = place_of(search, "/", *word);
+            if (root)
+                *list_push(search->arena, &search->roots) = (struct choice){toolchain, root};
         }
     }
 }
@@ -79,26 +64,26 @@ static void select_known(struct search *search, const char *folder)
 {
     if (!search->roots.count)
         list_roots(search);
-    each (root, &search->roots)
-        if (strchr(root->pattern, '*')
-                ? fnmatch(root->pattern, folder, FNM_PATHNAME | FNM_LEADING_DIR) == 0
-                : path_within(folder, root->pattern))
-            select_toolchain(&search->selection, root->toolchain,
-                             ancestor_at(search->arena, folder, path_depth(root->pattern)), false);
+    each (known, &search->roots)
+        if (strchr(known->root, '*')
+                ? fnmatch(known->root, folder, FNM_PATHNAME | FNM_LEADING_DIR) == 0
+                : path_within(folder, known->root))
+            select_toolchain(search, known->toolchain,
+                             ancestor_at(search->arena, folder, path_depth(known->root)), false);
 }
 
 /* The root of this toolchain that `folder` seems to belong to, or NULL. */
-static const char *guess_root(const struct search *search, const struct toolchain *toolchain,
+static const char *guess_root(struct search *search, const struct toolchain *toolchain,
                               const char *folder)
 {
-    const char *under = toolchain_value(search->arena, toolchain, "under");
+    const char *under = word_of(search, toolchain, "under");
     if (under && path_within(folder, under) && !same(folder, under))
         return ancestor_at(search->arena, folder, path_depth(under) + 1);
 
     const char *prefix = path_parent(search->arena, folder);
-    if (!ends_with(folder, "bin") || path_within(search->planner->plan->home, prefix))
+    if (!ends_with(folder, "bin") || path_within(search->plan->home, prefix))
         return NULL;
-    string_list markers = toolchain_words(search->arena, toolchain, "marker");
+    string_list markers = words_of(search, toolchain, "marker");
     each (marker, &markers)
         if (access(path_join(search->arena, prefix, *marker), F_OK) == 0)
             return prefix;
@@ -108,11 +93,11 @@ static const char *guess_root(const struct search *search, const struct toolchai
 static void select_guessed(struct search *search, const char *folder)
 {
     each (toolchain, &search->toolchains) {
+        if (is_settled(search->planner, folder))
+            return;
         const char *root = guess_root(search, toolchain, folder);
         if (root)
-            select_toolchain(&search->selection, toolchain, root, true);
-        if (root && is_settled(&search->selection, folder))
-            return;
+            select_toolchain(search, toolchain, root, true);
     }
 }
 
@@ -130,10 +115,8 @@ static const char *follow_folder(struct search *search, const char *folder, enum
     if (!same(real, folder))
         select_known(search, real);
     if (trust == TRUSTED && !is_tainted(search->planner, real)) {
-        if (!is_settled(&search->selection, real))
-            select_guessed(search, real);
-        if (!is_settled(&search->selection, folder))
-            select_guessed(search, folder);
+        select_guessed(search, real);
+        select_guessed(search, folder);
     }
     return real;
 }
@@ -165,8 +148,8 @@ static bool follow_program(struct search *search, const char *folder, const char
         folder = follow_folder(search, path_parent(search->arena, target), trust);
         if (!folder)
             break;
-        if (trust == TRUSTED && !is_settled(&search->selection, target))
-            select_path(&search->selection, target,
+        if (trust == TRUSTED && !is_settled(search->planner, target))
+            select_path(search, target, NULL,
                         (struct origin){ORIGIN_TOOLCHAIN, "--toolchains auto (PATH)"});
     }
     return true;
@@ -184,14 +167,14 @@ static const char *venv_home(struct arena *arena, const char *config)
     return NULL;
 }
 
-/* The workspace may not choose this interpreter, but the caller can. */
-static void note_stranger(const struct search *search, const char *venv, const char *home)
+/* A virtualenv cannot make hutch show an unknown interpreter, so the caller is given the flag. */
+static void note_unknown_interpreter(struct search *search, const char *venv, const char *home)
 {
     struct arena *arena = search->arena;
     const char *prefix = real_path(arena, path_parent(arena, home));
     if (prefix && may_show(search->planner, prefix) &&
         access(path_join(arena, prefix, "bin/python3"), X_OK) == 0)
-        *list_push(arena, &search->planner->plan->notes) =
+        *list_push(arena, &search->plan->notes) =
             arena_printf(arena,
                          "The virtualenv %s needs the Python in %s, which is not a known "
                          "toolchain; --ro %s shows it.",
@@ -214,13 +197,13 @@ static void follow_venv(struct search *search, const char *venv, enum trust trus
 
     follow_program(search, bin, "python", trust);
     const char *home = venv_home(arena, config);
-    if (home && follow_folder(search, home, trust) && !is_settled(&search->selection, home))
-        note_stranger(search, venv, home);
+    if (home && follow_folder(search, home, trust) && !is_settled(search->planner, home))
+        note_unknown_interpreter(search, venv, home);
 }
 
 static void follow_path(struct search *search)
 {
-    const char *path = plan_getenv(search->planner->plan, "PATH");
+    const char *path = plan_getenv(search->plan, "PATH");
     string_list entries = text_split(search->arena, path ? path : "", ":");
     each (entry, &entries) {
         const char *folder = path_clean(search->arena, *entry);
@@ -231,24 +214,11 @@ static void follow_path(struct search *search)
         if (!real)
             continue;
         *list_push(search->arena, &search->folders) = real;
-        if (!is_settled(&search->selection, real) || !is_settled(&search->selection, folder))
-            select_toolchain(&search->selection,
-                             &search->toolchains.items[search->toolchains.count - 1], folder, true);
+        if (!is_settled(search->planner, real) || !is_settled(search->planner, folder))
+            select_toolchain(search, &search->toolchains.items[search->toolchains.count - 1],
+                             folder, true);
         if (!is_standard(real))
             follow_venv(search, path_parent(search->arena, real), TRUSTED);
-    }
-}
-
-/* The first of its roots that names a path. */
-static void select_for_program(struct search *search, const struct toolchain *toolchain)
-{
-    string_list roots = toolchain_words(search->arena, toolchain, "root");
-    each (pattern, &roots) {
-        const char *root = toolchain_place(search->planner, *pattern);
-        if (root) {
-            select_toolchain(&search->selection, toolchain, root, false);
-            return;
-        }
     }
 }
 
@@ -264,17 +234,18 @@ static bool follow_on_path(struct search *search, const char *program)
     return false;
 }
 
-static void follow_programs(struct search *search)
+/* Chooses each entry that is for this program, at the first of its roots that names a path. */
+static void select_for(struct search *search, const char *program)
 {
-    static const char *const programs[] = {"python3", "node", "cargo", "go", "java", "uv"};
-    string_list found = {0};
-    for (size_t i = 0; i < COUNT(programs); i++)
-        if (follow_on_path(search, programs[i]))
-            *list_push(search->arena, &found) = programs[i];
     each (toolchain, &search->toolchains) {
-        const char *program = toolchain_value(search->arena, toolchain, "for");
-        if (program && list_has(&found, program))
-            select_for_program(search, toolchain);
+        if (!same(word_of(search, toolchain, "for") ?: "", program))
+            continue;
+        string_list roots = words_of(search, toolchain, "root");
+        const char *root = NULL;
+        each (word, &roots)
+            root = root ?: place_of(search, "/", *word);
+        if (root)
+            select_toolchain(search, toolchain, root, false);
     }
 }
 
@@ -286,7 +257,7 @@ static void follow_command(struct search *search, const char *command)
         follow_on_path(search, command);
         return;
     }
-    command = path_clean(arena, path_join(arena, search->planner->plan->caller.cwd, command));
+    command = path_clean(arena, path_join(arena, search->plan->caller.cwd, command));
     const char *folder = follow_folder(search, path_parent(arena, command), UNTRUSTED);
     if (!folder || is_standard(folder))
         return;
@@ -296,7 +267,7 @@ static void follow_command(struct search *search, const char *command)
 
 static void follow_workspace(struct search *search)
 {
-    const struct plan *plan = search->planner->plan;
+    const struct plan *plan = search->plan;
     if (!plan->workspace)
         return;
     const char *folder =
@@ -311,9 +282,9 @@ static void follow_workspace(struct search *search)
 
 static void pass_active_venv(struct search *search)
 {
-    const char *venv = toolchain_place(search->planner, "$VIRTUAL_ENV");
-    if (venv && is_settled(&search->selection, path_join(search->arena, venv, "bin")))
-        plan_setenv(search->planner->plan, search->arena, "VIRTUAL_ENV", venv,
+    const char *venv = place_of(search, "/", "$VIRTUAL_ENV");
+    if (venv && is_settled(search->planner, path_join(search->arena, venv, "bin")))
+        plan_setenv(search->plan, search->arena, "VIRTUAL_ENV", venv,
                     "--toolchains auto (virtualenv)");
 }
 
@@ -323,21 +294,20 @@ bool plan_toolchains(struct planner *planner)
     if (spec->toolchains == TOOLCHAINS_NONE && spec->downloads == DOWNLOADS_RO)
         return true;
 
-    struct search search = {
-        .planner = planner,
-        .arena = planner->arena,
-        .toolchains = toolchains_read(planner->arena),
-        .selection = {.planner = planner},
-    };
+    struct search search = {planner, planner->plan, planner->arena};
+    read_toolchains(&search);
     follow_path(&search);
-    follow_programs(&search);
+    static const char *const programs[] = {"python3", "node", "cargo", "go", "java", "uv"};
+    for (size_t i = 0; i < COUNT(programs); i++)
+        if (follow_on_path(&search, programs[i]))
+            select_for(&search, programs[i]);
     if (spec->toolchains == TOOLCHAINS_AUTO) {
         if (planner->plan->context->command.words.count)
             follow_command(&search, planner->plan->context->command.words.items[0]);
         follow_workspace(&search);
         pass_active_venv(&search);
-        show_selection(&search.selection);
+        show_selection(&search);
     }
-    plan_downloads(&search.selection);
+    plan_downloads(&search);
     return true;
 }

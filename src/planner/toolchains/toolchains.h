@@ -3,29 +3,10 @@
 
 #include "planner/steps.h"
 
-/* list.c */
-
-/* The lines of one entry. Its name is the value of "toolchain". */
+/* The lines of one entry in the list. Every run reads it, so nothing is copied until needed. */
 struct toolchain {
     const char *start, *end;
 };
-typedef LIST(struct toolchain) toolchain_list;
-
-toolchain_list toolchains_read(struct arena *arena);
-
-/* The words of every line with this key, between spaces; NULL if there is no such line. */
-const char *toolchain_value(struct arena *arena, const struct toolchain *toolchain,
-                            const char *key);
-string_list toolchain_words(struct arena *arena, const struct toolchain *toolchain,
-                            const char *key);
-
-/* A "~/..." or "$NAME/..." from the list as a path; NULL if the variable names none. */
-const char *toolchain_place(const struct planner *planner, const char *pattern);
-
-/* Where it is installed if nobody says otherwise; NULL if there is no such place. */
-const char *toolchain_usual_root(const struct planner *planner, const struct toolchain *toolchain);
-
-/* show.c */
 
 /* A toolchain at one root. */
 struct choice {
@@ -41,21 +22,43 @@ struct shown {
     struct origin origin;
 };
 
-struct selection {
+struct search {
     struct planner *planner;
+    struct plan *plan;
+    struct arena *arena;
+    LIST(struct toolchain) toolchains;
+    LIST(struct choice) roots; /* every entry's, as patterns; filled when first needed */
+    string_list folders;       /* of the PATH */
+    string_list venvs;         /* already followed */
     LIST(struct choice) choices;
     LIST(struct shown) shown;
 };
 
-/* If the root was `guessed` from the look of a folder, links that leave it are not followed. */
-void select_toolchain(struct selection *selection, const struct toolchain *toolchain,
-                      const char *root, bool guessed);
+/* list.c */
 
-/* One file or folder, under this name and under its real one. */
-void select_path(struct selection *selection, const char *path, struct origin origin);
+void read_toolchains(struct search *search);
+
+/* The words of every line with this key, and the first of them or NULL. */
+string_list words_of(struct search *search, const struct toolchain *toolchain, const char *key);
+const char *word_of(struct search *search, const struct toolchain *toolchain, const char *key);
+
+/* A word from the list as a path, which is taken from `root`; NULL if its variable names none. */
+const char *place_of(struct search *search, const char *root, const char *word);
+
+/* Where it is installed if nobody says otherwise. */
+const char *usual_root(struct search *search, const struct toolchain *toolchain);
+
+/* show.c */
+
+/* If the root was `guessed` from the look of a folder, links that leave it are not followed. */
+void select_toolchain(struct search *search, const struct toolchain *toolchain, const char *root,
+                      bool guessed);
+
+/* A file or folder, under this name and its real one. With a `fence`, it must lie within that. */
+void select_path(struct search *search, const char *path, const char *fence, struct origin origin);
 
 /* Whether something selected, or a mount that is not a toolchain's, decides what is at `path`. */
-bool is_settled(const struct selection *selection, const char *path);
+bool is_settled(const struct planner *planner, const char *path);
 
 /* Whether the workspace, or an option of the caller's, decides what is at `path` inside. */
 bool is_ruled(const struct planner *planner, const char *path);
@@ -63,7 +66,7 @@ bool is_ruled(const struct planner *planner, const char *path);
 /* Whether a host path without links is narrow enough to be shown unasked. */
 bool may_show(const struct planner *planner, const char *path);
 
-void show_selection(struct selection *selection);
+void show_selection(struct search *search);
 
 /* excerpt.c */
 
@@ -75,4 +78,4 @@ const char *toml_excerpt(struct arena *arena, char *text, const string_list *tab
 
 /* downloads.c */
 
-void plan_downloads(struct selection *selection);
+void plan_downloads(struct search *search);

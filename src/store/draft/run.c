@@ -11,7 +11,7 @@
 #include "store/draft/choice.h"
 #include "store/draft/owner.h"
 #include "store/draft/view.h"
-#include "store/parts.h"
+#include "store/store.h"
 
 /* Between the jobs of a long-lived sandbox, scans take at most one part in this many. */
 enum { SCAN_SHARE = 50 };
