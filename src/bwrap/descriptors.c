@@ -1,5 +1,4 @@
-#include "bwrap/descriptors.h"
-
+/* The descriptors that flags name. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>

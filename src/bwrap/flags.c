@@ -1,13 +1,196 @@
 #include "bwrap/flags.h"
 
+#include <cap-ng.h>
+#include <strings.h>
+
 #include "base/text.h"
-#include "bwrap/descriptors.h"
-#include "bwrap/operations.h"
-#include "bwrap/settings.h"
+
+static void *field_of(const struct use *use)
+{
+    return (char *)use->line + use->flag->value;
+}
+
+static bool flag_turn_on(const struct use *use)
+{
+    *(bool *)field_of(use) = true;
+    return true;
+}
+
+static bool flag_word(const struct use *use)
+{
+    *(const char **)field_of(use) = use->words[0];
+    return true;
+}
+
+static bool flag_action(const struct use *use)
+{
+    use->line->action = use->flag->value;
+    return true;
+}
+
+static bool flag_argv0(const struct use *use)
+{
+    if (use->line->argv0)
+        return fail(use->error, "--argv0 used multiple times");
+    use->line->argv0 = use->words[0];
+    return true;
+}
+
+static bool flag_unshare_one(const struct use *use)
+{
+    use->line->unshared |= (int)use->flag->value;
+    return true;
+}
+
+static bool flag_unshare_all(const struct use *use)
+{
+    use->line->unshared |= UNSHARE_ALL;
+    use->line->tries_user_namespace = true;
+    return true;
+}
+
+static bool flag_share_network(const struct use *use)
+{
+    use->line->unshared &= ~CLONE_NEWNET;
+    return true;
+}
+
+static bool flag_id(const struct use *use)
+{
+    uint64_t number;
+    if (!text_to_number(use->words[0], UINT32_MAX - 1, &number))
+        return fail(use->error, "Invalid %s: %s", use->flag->name + strlen("--"), use->words[0]);
+    *(id_t *)field_of(use) = (id_t)number;
+    return true;
+}
+
+static bool flag_clear_variables(const struct use *use)
+{
+    use->line->plan.env.count = 0;
+    return true;
+}
+
+static bool check_name(const struct use *use)
+{
+    const char *name = use->words[0];
+    return (name[0] && !strchr(name, '=')) ||
+           fail(use->error, "%s failed: '%s' is not a name", use->flag->name + strlen("--"), name);
+}
+
+static bool flag_variable(const struct use *use)
+{
+    if (!check_name(use))
+        return false;
+    plan_setenv(&use->line->plan, use->line->arena, use->words[0], use->words[1], NULL);
+    return true;
+}
+
+static bool flag_unset_variable(const struct use *use)
+{
+    struct plan *plan = &use->line->plan;
+    size_t kept = 0;
+    each (variable, &plan->env)
+        if (!same(variable->name, use->words[0]))
+            plan->env.items[kept++] = *variable;
+    plan->env.count = kept;
+    return check_name(use);
+}
+
+static bool push_filter(const struct use *use)
+{
+    struct line *line = use->line;
+    size_t size;
+    const char *data =
+        descriptor_read(line->arena, use->words[0], "seccomp data", &size, use->error);
+    if (!data)
+        return false;
+    size_t count = size / sizeof(struct sock_filter);
+    if (size % sizeof(struct sock_filter))
+        return fail(use->error, "Invalid seccomp data, must be multiple of 8");
+    if (count > BPF_MAXINSNS)
+        return fail(use->error, "Invalid seccomp data, must have at most %d instructions",
+                    BPF_MAXINSNS);
+
+    *list_push(line->arena, &line->plan.extra_filters) = (struct sock_fprog){
+        .len = (unsigned short)count,
+        .filter = memcpy(arena_alloc(line->arena, size + 1), data, size),
+    };
+    return true;
+}
+
+static bool flag_only_filter(const struct use *use)
+{
+    struct line *line = use->line;
+    if (!line->has_only_filter && line->plan.extra_filters.count)
+        return fail(use->error, "--seccomp cannot be combined with --add-seccomp-fd");
+    line->has_only_filter = true;
+    line->plan.extra_filters.count = 0;
+    return push_filter(use);
+}
+
+static bool flag_more_filter(const struct use *use)
+{
+    if (use->line->has_only_filter)
+        return fail(use->error, "--add-seccomp-fd cannot be combined with --seccomp");
+    return push_filter(use);
+}
+
+static bool flag_drop_capability(const struct use *use)
+{
+    const char *name = use->words[0];
+    uint64_t number;
+    if (strcasecmp(name, "ALL") == 0) {
+        use->line->dropped_capabilities = UINT64_MAX;
+        return true;
+    }
+    int bit = text_to_number(name, 63, &number)   ? (int)number
+              : strncasecmp(name, "CAP_", 4) == 0 ? capng_name_to_capability(name + 4)
+                                                  : -1;
+    if (bit < 0)
+        return fail(use->error, "unknown cap: %s", name);
+    use->line->dropped_capabilities |= UINT64_C(1) << bit;
+    return true;
+}
+
+static bool flag_descriptor(const struct use *use)
+{
+    int *fd = field_of(use);
+    const char *what = arena_printf(use->line->arena, "use %s %s", use->flag->name, use->words[0]);
+    *fd = descriptor_claim(use->words[0], what, use->error);
+    return *fd >= 0;
+}
+
+static bool check_modifiers(const struct line *line, unsigned taken, struct error *error)
+{
+    if (line->perms && !(taken & TAKES_PERMS))
+        return fail(error, "--perms must be followed by an option that creates a file");
+    if (line->size && !(taken & TAKES_SIZE))
+        return fail(error, "--size must be followed by --tmpfs");
+    return true;
+}
+
+/* As in bubblewrap, the command cannot come this way: what follows the flags is dropped. */
+static bool apply_args(const struct use *use)
+{
+    struct line *line = use->line;
+    if (line->in_args)
+        return fail(use->error, "--args not supported in arguments file");
+    size_t size;
+    const char *data =
+        descriptor_read(line->arena, use->words[0], "--args data", &size, use->error);
+    if (!data)
+        return false;
+
+    string_list words = {0};
+    for (size_t at = 0; at < size && words.count <= MAX_WORDS; at += strlen(data + at) + 1)
+        *list_push(line->arena, &words) = data + at;
+    line->in_args = true;
+    bool applied = line_apply_flags(line, &words, use->error);
+    line->in_args = false;
+    return applied && check_modifiers(line, 0, use->error);
+}
 
 #define AT(member) offsetof(struct line, member)
-
-static bool apply_args(const struct use *use, struct error *error);
 
 enum { DEV_BIND = MOUNT_WRITABLE | MOUNT_DEVICES, TRY = MOUNT_OPTIONAL };
 
@@ -162,15 +345,6 @@ static size_t count_words(const struct flag *flag)
     return !flag->words[0] ? 0 : strchr(flag->words, ' ') ? 2 : 1;
 }
 
-static bool check_modifiers(const struct line *line, unsigned taken, struct error *error)
-{
-    if (line->perms && !(taken & TAKES_PERMS))
-        return fail(error, "--perms must be followed by an option that creates a file");
-    if (line->size && !(taken & TAKES_SIZE))
-        return fail(error, "--size must be followed by --tmpfs");
-    return true;
-}
-
 static void warn_of_repeat(struct line *line, const struct flag *flag)
 {
     if (!list_has(&line->given, flag->name))
@@ -206,30 +380,10 @@ bool line_apply_flags(struct line *line, string_list *words, struct error *error
         size_t count = count_words(flag);
         if (words->count < count)
             return fail(error, "%s takes %s", name, count == 1 ? "an argument" : "two arguments");
-        if (!flag->apply(&(struct use){line, flag, take_words(words, count)}, error))
+        if (!flag->apply(&(struct use){line, flag, take_words(words, count), error}))
             return false;
     }
     return true;
-}
-
-/* As in bubblewrap, the command cannot come this way: what follows the flags is dropped. */
-static bool apply_args(const struct use *use, struct error *error)
-{
-    struct line *line = use->line;
-    if (line->in_args)
-        return fail(error, "--args not supported in arguments file");
-    size_t size;
-    const char *data = descriptor_read(line->arena, use->words[0], "--args data", &size, error);
-    if (!data)
-        return false;
-
-    string_list words = {0};
-    for (size_t at = 0; at < size && words.count <= MAX_WORDS; at += strlen(data + at) + 1)
-        *list_push(line->arena, &words) = data + at;
-    line->in_args = true;
-    bool applied = line_apply_flags(line, &words, error);
-    line->in_args = false;
-    return applied && check_modifiers(line, 0, error);
 }
 
 const char *line_help(struct arena *arena)

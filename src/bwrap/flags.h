@@ -14,6 +14,7 @@ struct use {
     struct line *line;
     const struct flag *flag;
     const char *const *words;
+    struct error *error;
 };
 
 enum trait { TAKES_PERMS = 1 << 0, TAKES_SIZE = 1 << 1, LAST_WINS = 1 << 2 };
@@ -22,7 +23,7 @@ struct flag {
     const char *name;
     const char *words; /* "SRC DEST", which also says how many there are */
     const char *help;
-    bool (*apply)(const struct use *use, struct error *error);
+    bool (*apply)(const struct use *use);
     unsigned value; /* for `apply` */
     unsigned traits;
 };
@@ -31,3 +32,19 @@ struct flag {
 bool line_apply_flags(struct line *line, string_list *words, struct error *error);
 
 const char *line_help(struct arena *arena);
+
+/* operations.c */
+bool flag_bind(const struct use *use);
+bool flag_bind_fd(const struct use *use);
+bool flag_data(const struct use *use);
+bool flag_file(const struct use *use);
+bool flag_proc(const struct use *use);
+bool flag_dev(const struct use *use);
+bool flag_tmpfs(const struct use *use);
+bool flag_mqueue(const struct use *use);
+bool flag_directory(const struct use *use);
+bool flag_symlink(const struct use *use);
+bool flag_seal(const struct use *use);
+bool flag_chmod(const struct use *use);
+bool flag_perms(const struct use *use);
+bool flag_size(const struct use *use);

@@ -37,3 +37,25 @@ bool line_read(struct line *line, struct arena *arena, char *const *words, char 
 
 /* Whether HUTCH_MEMORY or one of its kin is in force. */
 bool line_is_limited(const struct line *line);
+
+/* descriptors.c. One that a flag names serves that flag alone, and does not reach the command. */
+
+/* The descriptor with the number `word`, or -1. `what` it is for goes into the error. */
+int descriptor_claim(const char *word, const char *what, struct error *error);
+
+/* Claims it and reads it to the end. NULL on failure. */
+const char *descriptor_read(struct arena *arena, const char *word, const char *what, size_t *size,
+                            struct error *error);
+
+/* Closes those that were meant for the command, so that its peers see when it closes its own. */
+void descriptors_let_go(struct arena *arena);
+
+/* messages.c. They are bubblewrap's, because programs match on them to choose a fallback. */
+
+/* Prints "bwrap: ..." as one escaped line on standard error. `level` is one of syslog's. */
+void message_print(const struct line *line, int level, const char *text);
+
+/* Words the reason why a command never ran as bubblewrap would. `mount` may be NULL. Returns false.
+ */
+bool message_reword(const struct line *line, const struct error *cause, const struct mount *mount,
+                    struct error *error);

@@ -1,11 +1,11 @@
-#include "bwrap/messages.h"
-
+/* Messages in bubblewrap's words. */
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "bwrap/line.h"
 #include "report/diagnosis/diagnose.h"
 
 void message_print(const struct line *line, int level, const char *text)

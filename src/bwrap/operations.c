@@ -1,5 +1,4 @@
-#include "bwrap/operations.h"
-
+/* The flags that build the file system. Each adds to the plan's mounts, in the order given. */
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -10,7 +9,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "bwrap/descriptors.h"
+#include "bwrap/flags.h"
 
 /* The last word is always the destination. */
 static const char *dest_of(const struct use *use)
@@ -43,13 +42,13 @@ static struct mount *add_with_mode(const struct use *use, enum mount_kind kind, 
     return mount;
 }
 
-static struct mount *add_source(const struct use *use, const char *path, struct error *error)
+static struct mount *add_source(const struct use *use, const char *path)
 {
     const char *source = real_path(use->line->arena, path);
     if (!source) {
         int code = errno;
-        fail(error, "Can't find source path %s: %s", path, strerror(code));
-        error->code = code;
+        fail(use->error, "Can't find source path %s: %s", path, strerror(code));
+        use->error->code = code;
         return NULL;
     }
     struct mount *mount = add(use, MOUNT_BIND, dest_of(use));
@@ -58,19 +57,19 @@ static struct mount *add_source(const struct use *use, const char *path, struct 
     return mount;
 }
 
-bool flag_bind(const struct use *use, struct error *error)
+bool flag_bind(const struct use *use)
 {
-    return add_source(use, use->words[0], error) ||
-           (use->flag->value & MOUNT_OPTIONAL && error->code == ENOENT);
+    return add_source(use, use->words[0]) ||
+           (use->flag->value & MOUNT_OPTIONAL && use->error->code == ENOENT);
 }
 
-bool flag_bind_fd(const struct use *use, struct error *error)
+bool flag_bind_fd(const struct use *use)
 {
     struct arena *arena = use->line->arena;
     const char *what = arena_printf(arena, "find source path /proc/self/fd/%s", use->words[0]);
-    int fd = descriptor_claim(use->words[0], what, error);
+    int fd = descriptor_claim(use->words[0], what, use->error);
     struct mount *mount =
-        fd < 0 ? NULL : add_source(use, arena_printf(arena, "/proc/self/fd/%d", fd), error);
+        fd < 0 ? NULL : add_source(use, arena_printf(arena, "/proc/self/fd/%d", fd));
     if (!mount)
         return false;
     mount->flags |= MOUNT_FROM_FD;
@@ -78,29 +77,28 @@ bool flag_bind_fd(const struct use *use, struct error *error)
     return true;
 }
 
-static bool fill(const struct use *use, struct mount *mount, struct error *error)
+static bool fill(const struct use *use, struct mount *mount)
 {
     struct arena *arena = use->line->arena;
     const char *what = arena_printf(arena, "data for %s", mount->dest);
     mount->flags = use->flag->value;
-    mount->data = descriptor_read(arena, use->words[0], what, &mount->data_size, error);
+    mount->data = descriptor_read(arena, use->words[0], what, &mount->data_size, use->error);
     return mount->data != NULL;
 }
 
-bool flag_data(const struct use *use, struct error *error)
+bool flag_data(const struct use *use)
 {
-    return fill(use, add_with_mode(use, MOUNT_DATA, 0600), error);
+    return fill(use, add_with_mode(use, MOUNT_DATA, 0600));
 }
 
-bool flag_file(const struct use *use, struct error *error)
+bool flag_file(const struct use *use)
 {
-    return fill(use, add_with_mode(use, MOUNT_FILE, 0666), error);
+    return fill(use, add_with_mode(use, MOUNT_FILE, 0666));
 }
 
 /* Root could change the host through these without any capability. */
-bool flag_proc(const struct use *use, struct error *error)
+bool flag_proc(const struct use *use)
 {
-    (void)error;
     static const char *const global[] = {"sys", "sysrq-trigger", "irq", "bus"};
     struct arena *arena = use->line->arena;
     const char *proc = dest_of(use);
@@ -118,9 +116,8 @@ static void add_device(const struct use *use, const char *source, const char *de
     mount->flags = MOUNT_WRITABLE | MOUNT_DEVICES;
 }
 
-bool flag_dev(const struct use *use, struct error *error)
+bool flag_dev(const struct use *use)
 {
-    (void)error;
     static const char *const devices[] = {
         "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
     };
@@ -150,9 +147,8 @@ bool flag_dev(const struct use *use, struct error *error)
     return true;
 }
 
-bool flag_tmpfs(const struct use *use, struct error *error)
+bool flag_tmpfs(const struct use *use)
 {
-    (void)error;
     struct mount *mount = add_with_mode(use, MOUNT_TMPFS, 0755);
     mount->flags = MOUNT_WRITABLE;
     mount->size = use->line->size;
@@ -160,65 +156,61 @@ bool flag_tmpfs(const struct use *use, struct error *error)
     return true;
 }
 
-bool flag_mqueue(const struct use *use, struct error *error)
+bool flag_mqueue(const struct use *use)
 {
-    (void)error;
     struct mount *mount = add(use, MOUNT_KERNEL, dest_of(use));
     mount->source = "mqueue";
     mount->flags = MOUNT_WRITABLE;
     return true;
 }
 
-bool flag_directory(const struct use *use, struct error *error)
+bool flag_directory(const struct use *use)
 {
-    (void)error;
     add_with_mode(use, MOUNT_DIRECTORY, 0755);
     return true;
 }
 
-bool flag_symlink(const struct use *use, struct error *error)
+bool flag_symlink(const struct use *use)
 {
-    (void)error;
     add(use, MOUNT_SYMLINK, dest_of(use))->source = use->words[0];
     return true;
 }
 
-bool flag_seal(const struct use *use, struct error *error)
+bool flag_seal(const struct use *use)
 {
-    (void)error;
     add(use, MOUNT_SEAL, dest_of(use));
     return true;
 }
 
-static bool read_mode(const struct use *use, mode_t *mode, struct error *error)
+static bool read_mode(const struct use *use, mode_t *mode)
 {
     const char *word = use->words[0];
     unsigned long bits = strtoul(word, NULL, 8);
     if (!word[0] || word[strspn(word, "01234567")] || bits > ALLPERMS)
-        return fail(error, "%s takes an octal argument <= 07777", use->flag->name);
+        return fail(use->error, "%s takes an octal argument <= 07777", use->flag->name);
     *mode = (mode_t)bits | S_IFMT;
     return true;
 }
 
-bool flag_chmod(const struct use *use, struct error *error)
+bool flag_chmod(const struct use *use)
 {
-    return read_mode(use, &add(use, MOUNT_CHMOD, dest_of(use))->mode, error);
+    return read_mode(use, &add(use, MOUNT_CHMOD, dest_of(use))->mode);
 }
 
-bool flag_perms(const struct use *use, struct error *error)
+bool flag_perms(const struct use *use)
 {
     if (use->line->perms)
-        return fail(error, "--perms given twice for the same action");
-    return read_mode(use, &use->line->perms, error);
+        return fail(use->error, "--perms given twice for the same action");
+    return read_mode(use, &use->line->perms);
 }
 
-bool flag_size(const struct use *use, struct error *error)
+bool flag_size(const struct use *use)
 {
     uint64_t *size = &use->line->size;
     if (*size)
-        return fail(error, "--size given twice for the same action");
+        return fail(use->error, "--size given twice for the same action");
     if (!text_to_number(use->words[0], UINT64_MAX, size) || !*size)
-        return fail(error, "--size takes a non-zero number of bytes");
+        return fail(use->error, "--size takes a non-zero number of bytes");
     return *size <= INT64_MAX ||
-           fail(error, "--size (for tmpfs) is limited to %" PRId64, INT64_MAX);
+           fail(use->error, "--size (for tmpfs) is limited to %" PRId64, INT64_MAX);
 }

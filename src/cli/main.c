@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/doctor/probe.h"
-#include "proxy/processes.h"
+#include "proxy/proxy.h"
 #include "spec/flags.h"
 
 /* If the caller closed one of these, the next file that hutch opened would take its place. */

@@ -10,12 +10,11 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "proxy/dial.h"
 #include "proxy/http.h"
 
 struct broker {
     const struct network_plan *network;
-    int relay, journal;
+    int relay, supervisor;
     size_t dialers;
 };
 
@@ -76,16 +75,11 @@ bool broker_admits(const struct network_plan *network, const struct dial_request
     return false;
 }
 
-static void answer(int relay, const struct dial_reply *reply, int server)
-{
-    send_with_fds(relay, reply, sizeof *reply, &server, server >= 0);
-}
-
-/* The journal comes first, so that whatever the command learns is already on record. */
+/* The supervisor hears first, so that whatever the command learns is already on record. */
 static void conclude(const struct broker *broker, const struct dial_reply *reply, int server)
 {
-    if (write_all(broker->journal, reply, sizeof *reply))
-        answer(broker->relay, reply, server);
+    if (write_all(broker->supervisor, reply, sizeof *reply))
+        send_with_fds(broker->relay, reply, sizeof *reply, &server, server >= 0);
 }
 
 static _Noreturn void run_dialer(const struct broker *broker, const struct dial_request *request,
@@ -136,9 +130,9 @@ static void reap(struct broker *broker, int exits)
             broker->dialers--;
 }
 
-void broker_run(const struct network_plan *network, int relay, int journal)
+void broker_run(const struct network_plan *network, int relay, int supervisor)
 {
-    struct broker broker = {.network = network, .relay = relay, .journal = journal};
+    struct broker broker = {.network = network, .relay = relay, .supervisor = supervisor};
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
@@ -169,6 +163,6 @@ void publisher_run(const struct network_plan *network, int relay)
             .target = network->publish.items[request.forward].target,
         };
         scoped_fd server = dial_forward(&reply, clock_now() + 10 * SECOND);
-        answer(relay, &reply, server);
+        send_with_fds(relay, &reply, sizeof reply, &server, server >= 0);
     }
 }

@@ -11,9 +11,15 @@
 bool broker_admits(const struct network_plan *network, const struct dial_request *request,
                    size_t size, struct dial_reply *reply);
 
-/* On the host's network, until the relay is gone. Replies go to `journal` too. Signals must be
+/* On the host's network, until the relay is gone. Replies go to `supervisor` too. Signals must be
  * blocked. */
-void broker_run(const struct network_plan *network, int relay, int journal);
+void broker_run(const struct network_plan *network, int relay, int supervisor);
 
 /* The same on the sandbox's network, for --publish. */
 void publisher_run(const struct network_plan *network, int relay);
+
+/* A dialer's work. Both connect to the reply's target, set its kind, and return the socket or -1.
+ */
+int dial_host(const struct network_plan *network, const struct dial_request *request,
+              struct dial_reply *reply);
+int dial_forward(struct dial_reply *reply, int64_t deadline);

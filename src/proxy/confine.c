@@ -1,5 +1,4 @@
-#include "proxy/confine.h"
-
+/* The relay reads what the command sends, so it is left able to do nothing else. */
 #include <errno.h>
 #include <linux/audit.h>
 #include <linux/seccomp.h>
@@ -7,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "proxy/relay.h"
 #include "sandbox/confine.h"
 
 #if defined(__x86_64__)

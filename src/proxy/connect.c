@@ -81,62 +81,41 @@ static int start_connecting(const struct in6_addr *address, uint16_t port)
     return started == 0 || errno == EINPROGRESS ? fd_take(&fd) : -1;
 }
 
-struct race {
-    struct pollfd attempts[MAX_ADDRESSES];
-    size_t started, running;
-    int failure; /* the most telling one so far */
-};
-
-static void note_failure(struct race *race, int failure)
-{
-    /* That there is no route for IPv6 says less than that IPv4 was refused. */
-    if (race->failure != ECONNREFUSED)
-        race->failure = failure;
-}
-
-/* Waits for one attempt to end. Returns its socket if it succeeded. */
-static int await_attempt(struct race *race, int64_t until)
-{
-    if (poll(race->attempts, race->started, clock_poll_timeout(until)) <= 0)
-        return -1;
-    for (struct pollfd *attempt = race->attempts; attempt < race->attempts + race->started;
-         attempt++) {
-        if (!attempt->revents)
-            continue;
-        int failure = EIO;
-        getsockopt(attempt->fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
-        if (!failure)
-            return fd_take(&attempt->fd);
-        note_failure(race, failure);
-        fd_close(&attempt->fd);
-        race->running--;
-    }
-    return -1;
-}
-
 int connect_any(const struct addresses *addresses, uint16_t port, int64_t deadline)
 {
-    struct race race = {0};
-    int winner = -1;
-    while (winner < 0 && (race.running || race.started < addresses->count)) {
-        if (clock_now() >= deadline) {
-            race.failure = ETIMEDOUT;
-            break;
-        }
-        if (race.started < addresses->count) {
-            int fd = start_connecting(&addresses->items[race.started], port);
-            race.attempts[race.started++] = (struct pollfd){.fd = fd, .events = POLLOUT};
+    struct pollfd attempts[MAX_ADDRESSES];
+    size_t started = 0, running = 0;
+    int winner = -1, failure = 0;
+    bool refused = false;
+    while (winner < 0 && (running || started < addresses->count) && clock_now() < deadline) {
+        if (started < addresses->count) {
+            int fd = start_connecting(&addresses->items[started], port);
+            attempts[started++] = (struct pollfd){.fd = fd, .events = POLLOUT};
             if (fd < 0) {
-                note_failure(&race, errno);
+                refused |= (failure = errno) == ECONNREFUSED;
                 continue;
             }
-            race.running++;
+            running++;
         }
-        bool more = race.started < addresses->count;
-        winner = await_attempt(&race, more ? MIN(deadline, clock_now() + HEAD_START) : deadline);
+        bool more = started < addresses->count;
+        poll(attempts, started,
+             clock_poll_timeout(more ? MIN(deadline, clock_now() + HEAD_START) : deadline));
+        for (size_t i = 0; i < started && winner < 0; i++) {
+            if (attempts[i].fd < 0 || !attempts[i].revents)
+                continue;
+            failure = EIO;
+            getsockopt(attempts[i].fd, SOL_SOCKET, SO_ERROR, &failure,
+                       &(socklen_t){sizeof failure});
+            if (!failure)
+                winner = fd_take(&attempts[i].fd);
+            refused |= failure == ECONNREFUSED;
+            fd_close(&attempts[i].fd);
+            running--;
+        }
     }
-    for (size_t i = 0; i < race.started; i++)
-        fd_close(&race.attempts[i].fd);
-    errno = race.failure;
+    while (started)
+        fd_close(&attempts[--started].fd);
+    /* That there is no route for IPv6 says less than that IPv4 was refused. */
+    errno = running || !failure ? ETIMEDOUT : refused ? ECONNREFUSED : failure;
     return winner;
 }

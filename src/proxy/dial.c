@@ -1,5 +1,4 @@
-#include "proxy/dial.h"
-
+/* A dialer's work: to reach a target that the broker has allowed, at an allowed address. */
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -7,6 +6,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "proxy/broker.h"
 #include "proxy/connect.h"
 #include "proxy/http.h"
 #include "proxy/upstream.h"
@@ -118,19 +118,12 @@ static bool open_request(const struct dial *dial, int server, struct error *erro
     return send_text(server, start, error);
 }
 
-static bool greet(const struct dial *dial, int server, struct error *error)
-{
-    if (dial->request->purpose == PURPOSE_PLAIN)
-        return open_request(dial, server, error);
-    return !dial->upstream || open_tunnel(dial, server, error);
-}
-
 int dial_host(const struct network_plan *network, const struct dial_request *request,
               struct dial_reply *reply)
 {
     scoped_arena arena = {0};
-    const struct upstream *upstream =
-        request->purpose == PURPOSE_PLAIN ? &network->for_plain : &network->for_tunnels;
+    bool is_plain = request->purpose == PURPOSE_PLAIN;
+    const struct upstream *upstream = is_plain ? &network->for_plain : &network->for_tunnels;
     bool direct = !upstream->variable || upstream_bypassed(&network->no_proxy, &reply->target);
     struct dial dial = {
         .arena = &arena,
@@ -144,7 +137,8 @@ int dial_host(const struct network_plan *network, const struct dial_request *req
 
     struct error error;
     scoped_fd server = connect_next_hop(&dial, &error);
-    if (server >= 0 && greet(&dial, server, &error)) {
+    if (server >= 0 && (is_plain ? open_request(&dial, server, &error)
+                                 : direct || open_tunnel(&dial, server, &error))) {
         reply->kind = REPLY_REACHED;
         return fd_take(&server);
     }

@@ -1,10 +1,20 @@
-/* Host names and addresses, each in exactly one spelling, so that comparing them is safe. */
+/* URLs, host names and addresses. A host has exactly one spelling, so comparing is safe. */
 #pragma once
 
 #include <netinet/in.h>
 
 #include "plan/network.h"
 #include "proxy/span.h"
+
+/* The parts of a URL. Nothing is copied, so credentials stay where they were. */
+struct url {
+    struct span scheme;      /* empty if there is no "://" */
+    struct span credentials; /* before the '@'; `bytes` is NULL if there is none */
+    struct span authority;   /* the host and port */
+    struct span path;        /* all the rest, with the query */
+};
+
+struct url url_split(struct span text);
 
 /* HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. The error does not repeat the text. */
 bool endpoint_parse(struct endpoint *endpoint, struct span text, struct error *error);

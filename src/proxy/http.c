@@ -1,16 +1,14 @@
 #include "proxy/http.h"
 
 #include "base/text.h"
-#include "proxy/url.h"
 
 #define TOKEN LETTERS DIGITS "!#$%&'*+-.^_`|~"
+#define LAST_FIELD "Connection: close\r\n"
 
 size_t http_head_size(struct span bytes)
 {
-    for (struct span rest = bytes; rest.size;) {
-        const char *end = memchr(rest.bytes, '\n', rest.size);
-        if (!end)
-            break;
+    struct span rest = bytes;
+    for (const char *end; (end = memchr(rest.bytes, '\n', rest.size));) {
         span_take(&rest, (size_t)(end + 1 - rest.bytes));
         if (span_skip(&rest, "\r\n") || span_skip(&rest, "\n"))
             return bytes.size - rest.size;
@@ -34,11 +32,6 @@ static void add_line(struct head *head, struct span line)
     head->bytes[head->size++] = '\n';
 }
 
-static void end_head(struct head *head)
-{
-    add_line(head, span_of("Connection: close\r\n"));
-}
-
 /* Fields about one connection, and not about the message. */
 static bool is_hop_by_hop(struct span name)
 {
@@ -60,12 +53,7 @@ static bool parse_field(struct span line, struct span *name, struct span *value)
     for (size_t i = 0; i < line.size; i++)
         if ((unsigned char)line.bytes[i] < ' ' && line.bytes[i] != '\t')
             return false;
-
-    while (span_skip(&line, " ") || span_skip(&line, "\t"))
-        continue;
-    while (line.size && strchr(" \t", line.bytes[line.size - 1]))
-        line.size--;
-    *value = line;
+    *value = span_trim(line);
     return true;
 }
 
@@ -100,7 +88,7 @@ static bool parse_fields(struct span rest, struct body *body, struct head *field
         if (!is_hop_by_hop(name) && !span_is(name, "host"))
             add_line(fields, line);
     }
-    end_head(fields);
+    add_line(fields, span_of(LAST_FIELD));
     return true;
 }
 
@@ -190,5 +178,5 @@ void http_rewrite_response(struct span head, struct head *rewritten)
         if (!is_hop_by_hop(span_take_until(&rest, ":")))
             add_line(rewritten, line);
     }
-    end_head(rewritten);
+    add_line(rewritten, span_of(LAST_FIELD));
 }

@@ -1,7 +1,6 @@
 #include "proxy/policy.h"
 
 #include "base/text.h"
-#include "proxy/url.h"
 
 bool host_rule_parse(struct host_rule *rule, const char *text, struct error *error)
 {

@@ -1,6 +1,7 @@
-#include "proxy/processes.h"
-
-#include <fcntl.h>
+/*
+ * The start of the proxy's processes. Each is hutch started afresh, as `hutch proxy ROLE`, so that
+ * the caller's variables and whatever else the supervisor has read are not in its memory.
+ */
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -8,10 +9,9 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/helper.h"
 #include "base/text.h"
 #include "proxy/broker.h"
-#include "proxy/confine.h"
+#include "proxy/proxy.h"
 #include "proxy/relay.h"
 #include "proxy/upstream.h"
 #include "sandbox/confine.h"
@@ -23,43 +23,22 @@ static const struct timeouts timeouts = {
     .linger = 30 * SECOND,
 };
 
-/* A message has a limited size and a list has none, so each item is a message of its own. */
-static bool send_items(int channel, const void *items, size_t count, size_t size)
+static void *read_items(struct arena *arena, size_t count, size_t size)
 {
-    for (size_t i = 0; i < count; i++)
-        if (!send_with_fds(channel, (const char *)items + i * size, size, NULL, 0))
-            return false;
-    return true;
-}
-
-static void *receive_items(struct arena *arena, size_t count, size_t size)
-{
-    char *items = arena_alloc(arena, count * size);
-    for (size_t i = 0; i < count; i++)
-        if (recv(CHANNEL_FD, items + i * size, size, 0) != (ssize_t)size)
-            _exit(EXIT_SETUP_FAILED);
+    void *items = arena_alloc(arena, count * size);
+    if (read(STDIN_FILENO, items, count * size) != (ssize_t)(count * size))
+        _exit(EXIT_SETUP_FAILED);
     return items;
 }
 
-bool send_network_plan(int channel, const struct network_plan *network)
-{
-    return send_items(channel, network, 1, sizeof *network) &&
-           send_items(channel, network->hosts.items, network->hosts.count,
-                      sizeof(struct host_rule)) &&
-           send_items(channel, network->reach.items, network->reach.count,
-                      sizeof(struct forward)) &&
-           send_items(channel, network->publish.items, network->publish.count,
-                      sizeof(struct forward));
-}
-
 /* Text stays behind: nothing here reads an origin, and upstream_read finds the rest again. */
-static struct network_plan receive_network_plan(struct arena *arena)
+static struct network_plan read_network_plan(struct arena *arena)
 {
-    const struct network_plan *sent = receive_items(arena, 1, sizeof *sent);
+    const struct network_plan *sent = read_items(arena, 1, sizeof *sent);
     struct network_plan network = {sent->hosts, sent->proxy_port, sent->reach, sent->publish};
-    network.hosts.items = receive_items(arena, network.hosts.count, sizeof(struct host_rule));
-    network.reach.items = receive_items(arena, network.reach.count, sizeof(struct forward));
-    network.publish.items = receive_items(arena, network.publish.count, sizeof(struct forward));
+    network.hosts.items = read_items(arena, network.hosts.count, sizeof(struct host_rule));
+    network.reach.items = read_items(arena, network.reach.count, sizeof(struct forward));
+    network.publish.items = read_items(arena, network.publish.count, sizeof(struct forward));
     return network;
 }
 
@@ -107,13 +86,10 @@ static bool be_relay(void *data, struct error *error)
 /* Gives the broker's end of their channel, or -1. */
 static int start_relay(const struct network_plan *network, struct error *error)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0 ||
-        fcntl(ends[1], F_SETFL, O_NONBLOCK) < 0) {
-        fail_errno(error, "make a socket pair");
+    int ours;
+    scoped_fd theirs = -1;
+    if (!make_channel(&theirs, &ours, error))
         return -1;
-    }
-    scoped_fd theirs = ends[1];
     struct relay_sockets sockets = {
         .outward = theirs,
         .publish_count = network->publish.count,
@@ -122,7 +98,7 @@ static int start_relay(const struct network_plan *network, struct error *error)
     };
     struct helper_task task = {"the relay", be_relay, &sockets, .fds = (int[]){CHANNEL_FD, theirs},
                                2};
-    return helper_start(&(struct helper){0}, &task, error) ? ends[0] : -1;
+    return helper_start(&(struct helper){0}, &task, error) ? ours : -1;
 }
 
 /* The broker is PID 1 of a namespace, so the kernel ends the relay and the dialers with it. */
@@ -132,8 +108,8 @@ static void be_broker(struct network_plan *network, struct arena *arena)
     int relay = detach("hutch-broker", &error) ? start_relay(network, &error) : -1;
     bool confined = relay >= 0 && drop_privileges(&error) &&
                     (!network->proxy_port || upstream_read(network, environ, arena, &error));
-    if (report(confined, &error) && close(CHANNEL_FD) == 0)
-        broker_run(network, relay, JOURNAL_FD);
+    if (report(confined, &error))
+        broker_run(network, relay, CHANNEL_FD);
 }
 
 static void be_publisher(const struct network_plan *network)
@@ -155,7 +131,7 @@ int proxy_main(struct arena *arena, char *const *words)
         say("hutch starts its proxy itself; see --allow-host in hutch run --help");
         return EXIT_SETUP_FAILED;
     }
-    struct network_plan network = receive_network_plan(arena);
+    struct network_plan network = read_network_plan(arena);
     if (same(*words, "broker"))
         be_broker(&network, arena);
     else

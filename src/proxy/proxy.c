@@ -2,14 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "proxy/processes.h"
 #include "sandbox/namespaces.h"
 #include "spec/units.h"
 
@@ -19,27 +18,27 @@ static const char *const passed_variables[] = {
     "http_proxy",      "HTTP_PROXY",  "all_proxy",   "ALL_PROXY",   "no_proxy",    "NO_PROXY",
 };
 
-static bool make_channel(int *one, int *other, struct error *error)
+bool make_channel(int *ours, int *theirs, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "make a socket pair");
-    *one = ends[0];
-    *other = ends[1];
-    return true;
+    *ours = ends[0];
+    *theirs = ends[1];
+    return fcntl(*ours, F_SETFL, O_NONBLOCK) == 0 || fail_errno(error, "set up a socket");
 }
 
-static bool unblock(int fd, struct error *error)
+/* A file and not a message, so that writing a long list of hosts waits for no reader. */
+static bool write_plan(int file, const struct network_plan *network, struct error *error)
 {
-    return fcntl(fd, F_SETFL, O_NONBLOCK) == 0 || fail_errno(error, "set up a socket");
-}
-
-/* If the channel has closed, the helper is ending, and may be able to say why. */
-static bool await_report(int channel, struct helper *helper, struct error *error)
-{
-    if (TEMP_FAILURE_RETRY(read(channel, error, sizeof *error)) == sizeof *error)
-        return !error->text[0];
-    return helper_wait(helper, error) && fail(error, "one of its processes ended");
+    return (file >= 0 && write_all(file, network, sizeof *network) &&
+            write_all(file, network->hosts.items,
+                      network->hosts.count * sizeof(struct host_rule)) &&
+            write_all(file, network->reach.items, network->reach.count * sizeof(struct forward)) &&
+            write_all(file, network->publish.items,
+                      network->publish.count * sizeof(struct forward)) &&
+            lseek(file, 0, SEEK_SET) == 0) ||
+           fail_errno(error, "write the network's plan");
 }
 
 /* The first `count` of the passed variables. */
@@ -58,7 +57,7 @@ static char **environment_of(const struct plan *plan, size_t count, struct arena
 static bool publish(const struct forward *forward, int *listener, struct error *error)
 {
     struct sockaddr_in address = {AF_INET, htons(forward->port), {htonl(INADDR_LOOPBACK)}};
-    *listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    *listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     /* SO_REUSEADDR is for a run that follows another at once. A live listener still wins. */
     if (*listener >= 0 &&
         setsockopt(*listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
@@ -72,106 +71,102 @@ static bool publish(const struct forward *forward, int *listener, struct error *
     return fail_within(error, "%s", forward->origin);
 }
 
-bool proxy_start(struct proxy *proxy, const struct plan *plan, struct error *error)
+/* Starts the publisher in the network of `sandbox`, or the broker if that is NULL. */
+static bool start_process(struct proxy *proxy, const struct sandbox *sandbox, struct error *error)
 {
-    *proxy = (struct proxy){.plan = plan, .control = -1, .journal = -1};
-    each (forward, &plan->network->publish)
-        if (!publish(forward, &proxy->published[proxy->published_count++], error))
-            return false;
-
-    scoped_fd control = -1;
-    scoped_fd journal = -1;
-    if (!make_channel(&proxy->control, &control, error) ||
-        !make_channel(&proxy->journal, &journal, error) || !unblock(proxy->journal, error))
+    scoped_arena arena = {0};
+    scoped_fd input = memfd_create("network", MFD_CLOEXEC), theirs = -1;
+    if (!write_plan(input, proxy->plan->network, error) ||
+        !make_channel(sandbox ? &proxy->publisher_channel : &proxy->channel, &theirs, error))
         return false;
 
-    scoped_arena arena = {0};
-    struct helper_task task = {
-        .name = "the broker",
-        .argv = (char *[]){"hutch", "proxy", "broker", NULL},
-        .env = environment_of(plan, COUNT(passed_variables), &arena),
-        .fds = (int[]){-1, -1, -1, [CHANNEL_FD] = control, [JOURNAL_FD] = journal},
-        .fd_count = JOURNAL_FD + 1,
-        .namespaces = CLONE_NEWUSER | CLONE_NEWPID,
-        .memory = 1 * GIB,
-    };
+    int fds[NET_NAMESPACE_FD + 1] = {input, -1, -1, [CHANNEL_FD] = theirs};
+    struct helper_task task = {.fds = fds, .fd_count = CHANNEL_FD + 1, .memory = 1 * GIB};
+    if (sandbox) {
+        task.name = "the publisher";
+        task.argv = (char *[]){"hutch", "proxy", "publisher", NULL};
+        task.env = environment_of(proxy->plan, 1, &arena);
+        fds[task.fd_count++] = sandbox->user_namespace;
+        fds[task.fd_count++] = sandbox->net_namespace;
+        return helper_start(&proxy->publisher, &task, error);
+    }
+    task.name = "the broker";
+    task.argv = (char *[]){"hutch", "proxy", "broker", NULL};
+    task.env = environment_of(proxy->plan, COUNT(passed_variables), &arena);
+    task.namespaces = CLONE_NEWUSER | CLONE_NEWPID;
     for (int attempts = 0; !helper_start(&proxy->broker, &task, error);)
         if (!wait_for_namespaces(&attempts))
             return fail_namespaces(error, "create the proxy's namespaces");
-    /* If the broker has ended, this fails, and proxy_attach finds out why. */
-    fd_close(&control);
-    if (!send_network_plan(proxy->control, plan->network))
-        shutdown(proxy->control, SHUT_WR);
     return true;
 }
 
-static bool start_publisher(struct proxy *proxy, const struct sandbox *sandbox, int *channel,
-                            struct error *error)
+bool proxy_start(struct proxy *proxy, const struct plan *plan, struct error *error)
 {
-    scoped_fd theirs = -1;
-    if (!make_channel(channel, &theirs, error))
-        return false;
-    scoped_arena arena = {0};
-    struct helper_task task = {
-        .name = "the publisher",
-        .argv = (char *[]){"hutch", "proxy", "publisher", NULL},
-        .env = environment_of(proxy->plan, 1, &arena),
-        .fds = (int[]){-1, -1,
-                       -1, [CHANNEL_FD] = theirs, [USER_NAMESPACE_FD] = sandbox->user_namespace,
-                       [NET_NAMESPACE_FD] = sandbox->net_namespace},
-        .fd_count = NET_NAMESPACE_FD + 1,
-        .memory = 1 * GIB,
-    };
-    if (!helper_start(&proxy->publisher, &task, error))
-        return false;
-    fd_close(&theirs);
-    if (!send_network_plan(*channel, proxy->plan->network))
-        shutdown(*channel, SHUT_WR);
-    return await_report(*channel, &proxy->publisher, error) && unblock(*channel, error);
+    *proxy = (struct proxy){.plan = plan, .channel = -1, .publisher_channel = -1};
+    each (forward, &plan->network->publish)
+        if (!publish(forward, &proxy->listeners[proxy->listener_count++], error))
+            return false;
+    return start_process(proxy, NULL, error);
 }
 
-static bool hand_over(const struct proxy *proxy, const struct sandbox *sandbox, int publisher,
-                      struct error *error)
+static bool attach(struct proxy *proxy, struct sandbox *sandbox, struct error *error)
 {
-    int fds[MAX_FORWARDS + MAX_LISTENERS + 1];
-    memcpy(fds, proxy->published, proxy->published_count * sizeof *fds);
-    memcpy(fds + proxy->published_count, sandbox->listeners, sandbox->listener_count * sizeof *fds);
-    size_t count = proxy->published_count + sandbox->listener_count;
+    bool publishes = proxy->plan->network->publish.count;
+    proxy->state = publishes ? PROXY_AWAITS_PUBLISHER : PROXY_AWAITS_TWO;
+    for (size_t i = 0; i < sandbox->listener_count; i++)
+        proxy->listeners[proxy->listener_count++] = fd_take(&sandbox->listeners[i]);
+    return !publishes || start_process(proxy, sandbox, error);
+}
 
+int proxy_event_fd(const struct proxy *proxy)
+{
+    if (proxy->state == PROXY_AWAITS_PUBLISHER)
+        return proxy->publisher_channel;
+    return proxy->state == PROXY_STARTED ? -1 : proxy->channel;
+}
+
+static void close_listeners(struct proxy *proxy)
+{
+    while (proxy->listener_count)
+        fd_close(&proxy->listeners[--proxy->listener_count]);
+}
+
+/* No copy is kept, so if the relay ends, clients are refused and do not wait in a queue. */
+static bool hand_over(struct proxy *proxy, struct error *error)
+{
     /* Accepted sockets inherit TCP_NODELAY, which the relay has no call to set. */
-    for (size_t i = 0; i < count; i++)
-        if (!unblock(fds[i], error) ||
-            setsockopt(fds[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0)
+    for (size_t i = 0; i < proxy->listener_count; i++)
+        if (setsockopt(proxy->listeners[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0)
             return fail_errno(error, "set up a listener");
-    if (publisher >= 0)
-        fds[count++] = publisher;
-    return send_with_fds(proxy->control, "", 1, fds, count) ||
-           fail_errno(error, "hand over the listeners");
+    if (proxy->publisher_channel >= 0)
+        proxy->listeners[proxy->listener_count++] = fd_take(&proxy->publisher_channel);
+    if (!send_with_fds(proxy->channel, "", 1, proxy->listeners, proxy->listener_count))
+        return fail_errno(error, "hand over the listeners");
+    close_listeners(proxy);
+    return true;
 }
 
-static void close_setup(struct proxy *proxy)
+bool proxy_advance(struct proxy *proxy, struct sandbox *sandbox, struct error *error)
 {
-    fd_close(&proxy->control);
-    while (proxy->published_count)
-        fd_close(&proxy->published[--proxy->published_count]);
-}
+    if (proxy->state == PROXY_STARTED)
+        return attach(proxy, sandbox, error);
 
-bool proxy_attach(struct proxy *proxy, const struct sandbox *sandbox, struct error *error)
-{
-    scoped_fd publisher = -1;
-    bool attached = !proxy->published_count || start_publisher(proxy, sandbox, &publisher, error);
-    /* One report is the broker's and one the relay's. */
-    for (int reports = 0; reports < 2; reports++)
-        attached = attached && await_report(proxy->control, &proxy->broker, error);
-    attached = attached && hand_over(proxy, sandbox, publisher, error);
-    close_setup(proxy);
-    return attached || fail_within(error, "cannot start the proxy");
+    struct helper *helper =
+        proxy->state == PROXY_AWAITS_PUBLISHER ? &proxy->publisher : &proxy->broker;
+    ssize_t got = read(proxy_event_fd(proxy), error, sizeof *error);
+    if (got < 0 && errno != ECONNRESET)
+        return fail_errno(error, "hear from %s", helper->task.name);
+    /* If the channel has closed, the helper is ending, and may be able to say why. */
+    if (got != sizeof *error)
+        return helper_wait(helper, error) && fail(error, "one of its processes ended");
+    return !error->text[0] && (++proxy->state != PROXY_SERVING || hand_over(proxy, error));
 }
 
 void proxy_stop(struct proxy *proxy)
 {
     helper_stop(&proxy->broker);
     helper_stop(&proxy->publisher);
-    close_setup(proxy);
-    fd_close(&proxy->journal);
+    close_listeners(proxy);
+    fd_close(&proxy->publisher_channel);
+    fd_close(&proxy->channel);
 }

@@ -2,17 +2,36 @@
 #pragma once
 
 #include "base/helper.h"
-#include "plan/network.h"
+#include "proxy/messages.h"
 #include "sandbox/sandbox.h"
 
+/*
+ * A process reads the network's plan from its standard input. On its channel it then sends a
+ * `struct error` that says why it could not confine itself, or has no text. The relay sends one
+ * too, on the broker's channel, which afterwards carries a copy of each `struct dial_reply`.
+ */
+enum { CHANNEL_FD = 3, USER_NAMESPACE_FD, NET_NAMESPACE_FD };
+
+/* In order. The broker and the relay share a channel, so either may be the first to report. */
+enum proxy_state {
+    PROXY_STARTED,
+    PROXY_AWAITS_PUBLISHER,
+    PROXY_AWAITS_TWO,
+    PROXY_AWAITS_ONE,
+    PROXY_SERVING,
+};
+
 struct proxy {
+    enum proxy_state state;
     const struct plan *plan;
     struct helper broker, publisher;
-    int control;                 /* to the broker and the relay, until proxy_attach */
-    int journal;                 /* a copy of each `struct dial_reply`; does not block */
-    int published[MAX_FORWARDS]; /* listeners on the host, until proxy_attach */
-    size_t published_count;
+    int channel, publisher_channel;                  /* neither blocks */
+    int listeners[MAX_FORWARDS + MAX_LISTENERS + 1]; /* until the relay has them */
+    size_t listener_count;
 };
+
+/* A pair of sockets, of which the first does not block. */
+bool make_channel(int *ours, int *theirs, struct error *error);
 
 /*
  * Binds the published ports, and leaves the processes to confine themselves while the sandbox is
@@ -20,8 +39,17 @@ struct proxy {
  */
 bool proxy_start(struct proxy *proxy, const struct plan *plan, struct error *error);
 
-/* Waits until they are confined, and hands the relay its listeners. */
-bool proxy_attach(struct proxy *proxy, const struct sandbox *sandbox, struct error *error);
+/* Has POLLIN when there is a report to hear or, at PROXY_SERVING, a reply. May be -1. */
+int proxy_event_fd(const struct proxy *proxy);
+
+/*
+ * Goes on to the next state without waiting: first at REPORT_READY, when it takes the sandbox's
+ * listeners, and then for each report. After the last it hands the relay its listeners.
+ */
+bool proxy_advance(struct proxy *proxy, struct sandbox *sandbox, struct error *error);
 
 /* Kills and reaps them. */
 void proxy_stop(struct proxy *proxy);
+
+/* The command `hutch proxy`, which only hutch itself runs. */
+int proxy_main(struct arena *arena, char *const *words);

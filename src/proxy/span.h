@@ -1,6 +1,7 @@
 /* A stretch of someone else's bytes. It may hold NULs, and none need follow it. */
 #pragma once
 
+#include <ctype.h>
 #include <stdbool.h>
 #include <string.h>
 #include <strings.h>
@@ -49,6 +50,15 @@ static inline bool span_skip(struct span *rest, const char *start)
         return false;
     span_take(rest, size);
     return true;
+}
+
+static inline struct span span_trim(struct span span)
+{
+    while (span.size && isspace((unsigned char)span.bytes[0]))
+        span_take(&span, 1);
+    while (span.size && isspace((unsigned char)span.bytes[span.size - 1]))
+        span.size--;
+    return span;
 }
 
 /* Whether every byte is one of `set`. */

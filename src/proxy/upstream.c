@@ -1,7 +1,6 @@
 #include "proxy/upstream.h"
 
 #include "base/text.h"
-#include "proxy/url.h"
 
 /* The first of the names that has a value, or NULL. */
 static const char *first_set(char *const *env, const char *const *names)

@@ -44,11 +44,19 @@ static bool is_sampled(const struct limits *limits)
            pids_by == BY_RLIMIT;
 }
 
+static bool open_gateway(struct box *box, struct error *error)
+{
+    box->gateway = arena_alloc(box->arena, sizeof *box->gateway);
+    /* These are the first namespaces of a run, so a host that forbids them says so here. */
+    box->needs_diagnosis = !proxy_start(&box->gateway->proxy, &box->plan, error);
+    return !box->needs_diagnosis;
+}
+
 bool box_equip(struct box *box, struct error *error)
 {
     const struct plan *plan = &box->plan;
     if (!(box->limits = limits_open(box->arena, &plan->limits, count_own_processes(plan), error)) ||
-        (plan->network && !(box->gateway = gateway_open(plan, box->arena, error))))
+        (plan->network && !open_gateway(box, error)))
         return false;
 
     box->launch = (struct launch){
@@ -80,18 +88,15 @@ static void attach_limits(struct box *box)
     limits_attach(box->limits, sandbox->proc, scratch.items, scratch.count);
 }
 
-bool box_attach(struct box *box, struct error *error)
+void box_attach(struct box *box)
 {
     attach_limits(box);
-    if (box->gateway && !gateway_attach(box->gateway, &box->sandbox, error))
-        return false;
     if (box->gateway)
         sandbox_ask(&box->sandbox, (struct request){REQUEST_RELEASE}, -1);
     if (!box->launch.only_job)
         guards_remember(&box->guards, &box->sandbox, &box->plan);
     box->state = BOX_STANDING;
     box->has_stood = true;
-    return true;
 }
 
 void box_end(struct box *box)

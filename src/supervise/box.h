@@ -59,8 +59,8 @@ struct box {
 /* Opens the limits and the gateway for a plan that is prepared, and fills in most of `launch`. */
 bool box_equip(struct box *box, struct error *error);
 
-/* At REPORT_READY. */
-bool box_attach(struct box *box, struct error *error);
+/* When init is ready, and the proxy too if there is one. */
+void box_attach(struct box *box);
 
 /* Kills init. The box is BOX_ENDING until that is reaped. */
 void box_end(struct box *box);

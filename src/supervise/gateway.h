@@ -1,18 +1,16 @@
-/* The supervisor's side of the proxy: what --allow-host, --publish and --reach let through. */
+/* The supervisor's record of what --allow-host, --publish and --reach let through and refuse. */
 #pragma once
 
-#include "sandbox/sandbox.h"
+#include "proxy/proxy.h"
 
-struct gateway;
+struct gateway {
+    struct proxy proxy;
+    struct arena arena;
+    struct result record; /* what happened since the last report */
+    string_list failures;
+};
 
-/* Before the sandbox starts, for a plan that has a `network`. Binds the published ports. */
-struct gateway *gateway_open(const struct plan *plan, struct arena *arena, struct error *error);
-
-/* At REPORT_READY. The command is held until this has succeeded. Keeps the pointer. */
-bool gateway_attach(struct gateway *gateway, const struct sandbox *sandbox, struct error *error);
-
-/* Call gateway_serve when this descriptor (or -1) has POLLIN. */
-int gateway_event_fd(const struct gateway *gateway);
+/* Call it when the proxy's descriptor has POLLIN at PROXY_SERVING. */
 void gateway_serve(struct gateway *gateway);
 
 /* Moves what was reached and refused since the last call into the result. */

@@ -24,14 +24,28 @@ static struct job *first_in(const struct supervisor *supervisor, enum job_state 
 static void sandbox_stands(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
-    struct error error;
-    if (!box_attach(box, &error)) {
-        box_fail(box, &error);
-    } else if (!supervisor->is_lasting) {
+    box_attach(box);
+    if (!supervisor->is_lasting) {
         job_connect(box, supervisor->jobs);
         supervisor->jobs->has_ended = supervisor->jobs->runs_nothing;
         if (supervisor->jobs->runs_nothing)
             box_end(box);
+    }
+}
+
+/* Init holds the command until each of the proxy's processes has said that it is confined. */
+static void advance_proxy(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    struct proxy *proxy = &box->gateway->proxy;
+    struct error error;
+    if (proxy->state == PROXY_SERVING) {
+        gateway_serve(box->gateway);
+    } else if (!proxy_advance(proxy, &box->sandbox, &error)) {
+        fail_within(&error, "cannot start the proxy");
+        box_fail(box, &error);
+    } else if (proxy->state == PROXY_SERVING) {
+        sandbox_stands(supervisor);
     }
 }
 
@@ -144,7 +158,7 @@ static void take_report(struct supervisor *supervisor, const struct report *repo
     /* NOLINTBEGIN(clang-analyzer-core.NullDereference): a report about a job names its slot. */
     switch (report->kind) {
     case REPORT_READY:
-        sandbox_stands(supervisor);
+        (box->gateway ? advance_proxy : sandbox_stands)(supervisor);
         break;
     case REPORT_LISTENER:
         slot->listener = report->fd;
@@ -254,10 +268,10 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
     } else if (box->state != BOX_NONE) {
         loop_watch(loop, &box->init_event, init_event_fd(box), POLLIN);
     }
+    if (is_alive(box) && box->gateway)
+        loop_watch(loop, &box->gateway_event, proxy_event_fd(&box->gateway->proxy), POLLIN);
     if (box->state == BOX_STANDING) {
         loop_watch(loop, &box->limits_event, limits_event_fd(box->limits), POLLIN);
-        loop_watch(loop, &box->gateway_event, box->gateway ? gateway_event_fd(box->gateway) : -1,
-                   POLLIN);
         /* An empty sandbox needs no samples, so an idle server never wakes. */
         loop_wake_at(loop, box->is_busy ? limits_next_check(box->limits) : NEVER);
         leftovers_watch(&box->leftovers, loop);
@@ -317,11 +331,10 @@ void supervisor_serve(struct supervisor *supervisor)
     struct box *box = &supervisor->box;
     for (struct job *job = supervisor->jobs; job; job = job->next)
         serve_job(box, job);
-    if (box->state == BOX_STANDING) {
+    if (box->state == BOX_STANDING)
         leftovers_serve(&box->leftovers, &box->referrals);
-        if (loop_take(&box->gateway_event))
-            gateway_serve(box->gateway);
-    }
+    if (is_alive(box) && loop_take(&box->gateway_event))
+        advance_proxy(supervisor);
 
     bool has_news = loop_take(&box->init_event);
     if (box->state == BOX_PREPARING) {

@@ -1,13 +1,13 @@
-#include "planner/network/certificates.h"
-
+/* The certificate authorities that the caller trusts beyond the system's. */
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 
 #include "base/files.h"
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
-#include "planner/network/private_text.h"
+#include "planner/network/network.h"
 
 #define COPIES "/etc/hutch/certificates"
 
@@ -19,35 +19,32 @@ static const char *const bundle_variables[] = {
     "CARGO_HTTP_CAINFO",   "npm_config_cafile",  "NPM_CONFIG_CAFILE",
 };
 
-/* A PEM file may hold a private key beside its certificates, and that stays outside. */
-static const char *certificates_in(struct arena *arena, const char *bytes, size_t size)
+static bool has_text(struct span line, const char *text)
 {
-    struct buffer kept = {.arena = arena};
-    bool inside = false;
-    for (const char *line = bytes, *end; line < bytes + size; line = end + 1) {
-        end = memchr(line, '\n', (size_t)(bytes + size - line)) ?: bytes + size;
-        size_t length = (size_t)(end - line);
-        if (memmem(line, length, "-----BEGIN ", strlen("-----BEGIN ")))
-            inside = memmem(line, length, " CERTIFICATE-----", strlen(" CERTIFICATE-----"));
-        if (inside) {
-            buffer_add(&kept, line, length);
-            buffer_add_text(&kept, "\n");
-        }
-        if (memmem(line, length, "-----END ", strlen("-----END ")))
-            inside = false;
-    }
-    return buffer_text(&kept);
+    return memmem(line.bytes, line.size, text, strlen(text));
 }
 
+/* A PEM file may hold a private key beside its certificates, and that stays outside. */
 static bool copy_bundle(struct planner *planner, const char *path, const char *dest,
                         const char *origin)
 {
-    struct private_text file;
-    if (!private_text_read(&file, path, MAX_BUNDLE_SIZE))
+    struct stamp stamp;
+    char *text = read_stamped(planner->arena, path, MAX_BUNDLE_SIZE, &stamp);
+    if (!text)
         return fail_errno(planner->error, "read the certificates in %s", path);
-    add_file(planner, dest, certificates_in(planner->arena, file.bytes, file.size),
-             own_origin(origin));
-    private_text_drop(&file);
+
+    struct buffer kept = {.arena = planner->arena};
+    bool inside = false;
+    for (struct span rest = {text, stamp.size}; rest.size; span_skip(&rest, "\n")) {
+        struct span line = span_take_until(&rest, "\n");
+        if (has_text(line, "-----BEGIN "))
+            inside = has_text(line, " CERTIFICATE-----");
+        if (inside)
+            buffer_printf(&kept, "%.*s\n", SPAN_ARGUMENTS(line));
+        inside &= !has_text(line, "-----END ");
+    }
+    explicit_bzero(text, stamp.size);
+    add_file(planner, dest, buffer_text(&kept), own_origin(origin));
     return true;
 }
 

@@ -1,21 +1,12 @@
 #include "planner/network/clients.h"
 
-#include <ctype.h>
 #include <errno.h>
 
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
 
 enum { MAX_CONFIG_SIZE = 1 << 20 };
-
-static struct span trim(struct span span)
-{
-    while (span.size && isspace((unsigned char)span.bytes[0]))
-        span_take(&span, 1);
-    while (span.size && isspace((unsigned char)span.bytes[span.size - 1]))
-        span.size--;
-    return span;
-}
 
 /* npm's values are quoted, or else end at a comment. */
 static struct span npm_value(struct span value)
@@ -24,7 +15,7 @@ static struct span npm_value(struct span value)
         return span_take_until(&value, "\"");
     if (span_skip(&value, "'"))
         return span_take_until(&value, "'");
-    return trim(span_take_until(&value, ";#"));
+    return span_trim(span_take_until(&value, ";#"));
 }
 
 void config_parse(struct config *config, struct arena *arena, enum config_dialect dialect,
@@ -34,7 +25,7 @@ void config_parse(struct config *config, struct arena *arena, enum config_dialec
     struct config_entry *open = NULL; /* pip's values go on over lines that are indented further */
     size_t open_indent = 0;
     while (text.size) {
-        struct span whole = span_take_until(&text, "\n"), line = trim(whole);
+        struct span whole = span_take_until(&text, "\n"), line = span_trim(whole);
         size_t indent = (size_t)(line.bytes - whole.bytes);
         span_skip(&text, "\n");
         if (!line.size || line.bytes[0] == '#' || line.bytes[0] == ';')
@@ -48,9 +39,10 @@ void config_parse(struct config *config, struct arena *arena, enum config_dialec
         } else {
             struct span key = span_take_until(&line, dialect == DIALECT_PIP ? "=:" : "=");
             span_take(&line, line.size != 0);
-            struct span value = dialect == DIALECT_PIP ? trim(line) : npm_value(trim(line));
+            struct span value =
+                dialect == DIALECT_PIP ? span_trim(line) : npm_value(span_trim(line));
             struct config_entry *entry = list_push(arena, &config->entries);
-            *entry = (struct config_entry){section, trim(key), value, file};
+            *entry = (struct config_entry){section, span_trim(key), value, file};
             open = dialect == DIALECT_PIP ? entry : NULL;
             open_indent = indent;
         }
@@ -75,20 +67,12 @@ static bool read_config(struct planner *planner, struct config *config, enum con
         return true;
     }
 
-    struct private_text file;
-    if (!private_text_read(&file, path, MAX_CONFIG_SIZE))
+    struct stamp stamp;
+    const char *text = read_stamped(planner->arena, path, MAX_CONFIG_SIZE, &stamp);
+    if (!text)
         return errno == EACCES || fail_errno(planner->error, "read %s", path);
-    *list_push(planner->arena, &config->files) = file;
-    config_parse(config, planner->arena, dialect, (struct span){file.bytes, file.size}, path);
-    return true;
-}
-
-static bool read_configs(struct planner *planner, struct config *config,
-                         enum config_dialect dialect, const string_list *paths)
-{
-    each (path, paths)
-        if (!read_config(planner, config, dialect, *path))
-            return false;
+    *list_push(planner->arena, &config->files) = (struct span){text, stamp.size};
+    config_parse(config, planner->arena, dialect, (struct span){text, stamp.size}, path);
     return true;
 }
 
@@ -140,8 +124,9 @@ bool config_read_pip(struct planner *planner, struct config *config)
         "UV_INDEX_URL",  "UV_EXTRA_INDEX_URL",  "UV_DEFAULT_INDEX",
     };
     string_list paths = pip_files(planner);
-    if (!read_configs(planner, config, DIALECT_PIP, &paths))
-        return false;
+    each (path, &paths)
+        if (!read_config(planner, config, DIALECT_PIP, *path))
+            return false;
     for (size_t i = 0; i < COUNT(variables); i++)
         add_variable(planner, config, variables[i]);
     return true;
@@ -158,15 +143,14 @@ bool config_read_npm(struct planner *planner, struct config *config)
     struct arena *arena = planner->arena;
     const char *global =
         npm_file(planner, "npm_config_globalconfig", "NPM_CONFIG_GLOBALCONFIG", NULL);
-    string_list paths = {0};
-    if (global)
-        *list_push(arena, &paths) = global;
-    else
-        paths = text_split(arena, "/etc/npmrc /usr/etc/npmrc /usr/local/etc/npmrc", " ");
+    string_list paths =
+        global ? (string_list){&global, 1, 1}
+               : text_split(arena, "/etc/npmrc /usr/etc/npmrc /usr/local/etc/npmrc", " ");
     *list_push(arena, &paths) = npm_file(planner, "npm_config_userconfig", "NPM_CONFIG_USERCONFIG",
                                          path_join(arena, planner->plan->caller.home, ".npmrc"));
-    if (!read_configs(planner, config, DIALECT_NPM, &paths))
-        return false;
+    each (path, &paths)
+        if (!read_config(planner, config, DIALECT_NPM, *path))
+            return false;
     add_variable(planner, config, "NPM_CONFIG_REGISTRY");
     add_variable(planner, config, "npm_config_registry");
     return true;
@@ -175,5 +159,5 @@ bool config_read_npm(struct planner *planner, struct config *config)
 void config_drop(struct config *config)
 {
     each (file, &config->files)
-        private_text_drop(file);
+        explicit_bzero((char *)file->bytes, file->size);
 }

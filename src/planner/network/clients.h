@@ -1,7 +1,6 @@
 /* The caller's settings for pip and npm, read in the order in which those programs read them. */
 #pragma once
 
-#include "planner/network/private_text.h"
 #include "planner/steps.h"
 #include "proxy/span.h"
 
@@ -13,7 +12,7 @@ struct config_entry {
 
 struct config {
     LIST(struct config_entry) entries; /* a later one overrides an earlier one */
-    LIST(struct private_text) files;
+    LIST(struct span) files;           /* wiped when it is dropped, since every fork gets a copy */
 };
 
 #define scoped_config __attribute__((cleanup(config_drop))) struct config

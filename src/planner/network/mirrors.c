@@ -1,9 +1,7 @@
-#include "planner/network/mirrors.h"
-
+/* --mirrors: the package indexes that the caller has configured, without their credentials. */
 #include "base/text.h"
-#include "planner/network/certificates.h"
 #include "planner/network/clients.h"
-#include "proxy/url.h"
+#include "planner/network/network.h"
 #include "spec/places.h"
 
 #define NPMRC "/etc/hutch/npmrc"
@@ -29,8 +27,7 @@ static const char *origin_of(const struct config_entry *entry)
 static struct span take_word(struct span *rest)
 {
     for (;;) {
-        while (rest->size && span_only((struct span){rest->bytes, 1}, " \t\r\n"))
-            span_take(rest, 1);
+        *rest = span_trim(*rest);
         if (!span_skip(rest, "#") && !span_skip(rest, ";"))
             return span_take_until(rest, " \t\r\n");
         span_take_until(rest, "\n");

@@ -1,12 +1,11 @@
 /* The network: none, the host's, or listed hosts and ports through the proxy. */
+#include "planner/network/network.h"
+
 #include <errno.h>
 #include <fcntl.h>
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "planner/network/certificates.h"
-#include "planner/network/mirrors.h"
-#include "planner/steps.h"
 #include "proxy/upstream.h"
 #include "sandbox/confine.h"
 

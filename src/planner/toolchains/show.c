@@ -4,9 +4,9 @@
 
 #include "base/files.h"
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
 #include "plan/credentials.h"
-#include "planner/network/private_text.h"
 #include "planner/toolchains/toolchains.h"
 
 enum { MAX_SETTINGS_SIZE = 1 << 20 };
@@ -175,12 +175,13 @@ static void show_excerpt(struct search *search, const struct choice *choice)
         return;
     const char *path = place_of(search, choice->root, words.items[0]);
     const char *real = is_settled(planner, path) ? NULL : resolve(planner, path, NULL);
-    struct private_text text;
-    if (!real || !private_text_read(&text, real, MAX_SETTINGS_SIZE))
+    struct stamp stamp;
+    char *text = real ? read_stamped(planner->arena, real, MAX_SETTINGS_SIZE, &stamp) : NULL;
+    if (!text)
         return;
     string_list tables = {.items = words.items + 1, .count = words.count - 1};
-    const char *excerpt = toml_excerpt(planner->arena, text.bytes, &tables);
-    private_text_drop(&text);
+    const char *excerpt = toml_excerpt(planner->arena, text, &tables);
+    explicit_bzero(text, stamp.size); /* It may hold tokens, and every fork gets a copy. */
     if (*excerpt)
         add_data(planner, path, excerpt, choice->origin);
 }

@@ -1,7 +1,8 @@
-/* The certificate authorities that the caller trusts beyond the system's. */
+/* The parts of the network's plan that come from the caller's own settings. */
 #pragma once
 
 #include "planner/steps.h"
+#include "proxy/policy.h"
 
 /* Passes on each variable that names a bundle, such as SSL_CERT_FILE. */
 bool plan_certificates(struct planner *planner);
@@ -9,3 +10,6 @@ bool plan_certificates(struct planner *planner);
 /* Makes one bundle readable inside, and sets `variable` to it. */
 bool pass_bundle(struct planner *planner, const char *variable, const char *path,
                  const char *origin);
+
+/* Adds a rule for each index, and tells pip and npm inside to use it. */
+bool plan_mirrors(struct planner *planner, struct network_plan *network);
