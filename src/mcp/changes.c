@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "store/draft/choice.h"
+#include "store/draft/draft.h"
 
 static void finish(const struct changes *changes, struct job *job, const struct error *error)
 {
@@ -28,7 +28,9 @@ void changes_start(struct changes *changes, const struct plan *plan, struct job 
     struct arena *arena = job->result.arena;
     job->began = clock_now();
     /* The first command makes the draft. Until then there is none, and so no change. */
-    if (!draft_exists(plan, arena)) {
+    struct draft draft;
+    struct error error;
+    if (draft_peek(&draft, plan, arena, &error) && draft.method == DRAFT_AUTO) {
         finish(changes, job, NULL);
         return;
     }
@@ -36,7 +38,6 @@ void changes_start(struct changes *changes, const struct plan *plan, struct job 
     *list_push(arena, &job->argv) = NULL;
     struct helper_task task = {"hutch draft diff", .argv = (char *const *)job->argv.items,
                                .env = plan->context->env, .fds = job->setup.fds, .fd_count = 3};
-    struct error error;
     if (!relay_open(&job->relay, job->streams, plan, &job->setup, arena, &error) ||
         !helper_start(&changes->helper, &task, &error)) {
         finish(changes, job, &error);

@@ -1,9 +1,9 @@
 /* Turns a plain run's mounts into those of a draft, which catches all writes to the workspace. */
+#include "store/draft/draft.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/workspace.h"
 #include "planner/steps.h"
-#include "store/draft/choice.h"
 
 static bool check_plan(const struct plan *plan, struct error *error)
 {
@@ -84,21 +84,24 @@ bool plan_draft(struct planner *planner)
     const struct spec *spec = planner->spec;
     if (!spec->draft && !spec->discard)
         return true;
-    struct draft_choice choice;
+    struct draft draft;
+    enum draft_method method;
     struct mount *mount = check_plan(plan, planner->error)
                               ? confine_mounts(plan, planner->arena, planner->error)
                               : NULL;
-    if (!mount || !draft_choose(&choice, plan, planner->arena, planner->error))
+    if (!mount || !draft_peek(&draft, plan, planner->arena, planner->error) ||
+        !draft_choose_method(&draft, plan, &method, planner->error))
         return false;
 
     mount->origin = spec_origin(spec, spec->draft ? "draft" : "discard");
-    if (choice.method == DRAFT_COPY) {
-        mount->source = choice.files;
+    const char *files = path_join(planner->arena, draft.path, "files");
+    if (method == DRAFT_COPY) {
+        mount->source = files;
         return true;
     }
     mount->kind = MOUNT_OVERLAY;
-    mount->upper = choice.files;
-    mount->work = choice.work;
+    mount->upper = files;
+    mount->work = path_join(planner->arena, draft.path, "work");
     /* Without `volatile`, each unmount would wait until the whole file system is on disk. */
     mount->options = "userxattr,volatile";
     return true;

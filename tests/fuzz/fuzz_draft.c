@@ -2,7 +2,6 @@
  */
 #include <assert.h>
 
-#include "store/draft/hunks.h"
 #include "store/draft/patch.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

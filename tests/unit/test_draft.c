@@ -7,8 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "store/draft/apply.h"
-#include "store/draft/content.h"
+#include "store/draft/changes.h"
 
 /* Last, because it defines a macro named `fail`. */
 #include <cmocka.h>

@@ -12,21 +12,23 @@
 #include "cli/commands.h"
 #include "planner/planner.h"
 #include "spec/units.h"
-#include "store/draft/apply.h"
-#include "store/draft/owner.h"
 #include "store/draft/patch.h"
 
-static int print_bytes(struct draft_request *request, const char *bytes, size_t size)
+static bool print(struct draft_request *request, const struct buffer *text)
 {
-    if (write_all(STDOUT_FILENO, bytes, size))
-        return 0;
-    fail_errno(&request->error, "write to standard output");
-    return EXIT_SETUP_FAILED;
+    return write_all(STDOUT_FILENO, text->bytes, text->size) ||
+           fail_errno(&request->error, "write to standard output");
 }
 
-static int print(struct draft_request *request, const char *text)
+/* Only ASCII, so that nothing a command wrote can act on a terminal. */
+static bool print_json(struct draft_request *request, json_t *object)
 {
-    return print_bytes(request, text, strlen(text));
+    char *text = json_dumps(object, JSON_ENSURE_ASCII);
+    struct buffer line = {.arena = request->arena};
+    buffer_printf(&line, "%s\n", text ? text : "{\"error\": \"out of memory\"}");
+    free(text);
+    json_decref(object);
+    return print(request, &line);
 }
 
 static bool find_changes(struct draft_request *request, struct view *view, struct changes *changes)
@@ -69,79 +71,66 @@ static bool open_draft(struct draft_request *request, struct draft *draft, enum 
 
 /* list */
 
-static bool read_listing(struct draft_request *request, struct listing *listing)
-{
-    scoped_draft draft = NO_DRAFT;
-    scoped_view view = {0};
-    struct changes changes;
-    if (!open_draft(request, &draft, USE_READ) || !compare(request, &draft, &view, &changes))
-        return false;
-    *listing = (struct listing){
-        .name = draft.name,
-        .method = draft.method,
-        .created = draft.created,
-        .in_use = draft_is_in_use(&draft),
-        .bytes = side_size(&view.files, ""),
-        .changes = changes_tally(&changes, CHANGE_ORDINARY).files +
-                   changes_tally(&changes, CHANGE_HELD).files +
-                   changes_tally(&changes, CHANGE_GIT_DATA).files,
-        .ignored = changes_tally(&changes, CHANGE_IGNORED).files,
-    };
-    return true;
-}
-
-static const char *age_of(struct arena *arena, time_t created)
+static const char *age_of(struct arena *arena, long long age)
 {
     enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
-    long long age = MAX(time(NULL) - created, 0);
-    return age < MINUTE    ? arena_printf(arena, "%llds", age)
+    return age < MINUTE    ? arena_printf(arena, "%llds", MAX(age, 0))
            : age < HOUR    ? arena_printf(arena, "%lldm", age / MINUTE)
            : age < 2 * DAY ? arena_printf(arena, "%lldh", age / HOUR)
                            : arena_printf(arena, "%lldd", age / DAY);
 }
 
-static const char *table_of(struct arena *arena, const listing_list *listings)
+/* Ends the draft's line of the table, and gives the same facts as JSON. */
+static json_t *describe(struct draft_request *request, struct buffer *table)
 {
-    int width = (int)strlen("NAME");
-    each (listing, listings)
-        width = MAX(width, (int)strlen(listing->name));
-
-    struct buffer table = {.arena = arena};
-    buffer_printf(&table, "%-*s  %5s  %7s  %7s\n", width, "NAME", "AGE", "SIZE", "CHANGES");
-    each (listing, listings) {
-        buffer_printf(&table, "%-*s  ", width, listing->name);
-        if (listing->error) {
-            buffer_printf(&table, "%s\n", text_escape(arena, listing->error));
-            continue;
-        }
-        buffer_printf(&table, "%5s  %7s  %7zu", age_of(arena, listing->created),
-                      format_rough_size(arena, listing->bytes), listing->changes);
-        if (listing->ignored)
-            buffer_printf(&table, "  and %zu ignored", listing->ignored);
-        buffer_printf(&table, "%s%s\n", listing->method == DRAFT_COPY ? "  (a copy)" : "",
-                      listing->in_use ? "  (in use)" : "");
+    struct arena *arena = request->arena;
+    scoped_draft draft = NO_DRAFT;
+    scoped_view view = {0};
+    struct changes changes;
+    if (!open_draft(request, &draft, USE_READ) || !compare(request, &draft, &view, &changes)) {
+        buffer_printf(table, "%s\n", text_escape(arena, request->error.text));
+        return json_pack("{ss so}", "name", request->name, "error", json_text(request->error.text));
     }
-    return table.bytes;
+    json_int_t age = time(NULL) - draft.created, bytes = (json_int_t)side_size(&view.files, "");
+    json_int_t count = 0, ignored = 0;
+    each (change, &changes.list)
+        *(change->class == CHANGE_IGNORED ? &ignored : &count) += change_counts(change);
+    bool in_use = draft_is_in_use(&draft);
+
+    buffer_printf(table, "%5s  %7s  %7lld%s%s%s\n", age_of(arena, age),
+                  format_rough_size(arena, (uint64_t)bytes), count,
+                  ignored ? arena_printf(arena, "  and %lld ignored", ignored) : "",
+                  draft.method == DRAFT_COPY ? "  (a copy)" : "", in_use ? "  (in use)" : "");
+    return json_pack("{ss ss sb sI sI sI sI sI}", "name", draft.name, "method",
+                     method_name(draft.method), "in_use", in_use, "created",
+                     (json_int_t)draft.created, "age_seconds", age, "bytes", bytes, "changes",
+                     count, "ignored", ignored);
 }
 
-static int list(struct draft_request *request)
+static bool list(struct draft_request *request)
 {
     string_list names = {0};
-    listing_list listings = {0};
     if (!draft_names(&request->plan, request->arena, &names, &request->error))
-        return EXIT_SETUP_FAILED;
+        return false;
+    int width = (int)strlen("NAME");
+    each (name, &names)
+        width = MAX(width, (int)strlen(*name));
+
+    json_auto_t *drafts = json_array();
+    struct buffer table = {.arena = request->arena};
+    buffer_printf(&table, "%-*s  %5s  %7s  %7s\n", width, "NAME", "AGE", "SIZE", "CHANGES");
     each (name, &names) {
-        struct listing *listing = list_push(request->arena, &listings);
-        request->name = listing->name = *name;
-        if (!read_listing(request, listing))
-            listing->error = arena_strdup(request->arena, request->error.text);
+        request->name = *name;
+        buffer_printf(&table, "%-*s  ", width, *name);
+        json_array_append_new(drafts, describe(request, &table));
     }
 
     if (request->invocation.json)
-        return print(request, json_of_listings(request, &listings));
-    if (!listings.count && !request->invocation.quiet)
+        return print_json(request, json_pack("{so sO}", "workspace",
+                                             json_text(request->plan.workspace), "drafts", drafts));
+    if (!names.count && !request->invocation.quiet)
         say("%s has no drafts", request->plan.workspace);
-    return listings.count ? print(request, table_of(request->arena, &listings)) : 0;
+    return !names.count || print(request, &table);
 }
 
 /* diff */
@@ -160,13 +149,13 @@ static bool read_diff(struct draft_request *request, struct changes *changes)
     return find_hunks(request, changes, &view);
 }
 
-static int diff(struct draft_request *request)
+static bool diff(struct draft_request *request)
 {
     struct changes changes;
     if (!read_diff(request, &changes))
-        return EXIT_SETUP_FAILED;
+        return false;
     if (request->invocation.json)
-        return print(request, json_of_changes(request, &changes));
+        return print_json(request, json_of_changes(request, &changes));
 
     const char *no_colour = getenv("NO_COLOR"), *term = getenv("TERM");
     struct patch_style style = {.stat = request->invocation.draft.stat,
@@ -174,7 +163,7 @@ static int diff(struct draft_request *request)
     style.colour = style.terminal && !(no_colour && *no_colour) && !(term && same(term, "dumb"));
     struct buffer patch = {.arena = request->arena};
     patch_write(&patch, &changes, style);
-    return print_bytes(request, patch.bytes, patch.size);
+    return print(request, &patch);
 }
 
 /* apply */
@@ -200,32 +189,33 @@ static struct applied account_for(const struct draft_request *request,
     return applied;
 }
 
-static int refuse(struct draft_request *request, struct applied *applied)
+static bool refuse(struct draft_request *request, struct applied *applied)
 {
     struct arena *arena = request->arena;
     applied->remaining += applied->paths.count;
     applied->paths.count = 0;
+    request->exit_code = EXIT_CONFLICT;
     fail(&request->error,
          "nothing was applied, because %s changed on the host as well; merge by hand, name the "
          "other paths, or let the draft win with --force",
          count_of(arena, applied->conflicts.count, "path"));
     if (request->invocation.json)
-        return print(request, json_of_applied(request, applied)) ?: EXIT_CONFLICT;
+        return print_json(request, json_of_applied(request, applied));
     each (path, &applied->conflicts)
         say("conflict: %s", text_quote(arena, *path));
     say("%s", request->error.text);
-    return EXIT_CONFLICT;
+    return true;
 }
 
-static int print_applied(struct draft_request *request, const struct applied *applied)
+static bool print_applied(struct draft_request *request, const struct applied *applied)
 {
     struct arena *arena = request->arena;
     const char *name = request->name;
     *request->error.text = '\0';
     if (request->invocation.json)
-        return print(request, json_of_applied(request, applied));
+        return print_json(request, json_of_applied(request, applied));
     if (request->invocation.quiet)
-        return 0;
+        return true;
 
     const char *count = count_of(arena, applied->paths.count, "change");
     if (applied->dropped)
@@ -237,10 +227,10 @@ static int print_applied(struct draft_request *request, const struct applied *ap
     if (applied->ignored)
         say("%s left out; --ignored takes them, and `hutch draft discard %s` drops them",
             count_of(arena, applied->ignored, "ignored file"), name);
-    return 0;
+    return true;
 }
 
-static int apply(struct draft_request *request)
+static bool apply(struct draft_request *request)
 {
     struct error *error = &request->error;
     scoped_draft draft = NO_DRAFT;
@@ -252,37 +242,36 @@ static int apply(struct draft_request *request)
     if (turn < 0 || !compare(request, &draft, &view, &changes) || !view_save(&view, error) ||
         (draft.since && !draft_set_since(&draft, 0, error)) ||
         !changes_select(&changes, &request->paths, request->invocation.draft.ignored, error))
-        return EXIT_SETUP_FAILED;
+        return false;
 
     struct applied applied = account_for(request, &changes);
     if (applied.conflicts.count && !request->invocation.draft.force)
         return refuse(request, &applied);
-    if (!changes_apply(&changes, &view, error)) {
-        fail_hint(error, "every file is whole, and another `hutch draft apply` goes on from here");
-        return EXIT_SETUP_FAILED;
-    }
+    if (!changes_apply(&changes, &view, error))
+        return fail_hint(error,
+                         "every file is whole, and another `hutch draft apply` goes on from here");
     applied.dropped = !applied.remaining;
     if (applied.dropped ? draft_drop(&draft, error) : view_settle(&view, error))
         return print_applied(request, &applied);
-    fail_within(error, "the changes were applied");
-    return EXIT_SETUP_FAILED;
+    return fail_within(error, "the changes were applied");
 }
 
 /* discard */
 
-static int discard(struct draft_request *request)
+static bool discard(struct draft_request *request)
 {
     scoped_draft draft = NO_DRAFT;
     if (!open_draft(request, &draft, USE_DROP) || !draft_drop(&draft, &request->error))
-        return EXIT_SETUP_FAILED;
-    return request->invocation.json ? print(request, json_of_discard(request)) : 0;
+        return false;
+    return !request->invocation.json ||
+           print_json(request, json_pack("{ss sb}", "name", request->name, "dropped", true));
 }
 
 /* The command line */
 
 static const struct action {
     const char *name, *operands;
-    int (*run)(struct draft_request *request);
+    bool (*run)(struct draft_request *request);
     size_t fewest, most;
     bool takes_stat, takes_ignored, takes_force;
 } actions[] = {
@@ -375,9 +364,10 @@ int command_draft(struct arena *arena, struct invocation *invocation, const stru
     /* What is staged for git must be readable to a sandbox that runs as the workspace's owner. */
     umask(022);
     const struct action *action = fault ? NULL : find_action(&request);
-    int code = action && make_plan(&request, action) ? action->run(&request) : EXIT_SETUP_FAILED;
-    if (code == EXIT_SETUP_FAILED &&
-        (!request.invocation.json || print(&request, json_of_error(&request))))
+    if (action && make_plan(&request, action) && action->run(&request))
+        return request.exit_code;
+    if (!request.invocation.json ||
+        !print_json(&request, json_pack("{so}", "error", json_text(request.error.text))))
         say("%s", request.error.text);
-    return code;
+    return EXIT_SETUP_FAILED;
 }

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "cli/draft/draft.h"
 #include "plan/workspace.h"
-#include "store/draft/hunks.h"
+#include "store/draft/patch.h"
 #include "supervise/run.h"
 
 #define STAGE "/hutch-draft"
@@ -92,11 +92,7 @@ static bool run_script(struct draft_request *request, const char *script, const 
     const struct origin origin = {.label = "hutch draft"};
     const char *top = top_of_rules(&request->plan);
     const char *words[] = {"/bin/sh", "-c", script};
-    struct spec spec = {
-
-        .no_workspace = !in_workspace,
-        .toolchains = TOOLCHAINS_AUTO,
-    };
+    struct spec spec = {.no_workspace = !in_workspace, .toolchains = TOOLCHAINS_AUTO};
     *list_push(arena, &spec.env) = (struct rule){"LC_ALL=C", origin};
     *list_push(arena, &spec.paths) = (struct path_rule){ACCESS_RO, stage->path, STAGE, origin};
     if (in_workspace) {

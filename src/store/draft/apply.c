@@ -1,5 +1,4 @@
-#include "store/draft/apply.h"
-
+/* Writing a draft's changes back to the workspace. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,7 +8,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "store/draft/content.h"
+#include "store/draft/changes.h"
 
 /* Beyond this, one sync of the whole file system is quicker than one for each file. */
 enum { MOST_SYNCED_SINGLY = 32 };
@@ -179,8 +178,7 @@ bool changes_apply(const struct changes *changes, struct view *view, struct erro
            finish_entries(&writer, changes);
 }
 
-/* A directory goes in one step, because if it covers the host's, each missing entry is a deletion.
- */
+/* A directory goes in one step: if it covers the host's, each missing entry is a deletion. */
 static bool remove_from_overlay(struct view *view, const char *path, struct error *error)
 {
     int dir = view->draft->dir, parent = side_parent(&view->files, path);

@@ -4,7 +4,6 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "store/draft/content.h"
 
 struct comparison {
     struct view *view;
@@ -17,10 +16,10 @@ static bool compare_path(struct comparison *comparison, const char *path, bool c
 
 static struct entry entry_of(const struct stat *status)
 {
-    bool has_content = S_ISREG(status->st_mode) || S_ISLNK(status->st_mode);
-    return (struct entry){carried_mode(status), has_content ? (uint64_t)status->st_size : 0,
-                          status->st_ino,       status->st_uid,
-                          status->st_gid,       status->st_mtim};
+    return (struct entry){
+        carried_mode(status), is_blob(status->st_mode) ? (uint64_t)status->st_size : 0,
+        status->st_ino,       status->st_uid,
+        status->st_gid,       status->st_mtim};
 }
 
 static bool is_closed(const struct stat *status, mode_t needed_of_directory)
@@ -159,16 +158,4 @@ bool changes_find(struct changes *changes, struct view *view, struct error *erro
     struct comparison comparison = {view, changes, error};
     struct pair top;
     return view_look(view, "", &top, error) && compare_entries(&comparison, "", &top, true, false);
-}
-
-struct tally changes_tally(const struct changes *changes, enum change_class class)
-{
-    struct tally tally = {0};
-    each (change, &changes->list) {
-        if (change->class != class || !change_counts(change))
-            continue;
-        tally.files++;
-        tally.bytes += change->after.size;
-    }
-    return tally;
 }

@@ -55,7 +55,7 @@ struct changes {
     string_list equal;     /* the same on both sides, in a directory that the draft must keep */
 
     LIST(ino_t)
-        aliased; /* host files that appeared under a name that the draft wrote, with its contents */
+    aliased; /* host files that appeared under a name that the draft wrote, with its contents */
 
     bool closed; /* some of it can be read or written only after owner_assume */
 };
@@ -82,9 +82,19 @@ static inline bool change_displaces(const struct change *change)
            S_ISDIR(change->before.mode) != S_ISDIR(change->after.mode);
 }
 
-struct tally {
-    size_t files;
-    uint64_t bytes;
-};
+/*
+ * select.c: marks the changes at or below `paths`, or all if there are none, less those that are
+ * held and not named, and less the ignored ones unless `ignored`. Fails if the rest cannot be
+ * written without them.
+ */
+bool changes_select(struct changes *changes, const string_list *paths, bool ignored,
+                    struct error *error);
 
-struct tally changes_tally(const struct changes *changes, enum change_class class);
+/* Whether `path` is among `paths` or below one, or there are none. */
+bool is_wanted(const string_list *paths, const char *path);
+
+/* apply.c: writes the selected changes. Wherever it stops, it can be run again. */
+bool changes_apply(const struct changes *changes, struct view *view, struct error *error);
+
+/* Forgets the paths that no longer differ, so that later runs follow the host there again. */
+bool view_settle(struct view *view, struct error *error);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -58,22 +59,26 @@ uint64_t file_stamp(const struct stat *status)
     return mix_bytes(1, (const char *)words, sizeof words);
 }
 
-int content_open(struct side *side, const char *path)
+/* A link reads as a file that holds its target, which is how git stores one. */
+static int open_link(int parent, const char *name)
+{
+    scoped_arena arena = {0};
+    const char *target = read_link(&arena, parent, name);
+    scoped_fd fd = target ? memfd_create("link", MFD_CLOEXEC) : -1;
+    return fd >= 0 && pwrite(fd, target, strlen(target), 0) >= 0 ? fd_take(&fd) : -1;
+}
+
+int content_open(struct side *side, const char *path, mode_t mode)
 {
     int parent = side_parent(side, path);
-    int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
-    scoped_fd fd = parent < 0 ? -1 : open_beneath(parent, path_name(path), flags, 0);
+    if (parent < 0 || S_ISLNK(mode))
+        return parent < 0 ? -1 : open_link(parent, path_name(path));
+    scoped_fd fd = open_beneath(parent, path_name(path), O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return -1;
     errno = EINVAL;
     return S_ISREG(status.st_mode) ? fd_take(&fd) : -1;
-}
-
-const char *content_link(struct side *side, struct arena *arena, const char *path)
-{
-    int parent = side_parent(side, path);
-    return parent < 0 ? NULL : read_link(arena, parent, path_name(path));
 }
 
 /* Short only at the end of the file. */
@@ -89,17 +94,10 @@ static ssize_t read_chunk(int fd, char chunk[static CHUNK])
 bool content_digest(struct side *side, const char *path, mode_t mode, uint64_t *digest)
 {
     *digest = 1;
-    if (S_ISLNK(mode)) {
-        scoped_arena arena = {0};
-        const char *target = content_link(side, &arena, path);
-        if (target)
-            *digest = mix_bytes(*digest, target, strlen(target));
-        return target != NULL;
-    }
-    if (!S_ISREG(mode))
+    if (!is_blob(mode))
         return true;
 
-    scoped_fd fd = content_open(side, path);
+    scoped_fd fd = content_open(side, path, mode);
     char chunk[CHUNK];
     for (ssize_t size = CHUNK; size == CHUNK;) {
         if (fd < 0 || (size = read_chunk(fd, chunk)) < 0)
@@ -113,18 +111,11 @@ bool content_equal(struct side *left, struct side *right, const char *path, mode
                    bool *equal)
 {
     *equal = true;
-    if (S_ISLNK(mode)) {
-        scoped_arena arena = {0};
-        const char *one = content_link(left, &arena, path);
-        const char *other = one ? content_link(right, &arena, path) : NULL;
-        *equal = other && same(one, other);
-        return other != NULL;
-    }
-    if (!S_ISREG(mode))
+    if (!is_blob(mode))
         return true;
 
-    scoped_fd one = content_open(left, path);
-    scoped_fd other = one < 0 ? -1 : content_open(right, path);
+    scoped_fd one = content_open(left, path, mode);
+    scoped_fd other = one < 0 ? -1 : content_open(right, path, mode);
     char chunks[2][CHUNK];
     for (ssize_t size = CHUNK, other_size; *equal && size == CHUNK;) {
         if (other < 0 || (size = read_chunk(one, chunks[0])) < 0 ||
@@ -163,7 +154,7 @@ bool content_copy(int from, int to)
 static bool make_file(struct side *side, const char *path, int at, const char *name,
                       const struct attributes *attributes)
 {
-    scoped_fd from = content_open(side, path);
+    scoped_fd from = content_open(side, path, attributes->mode);
     scoped_fd to = from < 0 ? -1 : open_beneath(at, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
     /* A network file system may report a full disk only on close. */
     return to >= 0 && content_copy(from, to) && fchmod(to, attributes->mode & ACCESSPERMS) == 0 &&
@@ -173,7 +164,7 @@ static bool make_file(struct side *side, const char *path, int at, const char *n
 static bool make_link(struct side *side, const char *path, int at, const char *name)
 {
     scoped_arena arena = {0};
-    const char *target = content_link(side, &arena, path);
+    const char *target = read_link(&arena, side_parent(side, path), path_name(path));
     return target && symlinkat(target, at, name) == 0;
 }
 

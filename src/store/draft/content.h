@@ -14,10 +14,14 @@ bool is_carried(mode_t mode);
 /* Differs after any change to a file, since nobody can set a ctime. */
 uint64_t file_stamp(const struct stat *status);
 
-/* A regular file, or else EINVAL. */
-int content_open(struct side *side, const char *path);
+/* Whether such an entry holds bytes, as a file or a link does. */
+static inline bool is_blob(mode_t mode)
+{
+    return S_ISREG(mode) || S_ISLNK(mode);
+}
 
-const char *content_link(struct side *side, struct arena *arena, const char *path);
+/* Reads a file, or a link's target. EINVAL if the entry is no longer of that type. */
+int content_open(struct side *side, const char *path, mode_t mode);
 
 /* Tells an edit from a touch. It is no defence against a collision that someone wants. */
 bool content_digest(struct side *side, const char *path, mode_t mode, uint64_t *digest);

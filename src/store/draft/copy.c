@@ -9,7 +9,6 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "spec/units.h"
-#include "store/draft/content.h"
 #include "store/draft/view.h"
 
 #define PROGRESS_INTERVAL (200 * MILLISECOND)

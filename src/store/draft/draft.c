@@ -129,14 +129,35 @@ static bool locate(struct draft *draft, const struct plan *plan, const char *nam
     return true;
 }
 
-bool draft_peek(struct draft *draft, const struct plan *plan, const char *name, struct arena *arena,
+bool draft_peek(struct draft *draft, const struct plan *plan, struct arena *arena,
                 struct error *error)
 {
-    if (name)
-        return locate(draft, plan, name, arena, error) && read_format(draft, arena, error);
+    if (plan->spec->draft)
+        return locate(draft, plan, plan->spec->draft, arena, error) &&
+               read_format(draft, arena, error);
     *draft = NO_DRAFT;
     draft->path = arena_printf(arena, "%s/discard/%d-%" PRIx64, plan->caller.state_dir, getpid(),
                                (uint64_t)clock_now());
+    return true;
+}
+
+bool draft_choose_method(const struct draft *draft, const struct plan *plan,
+                         enum draft_method *method, struct error *error)
+{
+    enum draft_method wanted = plan->spec->draft_by;
+    if (draft->method == DRAFT_COPY && wanted == DRAFT_OVERLAY)
+        return fail(error, "draft %s is a copy and stays one; leave out --draft-by overlay",
+                    draft->name);
+    *method = wanted == DRAFT_AUTO ? draft->method : wanted;
+    if (*method != DRAFT_AUTO)
+        return true;
+
+    /* An overlay cannot change the files of another owner or group. */
+    struct stat top;
+    if (stat(plan->workspace, &top) < 0)
+        return fail_errno(error, "look at %s", plan->workspace);
+    bool owned = top.st_uid == plan->identity.host_uid && top.st_gid == plan->identity.host_gid;
+    *method = owned ? DRAFT_OVERLAY : DRAFT_COPY;
     return true;
 }
 

@@ -29,9 +29,13 @@ struct draft {
 #define scoped_draft __attribute__((cleanup(draft_close))) struct draft
 #define NO_DRAFT ((struct draft){.dir = -1, .lock = -1})
 
-/* Finds a draft's path and method, and opens nothing. With no name, a new path for --discard. */
-bool draft_peek(struct draft *draft, const struct plan *plan, const char *name, struct arena *arena,
+/* Finds the path and method of the spec's draft, and only reads. --discard gets a new path. */
+bool draft_peek(struct draft *draft, const struct plan *plan, struct arena *arena,
                 struct error *error);
+
+/* The method that the plan's spec leads to, for a draft whose own method has been read. */
+bool draft_choose_method(const struct draft *draft, const struct plan *plan,
+                         enum draft_method *method, struct error *error);
 
 /* Of the plan it needs only the caller and the workspace. */
 bool draft_open(struct draft *draft, const struct plan *plan, const char *name, enum draft_use use,

@@ -1,15 +1,17 @@
-#include "store/draft/hunks.h"
-
+/*
+ * The two ends of a text diff. The changed files are laid out as a/N and b/N, where N comes from
+ * the change's index, so that one process compares them all and never sees a name that a command
+ * chose.
+ */
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/fd.h"
-#include "base/text.h"
-#include "store/draft/content.h"
+#include "store/draft/patch.h"
 
-/* A link is staged as a file that holds its target, which is how git stores one. */
 static bool stage(struct side *side, const char *path, mode_t mode, int dir, char letter,
                   size_t number)
 {
@@ -18,14 +20,7 @@ static bool stage(struct side *side, const char *path, mode_t mode, int dir, cha
     char name[32];
     snprintf(name, sizeof name, "%c/%zu", letter, number);
     scoped_fd to = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (to < 0)
-        return false;
-    if (S_ISLNK(mode)) {
-        scoped_arena arena = {0};
-        const char *target = content_link(side, &arena, path);
-        return target && write_all(to, target, strlen(target));
-    }
-    scoped_fd from = content_open(side, path);
+    scoped_fd from = to < 0 ? -1 : content_open(side, path, mode);
     return from >= 0 && content_copy(from, to);
 }
 
@@ -71,10 +66,7 @@ static bool begins(struct line line, const char *text)
 static size_t number_in(struct line line)
 {
     const char *slash = memrchr(line.start, '/', line.size);
-    size_t number = 0, digits = 0;
-    for (; slash && digits < 15 && slash[digits + 1] >= '0' && slash[digits + 1] <= '9'; digits++)
-        number = number * 10 + (size_t)(slash[digits + 1] - '0');
-    return digits ? number : SIZE_MAX;
+    return slash && isdigit((unsigned char)slash[1]) ? strtoul(slash + 1, NULL, 10) : SIZE_MAX;
 }
 
 static void add_line(struct change *change, struct hunks *hunks, struct line line,

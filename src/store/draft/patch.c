@@ -2,8 +2,6 @@
 
 #include <sys/param.h>
 
-#include "store/draft/hunks.h"
-
 #define PLAIN ""
 #define BOLD "\033[1m"
 #define RED "\033[31m"
@@ -198,13 +196,14 @@ static void put_summary(struct printer *printer, const struct changes *changes,
                         enum change_class class, const char *title, const char *fate)
 {
     enum { MOST_PLACES = 5 };
-    struct tally tally = {0};
+    uint64_t bytes = 0;
     string_list places = {0};
-    size_t conflicts = 0;
+    size_t files = 0, conflicts = 0;
     each (change, &changes->list) {
         if (change->class != class || change->selected || !change_counts(change))
             continue;
-        tally = (struct tally){tally.files + 1, tally.bytes + change->after.size};
+        files++;
+        bytes += change->after.size;
         conflicts += change->conflict;
         if (places.count > MOST_PLACES)
             continue;
@@ -216,10 +215,10 @@ static void put_summary(struct printer *printer, const struct changes *changes,
         place = places.count < MOST_PLACES ? place : "...";
         *list_push(printer->arena, &places) = place;
     }
-    if (tally.files)
+    if (files)
         put(printer, CYAN, "%s: %s, %s, in %s (%s%s)", title,
-            count_of(printer->arena, tally.files, "change"),
-            format_rough_size(printer->arena, tally.bytes), text_join(printer->arena, &places, " "),
+            count_of(printer->arena, files, "change"), format_rough_size(printer->arena, bytes),
+            text_join(printer->arena, &places, " "),
             conflicts ? arena_printf(printer->arena, "%zu in conflict; ", conflicts) : "", fate);
 }
 

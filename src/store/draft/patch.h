@@ -2,7 +2,25 @@
 #pragma once
 
 #include "base/text.h"
+#include "spec/units.h"
 #include "store/draft/changes.h"
+
+/* Files beyond these are named in the patch, and their contents left out. */
+#define LARGEST_DIFFED (128 * MIB)
+#define MOST_DIFFED (1 * GIB)
+
+/* Makes a and b in `dir`, for the selected changes. */
+bool hunks_stage(struct changes *changes, struct view *view, int dir, struct error *error);
+
+/* Hands the output of `git diff --no-index --binary a b`, or `diff -ruN a b`, to the changes. */
+bool hunks_parse(struct changes *changes, struct arena *arena, const char *text, size_t size,
+                 struct error *error);
+
+static inline bool changes_type(const struct change *change)
+{
+    return is_blob(change->before.mode) && is_blob(change->after.mode) &&
+           S_ISLNK(change->before.mode) != S_ISLNK(change->after.mode);
+}
 
 struct patch_style {
     bool stat;     /* no hunks */

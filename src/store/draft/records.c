@@ -69,10 +69,8 @@ bool records_save(const record_list *records, int dir, const char *name, struct 
     scoped_arena arena = {0};
     struct buffer text = {.arena = &arena};
     each (record, records) {
-        char numbers[80];
-        snprintf(numbers, sizeof numbers, "%x %x %" PRIx64 " %" PRIx64 " ", record->flags,
-                 record->mode, record->stamp, record->content);
-        buffer_add_text(&text, numbers);
+        buffer_printf(&text, "%x %x %" PRIx64 " %" PRIx64 " ", record->flags, record->mode,
+                      record->stamp, record->content);
         buffer_add(&text, record->path, strlen(record->path) + 1);
     }
 

@@ -6,15 +6,17 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/helper.h"
 #include "base/path.h"
+#include "base/table.h"
 #include "base/text.h"
-#include "store/draft/choice.h"
-#include "store/draft/owner.h"
 #include "store/draft/view.h"
 #include "store/store.h"
 
 /* Between the jobs of a long-lived sandbox, scans take at most one part in this many. */
 enum { SCAN_SHARE = 50 };
+
+typedef bool draft_work(struct draft_run *run, struct error *error);
 
 struct draft_run {
     struct draft draft;
@@ -27,8 +29,9 @@ struct draft_run {
     struct arena *arena;
     enum draft_method method; /* the plan's */
     bool is_new, is_ready;
-    record_list recorded; /* the hidden paths that are known to be on record */
+    struct table recorded; /* the hidden paths that are known to be on record */
     int64_t next_scan;
+    draft_work *work; /* for work_as_owner */
 };
 
 struct draft_run *draft_run_new(const struct plan *plan, struct arena *arena)
@@ -38,29 +41,34 @@ struct draft_run *draft_run_new(const struct plan *plan, struct arena *arena)
     return run;
 }
 
-static bool scan(void *data, struct error *error)
+static bool scan(struct draft_run *run, struct error *error)
 {
-    struct draft_run *run = data;
     scoped_arena arena = {0};
     scoped_view view = {0};
     return view_open(&view, &run->draft, &arena, error) && view_scan(&view, error) &&
            view_save(&view, error);
 }
 
-static bool refresh(void *data, struct error *error)
+static bool refresh(struct draft_run *run, struct error *error)
 {
-    struct draft_run *run = data;
     scoped_arena arena = {0};
     scoped_view view = {0};
     return view_open(&view, &run->draft, &arena, error) && view_refresh(&view, run->plan, error);
 }
 
-static bool as_owner(bool (*function)(void *, struct error *), struct draft_run *run,
-                     struct error *error)
+static bool work_as_owner(void *data, struct error *error)
+{
+    struct draft_run *run = data;
+    return owner_assume(error) && run->work(run, error);
+}
+
+/* If a closed file stops the work, a helper that has the owner's rights does it again. */
+static bool as_owner(draft_work *work, struct draft_run *run, struct error *error)
 {
     const int fds[] = {run->draft.dir, run->draft.lock};
-    return owner_do(&(struct helper_task){"the work on the draft", function, run, .fds = fds, 2},
-                    error);
+    struct helper_task task = {"the work on the draft", work_as_owner, run, .fds = fds, 2};
+    run->work = work;
+    return work(run, error) || (error->code == EACCES && geteuid() && helper_run(&task, error));
 }
 
 /* If this fails the last run's start stays on record, and whoever comes next tries again. */
@@ -77,7 +85,7 @@ bool draft_run_record_hidden(struct draft_run *run, const struct plan *plan, str
     scoped_arena scratch = {0};
     string_list paths = hidden_paths(plan, &scratch), unrecorded = {0};
     each (path, &paths)
-        if (!records_find(&run->recorded, *path))
+        if (!table_get(&run->recorded, *path))
             *list_push(&scratch, &unrecorded) = arena_strdup(run->arena, *path);
     if (!unrecorded.count)
         return true;
@@ -87,7 +95,8 @@ bool draft_run_record_hidden(struct draft_run *run, const struct plan *plan, str
         (records_add(&hidden, &scratch, &unrecorded, 0) &&
          !records_save(&hidden, run->draft.dir, "hidden", error)))
         return false;
-    records_add(&run->recorded, run->arena, &unrecorded, 0);
+    each (path, &unrecorded)
+        table_add(run->arena, &run->recorded, *path);
     return true;
 }
 

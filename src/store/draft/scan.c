@@ -7,7 +7,6 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
-#include "store/draft/content.h"
 #include "store/draft/view.h"
 
 struct scan {

@@ -1,4 +1,5 @@
-#include "store/draft/apply.h"
+/* Which changes one apply takes. */
+#include "store/draft/changes.h"
 
 bool is_wanted(const string_list *paths, const char *path)
 {

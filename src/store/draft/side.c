@@ -96,13 +96,10 @@ static int open_to_empty(int at, const char *name)
 {
     scoped_fd dir = open_direct(at, name, O_PATH | O_DIRECTORY, 0);
     struct stat status;
-    if (dir < 0 || fstat(dir, &status) < 0)
+    if (dir < 0 || fstat(dir, &status) < 0 ||
+        ((status.st_mode & S_IRWXU) != S_IRWXU &&
+         fchmodat(at, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0 && errno != EPERM))
         return -1;
-    if ((status.st_mode & S_IRWXU) != S_IRWXU) {
-        char link[32];
-        snprintf(link, sizeof link, "/proc/self/fd/%d", dir);
-        chmod(link, S_IRWXU);
-    }
     return fd_take(&dir);
 }
 
@@ -161,16 +158,13 @@ bool remove_all(int at, const char *name)
     return unlink_quietly(at, name, AT_REMOVEDIR);
 }
 
-static int rank(char letter)
-{
-    return letter == '\0' ? 0 : letter == '/' ? 1 : (unsigned char)letter + 1;
-}
-
 int path_order(const char *left, const char *right)
 {
     while (*left && *left == *right)
         left++, right++;
-    return rank(*left) - rank(*right);
+    if (*left && *right && (*left == '/' || *right == '/'))
+        return *left == '/' ? -1 : 1;
+    return (unsigned char)*left - (unsigned char)*right;
 }
 
 static int by_name(const void *left, const void *right)

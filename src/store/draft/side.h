@@ -1,7 +1,7 @@
 /*
  * A side is the workspace on the host, or a draft's files. A sandbox may have shaped it, or may be
- * changing it right now. Paths are relative
- * and clean, the top is "", and no link is ever followed. Failures are in errno alone.
+ * changing it right now. Paths are relative and clean, the top is "", and no link is ever followed.
+ * Failures are in errno alone.
  */
 #pragma once
 

@@ -1,10 +1,12 @@
 #include "store/draft/view.h"
 
 #include <fcntl.h>
+#include <sched.h>
+#include <unistd.h>
 
+#include "base/fd.h"
 #include "base/path.h"
 #include "spec/units.h"
-#include "store/draft/content.h"
 
 /* Reading more would hold up the end of a run. */
 #define LARGEST_DIGESTED (64 * MIB)
@@ -78,6 +80,18 @@ struct record view_base(struct view *view, const char *path, const struct stat *
         side_look(&view->host, path, &after) && file_stamp(&after) == base.stamp)
         base.flags = RECORD_DIGEST;
     return base;
+}
+
+bool owner_assume(struct error *error)
+{
+    scoped_arena arena = {0};
+    const char *users = arena_printf(&arena, "%u %u 1", geteuid(), geteuid());
+    const char *groups = arena_printf(&arena, "%u %u 1", getegid(), getegid());
+    if (unshare(CLONE_NEWUSER) < 0 || !write_setting(AT_FDCWD, "/proc/self/setgroups", "deny") ||
+        !write_setting(AT_FDCWD, "/proc/self/uid_map", users) ||
+        !write_setting(AT_FDCWD, "/proc/self/gid_map", groups))
+        return fail_errno(error, "make a user namespace to reach the draft's closed files");
+    return true;
 }
 
 string_list hidden_paths(const struct plan *plan, struct arena *arena)

@@ -8,9 +8,9 @@
  */
 #pragma once
 
+#include "store/draft/content.h"
 #include "store/draft/draft.h"
 #include "store/draft/records.h"
-#include "store/draft/side.h"
 
 struct view {
     struct draft *draft;
@@ -45,6 +45,13 @@ bool is_whiteout(const struct stat *status);
 
 /* A base for the host's entry as it is now. With `digest`, a touch will not count as a change. */
 struct record view_base(struct view *view, const char *path, const struct stat *host, bool digest);
+
+/*
+ * A command can leave files that their own owner may not read, and changing their modes would
+ * change the draft. This moves the process for good into a user namespace that maps only the
+ * caller. There modes do not apply to the caller's own files, and nothing else is gained.
+ */
+bool owner_assume(struct error *error);
 
 /* The plan's hidden files that lie in the workspace, relative to it. */
 string_list hidden_paths(const struct plan *plan, struct arena *arena);
