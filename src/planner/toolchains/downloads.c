@@ -173,6 +173,6 @@ void plan_downloads(struct search *search)
     if (store && writes != WRITES_KEPT && access(store, F_OK) < 0)
         store = NULL;
     each (choice, &search->choices)
-        if (is_in_use(search, choice))
+        if ((choice->exists || store || writes != WRITES_REFUSED) && is_in_use(search, choice))
             plan_caches(search, choice, writes, store);
 }

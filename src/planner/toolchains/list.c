@@ -7,9 +7,14 @@
 
 void read_toolchains(struct search *search)
 {
-    for (const char *start = data_text("toolchains.list"), *end; *start; start = end + 1) {
-        end = strstr(start, "\ntoolchain ") ?: strrchr(start, '\n');
-        *list_push(search->arena, &search->toolchains) = (struct toolchain){start, end};
+    struct toolchain *last = NULL;
+    for (const char *line = data_text("toolchains.list"); *line; line = last->end) {
+        if (!last || (*line == 't' && starts_with(line, "toolchain ")))
+            *(last = list_push(search->arena, &search->toolchains)) =
+                (struct toolchain){line, .program = ""};
+        if (*line == 'f' && starts_with(line, "for "))
+            last->program = line + strlen("for ");
+        last->end = strchr(line, '\n') + 1;
     }
 }
 

@@ -56,6 +56,20 @@ bool may_show(const struct planner *planner, const char *path)
            !exposes_credential(planner->arena, caller, path);
 }
 
+const char *find_real(struct search *search, const char *path, bool *is_folder)
+{
+    *is_folder = true;
+    each (folder, &search->real_folders)
+        if (path_within(*folder, path))
+            return path;
+    struct stat status;
+    const char *real = resolve(search->planner, path, &status);
+    *is_folder = real && S_ISDIR(status.st_mode);
+    if (*is_folder)
+        *list_push(search->arena, &search->real_folders) = real;
+    return *is_folder || (real && S_ISREG(status.st_mode)) ? real : NULL;
+}
+
 static void add_shown(struct search *search, const char *source, const char *dest,
                       struct origin origin)
 {
@@ -69,13 +83,13 @@ static void add_shown(struct search *search, const char *source, const char *des
 void select_path(struct search *search, const char *path, const char *fence, struct origin origin)
 {
     struct planner *planner = search->planner;
-    struct stat status;
-    const char *real = resolve(planner, path, &status);
-    if (!real || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) ||
-        (fence && !path_within(real, fence)) || !may_show(planner, real))
+    bool is_folder;
+    const char *real = find_real(search, path, &is_folder);
+    if (!real || (fence && !path_within(real, fence)) || !may_show(planner, real))
         return;
     add_shown(search, real, real, origin);
-    add_shown(search, real, path, origin);
+    if (!same(real, path))
+        add_shown(search, real, path, origin);
 }
 
 /* A folder above the workspace may once have been a workspace itself, so no link is followed. */
@@ -104,7 +118,8 @@ void select_toolchain(struct search *search, const struct toolchain *toolchain, 
     each (choice, &search->choices)
         if (choice->toolchain == toolchain && same(choice->root, root))
             return;
-    const char *real = resolve(planner, root, NULL);
+    bool is_folder;
+    const char *real = find_real(search, root, &is_folder);
     struct choice *choice = list_push(planner->arena, &search->choices);
     *choice = (struct choice){
         .toolchain = toolchain,
@@ -138,6 +153,18 @@ static void cover(struct planner *planner, const char *path, const char *text, s
             add_data(planner, view->dest, text, origin);
 }
 
+/* A listing costs as much as a dozen lookups, and several patterns go through the same folder. */
+static string_list names_in(struct search *search, const char *folder)
+{
+    string_list *names = table_get(&search->listings, folder);
+    if (!names) {
+        names = arena_alloc(search->arena, sizeof *names);
+        list_directory(search->arena, AT_FDCWD, folder, names);
+        table_put(search->arena, &search->listings, folder, names);
+    }
+    return *names;
+}
+
 /* Covers each path below `folder` that fits the pattern. */
 static void cover_matches(struct search *search, const char *folder, const char *pattern,
                           const char *text, struct origin origin)
@@ -146,11 +173,11 @@ static void cover_matches(struct search *search, const char *folder, const char 
     while (rest && strcspn(rest, "*") >= strcspn(rest, "/"))
         folder = path_join(search->arena, folder, strsep(&rest, "/"));
     const char *glob = strsep(&rest, "/");
-    string_list names = {0};
-    if (glob)
-        list_directory(search->arena, AT_FDCWD, folder, &names);
-    else
+    if (!glob) {
         cover(search->planner, folder, text, origin);
+        return;
+    }
+    string_list names = names_in(search, folder);
     each (name, &names)
         if (fnmatch(glob, *name, 0) == 0)
             cover_matches(search, path_join(search->arena, folder, *name), rest ?: "", text,

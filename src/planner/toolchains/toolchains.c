@@ -106,9 +106,9 @@ static const char *follow_folder(struct search *search, const char *folder, enum
 {
     if (is_standard(folder))
         return folder;
-    struct stat status;
-    const char *real = resolve(search->planner, folder, &status);
-    if (!real || !S_ISDIR(status.st_mode))
+    bool is_folder;
+    const char *real = find_real(search, folder, &is_folder);
+    if (!real || !is_folder)
         return NULL;
 
     select_known(search, folder);
@@ -238,7 +238,7 @@ static bool follow_on_path(struct search *search, const char *program)
 static void select_for(struct search *search, const char *program)
 {
     each (toolchain, &search->toolchains) {
-        if (!same(word_of(search, toolchain, "for") ?: "", program))
+        if (!starts_with(toolchain->program, program))
             continue;
         string_list roots = words_of(search, toolchain, "root");
         const char *root = NULL;

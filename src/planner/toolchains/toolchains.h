@@ -6,6 +6,7 @@
 /* The lines of one entry in the list. Every run reads it, so nothing is copied until needed. */
 struct toolchain {
     const char *start, *end;
+    const char *program; /* the rest of its `for` line, or "" */
 };
 
 /* A toolchain at one root. */
@@ -30,6 +31,8 @@ struct search {
     LIST(struct choice) roots; /* every entry's, as patterns; filled when first needed */
     string_list folders;       /* of the PATH */
     string_list venvs;         /* already followed */
+    string_list real_folders;  /* found to exist, with no link on the way */
+    struct table listings;     /* the names in each folder that was listed */
     LIST(struct choice) choices;
     LIST(struct shown) shown;
 };
@@ -49,6 +52,9 @@ const char *place_of(struct search *search, const char *root, const char *word);
 const char *usual_root(struct search *search, const struct toolchain *toolchain);
 
 /* show.c */
+
+/* Like resolve, for a folder or else a regular file, and with no system call where it is known. */
+const char *find_real(struct search *search, const char *path, bool *is_folder);
 
 /* If the root was `guessed` from the look of a folder, links that leave it are not followed. */
 void select_toolchain(struct search *search, const struct toolchain *toolchain, const char *root,
