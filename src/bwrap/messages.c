@@ -81,7 +81,7 @@ bool message_reword(const struct line *line, const struct error *cause, const st
         fail(error, "%s: %s", host_failure(cause), why);
         error->kind = cause->kind;
         error->code = cause->code;
-        diagnose(error);
+        diagnose(error, environ);
     }
     return false;
 }

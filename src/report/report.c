@@ -37,38 +37,41 @@ json_t *json_texts(const string_list *texts)
     return array;
 }
 
-/* jansson hands over a few bytes at a time. */
+/* jansson hands over a few bytes at a time. They are written whenever there are `most` of them. */
 struct line_writer {
     int fd;
-    size_t size;
-    char bytes[32 * KIB];
+    size_t most;
+    struct buffer line;
 };
 
 static int add_to_line(const char *bytes, size_t size, void *argument)
 {
     struct line_writer *writer = argument;
-    if (writer->size + size > sizeof writer->bytes) {
-        if (!write_all(writer->fd, writer->bytes, writer->size))
-            return -1;
-        writer->size = 0;
+    struct buffer *line = &writer->line;
+    if (line->size + size <= writer->most) {
+        buffer_add(line, bytes, size);
+        return 0;
     }
-    if (size > sizeof writer->bytes)
-        return write_all(writer->fd, bytes, size) ? 0 : -1;
-    memcpy(writer->bytes + writer->size, bytes, size);
-    writer->size += size;
-    return 0;
+    bool written = write_all(writer->fd, line->bytes, line->size);
+    line->size = 0;
+    return written && write_all(writer->fd, bytes, size) ? 0 : -1;
+}
+
+static bool write_line(int fd, json_t *value, size_t most)
+{
+    scoped_arena arena = {0};
+    struct line_writer writer = {fd, most, {&arena}};
+    errno = ENOMEM;
+    bool written = value && json_dump_callback(value, add_to_line, &writer, JSON_STYLE) == 0 &&
+                   add_to_line("\n", 1, &writer) == 0 &&
+                   write_all(fd, writer.line.bytes, writer.line.size);
+    json_decref(value);
+    return written;
 }
 
 bool json_write_line(int fd, json_t *value)
 {
-    struct line_writer writer;
-    writer.fd = fd;
-    writer.size = 0;
-    errno = ENOMEM;
-    bool written = value && json_dump_callback(value, add_to_line, &writer, JSON_STYLE) == 0 &&
-                   add_to_line("\n", 1, &writer) == 0 && write_all(fd, writer.bytes, writer.size);
-    json_decref(value);
-    return written;
+    return write_line(fd, value, 32 * KIB);
 }
 
 static json_t *json_seconds(double seconds)
@@ -151,16 +154,10 @@ bool report_log(int fd, const struct spec *spec, const char *workspace, const ch
                               json_texts(&result->hosts_refused));
 
     /* In one write, so that runs which share a log do not mix their lines. */
-    size_t size = entry ? json_dumpb(entry, NULL, 0, JSON_STYLE) : 0;
-    char *line = arena_alloc(result->arena, size + 1);
-    errno = ENOMEM;
-    bool dumped = size && json_dumpb(entry, line, size, JSON_STYLE) == size;
-    json_decref(entry);
-    line[size] = '\n';
-    return dumped && write_all(fd, line, size + 1);
+    return write_line(fd, entry, SIZE_MAX);
 }
 
-/* A run that had to be ended must not be held up by the reader of its last words. */
+/* After a run that had to be ended, hutch does not wait long for room on standard error. */
 static bool can_speak(const struct result *result)
 {
     enum { PATIENCE_MS = 200 };

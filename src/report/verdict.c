@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/wait.h>
 
 #include "base/fd.h"
@@ -103,8 +102,9 @@ static const char *why_not_found(struct arena *arena, const struct plan *plan, i
     if (*program && find_program(arena, root, program, plan->cwd, plan_getenv(plan, "PATH")))
         return "it is there, but the interpreter or loader that it names is not inside the sandbox";
 
-    const char *outside =
-        *program ? find_program(arena, AT_FDCWD, program, plan->caller.cwd, getenv("PATH")) : NULL;
+    const char *outside = *program ? find_program(arena, AT_FDCWD, program, plan->caller.cwd,
+                                                  env_get(plan->caller.env, "PATH"))
+                                   : NULL;
     if (!outside)
         return "command not found";
     const char *reason =

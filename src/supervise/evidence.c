@@ -12,19 +12,12 @@
 #include "spec/units.h"
 
 /* /proc/net/snmp has a line of names for each protocol, and then a line of numbers. */
-static uint64_t snmp_counter(const string_list *lines, const char *protocol, const char *name)
+static uint64_t snmp_counter(const char *text, const char *name)
 {
-    scoped_arena arena = {0};
-    for (size_t i = 0; i + 1 < lines->count; i++) {
-        if (!starts_with(lines->items[i], protocol))
-            continue;
-        string_list names = text_split(&arena, lines->items[i], " ");
-        string_list numbers = text_split(&arena, lines->items[i + 1], " ");
-        for (size_t j = 0; j < MIN(names.count, numbers.count); j++)
-            if (same(names.items[j], name))
-                return strtoull(numbers.items[j], NULL, 10);
-    }
-    return 0;
+    const char *at = strstr(text, name), *number = at ? strchr(at, '\n') : NULL;
+    for (; number && at >= text && *at != '\n'; at--)
+        number = *at == ' ' ? strchr(number + 1, ' ') : number;
+    return number ? strtoull(number, NULL, 10) : 0;
 }
 
 struct evidence evidence_read(const struct plan *plan, const struct sandbox *sandbox)
@@ -34,20 +27,12 @@ struct evidence evidence_read(const struct plan *plan, const struct sandbox *san
     if (!has_own_network(plan))
         return evidence;
     if (read_setting(sandbox->proc, "1/net/snmp", text, sizeof text)) {
-        scoped_arena arena = {0};
-        string_list lines = text_split(&arena, text, "\n");
-        evidence.unrouted = snmp_counter(&lines, "Ip:", "OutNoRoutes");
-        evidence.unanswered = snmp_counter(&lines, "Udp:", "NoPorts");
+        evidence.unrouted = snmp_counter(text, " OutNoRoutes");
+        evidence.unanswered = snmp_counter(text, " NoPorts");
     }
     if (read_setting(sandbox->proc, "1/net/snmp6", text, sizeof text))
         evidence.unrouted += text_field(text, "Ip6OutNoRoutes");
     return evidence;
-}
-
-struct evidence evidence_since(struct evidence before, struct evidence now)
-{
-    return (struct evidence){now.unrouted > before.unrouted, now.unanswered > before.unanswered,
-                             now.forks_refused > before.forks_refused};
 }
 
 static void report_full_scratch(const struct plan *plan, const struct sandbox *sandbox,
@@ -88,24 +73,24 @@ static void report_hidden(const struct plan *plan, struct result *result)
 }
 
 void evidence_report(const struct plan *plan, const struct plan *newest,
-                     const struct sandbox *sandbox, struct evidence evidence, struct result *result)
+                     const struct sandbox *sandbox, struct evidence before, struct evidence now,
+                     struct result *result)
 {
     struct arena *arena = result->arena;
     uint64_t pids = plan->limits.pids;
-    bool failed = result->exit_code != 0;
 
-    if (evidence.forks_refused && pids)
+    if (now.forks_refused > before.forks_refused && pids)
         result_block(result, WALL_PIDS, arena_printf(arena, "limit %" PRIu64, pids),
                      arena_printf(arena, "--pids %" PRIu64, 2 * pids));
-    /* What ignores the proxy is often what the list is there to stop, and the two flags clash. */
+    /* With an allowlist, --net host is no advice: it would undo the list. */
     const char *open_network = plan->network ? NULL : "--net host";
-    if (evidence.unrouted)
+    if (now.unrouted > before.unrouted)
         result_block(result, WALL_NETWORK, "a connection had no route out of the sandbox",
                      open_network);
-    if (evidence.unanswered)
+    if (now.unanswered > before.unanswered)
         result_block(result, WALL_NETWORK, "a name lookup or other datagram went unanswered",
                      open_network);
     report_full_scratch(plan, sandbox, result);
-    if (failed)
+    if (result->exit_code != 0)
         report_hidden(newest, result);
 }

@@ -13,9 +13,7 @@ struct evidence {
 /* Reads the network's counters. Init must be alive. */
 struct evidence evidence_read(const struct plan *plan, const struct sandbox *sandbox);
 
-struct evidence evidence_since(struct evidence before, struct evidence now);
-
 /* When the result has its status: adds the walls, and for a failure what `newest` hides. */
 void evidence_report(const struct plan *plan, const struct plan *newest,
-                     const struct sandbox *sandbox, struct evidence evidence,
+                     const struct sandbox *sandbox, struct evidence before, struct evidence now,
                      struct result *result);

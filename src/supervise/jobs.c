@@ -121,8 +121,7 @@ static void report_walls(struct box *box, struct job *job)
     if (box->gateway)
         gateway_report(box->gateway, result);
     if (!job->ending.error && box->plan.spec && (job->wants_evidence || result->exit_code != 0))
-        evidence_report(&box->plan, box->newest, &box->sandbox,
-                        evidence_since(job->before, box->evidence), result);
+        evidence_report(&box->plan, box->newest, &box->sandbox, job->before, box->evidence, result);
     referrals_report(&box->referrals, result);
 }
 

@@ -140,7 +140,7 @@ static void fail_waiting_jobs(struct supervisor *supervisor, bool was_started)
     }
     bool gives_up = box->has_failed && !fall_back_to_copy(supervisor);
     if (gives_up && box->needs_diagnosis && box->plan.spec)
-        diagnose(&box->error);
+        diagnose(&box->error, box->plan.caller.env);
 
     for (struct job *job = supervisor->jobs; job; job = job->next) {
         job->slot = NULL;

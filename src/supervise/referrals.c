@@ -5,7 +5,6 @@
 #include <sys/ioctl.h>
 
 #include "base/text.h"
-#include "report/why/why.h"
 
 static const struct call *call_by_number(struct referrals *referrals, int number)
 {
@@ -47,9 +46,9 @@ void referrals_answer(struct referrals *referrals, int listener, struct result *
     const struct call *call = call_by_number(referrals, referral.data.nr);
     struct seccomp_notif_resp answer = {.id = referral.id, .error = -EPERM};
     if (call && call->verdict == CALL_PATHS) {
-        if (!referrals->why)
-            referrals->why = why_open(referrals->plan, referrals->arena);
-        why_observe(referrals->why, referrals->sandbox, listener, &referral);
+        referrals->why.plan = referrals->plan;
+        referrals->why.arena = referrals->arena;
+        why_observe(&referrals->why, referrals->sandbox->root, listener, &referral);
         answer = (struct seccomp_notif_resp){.id = referral.id,
                                              .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     } else if (call && call->verdict == CALL_DECLINE) {
@@ -68,6 +67,5 @@ void referrals_report(struct referrals *referrals, struct result *result)
         result_block(result, WALL_SYSCALL, referrals->declined,
                      "--allow-syscall io_uring_setup,io_uring_enter,io_uring_register");
     referrals->declined = NULL;
-    if (referrals->why)
-        why_report(referrals->why, result);
+    why_report(&referrals->why, result);
 }

@@ -1,6 +1,7 @@
 /* The system calls that the filter refers to the supervisor: it refuses them, and takes note. */
 #pragma once
 
+#include "report/why/why.h"
 #include "sandbox/filter/calls.h"
 #include "sandbox/filter/filter.h"
 #include "sandbox/sandbox.h"
@@ -11,7 +12,7 @@ struct referrals {
     struct arena *arena;
     struct filter_request filter;
     call_list calls; /* read at the first referral, which most runs never make */
-    struct why *why;
+    struct why why;
     const char *declined; /* the first call that got ENOSYS */
 };
 

@@ -84,7 +84,7 @@ static void add_text(struct buffer *out, const char *text)
     buffer_add(out, text, strlen(text) + 1);
 }
 
-static void add_record(struct buffer *out, char kind, const char *text)
+void add_record(struct buffer *out, char kind, const char *text)
 {
     buffer_add(out, &kind, 1);
     add_text(out, text);

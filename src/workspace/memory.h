@@ -5,11 +5,14 @@
 #pragma once
 
 #include "base/table.h"
+#include "base/text.h"
 #include "workspace/git/formats/index.h"
 #include "workspace/git/formats/reader.h"
 
 /* Each name in `names` follows one of these letters, and ends with a NUL. */
 enum { NAME_FOLDER = 'd', NAME_SECRET = 's', NAME_REPOSITORY = 'g', NAME_DOT = '.' };
+
+void add_record(struct buffer *out, char kind, const char *text);
 
 /* What the search needs from a folder. It holds for as long as the stamp does. */
 struct folder_record {

@@ -17,6 +17,7 @@ struct survey {
     struct arena *arena;
     const char *workspace; /* with --workspace none, a path that nothing lies in */
     struct table named;    /* the paths that a --ro or --rw names, as a set */
+    struct table hidden;   /* plan->hidden, as a set */
     struct secret_names names;
     struct memory old_memory, new_memory;
     size_t effort; /* spent on what a later run could recall, counted in folder entries */

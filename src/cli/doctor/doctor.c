@@ -91,7 +91,7 @@ static bool examine(struct doctor *doctor)
     /* An ignored SIGCHLD would lose the status of each control. */
     signal(SIGCHLD, SIG_DFL);
 
-    struct host_facts facts = host_examine(doctor->arena);
+    struct host_facts facts = host_examine(doctor->arena, environ);
     doctor->program = facts.program;
     check_kernel(doctor, &facts);
     if (check_start(doctor, &facts)) {

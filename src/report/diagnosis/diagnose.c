@@ -54,7 +54,7 @@ static struct diagnosis exhaustion(struct arena *arena, const struct host_facts 
         arena_printf(arena, "sudo sysctl -w %s=%lu", sysctl, more < INT32_MAX ? more : INT32_MAX)};
 }
 
-/* Who said no, for EPERM and EACCES. */
+/* Which of the host's policies gave EPERM or EACCES. */
 static struct diagnosis refusal(struct arena *arena, const struct host_facts *facts)
 {
     bool at_clone = facts->unmet == NEED_NAMESPACES;
@@ -111,7 +111,7 @@ struct diagnosis host_diagnosis(struct arena *arena, const struct host_facts *fa
     return found;
 }
 
-void diagnose(struct error *error)
+void diagnose(struct error *error, char *const *env)
 {
     int code = error->code;
     if (code != EPERM && code != EACCES && code != ENOSPC && code != ENOSYS && code != EINVAL &&
@@ -119,7 +119,7 @@ void diagnose(struct error *error)
         return;
 
     scoped_arena arena = {0};
-    struct host_facts facts = host_examine(&arena);
+    struct host_facts facts = host_examine(&arena, env);
 
     /* Namespaces come free as other runs end, so the trial may have been luckier. */
     if (facts.unmet == NEED_NOTHING && code == ENOSPC &&

@@ -4,7 +4,7 @@
 #include "base/arena.h"
 
 /* For a sandbox that failed to start: adds the host's cause and its fix, if one is recognised. */
-void diagnose(struct error *error);
+void diagnose(struct error *error, char *const *env);
 
 /* The things that every sandbox needs of a host, in the order in which they are tried. */
 enum need { NEED_NAMESPACES, NEED_ID_MAP, NEED_CAPABILITIES, NEED_MOUNTS, NEED_PROC, NEED_NOTHING };
@@ -22,7 +22,7 @@ struct host_facts {
     const char *program; /* hutch's own path */
 };
 
-struct host_facts host_examine(struct arena *arena);
+struct host_facts host_examine(struct arena *arena, char *const *env);
 
 /* Both are NULL if nothing is unmet. `fix` is a command, and is NULL where there is none. */
 struct diagnosis {

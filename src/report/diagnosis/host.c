@@ -103,7 +103,7 @@ static void find_exhausted(struct arena *arena, struct host_facts *facts)
     }
 }
 
-struct host_facts host_examine(struct arena *arena)
+struct host_facts host_examine(struct arena *arena, char *const *env)
 {
     struct trial trial = try_bare_sandbox();
     const char *program = read_link(arena, AT_FDCWD, "/proc/self/exe");
@@ -117,7 +117,7 @@ struct host_facts host_examine(struct arena *arena)
             setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"),
         .docker_apparmor = setting_is("/proc/self/attr/current", "docker-default"),
         .filtered = prctl(PR_GET_SECCOMP) > 0,
-        .inside_hutch = getenv("HUTCH") != NULL,
+        .inside_hutch = env_get(env, "HUTCH") != NULL,
         .root = geteuid() == 0,
         .program = program ? program : "/usr/bin/hutch",
     };

@@ -1,5 +1,4 @@
-#include "report/why/calls.h"
-
+/* Which paths a system call names, and what it means to do to them. */
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/syscall.h>
@@ -9,6 +8,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "report/why/why.h"
 
 enum { CWD = -1, PAGE = 4096, MAX_GIT_COMMAND = 1 << 16 };
 
@@ -95,8 +95,17 @@ static const char *read_path(struct arena *arena, const struct seccomp_notif *ca
     return start && start[0] == '/' ? path_join(arena, start, text) : NULL;
 }
 
-static void read_open_flags(struct attempt *attempt, uint64_t flags)
+static void read_detail(struct attempt *attempt, const struct seccomp_notif *call,
+                        const struct signature *signature)
 {
+    enum detail detail = signature->detail;
+    uint64_t flags = call->data.args[signature->flags];
+    attempt->follow = detail == FOLLOWS || (detail == AT_FLAGS && !(flags & AT_SYMLINK_NOFOLLOW));
+    if (detail == OPEN_HOW && !read_memory((pid_t)call->pid, flags, &flags, sizeof flags))
+        flags = 0;
+    if (detail != OPEN_FLAGS && detail != OPEN_HOW)
+        return;
+
     bool exclusive = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
     attempt->follow = !exclusive && !(flags & O_NOFOLLOW);
     if (flags & O_PATH)
@@ -105,29 +114,6 @@ static void read_open_flags(struct attempt *attempt, uint64_t flags)
         attempt->intent = exclusive ? INTENT_CREATE : INTENT_WRITE;
     else if ((flags & O_ACCMODE) != O_RDONLY)
         attempt->intent = INTENT_CHANGE;
-}
-
-static void read_detail(struct attempt *attempt, const struct seccomp_notif *call,
-                        const struct signature *signature)
-{
-    uint64_t argument = call->data.args[signature->flags], flags = 0;
-    switch (signature->detail) {
-    case FOLLOWS:
-        attempt->follow = true;
-        break;
-    case NO_FOLLOW:
-        break;
-    case OPEN_FLAGS:
-        read_open_flags(attempt, argument);
-        break;
-    case OPEN_HOW:
-        read_memory((pid_t)call->pid, argument, &flags, sizeof flags);
-        read_open_flags(attempt, flags);
-        break;
-    case AT_FLAGS:
-        attempt->follow = !(argument & AT_SYMLINK_NOFOLLOW);
-        break;
-    }
 }
 
 /* `git status` and its like try to refresh the index, and work all the same if they cannot. */

@@ -1,5 +1,3 @@
-#include "report/why/flags.h"
-
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -10,6 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/credentials.h"
+#include "report/why/why.h"
 #include "workspace/secrets/names.h"
 
 enum {
@@ -19,22 +18,16 @@ enum {
     SCAN_NAMES = 5000 /* and through how many names */
 };
 
-struct flag {
-    struct refusal refusal;
-    const char *example; /* one of the paths that it stands for */
-    size_t count;
-};
-
 struct advice {
     const struct plan *plan;
     struct arena *arena;
     struct secret_names secret_names;
     string_list private_places; /* where the caller's credentials really are */
     string_list too_wide;       /* folders already found to be too wide */
-    LIST(struct flag) flags;
+    LIST(struct refusal) flags;
 };
 
-/* A wrong guess costs only a suggestion, so this goes further than the hiding of secrets can. */
+/* More names count here than are hidden, because a wrong guess costs only a suggestion. */
 static bool has_secret_name(const struct advice *advice, const char *path)
 {
     static const char *const folders[] = {"*/secrets", "*/.secrets", "*/credentials"};
@@ -115,21 +108,20 @@ static bool may_open(struct advice *advice, const char *folder, bool shown)
 }
 
 /* Whether it is a --ro or --rw with no separate destination. Only those are merged. */
-static bool names_own_place(const struct flag *flag)
+static bool names_own_place(const struct refusal *flag)
 {
-    return !flag->refusal.remedy && same(flag->refusal.path, flag->refusal.source);
+    return !flag->remedy && same(flag->path, flag->source);
 }
 
-static bool covers(const struct flag *wide, const struct flag *narrow)
+static bool covers(const struct refusal *left, const struct refusal *right)
 {
-    const struct refusal *left = &wide->refusal, *right = &narrow->refusal;
     if (left->remedy || right->remedy)
         return left->remedy && right->remedy && same(left->remedy, right->remedy) &&
                (*left->remedy || path_within(right->path, left->path));
     return path_within(right->path, left->path) && (left->write || !right->write);
 }
 
-static void add_flag(struct advice *advice, struct flag flag)
+static void add_flag(struct advice *advice, struct refusal flag)
 {
     each (known, &advice->flags)
         if (covers(known, &flag)) {
@@ -146,19 +138,19 @@ static void add_flag(struct advice *advice, struct flag flag)
     *list_push(advice->arena, &advice->flags) = flag;
 }
 
-static struct flag widened(struct flag flag, const char *folder)
+static struct refusal widened(struct refusal flag, const char *folder)
 {
-    flag.refusal.path = flag.refusal.source = folder;
-    flag.refusal.folder = true;
+    flag.path = flag.source = folder;
+    flag.folder = true;
     return flag;
 }
 
 /* A program in PREFIX/bin is of little use without PREFIX/lib. */
-static struct flag with_prefix(struct advice *advice, struct flag flag)
+static struct refusal with_prefix(struct advice *advice, struct refusal flag)
 {
-    const char *bin = path_parent(advice->arena, flag.refusal.path);
+    const char *bin = path_parent(advice->arena, flag.path);
     const char *prefix = path_parent(advice->arena, bin);
-    return names_own_place(&flag) && !flag.refusal.write && same(path_name(bin), "bin") &&
+    return names_own_place(&flag) && !flag.write && same(path_name(bin), "bin") &&
                    access(path_join(advice->arena, prefix, "lib"), F_OK) == 0 &&
                    may_open(advice, prefix, false)
                ? widened(flag, prefix)
@@ -168,7 +160,7 @@ static struct flag with_prefix(struct advice *advice, struct flag flag)
 static void add_refusal(struct advice *advice, const struct refusal *refusal)
 {
     const char *real = real_path(advice->arena, refusal->source);
-    struct flag flag = {*refusal, refusal->path, 1};
+    struct refusal flag = *refusal;
     if (refusal->undone || !real)
         return;
     if (!refusal->remedy || !*refusal->remedy) {
@@ -176,10 +168,10 @@ static void add_refusal(struct advice *advice, const struct refusal *refusal)
             return;
         if (!refusal->remedy && refusal->folder &&
             !may_open(advice, refusal->source, refusal->read_only))
-            flag.refusal.remedy = "";
+            flag.remedy = "";
     }
     /* Any search for a file looks into wide folders, so only a write to one is reported. */
-    if (refusal->write || !flag.refusal.remedy)
+    if (refusal->write || !flag.remedy)
         add_flag(advice, with_prefix(advice, flag));
 }
 
@@ -187,23 +179,22 @@ static size_t count_below(const struct advice *advice, const char *folder, bool 
 {
     size_t count = 0;
     each (flag, &advice->flags)
-        count += names_own_place(flag) && flag->refusal.write == write &&
-                 path_within(flag->refusal.path, folder);
+        count += names_own_place(flag) && flag->write == write && path_within(flag->path, folder);
     return count;
 }
 
 /* Replaces at least `least` flags with one for the deepest folder that holds them. */
 static bool merge(struct advice *advice, size_t least, size_t levels)
 {
-    struct flag best = {0};
+    struct refusal best = {0};
     size_t best_depth = 0;
     each (flag, &advice->flags) {
-        const char *folder = flag->refusal.path;
+        const char *folder = flag->path;
         for (size_t level = 0; names_own_place(flag) && level < levels; level++) {
             folder = path_parent(advice->arena, folder);
             if (path_depth(folder) <= best_depth || list_has(&advice->too_wide, folder))
                 break;
-            if (count_below(advice, folder, flag->refusal.write) >= least &&
+            if (count_below(advice, folder, flag->write) >= least &&
                 may_open(advice, folder, false)) {
                 best = widened(*flag, folder);
                 best_depth = path_depth(folder);
@@ -216,9 +207,9 @@ static bool merge(struct advice *advice, size_t least, size_t levels)
     return best_depth;
 }
 
-static const char *describe(struct arena *arena, const struct flag *flag)
+static const char *describe(struct arena *arena, const struct refusal *flag)
 {
-    const char *state = flag->refusal.read_only ? "read-only" : "hidden";
+    const char *state = flag->read_only ? "read-only" : "hidden";
     if (flag->count == 1)
         return arena_printf(arena, "%s is %s", flag->example, state);
     return arena_printf(arena, "%s and %zu more are %s", flag->example, flag->count - 1, state);
@@ -240,28 +231,27 @@ static const char *spell(struct arena *arena, const struct refusal *refusal)
 /* hutch's own state and policy count too: a flag for them would open every later run. */
 static string_list find_private_places(const struct plan *plan, struct arena *arena)
 {
-    string_list places = credential_places(arena, &plan->caller), private_places = {0};
+    string_list places = credential_places(arena, &plan->caller), real = {0};
     *list_push(arena, &places) = plan->caller.state_dir;
     *list_push(arena, &places) = plan->caller.config_dir;
     each (hidden, &plan->hidden)
-        *list_push(arena, &places) = *hidden;
-    each (place, &places) {
-        const char *real = real_path(arena, *place);
-        if (real)
-            *list_push(arena, &private_places) = real;
-    }
-    return private_places;
+        *list_push(arena, &real) = *hidden;
+    each (place, &places)
+        if ((*place = real_path(arena, *place)))
+            *list_push(arena, &real) = *place;
+    return real;
 }
 
-void why_suggest(const struct plan *plan, const refusal_list *refusals, struct result *result)
+void why_report(struct why *why, struct result *result)
 {
-    if (!refusals->count)
+    const struct plan *plan = why->plan;
+    if (!why->refusals.count)
         return;
     scoped_arena arena = {0};
     struct advice advice = {
         .plan = plan, .arena = &arena, .private_places = find_private_places(plan, &arena)};
     secret_names_load(&advice.secret_names, &arena);
-    each (refusal, refusals)
+    each (refusal, &why->refusals)
         add_refusal(&advice, refusal);
     while (merge(&advice, SIBLINGS, 1) ||
            (advice.flags.count > MAX_FLAGS && merge(&advice, 2, SIZE_MAX)))
@@ -271,7 +261,11 @@ void why_suggest(const struct plan *plan, const refusal_list *refusals, struct r
     size_t first = advice.flags.count > MAX_FLAGS ? advice.flags.count - MAX_FLAGS : 0;
     for (size_t i = first; i < advice.flags.count; i++)
         result_block(result, WALL_PATH, describe(&arena, &advice.flags.items[i]),
-                     spell(&arena, &advice.flags.items[i].refusal));
+                     spell(&arena, &advice.flags.items[i]));
     if (first)
         result_note(result, "--why left out %zu more paths that were refused earlier.", first);
+    if (why->overflowed)
+        result_note(result, "--why looked at the first %d refused paths only.", MAX_REFUSALS);
+    why->refusals.count = 0;
+    why->overflowed = false;
 }

@@ -17,24 +17,6 @@
 #include "base/walk.h"
 #include "plan/credentials.h"
 #include "plan/workspace.h"
-#include "report/why/calls.h"
-#include "report/why/flags.h"
-
-enum { MAX_REFUSALS = 2048 };
-
-struct why {
-    const struct plan *plan;
-    struct arena *arena;
-    refusal_list refusals;
-    bool overflowed;
-};
-
-struct why *why_open(const struct plan *plan, struct arena *arena)
-{
-    struct why *why = arena_alloc(arena, sizeof *why);
-    *why = (struct why){.plan = plan, .arena = arena};
-    return why;
-}
 
 static bool is_read_only(int root, const char *path)
 {
@@ -61,7 +43,7 @@ static bool is_blank(const struct plan *plan, const struct mount *mount)
             path_within(mount->source, plan->caller.state_dir));
 }
 
-/* Ordinary probing is not worth a word, unless the caller asked for that very path. */
+/* Paths that programs try as a matter of course are left out, unless the command line has them. */
 static bool is_noise(const struct plan *plan, struct arena *arena, const char *path)
 {
     if (!is_listed_place(arena, "probes.list", &plan->caller, path))
@@ -71,20 +53,6 @@ static bool is_noise(const struct plan *plan, struct arena *arena, const char *p
         if (strstr(*word, path) || (in_home && strstr(*word, arena_printf(arena, "/%s", in_home))))
             return false;
     return true;
-}
-
-static void record(struct why *why, struct refusal refusal)
-{
-    each (known, &why->refusals)
-        if (known->write == refusal.write && same(known->path, refusal.path))
-            return;
-    if (why->refusals.count == MAX_REFUSALS) {
-        why->overflowed = true;
-        return;
-    }
-    refusal.path = arena_strdup(why->arena, refusal.path);
-    refusal.source = arena_strdup(why->arena, refusal.source);
-    *list_push(why->arena, &why->refusals) = refusal;
 }
 
 /* Only what the caller could have done outside was refused by the sandbox. */
@@ -97,19 +65,27 @@ static void record_if_possible_outside(struct why *why, struct arena *arena, con
         access(refusal.source, refusal.write ? W_OK : R_OK) < 0 ||
         is_noise(why->plan, arena, named) || is_credential(arena, &why->plan->caller, named))
         return;
+    each (known, &why->refusals)
+        if (known->write == refusal.write && same(known->path, refusal.path))
+            return;
+    why->overflowed = why->refusals.count == MAX_REFUSALS;
+    if (why->overflowed)
+        return;
     refusal.folder = S_ISDIR(status.st_mode);
-    record(why, refusal);
+    refusal.count = 1;
+    refusal.example = refusal.path = arena_strdup(why->arena, refusal.path);
+    refusal.source = arena_strdup(why->arena, refusal.source);
+    *list_push(why->arena, &why->refusals) = refusal;
 }
 
 /* The part of a host path that lies in a repository's data, or NULL. */
 static const char *below_git_data(const struct plan *plan, const char *source)
 {
     const char *rest = NULL;
-    if (plan->git)
-        each (repository, &plan->git->repositories)
-            if ((rest = path_below(source, (*repository)->dir)) ||
-                (rest = path_below(source, (*repository)->common)))
-                break;
+    each (repository, &plan->git->repositories)
+        if ((rest = path_below(source, (*repository)->dir)) ||
+            (rest = path_below(source, (*repository)->common)))
+            break;
     return rest;
 }
 
@@ -132,7 +108,7 @@ static const char *find_remedy(const struct plan *plan, const char *path, const 
     const char *git_data = below_git_data(plan, source);
     if (git_data)
         return is_opened_by_git_rw(plan, git_data) ? "--git rw" : "";
-    if (plan->git && git_plan_guards(plan->git, source))
+    if (git_plan_guards(plan->git, source))
         return "";
 
     /* The host runs what is in these, so writing there is a way out. */
@@ -214,30 +190,18 @@ static bool goes_through_proc(const struct walk *walk)
     return false;
 }
 
-void why_observe(struct why *why, const struct sandbox *sandbox, int referrals,
-                 const struct seccomp_notif *call)
+void why_observe(struct why *why, int root, int listener, const struct seccomp_notif *call)
 {
     scoped_arena arena = {0};
     attempt_list attempts = why_decode(&arena, call);
     /* If the caller has died meanwhile, its pid may have been another process's. */
-    if (!attempts.count || ioctl(referrals, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
+    if (!attempts.count || ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
         return;
     each (attempt, &attempts) {
-        if (will_succeed(sandbox->root, attempt))
+        if (will_succeed(root, attempt))
             continue;
-        struct walk walk = walk_in_root(&arena, sandbox->root, attempt->path, attempt->follow);
+        struct walk walk = walk_in_root(&arena, root, attempt->path, attempt->follow);
         if ((walk.type || walk.error == ENOENT) && !goes_through_proc(&walk))
-            judge(why, &arena, sandbox->root, attempt, &walk);
+            judge(why, &arena, root, attempt, &walk);
     }
-}
-
-void why_report(struct why *why, struct result *result)
-{
-    if (!why)
-        return;
-    why_suggest(why->plan, &why->refusals, result);
-    if (why->overflowed)
-        result_note(result, "--why looked at the first %d refused paths only.", MAX_REFUSALS);
-    why->refusals.count = 0;
-    why->overflowed = false;
 }

@@ -5,13 +5,50 @@
 
 #include "sandbox/sandbox.h"
 
-struct why;
+enum intent {
+    INTENT_READ,   /* or look at, or run */
+    INTENT_CHANGE, /* the file's contents or mode */
+    INTENT_WRITE,  /* change it, or create it if it is missing */
+    INTENT_CREATE,
+    INTENT_REMOVE,
+};
 
-struct why *why_open(const struct plan *plan, struct arena *arena);
+/* One path that a call names. */
+struct attempt {
+    const char *path; /* inside and absolute, but with its links and ".." */
+    enum intent intent;
+    bool follow; /* a link at its end */
+};
+typedef LIST(struct attempt) attempt_list;
+
+/*
+ * Reads the paths out of the calling process, which can change them again before the kernel looks.
+ * That is why they are only ever advice, and decide nothing.
+ */
+attempt_list why_decode(struct arena *arena, const struct seccomp_notif *call);
+
+struct refusal {
+    const char *path;   /* inside */
+    const char *source; /* on the host */
+    bool write, read_only, folder;
+    bool undone;         /* the command went on to make the path for itself */
+    const char *remedy;  /* "--git rw", say; "" if there is none; NULL for --ro or --rw */
+    const char *example; /* once several are merged: one of their paths, and how many they are */
+    size_t count;
+};
+
+/* Starts with a plan and an arena. */
+struct why {
+    const struct plan *plan;
+    struct arena *arena;
+    LIST(struct refusal) refusals;
+    bool overflowed;
+};
+
+enum { MAX_REFUSALS = 2048 };
 
 /* A call of the `paths` group in profiles/syscalls.list, which waits until this returns. */
-void why_observe(struct why *why, const struct sandbox *sandbox, int referrals,
-                 const struct seccomp_notif *call);
+void why_observe(struct why *why, int root, int listener, const struct seccomp_notif *call);
 
-/* Moves what was seen since the last call into the result. */
+/* Turns what was refused since the last call into a few flags, none of which opens a secret. */
 void why_report(struct why *why, struct result *result);

@@ -5,14 +5,8 @@
 
 #include "base/arena.h"
 
-struct name_pattern {
-    const char *text;
-    uint8_t start_size, end_size; /* before the star, and after it */
-    bool has_star;
-};
-
 struct name_set {
-    LIST(struct name_pattern) patterns;
+    string_list patterns;
     uint64_t starts, ends; /* a bit for each first letter; or for the last, after a leading star */
 };
 

@@ -1,15 +1,13 @@
-#include "workspace/secrets/patterns.h"
-
 #include <errno.h>
 #include <fcntl.h>
 
 #include "base/files.h"
 #include "base/path.h"
 #include "workspace/glob.h"
+#include "workspace/secrets/secrets.h"
 
 struct request {
-    struct survey *survey;
-    struct hider *hider;
+    struct git *git;
     const struct path_rule *rule;
     size_t matches;
 };
@@ -18,7 +16,7 @@ static bool hide_asked(struct request *request, const char *path);
 
 static bool hide_contents(struct request *request, const char *dir)
 {
-    struct survey *survey = request->survey;
+    struct survey *survey = request->git->survey;
     string_list names = {0};
     if (!list_directory(survey->arena, AT_FDCWD, dir, &names))
         return fail_errno(survey->planner->error, "list %s", dir);
@@ -34,19 +32,19 @@ static bool hide_contents(struct request *request, const char *dir)
 
 static bool hide_asked(struct request *request, const char *path)
 {
-    struct survey *survey = request->survey;
+    struct survey *survey = request->git->survey;
     struct arena *arena = survey->arena;
     struct repository *repository;
     struct stat status;
     request->matches++;
     if (lstat(path, &status) < 0)
         return errno == ENOENT || fail_errno(survey->planner->error, "examine %s", path);
-    if (S_ISLNK(status.st_mode) || is_hidden(request->hider, path))
+    if (S_ISLNK(status.st_mode) || table_get_above(&survey->hidden, path))
         return true;
     /* An empty folder in its place would also cover what a --ro or --rw shows below it. */
     if (marked_below(&survey->planner->index, path, MARK_BOUND) && seen_at(survey->planner, path))
         return hide_contents(request, path);
-    if (!git_repository_around(request->hider->git, path, &repository))
+    if (!git_repository_around(request->git, path, &repository))
         return false;
 
     bool tracked = false;
@@ -58,8 +56,7 @@ static bool hide_asked(struct request *request, const char *path)
             return hide_contents(request, path);
         tracked = index_entry_at(entries, name) != NULL;
     }
-    return hide(request->hider,
-                (struct hiding){path, request->rule->origin, request->rule, repository, tracked});
+    return hide(survey, path, request->rule, request->rule->origin, repository, tracked);
 }
 
 /* A link that a sandbox planted must not get the system, or the workspace itself, hidden. */
@@ -74,7 +71,7 @@ static bool may_hide_target(const struct survey *survey, const struct walk *targ
 
 static bool hide_match(struct request *request, const char *path)
 {
-    struct survey *survey = request->survey;
+    struct survey *survey = request->git->survey;
     struct walk target = route_find(survey, path_parent(survey->arena, path), path_name(path));
     if (!target.type || !may_hide_target(survey, &target))
         return true;
@@ -114,7 +111,7 @@ static bool find_matches(struct survey *survey, const char *pattern, struct matc
 
 static bool hide_by_rule(struct request *request)
 {
-    struct survey *survey = request->survey;
+    struct survey *survey = request->git->survey;
     struct matches matches = {0};
     if (!find_matches(survey, request->rule->path, &matches))
         return false;
@@ -135,11 +132,11 @@ static bool hide_by_rule(struct request *request)
     return true;
 }
 
-bool hide_by_patterns(struct hider *hider)
+bool hide_by_patterns(struct git *git)
 {
-    struct survey *survey = hider->survey;
+    struct survey *survey = git->survey;
     each (rule, &survey->plan->spec->paths)
-        if (rule->access == ACCESS_HIDE && !hide_by_rule(&(struct request){survey, hider, rule}))
+        if (rule->access == ACCESS_HIDE && !hide_by_rule(&(struct request){git, rule}))
             return fail_within(survey->planner->error, "%s: cannot hide %s", rule->origin.label,
                                rule->path);
     return true;

@@ -1,5 +1,3 @@
-#include "workspace/secrets/search.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -10,6 +8,7 @@
 #include "base/folder.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "workspace/secrets/secrets.h"
 
 enum { SEARCH_DEPTH = 3, SEARCH_FOLDERS = 150 };
 
@@ -30,20 +29,6 @@ static int by_text(const void *left, const void *right)
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-static void add_name(struct buffer *names, char kind, const char *name)
-{
-    buffer_add(names, &kind, 1);
-    buffer_add(names, name, strlen(name) + 1);
-}
-
-static void add_subfolders(struct buffer *names, string_list *subfolders)
-{
-    if (subfolders->count)
-        qsort(subfolders->items, subfolders->count, sizeof *subfolders->items, by_text);
-    for (size_t i = 0; i < subfolders->count && i < SEARCH_FOLDERS; i++)
-        add_name(names, NAME_FOLDER, subfolders->items[i]);
-}
-
 static const struct folder_record *read_folder(struct search *search, const char *path, int depth)
 {
     struct survey *survey = search->survey;
@@ -61,16 +46,19 @@ static const struct folder_record *read_folder(struct search *search, const char
         const char *name = entry->d_name;
         stop = stop || (depth > 0 && name_set_has(&survey->names.stop, name));
         if (depth == 0 && name[0] == '.')
-            add_name(&names, NAME_DOT, name);
+            add_record(&names, NAME_DOT, name);
         if (depth > 0 && same(name, ".git"))
-            add_name(&names, NAME_REPOSITORY, name);
+            add_record(&names, NAME_REPOSITORY, name);
         if (entry->d_type != DT_DIR && is_secret_name(&survey->names, name))
-            add_name(&names, NAME_SECRET, name);
+            add_record(&names, NAME_SECRET, name);
         if (entry->d_type == DT_DIR && !stop && !name_set_has(&survey->names.skip, name))
             *list_push(arena, &subfolders) = arena_strdup(arena, name);
     }
     subfolders.count = stop ? 0 : subfolders.count;
-    add_subfolders(&names, &subfolders);
+    if (subfolders.count)
+        qsort(subfolders.items, subfolders.count, sizeof *subfolders.items, by_text);
+    for (size_t i = 0; i < subfolders.count && i < SEARCH_FOLDERS; i++)
+        add_record(&names, NAME_FOLDER, subfolders.items[i]);
 
     struct folder_record *folder = arena_alloc(arena, sizeof *folder);
     folder->path = arena_strdup(arena, path);
@@ -79,15 +67,6 @@ static const struct folder_record *read_folder(struct search *search, const char
     folder->names = (struct reader){buffer_text(&names), buffer_text(&names) + names.size};
     survey->effort += settled ? effort : 0;
     return listing.failed ? NULL : folder;
-}
-
-static const struct folder_record *recall_folder(struct search *search, const char *path)
-{
-    const struct folder_record *known =
-        table_get(&search->survey->old_memory.folders_by_path, path);
-    struct stamp now =
-        known ? stamp_at(search->workspace, path[0] ? path : ".") : (struct stamp){0};
-    return now.inode && stamp_same(known->stamp, now) ? known : NULL;
 }
 
 static void add_found(struct search *search, string_list *list, const char *path)
@@ -119,9 +98,12 @@ static bool cannot_read(struct search *search, const char *path)
 static bool visit(struct search *search, const char *path, int depth)
 {
     struct found *found = search->found;
-    const struct folder_record *folder = recall_folder(search, path);
+    const struct folder_record *folder =
+        table_get(&search->survey->old_memory.folders_by_path, path);
+    bool unchanged = folder && folder->stamp.inode &&
+                     stamp_same(folder->stamp, stamp_at(search->workspace, path[0] ? path : "."));
     search->visited++;
-    if (!folder && !(folder = read_folder(search, path, depth)))
+    if (!unchanged && !(folder = read_folder(search, path, depth)))
         return cannot_read(search, path);
     *list_push(search->arena, &search->survey->new_memory.folders) = folder;
 
