@@ -121,7 +121,7 @@ static bool take_turn(struct run *run, struct loop *loop, struct error *error)
     supervisor_serve(&run->supervisor);
     if (loop_take(&run->block_event))
         unblock(run);
-    int signal = loop_take(&run->signal_event) ? signals_next(run->signals) : 0;
+    int signal = loop_take(&run->signal_event) ? signals_next(run->signals, NULL) : 0;
     if (signal)
         supervisor_close(&run->supervisor, signal, &run->job.result);
     return tell_caller(run, error);
@@ -145,7 +145,7 @@ static bool supervise(struct run *run, struct error *error)
     if (line_is_limited(line) && (run->signals = signals_open_fatal(error)) < 0)
         return false;
     descriptors_let_go(line->arena);
-    struct loop loop = loop_new(line->arena);
+    struct loop loop = LOOP(line->arena);
     while (run->job.state != JOB_FINISHED)
         if (!take_turn(run, &loop, error))
             return false;

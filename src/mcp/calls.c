@@ -24,11 +24,6 @@ struct tool_call {
     struct changes changes;
 };
 
-static const struct invocation *invocation_of(const struct calls *calls)
-{
-    return calls->toolbox->invocation;
-}
-
 static void record(struct calls *calls, const struct tool_use *use, struct result *result)
 {
     if (calls->log < 0)
@@ -60,11 +55,11 @@ static bool has_room(const struct calls *calls, size_t size, struct error *error
 
 static bool admit(struct calls *calls, const struct tool_use *use, size_t size, struct error *error)
 {
-    uint64_t budget = invocation_of(calls)->mcp.max_calls;
+    uint64_t budget = calls->toolbox->invocation->mcp.max_calls;
     if (budget && calls->accepted == budget)
         fail(error, "the budget of %" PRIu64 " calls is spent", budget);
     else if (calls->log_error)
-        fail(error, "cannot write to %s: %s", invocation_of(calls)->spec.log_file,
+        fail(error, "cannot write to %s: %s", calls->toolbox->invocation->spec.log_file,
              strerror(calls->log_error));
     else if (has_room(calls, size, error))
         return true;
@@ -110,14 +105,12 @@ static void start(struct calls *calls, struct tool_call *call)
     } else if (call->use.tool == TOOL_CHANGES) {
         changes_start(&call->changes, plan, job);
     } else {
-        bool is_fresh = invocation_of(calls)->mcp.fresh;
+        bool is_fresh = calls->toolbox->invocation->mcp.fresh;
         call->supervisor =
             is_fresh ? arena_alloc(&call->arena, sizeof *call->supervisor) : &calls->shared;
-        if (!call->supervisor->spec) {
-            call->supervisor->spec = plan->spec;
-            call->supervisor->context = plan->context;
-            call->supervisor->is_lasting = !is_fresh;
-        }
+        if (!call->supervisor->spec)
+            *call->supervisor =
+                (struct supervisor){plan->spec, plan->context, .is_lasting = !is_fresh};
         supervisor_add(call->supervisor, job);
     }
 }
@@ -175,7 +168,8 @@ static size_t most_running(const struct invocation *invocation)
 static void advance(struct calls *calls)
 {
     retire_finished(calls);
-    while (calls->running < most_running(invocation_of(calls)) && !outbox_is_full(calls->outbox)) {
+    while (calls->running < most_running(calls->toolbox->invocation) &&
+           !outbox_is_full(calls->outbox)) {
         struct tool_call *call = calls->first;
         while (call && call->started)
             call = call->next;
@@ -217,12 +211,11 @@ void calls_add(struct calls *calls, const struct demand *demand, size_t size)
 void calls_open_sandbox(struct calls *calls, struct address from)
 {
     struct error error;
-    if (!has_room(calls, 0, &error)) {
+    if (has_room(calls, 0, &error))
+        enqueue(calls, from, 0)->job.runs_nothing = true;
+    else
         outbox_send(calls->outbox,
                     protocol_error(from, RPC_INTERNAL_ERROR, NULL, "%s", error.text));
-        return;
-    }
-    enqueue(calls, from, 0)->job.runs_nothing = true;
     advance(calls);
 }
 
@@ -246,18 +239,13 @@ void calls_cancel(struct calls *calls, const json_t *id)
     advance(calls);
 }
 
-static bool has_own_supervisor(const struct calls *calls, const struct tool_call *call)
-{
-    return call->supervisor && call->supervisor != &calls->shared;
-}
-
 void calls_watch(struct calls *calls, struct loop *loop)
 {
     supervisor_watch(&calls->shared, loop);
     for (struct tool_call *call = calls->first; call && call->started; call = call->next) {
         if (!call->supervisor)
             changes_watch(&call->changes, &call->job, loop);
-        else if (has_own_supervisor(calls, call))
+        else if (!call->supervisor->is_lasting)
             supervisor_watch(call->supervisor, loop);
     }
 }
@@ -268,7 +256,7 @@ void calls_serve(struct calls *calls)
     for (struct tool_call *call = calls->first; call && call->started; call = call->next) {
         if (!call->supervisor)
             changes_serve(&call->changes, &call->job);
-        else if (has_own_supervisor(calls, call))
+        else if (!call->supervisor->is_lasting)
             supervisor_serve(call->supervisor);
     }
     advance(calls);
@@ -280,7 +268,7 @@ void calls_close(struct calls *calls, int signal)
     struct result last = {.arena = &scratch};
     supervisor_close(&calls->shared, signal, &last);
     for (struct tool_call *call = calls->first; call; call = call->next) {
-        if (has_own_supervisor(calls, call)) {
+        if (call->supervisor && !call->supervisor->is_lasting) {
             supervisor_close(call->supervisor, signal, &last);
             result_add_notes(&last, &call->job.result.notes);
         }
@@ -290,6 +278,6 @@ void calls_close(struct calls *calls, int signal)
 
     /* The client may be gone, and what was set aside in the workspace is the user's business. */
     each (note, &last.notes)
-        if (!invocation_of(calls)->quiet)
+        if (!calls->toolbox->invocation->quiet)
             say("%s", *note);
 }

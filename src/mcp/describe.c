@@ -23,22 +23,17 @@ static bool is_writable(const struct plan *plan, const char *path)
     return mount && mount->flags & MOUNT_WRITABLE;
 }
 
-static bool is_drafted(const struct plan *plan)
+json_t *describe_hints(const struct plan *plan, enum tool tool)
 {
-    return plan->spec->draft || plan->spec->discard;
-}
-
-bool changes_the_host(const struct plan *plan)
-{
-    each (rule, &plan->spec->paths)
-        if (rule->access == ACCESS_RW)
-            return true;
-    return plan->workspace && !is_drafted(plan) && is_writable(plan, plan->workspace_dest);
-}
-
-bool reaches_a_network(const struct plan *plan)
-{
-    return plan->host_network || plan->spec->hosts.count || plan->spec->reach.count;
+    const struct spec *spec = plan->spec;
+    bool runs = tool != TOOL_CHANGES;
+    bool has_network = plan->host_network || spec->hosts.count || spec->reach.count;
+    bool changes_host = plan->workspace && !spec->draft && !spec->discard &&
+                        is_writable(plan, plan->workspace_dest);
+    each (rule, &spec->paths)
+        changes_host |= rule->access == ACCESS_RW;
+    return json_pack("{sb sb sb}", "readOnlyHint", !runs, "destructiveHint", runs && changes_host,
+                     "openWorldHint", runs && has_network);
 }
 
 static const char *workspace_terms(const struct plan *plan)

@@ -8,7 +8,5 @@ const char *describe_tool(const struct toolbox *toolbox, enum tool tool, struct 
 /* For the client's system prompt. */
 const char *describe_server(const struct plan *plan, struct arena *arena);
 
-/* Whether a command can change the user's own files. */
-bool changes_the_host(const struct plan *plan);
-
-bool reaches_a_network(const struct plan *plan);
+/* A tool's annotations, by which a client decides whether to ask its user first. */
+json_t *describe_hints(const struct plan *plan, enum tool tool);

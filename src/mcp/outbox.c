@@ -3,42 +3,22 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-struct reply {
-    struct reply *next;
-    char *line; /* from malloc, with a newline in place of its NUL */
-    size_t size;
-};
-
-static void drop_first(struct outbox *outbox)
+static int add_bytes(const char *bytes, size_t size, void *lines)
 {
-    struct reply *first = outbox->first;
-    outbox->first = first->next;
-    outbox->sent = 0;
-    free(first->line);
-    free(first);
+    buffer_add(lines, bytes, size);
+    return 0;
 }
 
 void outbox_send(struct outbox *outbox, json_t *message)
 {
-    struct reply *reply = malloc(sizeof *reply);
-    char *line = reply ? json_dumps(message, JSON_COMPACT | JSON_REAL_PRECISION(9)) : NULL;
+    outbox->lines.arena = &outbox->arena;
+    outbox->broken |= json_dump_callback(message, add_bytes, &outbox->lines,
+                                         JSON_COMPACT | JSON_REAL_PRECISION(9)) < 0;
     json_decref(message);
-    if (!line) {
-        free(reply);
-        outbox->broken = true;
-        return;
-    }
-    *reply = (struct reply){.line = line, .size = strlen(line) + 1};
-    line[reply->size - 1] = '\n';
-
-    *(outbox->first ? &outbox->last->next : &outbox->first) = reply;
-    outbox->last = reply;
-    outbox->waiting += reply->size;
+    buffer_add_text(&outbox->lines, "\n");
     outbox_flush(outbox);
 }
 
@@ -48,27 +28,17 @@ void outbox_send(struct outbox *outbox, json_t *message)
  */
 void outbox_flush(struct outbox *outbox)
 {
-    while (outbox->first && !outbox->broken &&
-           poll(&(struct pollfd){.fd = outbox->fd, .events = POLLOUT}, 1, 0) > 0) {
-        const struct reply *reply = outbox->first;
-        ssize_t written = write(outbox->fd, reply->line + outbox->sent,
-                                MIN(reply->size - outbox->sent, PIPE_BUF));
-        if (written < 0) {
-            outbox->broken = errno != EAGAIN && errno != EINTR;
-            break;
-        }
-        outbox->sent += (size_t)written;
-        outbox->waiting -= (size_t)written;
-        if (outbox->sent == reply->size)
-            drop_first(outbox);
+    const struct buffer *lines = &outbox->lines;
+    while (outbox->sent < lines->size && !outbox->broken) {
+        if (poll(&(struct pollfd){outbox->fd, POLLOUT}, 1, 0) <= 0)
+            return;
+        ssize_t written = write(outbox->fd, lines->bytes + outbox->sent,
+                                MIN(lines->size - outbox->sent, PIPE_BUF));
+        if (written < 0 && (errno == EAGAIN || errno == EINTR))
+            return;
+        outbox->broken = written < 0;
+        outbox->sent += (size_t)MAX(written, 0);
     }
-    if (outbox->broken)
-        outbox_free(outbox);
-}
-
-void outbox_free(struct outbox *outbox)
-{
-    while (outbox->first)
-        drop_first(outbox);
-    outbox->waiting = 0;
+    arena_free(&outbox->arena);
+    *outbox = (struct outbox){outbox->fd, .broken = outbox->broken};
 }

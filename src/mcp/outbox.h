@@ -2,15 +2,16 @@
 #pragma once
 
 #include <jansson.h>
-#include <stdbool.h>
+
+#include "base/text.h"
 
 /* Starts as `{.fd = fd}`. */
 struct outbox {
     int fd;
-    struct reply *first, *last;
-    size_t sent;    /* of the first */
-    size_t waiting; /* bytes in all */
-    bool broken;    /* nobody reads any more */
+    struct arena arena;
+    struct buffer lines; /* all that were queued since the client last caught up */
+    size_t sent;
+    bool broken; /* nobody reads any more */
 };
 
 /* Takes over the message. */
@@ -19,10 +20,8 @@ void outbox_send(struct outbox *outbox, json_t *message);
 /* A client that sends without reading is made to wait. */
 static inline bool outbox_is_full(const struct outbox *outbox)
 {
-    return outbox->waiting >= 64 << 20;
+    return outbox->lines.size >= 32 << 20;
 }
 
 /* Writes what can be written without waiting. */
 void outbox_flush(struct outbox *outbox);
-
-void outbox_free(struct outbox *outbox);

@@ -59,17 +59,12 @@ struct request {
     json_t *params; /* an object or NULL */
 };
 
-static struct demand answer(const struct request *request, json_t *result)
-{
-    return reply(protocol_result(request->from, result));
-}
-
 /* The tools describe one process's policy and paths, so no cache may outlive it or be shared. */
 static struct demand answer_uncached(const struct request *request, json_t *result)
 {
     if (request->from.stateless)
         json_object_update_new(result, json_pack("{si ss}", "ttlMs", 0, "cacheScope", "private"));
-    return answer(request, result);
+    return reply(protocol_result(request->from, result));
 }
 
 static json_t *introduction(const struct protocol *protocol)
@@ -93,7 +88,7 @@ static struct demand initialize(const struct request *request)
     json_t *result = introduction(request->protocol);
     json_object_set_new(result, "protocolVersion", json_string(agreed));
     json_object_set_new(result, "serverInfo", server_info());
-    return answer(request, result);
+    return reply(protocol_result(request->from, result));
 }
 
 static struct demand discover(const struct request *request)
@@ -105,7 +100,7 @@ static struct demand discover(const struct request *request)
 
 static struct demand ping(const struct request *request)
 {
-    return answer(request, json_object());
+    return reply(protocol_result(request->from, json_object()));
 }
 
 static struct demand list_tools(const struct request *request)

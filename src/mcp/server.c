@@ -31,30 +31,21 @@ struct server {
 static void obey(struct server *server, const struct frame *frame)
 {
     struct demand demand = protocol_read(&server->protocol, frame);
-    switch (demand.kind) {
-    case DEMAND_NOTHING:
-        break;
-    case DEMAND_REPLY:
+    if (demand.kind == DEMAND_REPLY)
         outbox_send(&server->outbox, demand.reply);
-        break;
-    case DEMAND_CALL:
+    else if (demand.kind == DEMAND_CALL)
         calls_add(&server->calls, &demand, frame->size);
-        break;
-    case DEMAND_CANCEL:
+    else if (demand.kind == DEMAND_CANCEL)
         calls_cancel(&server->calls, demand.from.id);
-        break;
-    case DEMAND_OPEN:
+    else if (demand.kind == DEMAND_OPEN)
         calls_open_sandbox(&server->calls, demand.from);
-        break;
-    }
 }
 
 static void take_bytes(struct server *server, const char *bytes, size_t size)
 {
-    for (struct frame frame; framer_next(&server->framer, &bytes, &size, &frame);) {
+    for (struct frame frame; framer_next(&server->framer, &bytes, &size, &frame);
+         frame_free(&frame))
         obey(server, &frame);
-        frame_free(&frame);
-    }
 }
 
 static void read_input(struct server *server)
@@ -71,7 +62,7 @@ static void read_input(struct server *server)
 
 static void read_signals(struct server *server)
 {
-    for (int signal; (signal = signals_next(server->signals));) {
+    for (int signal; (signal = signals_next(server->signals, NULL));) {
         if (signal_cancels(signal))
             server->signal = signal;
         else if (signal == SIGTSTP)
@@ -86,7 +77,7 @@ static bool take_turn(struct server *server, int64_t limit, struct error *error)
     struct pollfd input, output, signals;
     bool reading = server->closing == NEVER && !outbox_is_full(&server->outbox);
     loop_watch(loop, &input, reading ? STDIN_FILENO : -1, POLLIN);
-    loop_watch(loop, &output, server->outbox.fd, server->outbox.waiting ? POLLOUT : 0);
+    loop_watch(loop, &output, server->outbox.fd, server->outbox.lines.size ? POLLOUT : 0);
     loop_watch(loop, &signals, server->signals, POLLIN);
     loop_wake_at(loop, limit);
     calls_watch(&server->calls, loop);
@@ -106,7 +97,7 @@ static bool take_turn(struct server *server, int64_t limit, struct error *error)
 
 static bool is_wanted(const struct server *server, int64_t limit)
 {
-    bool busy = server->closing == NEVER || server->calls.first || server->outbox.waiting;
+    bool busy = server->closing == NEVER || server->calls.first || server->outbox.lines.size;
     return busy && !server->signal && !server->outbox.broken && clock_now() < limit;
 }
 
@@ -151,22 +142,18 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
         return false;
 
     struct server server = {
-        .loop = loop_new(arena),
+        .loop = LOOP(arena),
         .framer = {.limit = MAX_MESSAGE_SIZE},
         .outbox = {.fd = STDOUT_FILENO},
+        .protocol = {toolbox_list(&toolbox, arena), describe_server(&plan, arena)},
+        .calls = {&toolbox, &server.outbox, log},
         .signals = signals,
         .closing = NEVER,
     };
-    server.calls.toolbox = &toolbox;
-    server.calls.outbox = &server.outbox;
-    server.calls.log = log;
-    server.protocol.tools = toolbox_list(&toolbox, arena);
-    server.protocol.instructions = describe_server(&plan, arena);
-
     bool ok = serve(&server, error);
     *exit_code = server.signal ? 128 + server.signal : 0;
     json_decref(server.protocol.tools);
-    outbox_free(&server.outbox);
+    arena_free(&server.outbox.arena);
     framer_free(&server.framer);
     return ok;
 }

@@ -68,10 +68,8 @@ bool toolbox_fill(struct toolbox *toolbox, const struct plan *plan,
                   const struct invocation *invocation, struct arena *arena, struct error *error)
 {
     const struct spec *spec = plan->spec;
-    const struct toolbox all = {
-        plan,
-        invocation,
-        {[TOOL_SHELL] = true, [TOOL_PYTHON] = true, [TOOL_CHANGES] = spec->draft != NULL}};
+    struct toolbox all = {plan, invocation, {[TOOL_SHELL] = true, [TOOL_PYTHON] = true}};
+    all.offers[TOOL_CHANGES] = spec->draft != NULL;
     *toolbox = invocation->mcp.tools ? (struct toolbox){plan, invocation} : all;
     if (!invocation->mcp.tools)
         return true;
@@ -104,14 +102,6 @@ static json_t *input_schema(const struct tool_entry *entry)
                      required ? json_pack("[s]", required) : NULL, "additionalProperties", false);
 }
 
-static json_t *annotations(const struct plan *plan, enum tool tool)
-{
-    bool runs = tool != TOOL_CHANGES;
-    return json_pack("{sb sb sb}", "readOnlyHint", !runs, "destructiveHint",
-                     runs && changes_the_host(plan), "openWorldHint",
-                     runs && reaches_a_network(plan));
-}
-
 json_t *toolbox_list(const struct toolbox *toolbox, struct arena *arena)
 {
     json_t *list = json_array();
@@ -122,7 +112,7 @@ json_t *toolbox_list(const struct toolbox *toolbox, struct arena *arena)
         json_array_append_new(list, json_pack("{ss ss so so so}", "name", tools[tool].name, "title",
                                               tools[tool].title, "description", description,
                                               "inputSchema", input_schema(&tools[tool]),
-                                              "annotations", annotations(toolbox->plan, tool)));
+                                              "annotations", describe_hints(toolbox->plan, tool)));
     }
     return list;
 }
@@ -226,14 +216,13 @@ string_list tool_command(const struct toolbox *toolbox, const struct tool_use *u
     return argv;
 }
 
-/* Unlike a pipe it needs no feeding, and it is sealed so that it cannot be made to grow. */
-static int sealed_file(const char *bytes, size_t size)
+/* A file in memory needs no feeding, unlike a pipe. It is sealed so that it cannot grow. */
+static bool give_file(struct stream *stream, const char *bytes, size_t size)
 {
-    scoped_fd fd = memfd_create("input", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0 || !write_all(fd, bytes, size) || lseek(fd, 0, SEEK_SET) < 0 ||
-        fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
-        return -1;
-    return fd_take(&fd);
+    int fd = memfd_create("input", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    *stream = (struct stream){ROUTE_DIRECT, fd};
+    return fd >= 0 && write_all(fd, bytes, size) && lseek(fd, 0, SEEK_SET) == 0 &&
+           fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) == 0;
 }
 
 /* These stand in for a source that is too long for an argument: they read it and close it. */
@@ -251,12 +240,6 @@ static uint64_t allowed_timeout(uint64_t asked, uint64_t limit, struct result *r
     return asked && (!limit || asked < limit) ? asked : limit;
 }
 
-static bool give_file(struct job *job, int fd, const char *bytes, size_t size)
-{
-    job->streams[fd] = (struct stream){ROUTE_DIRECT, sealed_file(bytes, size)};
-    return job->streams[fd].fd >= 0;
-}
-
 bool tool_prepare_job(const struct toolbox *toolbox, const struct tool_use *use, struct job *job,
                       struct error *error)
 {
@@ -268,9 +251,9 @@ bool tool_prepare_job(const struct toolbox *toolbox, const struct tool_use *use,
     job->timeout_ms =
         allowed_timeout(use->timeout_ms, toolbox->plan->limits.timeout_ms, &job->result);
 
-    if (size > MAX_JOB_WORD && !give_file(job, SCRIPT_FD, use->source, size))
+    if (size > MAX_JOB_WORD && !give_file(&job->streams[SCRIPT_FD], use->source, size))
         return fail_errno(error, "store the source");
-    if (use->input && !give_file(job, STDIN_FILENO, use->input, use->input_size))
+    if (use->input && !give_file(&job->streams[0], use->input, use->input_size))
         return fail_errno(error, "store the input");
     return true;
 }

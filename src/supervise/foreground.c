@@ -1,9 +1,9 @@
-#include "supervise/foreground.h"
-
+/* A job that stands in for hutch itself: hutch's signals, and a shell's job control, act on it. */
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "supervise/signals.h"
+#include "supervise/supervisor.h"
 
 /* How long a cancelled command has to tidy up. A second signal cuts that short. */
 static const int64_t cancel_grace = 3 * SECOND;
@@ -50,7 +50,7 @@ static void command_stopped(struct supervisor *supervisor, struct job *job, int 
 static void take_signals(struct supervisor *supervisor, struct job *job, int signals)
 {
     bool typed;
-    for (int signal; job->state != JOB_FINISHED && (signal = signals_take(signals, &typed));) {
+    for (int signal; job->state != JOB_FINISHED && (signal = signals_next(signals, &typed));) {
         job->result.interrupted |= signal == SIGINT && typed;
         if (signal_cancels(signal))
             supervisor_cancel(supervisor, job, signal, job->ending.cancelled_by ? 0 : cancel_grace);
@@ -67,7 +67,7 @@ static void take_signals(struct supervisor *supervisor, struct job *job, int sig
 
 void run_in_foreground(struct supervisor *supervisor, struct job *job, int signals)
 {
-    struct loop loop = loop_new(job->result.arena);
+    struct loop loop = LOOP(job->result.arena);
     struct pollfd signal_event;
     struct error error;
     for (supervisor_add(supervisor, job); job->state != JOB_FINISHED;) {

@@ -120,8 +120,13 @@ struct renewal {
     const struct guard_record *before, *wanted;
 };
 
-/* Writes in a read-only tmpfs of the sandbox's, through a copy of its mount that nobody else has.
- */
+static bool is_amiss(const struct renewal *renewal, const struct mount *mount)
+{
+    return mount->kind == MOUNT_PIN ? !has_pin(renewal->before, renewal->wanted, mount->dest)
+                                    : is_guard(mount) && is_missing(&renewal->root, mount);
+}
+
+/* A read-only tmpfs of the sandbox's is written through a private, writable copy of its mount. */
 static int open_for_writing(int dir)
 {
     struct mount_attr writable = {.attr_clr = MOUNT_ATTR_RDONLY};
@@ -187,8 +192,7 @@ static bool restore(struct root *root, struct mount guard, struct error *error)
     if (guard.kind == MOUNT_DATA)
         return cover_with_data(root, &guard) || fail_errno(error, "guard %s", guard.dest);
 
-    /* The host's files are out of found here, so what has taken a --ro's place is frozen instead.
-     */
+    /* The host's files are out of reach here, so what has taken a --ro's place is frozen. */
     guard.kind = guard.kind == MOUNT_BIND ? MOUNT_FREEZE : guard.kind;
     guard.flags = (guard.flags | MOUNT_OPTIONAL) & ~(unsigned)MOUNT_SCRATCH;
     if (!root_apply(root, &guard, error))
@@ -215,10 +219,7 @@ static bool mend(void *data, struct error *error)
     each (mount, &plan->mounts) {
         if (mount->kind == MOUNT_FILE && !renew_file(renewal, mount))
             return fail_errno(error, "renew %s", mount->dest);
-        bool wanted = mount->kind == MOUNT_PIN
-                          ? !has_pin(renewal->before, renewal->wanted, mount->dest)
-                          : is_guard(mount) && is_missing(root, mount);
-        if (wanted && !restore(root, *mount, error))
+        if (is_amiss(renewal, mount) && !restore(root, *mount, error))
             return false;
     }
     return true;
@@ -229,23 +230,17 @@ bool guards_renew(struct guard_record *record, const struct sandbox *sandbox,
 {
     scoped_arena scratch = {0};
     struct guard_record wanted = {0};
-    struct renewal renewal = {plan,
-                              {.base = sandbox->root, .top = sandbox->root, .arena = &scratch},
-                              sandbox,
-                              record,
-                              &wanted};
+    struct root root = {.base = sandbox->root, .top = sandbox->root, .arena = &scratch};
+    struct renewal renewal = {plan, root, sandbox, record, &wanted};
     take_record(&wanted, &renewal.root, plan);
 
     bool amiss = !same(wanted.files, record->files);
     each (mount, &plan->mounts)
-        amiss = amiss ||
-                (mount->kind == MOUNT_PIN ? !has_pin(record, &wanted, mount->dest)
-                                          : is_guard(mount) && is_missing(&renewal.root, mount));
+        amiss = amiss || is_amiss(&renewal, mount);
 
     const int fds[] = {sandbox->root, sandbox->user_namespace, sandbox->mount_namespace};
-    struct helper_task task = {
-        "the renewal of the guards",          mend, &renewal, .fds = fds, .fd_count = COUNT(fds),
-        .deadline = clock_now() + 60 * SECOND};
+    struct helper_task task = {"the renewal of the guards", mend, &renewal, .fds = fds, COUNT(fds)};
+    task.deadline = clock_now() + 60 * SECOND;
     bool renewed = !amiss || helper_run(&task, error);
     arena_free(renewed ? &record->arena : &wanted.arena);
     if (renewed)

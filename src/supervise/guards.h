@@ -10,8 +10,7 @@
 /* What cannot be read off the sandbox itself. Start with the zero value. */
 struct guard_record {
     struct arena arena;
-    /* A pin cannot be seen at its folder, but it keeps the inode. These are the numbers, by path.
-     */
+    /* A pin leaves no mark on its folder, so each pinned folder's inode number is kept, by path. */
     struct table pins;
     const char *files; /* the names and texts of the generated files, one after another */
 };

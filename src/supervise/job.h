@@ -34,7 +34,7 @@ struct job {
     struct relay relay;
     struct evidence before;
     int64_t began, deadline;
-    int64_t give_up; /* on init's ending the job, or later on the reader of its output */
-    bool has_ended;  /* init has said so */
-    bool waited_for_sandbox, outlived_sandbox;
+    int64_t give_up;         /* on init's ending the job, or later on the reader of its output */
+    bool has_ended;          /* init has said so */
+    bool waited_for_sandbox; /* which was planned for it, so it needs no plan of its own */
 };

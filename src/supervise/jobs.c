@@ -1,5 +1,4 @@
-#include "supervise/jobs.h"
-
+/* The steps of a job's life. */
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
@@ -8,7 +7,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "supervise/gateway.h"
-#include "supervise/replan.h"
+#include "supervise/steps.h"
 
 /* How long a stalled reader has to take the last output, once the job's time is up. */
 static const int64_t reader_grace = SECOND / 2;
@@ -60,10 +59,11 @@ void job_connect(struct box *box, struct job *job)
     box->is_busy = true;
 }
 
-static bool hand_to_spare(struct box *box, struct job *job, bool is_new, struct error *error)
+static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
 {
     /* The process confines itself on another cpu while the guards are checked. */
-    if (!box_fork_spare(box, error) || (!is_new && !replan_before_job(box, &job->result, error)))
+    if (!box_fork_spare(box, error) ||
+        (!job->waited_for_sandbox && !replan_before_job(box, &job->result, error)))
         return false;
     /* What background processes have run into meanwhile is not this job's doing. */
     if (box->is_busy) {
@@ -86,10 +86,10 @@ static bool hand_to_spare(struct box *box, struct job *job, bool is_new, struct 
     return true;
 }
 
-void job_start(struct box *box, struct job *job, bool is_new)
+void job_start(struct box *box, struct job *job)
 {
     struct error error;
-    if (!hand_to_spare(box, job, is_new, &error)) {
+    if (!hand_to_spare(box, job, &error)) {
         job_fail(NULL, job, &error);
         job_finish(box, job);
         return;
@@ -160,11 +160,16 @@ void job_deliver(struct box *box, struct job *job)
         job->give_up = MAX(now + reader_grace, job->ending.cancelled_by ? 0 : job->deadline);
     } else if (now >= job->give_up) {
         /* Without our pipe in between, the command would still have been writing. */
-        job->ending.expired = job->result.status == STATUS_EXITED && now >= job->deadline;
-        if (job->ending.expired)
-            verdict(&job->result, &job->ending, &box->plan.limits, job->timeout_ms);
-        job_finish(box, job);
+        job->ending.expired |= job->result.status == STATUS_EXITED && now >= job->deadline;
+        job_cut_short(box, job);
     }
+}
+
+void job_cut_short(struct box *box, struct job *job)
+{
+    if (!job->ending.error)
+        verdict(&job->result, &job->ending, &box->plan.limits, job->timeout_ms);
+    job_finish(box, job);
 }
 
 void job_finish(struct box *box, struct job *job)

@@ -1,5 +1,4 @@
-#include "supervise/lifetime.h"
-
+/* The two ends of a box's life: how it comes to stand, and what follows its end. */
 #include <signal.h>
 #include <sys/param.h>
 
@@ -7,27 +6,21 @@
 #include "base/text.h"
 #include "planner/planner.h"
 #include "report/diagnosis/diagnose.h"
-#include "supervise/jobs.h"
+#include "supervise/steps.h"
 
 enum { MAX_REPLANS = 8 };
 
-/* Where notes about the sandbox go. */
-static struct result *notes_of(struct supervisor *supervisor)
+struct result *notes_of(struct supervisor *supervisor)
 {
     supervisor->notes.arena = &supervisor->notes_arena;
     return supervisor->is_lasting ? &supervisor->notes : &supervisor->jobs->result;
 }
 
-static void forget_notes(struct supervisor *supervisor)
-{
-    arena_free(&supervisor->notes_arena);
-    supervisor->notes = (struct result){.arena = &supervisor->notes_arena};
-}
-
 void hand_over_notes(struct supervisor *supervisor, struct result *result)
 {
     result_add_notes(result, &supervisor->notes.notes);
-    forget_notes(supervisor);
+    arena_free(&supervisor->notes_arena);
+    supervisor->notes = (struct result){0};
 }
 
 void begin_box(struct supervisor *supervisor)
@@ -148,13 +141,11 @@ static void fail_waiting_jobs(struct supervisor *supervisor, bool was_started)
             continue;
         job->ending.expired = job->deadline && clock_now() >= job->deadline;
         job->ending.failed_mount = box->failed_mount;
-        if (job->ending.cancelled_by || (job->ending.expired && !box->needs_diagnosis))
-            verdict(&job->result, &job->ending, &box->plan.limits, job->timeout_ms);
-        else if (gives_up)
+        bool is_over = job->ending.cancelled_by || (job->ending.expired && !box->needs_diagnosis);
+        if (gives_up && !is_over)
             job_fail(NULL, job, &box->error);
-        else
-            continue;
-        job_finish(box, job);
+        if (gives_up || is_over)
+            job_cut_short(box, job);
     }
 }
 
@@ -169,8 +160,7 @@ static const char *what_is_lost(const struct spec *spec)
            "kept.";
 }
 
-/* An only job is charged for all that its sandbox took. The others are charged for their command.
- */
+/* An only job is charged for all that its sandbox took, and any other for its own command. */
 static void charge(const struct box *box, struct result *result, const struct limit_usage *usage,
                    const struct rusage *of_init)
 {
@@ -201,9 +191,7 @@ static void conclude_running_jobs(struct supervisor *supervisor, int status,
             continue;
         if (!job->has_ended)
             job->ending.wait_status = sandbox_has_init(&box->plan) ? SIGKILL : status;
-        result_add_notes(&job->result, &supervisor->notes.notes);
         charge(box, &job->result, &usage, of_init);
-        job->outlived_sandbox = true;
         job_conclude(box, job, &usage);
     }
     if (box->is_busy)
@@ -213,16 +201,15 @@ static void conclude_running_jobs(struct supervisor *supervisor, int status,
 /* The jobs that ended with a lasting sandbox get its last notes. If none did, the next job will. */
 static void pass_last_notes(struct supervisor *supervisor)
 {
-    bool were_read = false;
+    struct job *reader = NULL;
     for (struct job *job = supervisor->jobs; job; job = job->next) {
-        bool never_ran = job->state == JOB_FINISHED && !supervisor->box.has_stood;
-        if (job->outlived_sandbox || never_ran) {
-            result_add_notes(&job->result, &supervisor->notes.notes);
-            were_read |= !job->ending.cancelled_by;
-        }
+        if (job->state == JOB_WAITING)
+            continue;
+        result_add_notes(&job->result, &supervisor->notes.notes);
+        reader = job->ending.cancelled_by ? reader : job;
     }
-    if (were_read)
-        forget_notes(supervisor);
+    if (reader)
+        hand_over_notes(supervisor, &reader->result);
 }
 
 void remove_box(struct supervisor *supervisor)
@@ -234,13 +221,14 @@ void remove_box(struct supervisor *supervisor)
     if (box->has_stood)
         conclude_running_jobs(supervisor, status, &of_init);
     else
-        fail_waiting_jobs(supervisor, was_started && !supervisor->closed_by);
+        fail_waiting_jobs(supervisor, was_started && !supervisor->is_closed);
     box_release(box, notes_of(supervisor));
     if (!supervisor->is_lasting)
         return;
 
     pass_last_notes(supervisor);
-    supervisor->replans *= supervisor->jobs && supervisor->jobs->state == JOB_WAITING;
+    if (!supervisor->jobs || supervisor->jobs->state != JOB_WAITING)
+        supervisor->replans = 0;
     arena_free(&box->guards.arena);
     arena_free(&box->newest_arena);
     arena_free(&box->own_arena);

@@ -3,13 +3,6 @@
 #include <errno.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
-
-struct loop loop_new(struct arena *arena)
-{
-    return (struct loop){.arena = arena, .moment = NEVER};
-}
-
 void loop_watch(struct loop *loop, struct pollfd *event, int fd, short events)
 {
     *event = (struct pollfd){fd, events};

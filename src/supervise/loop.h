@@ -5,9 +5,9 @@
 #pragma once
 
 #include <poll.h>
-#include <stdint.h>
 
 #include "base/arena.h"
+#include "base/clock.h"
 
 struct loop {
     struct arena *arena;
@@ -16,7 +16,7 @@ struct loop {
     int64_t moment;
 };
 
-struct loop loop_new(struct arena *arena);
+#define LOOP(arena) ((struct loop){(arena), .moment = NEVER})
 
 /* loop_wait fills in `event`, which must stay in place until then. A negative `fd` is left out. */
 void loop_watch(struct loop *loop, struct pollfd *event, int fd, short events);

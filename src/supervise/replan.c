@@ -1,6 +1,6 @@
-#include "supervise/replan.h"
-
+/* The workspace changes under a lasting sandbox, so each job gets a plan of its own. */
 #include "planner/planner.h"
+#include "supervise/steps.h"
 
 enum { MAX_ATTEMPTS = 8 };
 

@@ -8,8 +8,8 @@
 #include "base/fd.h"
 #include "planner/planner.h"
 #include "report/report.h"
-#include "supervise/foreground.h"
 #include "supervise/signals.h"
+#include "supervise/supervisor.h"
 
 /* --result and --log. They are opened first, so that no run goes unrecorded. */
 struct records {

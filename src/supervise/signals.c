@@ -40,22 +40,17 @@ int signals_open_fatal(struct error *error)
     return take_over(set_of((int[]){CANCELLING, SIGPIPE, 0}), error);
 }
 
-int signals_take(int signals, bool *typed)
+int signals_next(int signals, bool *typed)
 {
     struct signalfd_siginfo arrived;
     struct sigaction action;
     while (read(signals, &arrived, sizeof arrived) == sizeof arrived) {
-        *typed = arrived.ssi_code == SI_KERNEL;
+        if (typed)
+            *typed = arrived.ssi_code == SI_KERNEL;
         if (sigaction((int)arrived.ssi_signo, NULL, &action) < 0 || action.sa_handler != SIG_IGN)
             return (int)arrived.ssi_signo;
     }
     return 0;
-}
-
-int signals_next(int signals)
-{
-    bool typed;
-    return signals_take(signals, &typed);
 }
 
 bool signal_cancels(int signal)

@@ -16,11 +16,11 @@ int signals_open(struct error *error);
 /* Like signals_open, but takes only the signals that would end the process, SIGPIPE among them. */
 int signals_open_fatal(struct error *error);
 
-/* The next signal, or 0. One that the caller had hutch ignore, as nohup does, is passed over. */
-int signals_next(int signals);
-
-/* The same, and says whether a terminal sent it. */
-int signals_take(int signals, bool *typed);
+/*
+ * The next signal, or 0. One that the caller had hutch ignore, as nohup does, is passed over.
+ * `typed`, which may be NULL, says whether a terminal sent it.
+ */
+int signals_next(int signals, bool *typed);
 
 bool signal_cancels(int signal);
 

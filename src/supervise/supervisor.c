@@ -7,14 +7,12 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "supervise/gateway.h"
-#include "supervise/jobs.h"
-#include "supervise/lifetime.h"
-#include "supervise/replan.h"
+#include "supervise/steps.h"
 
-static struct job *first_in(const struct supervisor *supervisor, enum job_state state)
+static struct job *first_waiting(const struct supervisor *supervisor)
 {
     struct job *job = supervisor->jobs;
-    while (job && job->state != state)
+    while (job && job->state != JOB_WAITING)
         job = job->next;
     return job;
 }
@@ -128,10 +126,8 @@ static void one_job_ended(struct supervisor *supervisor, struct job *job, const 
     prepare_job_ended(box->prepared);
     replan_after_job(box, &job->result);
     /* Nobody reads the result of a job that was cancelled. */
-    if (job->ending.cancelled_by) {
-        supervisor->notes.arena = &supervisor->notes_arena;
-        result_add_notes(&supervisor->notes, &job->result.notes);
-    }
+    if (job->ending.cancelled_by)
+        result_add_notes(notes_of(supervisor), &job->result.notes);
 }
 
 static void slot_ended(struct supervisor *supervisor, struct slot *slot, const struct job_end *end)
@@ -195,8 +191,7 @@ static int init_event_fd(const struct box *box)
     return is_alive(box) && box->sandbox.channel >= 0 ? box->sandbox.channel : box->sandbox.pidfd;
 }
 
-/* A bound on the reports of one turn keeps a command that stops over and over from holding it up.
- */
+/* The reports of one turn are bounded, since a command can stop itself over and over. */
 static void hear_from_init(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
@@ -212,16 +207,13 @@ static void hear_from_init(struct supervisor *supervisor)
 static void start_waiting_jobs(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
-    for (struct job *job; (job = first_in(supervisor, JOB_WAITING));) {
+    for (struct job *job; (job = first_waiting(supervisor));) {
         if (job->runs_nothing) {
-            verdict(&job->result, &job->ending, &box->plan.limits, 0);
-            job_finish(box, job);
-            continue;
+            job_cut_short(box, job);
+        } else {
+            hand_over_notes(supervisor, &job->result);
+            job_start(box, job);
         }
-        hand_over_notes(supervisor, &job->result);
-        /* Only a job that waited for this very sandbox can go by the plan that it was built from.
-         */
-        job_start(box, job, job->waited_for_sandbox);
     }
 }
 
@@ -232,10 +224,10 @@ static void advance(struct supervisor *supervisor)
     for (;;) {
         if (box->state == BOX_ENDING && box->sandbox.pid == 0)
             remove_box(supervisor);
-        if (box->state != BOX_NONE || !first_in(supervisor, JOB_WAITING))
+        if (box->state != BOX_NONE || !first_waiting(supervisor))
             break;
         begin_box(supervisor);
-        first_in(supervisor, JOB_WAITING)->waited_for_sandbox = true;
+        first_waiting(supervisor)->waited_for_sandbox = true;
         if (box->state == BOX_PREPARING)
             prepare_box(supervisor);
     }
@@ -373,8 +365,7 @@ void supervisor_cancel(struct supervisor *supervisor, struct job *job, int signa
     if (job->state == JOB_WAITING && !supervisor->is_lasting) {
         box_end(box);
     } else if (job->state == JOB_WAITING || job->state == JOB_DELIVERING) {
-        verdict(&job->result, &job->ending, &box->plan.limits, job->timeout_ms);
-        job_finish(box, job);
+        job_cut_short(box, job);
     } else if (job->state == JOB_RUNNING && is_alive(box)) {
         if (grace) {
             supervisor_ask(supervisor, job, REQUEST_SIGNAL, signal);
@@ -388,7 +379,7 @@ void supervisor_cancel(struct supervisor *supervisor, struct job *job, int signa
 void supervisor_close(struct supervisor *supervisor, int signal, struct result *result)
 {
     struct box *box = &supervisor->box;
-    supervisor->closed_by = signal ? signal : SIGKILL;
+    supervisor->is_closed = true;
     for (struct job *job = supervisor->jobs; job; job = job->next)
         if (!job->ending.cancelled_by && !job->has_ended)
             job->ending.cancelled_by = signal;
@@ -397,11 +388,9 @@ void supervisor_close(struct supervisor *supervisor, int signal, struct result *
         remove_box(supervisor);
     }
     for (struct job *job = supervisor->jobs; job; job = job->next) {
-        if (job->state == JOB_WAITING) {
+        if (job->state == JOB_WAITING)
             job->ending.wait_status = SIGKILL;
-            verdict(&job->result, &job->ending, &box->plan.limits, job->timeout_ms);
-        }
-        job_finish(box, job);
+        job_cut_short(box, job);
     }
     supervisor->jobs = NULL;
     hand_over_notes(supervisor, result);

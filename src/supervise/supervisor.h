@@ -35,7 +35,7 @@ struct supervisor {
     struct job *jobs;    /* those that are not finished, in the order of their arrival */
     struct spec by_copy; /* takes the place of `spec` once a draft's overlay has failed */
     unsigned replans;    /* how often the store has changed under a plan, for these jobs */
-    int closed_by;       /* the signal */
+    bool is_closed;
 
     /* Notes that come up in a lasting sandbox between jobs wait here for the next. */
     struct arena notes_arena;
@@ -60,3 +60,6 @@ void supervisor_ask(struct supervisor *supervisor, const struct job *job, enum r
  * cancelled by `signal`, or as killed if that is 0. The last notes go into `result`.
  */
 void supervisor_close(struct supervisor *supervisor, int signal, struct result *result);
+
+/* Turns the loop for a job that stands in for hutch itself. `signals` is from signals_open. */
+void run_in_foreground(struct supervisor *supervisor, struct job *job, int signals);

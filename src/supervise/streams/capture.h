@@ -8,7 +8,7 @@
 struct capture {
     struct arena *arena;
     size_t limit;
-    char *bytes; /* the head, a ring for the tail, and room for the marker */
+    char *bytes; /* the head, and then a ring for the tail */
     uint64_t total;
 };
 
@@ -20,5 +20,5 @@ void capture_add(struct capture *capture, const char *bytes, size_t size);
 /* How many of `bytes` are final already: capture_finish will start with the same ones. */
 size_t capture_settled(const struct capture *capture);
 
-/* Cuts between characters, and puts in a marker that counts what is left out. Call it once. */
-struct captured capture_finish(struct capture *capture);
+/* Cuts between characters, and puts in a marker that counts what is left out. */
+struct captured capture_finish(const struct capture *capture);

@@ -1,5 +1,4 @@
-/* The caller's input, lent to the command through a pipe. What it does not read is left in place.
- */
+/* The caller's input, lent to the command through a pipe. What it does not read stays unread. */
 #pragma once
 
 #include <stddef.h>

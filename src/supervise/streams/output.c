@@ -13,12 +13,6 @@
 
 enum { BUFFER_SIZE = 64 * KIB, WIDE_PIPE = MIB };
 
-struct output output_new(struct arena *arena)
-{
-    return (struct output){
-        .source = -1, .sink = -1, .rest = -1, .capture.arena = arena, .last_byte = UINT64_MAX};
-}
-
 /* With `stays_open` the source goes to `rest`, since other processes may still be writing to it. */
 static void end_source(struct output *output, bool stays_open)
 {
@@ -113,8 +107,7 @@ static bool move_by_splice(struct output *output)
 
 static __attribute__((noinline)) bool move_by_copy(struct output *output)
 {
-    /* A capture keeps its own copy, so only bytes that may have to wait for the sink need a buffer.
-     */
+    /* A capture keeps its own copy. Any other bytes may have to wait for the sink, in a buffer. */
     char passing[BUFFER_SIZE];
     if (!output->buffer && !output->capture.limit)
         output->buffer = arena_alloc(output->capture.arena, BUFFER_SIZE);

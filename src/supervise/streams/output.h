@@ -25,17 +25,13 @@ struct output {
     struct pollfd source_event, sink_event;
 };
 
-/* The caller then sets `source`, `sink` and `kind`. */
-struct output output_new(struct arena *arena);
-
 void output_watch(struct output *output, struct loop *loop);
 void output_serve(struct output *output);
 
 /* Moves a little of what is waiting, without a poll. */
 void output_catch_up(struct output *output);
 
-/* The command has ended. What is in the pipe was printed in time; a child could add to it for ever.
- */
+/* At the command's end. What is in the pipe by now is delivered, but not what a child adds. */
 void output_end(struct output *output);
 
 /* After that: moves all that it can. True if it is done. */

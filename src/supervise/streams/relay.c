@@ -122,7 +122,7 @@ bool relay_open(struct relay *relay, const struct stream streams[JOB_FDS], const
     relay->input = INPUT_UNUSED;
     relay->writers[OUTPUT_OUT] = relay->writers[OUTPUT_ERR] = relay->via_terminal = -1;
     for (int i = 0; i < OUTPUT_COUNT; i++)
-        relay->outputs[i] = output_new(arena);
+        relay->outputs[i] = (struct output){-1, -1, .capture.arena = arena, .rest = -1};
 
     struct opening opening = {relay, streams, plan, setup, .error = error};
     for (int fd = 0; fd < JOB_FDS; fd++)
@@ -137,8 +137,7 @@ void relay_connect(struct relay *relay)
     fd_close(&relay->writers[OUTPUT_ERR]);
 }
 
-/* The output closes its descriptor when it has read the last byte, which must not hang the pty up.
- */
+/* The output gets a copy, since it closes its source after the last byte: that hangs a pty up. */
 void relay_take_terminal(struct relay *relay, int master)
 {
     struct output *output = &relay->outputs[OUTPUT_TERMINAL];

@@ -1,0 +1,48 @@
+/* The steps in the life of a box and of a job. supervisor.c decides when each is taken. */
+#pragma once
+
+#include "supervise/supervisor.h"
+
+/* Plans a box for the jobs that wait. */
+void begin_box(struct supervisor *supervisor);
+
+/* For a box that is BOX_PREPARING: prepares what can be, and starts init when all is. */
+void prepare_box(struct supervisor *supervisor);
+
+/* For a box that is BOX_ENDING and whose init can be reaped: finishes its jobs, and releases it. */
+void remove_box(struct supervisor *supervisor);
+
+/* Where notes about the sandbox go. In a lasting one they wait there for hand_over_notes. */
+struct result *notes_of(struct supervisor *supervisor);
+void hand_over_notes(struct supervisor *supervisor, struct result *result);
+
+/* Before a job: plans again, and renews the guards by the new plan. */
+bool replan_before_job(struct box *box, struct result *result, struct error *error);
+
+/* After a job: reviews the workspace, so that a later job does not report the same again. */
+void replan_after_job(struct box *box, struct result *result);
+
+/* Gives the job a slot and its streams, and starts its clock. */
+bool job_open(struct box *box, struct job *job, struct slot *slot, struct error *error);
+
+/* In a lasting sandbox that stands: hands the job to a process. */
+void job_start(struct box *box, struct job *job);
+
+/* Once its process has the other ends of the streams. */
+void job_connect(struct box *box, struct job *job);
+
+/* Has init end every process of the job at that moment. */
+void job_end_at(struct box *box, struct job *job, int64_t moment);
+
+/* The command never ran. `box` is NULL if the job's process never stood in it. */
+void job_fail(const struct box *box, struct job *job, const struct error *error);
+
+/* After the job's end, or its sandbox's: gives the result its verdict and its evidence. */
+void job_conclude(struct box *box, struct job *job, const struct limit_usage *usage);
+
+/* Moves output on to the reader, and finishes the job when that is done or given up. */
+void job_deliver(struct box *box, struct job *job);
+
+/* Both drop whatever output is left. The second first gives the verdict on its ending so far. */
+void job_finish(struct box *box, struct job *job);
+void job_cut_short(struct box *box, struct job *job);
