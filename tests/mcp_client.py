@@ -14,8 +14,8 @@ META = {VERSION: "2026-07-28", CAPABILITIES: {}}
 class Client:
     """With `meta` it speaks the stateless generation; with None, call `initialize` first."""
 
-    def __init__(self, user, *options, meta=META, **more):
-        self.process = user.start(user.binary, "mcp", *options, stdin=subprocess.PIPE,
+    def __init__(self, user, *options, meta=META, under=(), **more):
+        self.process = user.start(*under, user.binary, "mcp", *options, stdin=subprocess.PIPE,
                                   stdout=subprocess.PIPE, stderr=subprocess.PIPE, **more)
         self.meta = meta
         self.ids = itertools.count(1)

@@ -109,8 +109,8 @@ static void start(struct calls *calls, struct tool_call *call)
         call->supervisor =
             is_fresh ? arena_alloc(&call->arena, sizeof *call->supervisor) : &calls->shared;
         if (!call->supervisor->spec)
-            *call->supervisor =
-                (struct supervisor){plan->spec, plan->context, .is_lasting = !is_fresh};
+            *call->supervisor = (struct supervisor){plan->spec, plan->context,
+                                                    .is_lasting = !is_fresh, .shares_loop = true};
         supervisor_add(call->supervisor, job);
     }
 }

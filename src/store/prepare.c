@@ -112,6 +112,11 @@ void prepare_job_ended(struct prepared *prepared)
         draft_run_job_ended(prepared->draft);
 }
 
+int prepare_wind_down(struct prepared *prepared)
+{
+    return prepared && prepared->draft ? draft_run_wind_down(prepared->draft) : -1;
+}
+
 void prepare_release(struct prepared *prepared, struct result *result)
 {
     if (!prepared)

@@ -38,5 +38,11 @@ bool prepare_renew(struct prepared *prepared, const struct plan *newer, struct e
 /* In a sandbox that serves many jobs, after each one. */
 void prepare_job_ended(struct prepared *prepared);
 
+/*
+ * Once the sandbox's processes are gone, a helper can do the slow part of prepare_release. Call
+ * this again whenever the descriptor that it gives has POLLIN, until it gives -1. Takes NULL.
+ */
+int prepare_wind_down(struct prepared *prepared);
+
 /* After the sandbox is gone, or in place of starting it, however far it got. Takes NULL. */
 void prepare_release(struct prepared *prepared, struct result *result);

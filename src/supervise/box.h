@@ -12,7 +12,8 @@ enum box_state {
     BOX_PREPARING, /* it waits for the store */
     BOX_BUILDING,  /* init is at work */
     BOX_STANDING,
-    BOX_ENDING, /* init has been killed or has exited, and is not yet reaped */
+    BOX_ENDING,       /* init has been killed or has exited, and is not yet reaped */
+    BOX_WINDING_DOWN, /* init has exited, and the box waits for the store again */
 };
 
 /* The supervisor's side of one of init's slots. */

@@ -34,7 +34,7 @@ struct job {
     struct relay relay;
     struct evidence before;
     int64_t began, deadline;
-    int64_t give_up;         /* on init's ending the job, or later on the reader of its output */
-    bool has_ended;          /* init has said so */
-    bool waited_for_sandbox; /* which was planned for it, so it needs no plan of its own */
+    int64_t give_up;     /* on init's ending the job, or later on the reader of its output */
+    bool has_ended;      /* init has said so */
+    bool has_fresh_plan; /* its sandbox was planned for it a moment ago */
 };

@@ -63,7 +63,7 @@ static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
 {
     /* The process confines itself on another cpu while the guards are checked. */
     if (!box_fork_spare(box, error) ||
-        (!job->waited_for_sandbox && !replan_before_job(box, &job->result, error)))
+        (!job->has_fresh_plan && !replan_before_job(box, &job->result, error)))
         return false;
     /* What background processes have run into meanwhile is not this job's doing. */
     if (box->is_busy) {

@@ -227,9 +227,9 @@ static void advance(struct supervisor *supervisor)
         if (box->state != BOX_NONE || !first_waiting(supervisor))
             break;
         begin_box(supervisor);
-        first_waiting(supervisor)->waited_for_sandbox = true;
         if (box->state == BOX_PREPARING)
             prepare_box(supervisor);
+        first_waiting(supervisor)->has_fresh_plan = box->state != BOX_PREPARING;
     }
     if (box->state == BOX_STANDING)
         start_waiting_jobs(supervisor);
@@ -254,7 +254,7 @@ void supervisor_add(struct supervisor *supervisor, struct job *job)
 void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
 {
     struct box *box = &supervisor->box;
-    if (box->state == BOX_PREPARING) {
+    if (box->state == BOX_PREPARING || box->state == BOX_WINDING_DOWN) {
         loop_watch(loop, &box->init_event, box->wait.fd, POLLIN);
         loop_wake_at(loop, box->wait.moment);
     } else if (box->state != BOX_NONE) {
@@ -331,9 +331,13 @@ void supervisor_serve(struct supervisor *supervisor)
     bool has_news = loop_take(&box->init_event);
     if (box->state == BOX_PREPARING) {
         prepare_box(supervisor);
-    } else if (has_news && box->init_event.fd == box->sandbox.pidfd) {
-        box->state = BOX_ENDING;
-        remove_box(supervisor);
+    } else if (has_news &&
+               (box->state == BOX_WINDING_DOWN || box->init_event.fd == box->sandbox.pidfd)) {
+        box->wait =
+            (struct wait){supervisor->shares_loop ? prepare_wind_down(box->prepared) : -1, NEVER};
+        box->state = box->wait.fd < 0 ? BOX_ENDING : BOX_WINDING_DOWN;
+        if (box->state == BOX_ENDING)
+            remove_box(supervisor);
     } else if (has_news) {
         hear_from_init(supervisor);
     }

@@ -216,6 +216,46 @@ def test_a_client_that_does_not_read_can_still_cancel(user):
         assert client.finish(loud)["stdout"].endswith("\n100000\n")
 
 
+def test_replies_that_nobody_reads_take_bounded_memory(user):
+    """Each reply has 2 MB, so all of them would take 600."""
+    def peak():
+        status = Path(f"/proc/{client.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) >> 10
+
+    def has_settled():
+        before = len(os.listdir(user.project))
+        time.sleep(0.7)
+        return 0 < before == len(os.listdir(user.project))
+
+    with Client(user, "--max-output", "1M") as client:
+        for number in range(300):
+            client.begin(f"touch {number}; seq 150000")
+        wait_until(has_settled)
+        assert len(os.listdir(user.project)) < 150 and peak() < 400
+        client.process.terminate()
+        assert client.process.wait(30) == 143
+
+
+@pytest.mark.parametrize("options", [["--draft", "d"], ["--fresh", "--draft", "d"],
+                                     ["--fresh", "--discard"]], ids=str)
+def test_slow_work_on_a_draft_holds_up_no_reply(user, options):
+    """strace slows down the helper that records or removes the draft, and nothing else."""
+    slow = "linger" + "-" * 200
+    calls = "newfstatat,statx,unlinkat"
+    strace = ["strace", "-fo", "/dev/null", "--seccomp-bpf", "-e", f"trace={calls}", "-P", slow,
+              "-e", f"inject={calls}:delay_enter=1200ms:when=1"]
+    with Client(user, *options, under=strace) as client:
+        call = client.begin(f": > {slow}")
+        wait_until(lambda: list(user.home.glob(f".local/state/hutch/**/files/{slow}")))
+        for _ in range(10):
+            began = time.monotonic()
+            client.tools()
+            assert time.monotonic() - began < 0.8
+            time.sleep(0.02)
+        result = client.finish(call)
+        assert (result["exit_code"], result["notes"]) == (0, [])
+
+
 def test_out_of_memory_says_what_was_lost_and_the_next_call_gets_a_new_sandbox(anyone):
     sleeper = Sleeper()
     with Client(anyone, "--memory", "128M") as client:

@@ -261,6 +261,7 @@ os.kill(os.getpid(), 9)
 
 
 def test_limits_of_one_process(user):
+    assert user.run("--open-files", "4", "echo", "enough").stdout == "enough\n"
     code = "print(resource.getrlimit(resource.RLIMIT_NOFILE))"
     assert inside(user, code, "--open-files", "40") == "(40, 40)"
     result = user.result("--file-size", "1K", "dd", "if=/dev/zero", "of=big", "count=9")

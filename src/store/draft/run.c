@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -22,16 +23,16 @@ struct draft_run {
     struct draft draft;
     struct error scan_error; /* why an earlier run's changes are not on record, if it has a text */
     bool untidy;             /* work/spent is to be removed */
+    int64_t next_scan;
 
-    /* A helper that sets the draft up sends back the fields above this one. */
+    /* A helper that works on the draft sends back the fields above this one. */
     struct helper helper;
     const struct plan *plan;
     struct arena *arena;
     enum draft_method method; /* the plan's */
-    bool is_new, is_ready;
+    bool is_new, is_ready, is_winding_down;
     struct table recorded; /* the hidden paths that are known to be on record */
-    int64_t next_scan;
-    draft_work *work; /* for work_as_owner */
+    draft_work *work;      /* for work_as_owner */
 };
 
 struct draft_run *draft_run_new(const struct plan *plan, struct arena *arena)
@@ -69,6 +70,15 @@ static bool as_owner(draft_work *work, struct draft_run *run, struct error *erro
     struct helper_task task = {"the work on the draft", work_as_owner, run, .fds = fds, 2};
     run->work = work;
     return work(run, error) || (error->code == EACCES && geteuid() && helper_run(&task, error));
+}
+
+static bool start_helper(struct draft_run *run, bool (*function)(void *, struct error *),
+                         struct error *error)
+{
+    const int fds[] = {run->draft.dir, run->draft.lock};
+    struct helper_task task = {"the work on the draft", function, run, .fds = fds, COUNT(fds)};
+    task.returned_size = offsetof(struct draft_run, helper);
+    return helper_start(&run->helper, &task, error);
 }
 
 /* If this fails the last run's start stays on record, and whoever comes next tries again. */
@@ -235,16 +245,7 @@ static enum progress begin_set_up(struct draft_run *run, struct error *error)
     if (run->method == DRAFT_OVERLAY && !draft->since && !draft->has_leftovers)
         return set_up(run, error) ? PROGRESS_DONE : PROGRESS_FAILED;
 
-    const int fds[] = {draft->dir, draft->lock};
-    struct helper_task task = {
-        .name = "the work on the draft",
-        .function = set_up,
-        .data = run,
-        .returned_size = offsetof(struct draft_run, helper),
-        .fds = fds,
-        .fd_count = COUNT(fds),
-    };
-    return helper_start(&run->helper, &task, error) ? PROGRESS_WAITING : PROGRESS_FAILED;
+    return start_helper(run, set_up, error) ? PROGRESS_WAITING : PROGRESS_FAILED;
 }
 
 enum progress draft_run_advance(struct draft_run *run, struct wait *wait, struct result *result,
@@ -269,19 +270,51 @@ void draft_run_tidy(struct draft_run *run)
         run->untidy = !remove_all(run->draft.dir, "work/spent");
 }
 
+/* Catching up, in a helper. What fails here is tried again, and reported, when the run ends. */
+
+static bool helper_is_at_work(struct draft_run *run)
+{
+    struct error ignored;
+    if (run->helper.pid && helper_has_ended(&run->helper))
+        helper_wait(&run->helper, &ignored);
+    return run->helper.pid;
+}
+
+static bool scan_between_jobs(void *data, struct error *error)
+{
+    struct draft_run *run = data;
+    int64_t began = clock_now();
+    bool scanned = scan(run, error);
+    run->next_scan = began + (clock_now() - began + MILLISECOND) * SCAN_SHARE;
+    return scanned;
+}
+
 /*
  * An early base tells more: once the host has removed a file, an overlay cannot say it was there.
  * The jobs remain one run, because an overlay may go on showing a file that the host has replaced.
+ * A short scan is over before the job's result goes out, and a long one holds nothing up.
  */
 void draft_run_job_ended(struct draft_run *run)
 {
-    int64_t began = clock_now();
-    if (!run->draft.name || run->method == DRAFT_COPY || began < run->next_scan)
-        return;
-    /* What fails here is tried again, and reported, when the run ends. */
+    enum { PATIENCE_MS = 20 };
     struct error ignored;
-    scan(run, &ignored);
-    run->next_scan = began + (clock_now() - began) * SCAN_SHARE;
+    if (run->draft.name && run->method != DRAFT_COPY && !helper_is_at_work(run) &&
+        clock_now() >= run->next_scan && start_helper(run, scan_between_jobs, &ignored))
+        poll(&(struct pollfd){run->helper.fd, POLLIN}, 1, PATIENCE_MS);
+}
+
+static bool wind_down(void *data, struct error *error)
+{
+    struct draft_run *run = data;
+    return run->draft.name ? record_changes(run, error) : draft_drop(&run->draft, error);
+}
+
+int draft_run_wind_down(struct draft_run *run)
+{
+    struct error ignored;
+    if (run->is_ready && !helper_is_at_work(run) && !run->is_winding_down)
+        run->is_winding_down = start_helper(run, wind_down, &ignored);
+    return run->is_ready && run->helper.pid ? run->helper.fd : -1;
 }
 
 void draft_run_end(struct draft_run *run, struct result *result)

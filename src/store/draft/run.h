@@ -11,4 +11,5 @@ enum progress draft_run_advance(struct draft_run *run, struct wait *wait, struct
 void draft_run_tidy(struct draft_run *run);
 bool draft_run_record_hidden(struct draft_run *run, const struct plan *plan, struct error *error);
 void draft_run_job_ended(struct draft_run *run);
+int draft_run_wind_down(struct draft_run *run);
 void draft_run_end(struct draft_run *run, struct result *result);
