@@ -1,5 +1,6 @@
 """A bare client for `hutch mcp`, which lets a test say exactly what goes over the wire."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -28,7 +29,7 @@ class Client:
     def __exit__(self, failure, *_):
         if failure or self.process.poll() is not None:
             self.process.kill()
-        elif not self.process.stdin.closed:
+        with contextlib.suppress(BrokenPipeError):
             self.process.stdin.close()
         expected = self.process.returncode or 0
         code = self.process.wait(30)

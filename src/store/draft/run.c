@@ -306,7 +306,7 @@ void draft_run_job_ended(struct draft_run *run)
 static bool wind_down(void *data, struct error *error)
 {
     struct draft_run *run = data;
-    return run->draft.name ? record_changes(run, error) : draft_drop(&run->draft, error);
+    return run->draft.name ? record_changes(run, error) : remove_all(run->draft.dir, "files");
 }
 
 int draft_run_wind_down(struct draft_run *run)
