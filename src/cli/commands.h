@@ -10,6 +10,9 @@ typedef int command_main(struct arena *arena, struct invocation *invocation,
 command_main command_run, command_explain, command_doctor, command_scope, command_draft,
     command_mcp;
 
+/* The hidden command `hutch probe NAME [ARG]`. */
+int command_probe(struct arena *arena, char *const *words);
+
 struct command {
     const char *name;
     enum audience audience;

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/doctor/probe.h"
 #include "proxy/proxy.h"
 #include "spec/flags.h"
 

@@ -18,6 +18,23 @@
 
 enum { NAME_DIGITS = 16, MAKE_ATTEMPTS = 16, LIVE_PER_SWEEP = 8 };
 
+bool has_word(const char *words, const char *word)
+{
+    for (size_t size; *words; words += size + (words[size] != '\0')) {
+        size = strcspn(words, ", \n");
+        if (size == strlen(word) && starts_with(words, word))
+            return true;
+    }
+    return false;
+}
+
+bool set_number(int dir, const char *file, uint64_t number, struct error *error)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, number);
+    return write_setting(dir, file, text) || fail_errno(error, "set %s to %s", file, text);
+}
+
 static int open_locked(int parent, const char *name)
 {
     scoped_fd dir = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

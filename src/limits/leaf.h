@@ -18,6 +18,11 @@ static inline const char *controller_of(enum limit limit)
     return limit == LIMIT_CPUS ? "cpu" : limit_name(limit);
 }
 
+/* Whether a list such as "cpu,cpuacct" or "cpu memory" has the word. */
+bool has_word(const char *words, const char *word);
+
+bool set_number(int dir, const char *file, uint64_t number, struct error *error);
+
 /* `parent` may be an O_PATH descriptor. On failure `dir` is -1 and `error->code` says why. */
 bool leaf_make(struct leaf *leaf, int parent, struct error *error);
 

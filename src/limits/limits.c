@@ -187,23 +187,21 @@ bool limits_exceeded(struct limits *limits)
 }
 
 /* A cgroup counts the forks that it refuses. The other mechanisms have only this evidence. */
-void limits_witness(struct limits *limits, uint64_t processes)
+void limits_saw_processes(struct limits *limits, uint64_t processes)
 {
     if ((limits->by[LIMIT_PIDS] == BY_RLIMIT || limits->by[LIMIT_PIDS] == BY_WATCH) &&
         processes + limits->own_processes >= limits->amount[LIMIT_PIDS])
         limits->times_full++;
 }
 
-struct limit_usage limits_usage(struct limits *limits, bool thorough)
+struct limit_usage limits_usage(struct limits *limits)
 {
-    (void)thorough;
-    struct limit_usage usage = {.forks_refused = limits->times_full};
+    struct limit_usage usage = {.forks_refused = limits->times_full,
+                                .peak_memory = limits->sampled_peak};
     if (limits->cgroup2)
         cgroup2_usage(limits, &usage);
     if (limits->cgroup1)
         cgroup1_usage(limits, &usage);
-    if (limits->by[LIMIT_MEMORY] == BY_WATCH)
-        usage.peak_memory = watch_peak(limits->watch);
     usage.out_of_memory |= limits->out_of_memory;
     return usage;
 }

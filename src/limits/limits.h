@@ -67,10 +67,10 @@ int64_t limits_next_check(const struct limits *limits);
 bool limits_exceeded(struct limits *limits);
 
 /* Evidence from inside: the command had at least this many processes at once. */
-void limits_witness(struct limits *limits, uint64_t processes);
+void limits_saw_processes(struct limits *limits, uint64_t processes);
 
-/* May be called at any time until limits_close. `thorough` is for a command that failed. */
-struct limit_usage limits_usage(struct limits *limits, bool thorough);
+/* May be called at any time until limits_close. */
+struct limit_usage limits_usage(struct limits *limits);
 
 /* After the last process is gone. Takes NULL. */
 void limits_close(struct limits *limits);

@@ -30,11 +30,12 @@ struct limits {
     struct watch *watch;
 
     struct inside inside;
-    int birth_cgroup;    /* the v2 leaf, or -1 */
-    int event_fd;        /* readable when a cgroup's memory may have run out, or -1 */
-    int64_t next_event;  /* when to ask a cgroup about its memory in any case, or NEVER */
-    int64_t next_sample; /* when watch measures next, or NEVER */
-    uint64_t times_full; /* how often the sandbox was seen with no room for another process */
+    int birth_cgroup;      /* the v2 leaf, or -1 */
+    int event_fd;          /* readable when a cgroup's memory may have run out, or -1 */
+    int64_t next_event;    /* when to ask a cgroup about its memory in any case, or NEVER */
+    int64_t next_sample;   /* when watch measures next, or NEVER */
+    uint64_t times_full;   /* how often the sandbox was seen with no room for another process */
+    uint64_t sampled_peak; /* the most memory that watch has seen */
     bool out_of_memory;
 };
 
@@ -73,5 +74,4 @@ bool watch_enter(const struct watch *watch, struct error *error);
 bool watch_confine(const struct watch *watch, struct error *error);
 void watch_attach(struct limits *limits);
 bool watch_exceeded(struct limits *limits);
-uint64_t watch_peak(const struct watch *watch);
 void watch_close(struct watch *watch);

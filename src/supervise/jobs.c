@@ -68,7 +68,7 @@ static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
     /* What background processes have run into meanwhile is not this job's doing. */
     if (box->is_busy) {
         box->evidence = evidence_read(&box->plan, &box->sandbox);
-        box->evidence.forks_refused = limits_usage(box->limits, false).forks_refused;
+        box->evidence.forks_refused = limits_usage(box->limits).forks_refused;
     }
 
     struct slot *slot = box->spare;

@@ -127,7 +127,7 @@ static void fail_waiting_jobs(struct supervisor *supervisor, bool was_started)
     struct box *box = &supervisor->box;
     if (was_started && !box->has_failed) {
         box->has_failed = true;
-        fail(&box->error, limits_usage(box->limits, true).out_of_memory
+        fail(&box->error, limits_usage(box->limits).out_of_memory
                               ? "the sandbox ran out of memory as it was built; raise --memory"
                               : "the sandbox was killed as it was built");
     }
@@ -176,10 +176,7 @@ static void conclude_running_jobs(struct supervisor *supervisor, int status,
                                   const struct rusage *of_init)
 {
     struct box *box = &supervisor->box;
-    const struct job *first = supervisor->jobs;
-    bool is_plain_success = !supervisor->is_lasting && first->has_ended && !first->wants_evidence &&
-                            first->ending.wait_status == 0 && !first->ending.cancelled_by;
-    struct limit_usage usage = limits_usage(box->limits, !is_plain_success);
+    struct limit_usage usage = limits_usage(box->limits);
     if (supervisor->is_lasting && box->cause)
         result_note(notes_of(supervisor),
                     "The sandbox ended because %s, and a new one takes its place. %s",

@@ -72,7 +72,7 @@ static void only_job_ended(struct box *box, struct job *job, const struct job_en
         box->evidence = evidence_read(&box->plan, &box->sandbox);
         /* A command that gives up at a refused fork is often gone before any sample is taken. */
         if (end->killed)
-            limits_witness(box->limits, 1 + (uint64_t)end->killed);
+            limits_saw_processes(box->limits, 1 + (uint64_t)end->killed);
     }
     if (box->plan.loosened.outlive_command && !job->ending.error)
         box->sandbox.pid = 0; /* init stays for what the command has left behind */
@@ -88,7 +88,7 @@ static void count_survivors(const struct box *box)
     list_directory(&scratch, box->sandbox.proc, ".", &names);
     each (name, &names)
         processes += isdigit((unsigned char)**name) != 0;
-    limits_witness(box->limits, processes);
+    limits_saw_processes(box->limits, processes);
 }
 
 static void one_job_ended(struct supervisor *supervisor, struct job *job, const struct job_end *end)
@@ -101,7 +101,7 @@ static void one_job_ended(struct supervisor *supervisor, struct job *job, const 
 
     if (end->wait_status != 0 && !end->left_alone)
         count_survivors(box);
-    struct limit_usage usage = limits_usage(box->limits, end->wait_status != 0 || had_no_room);
+    struct limit_usage usage = limits_usage(box->limits);
     /* Without room no job could ever run again, not even one to kill the others. */
     if (usage.out_of_memory || (had_no_room && is_last)) {
         box_lose(box, "its background processes left no room for a command");

@@ -46,7 +46,7 @@ static void expect_failure(const char *greeting, const char *answer, size_t size
         play_manager(listener, greeting, answer, size);
 
     struct error error;
-    struct bounds bounds = bounds_none();
+    struct bounds bounds = NO_BOUNDS;
     setenv("XDG_RUNTIME_DIR", "/proc/self/cwd", 1);
     assert_false(systemd_enter_scope(&bounds, &error));
     assert_int_equal(waitpid(manager, NULL, 0), manager);
@@ -85,7 +85,7 @@ static void a_long_path_is_not_cut(void **state)
     (void)state;
     scoped_arena arena = {0};
     struct error error;
-    struct bounds bounds = bounds_none();
+    struct bounds bounds = NO_BOUNDS;
     setenv("XDG_RUNTIME_DIR", arena_printf(&arena, "/%0200d", 0), 1);
     assert_false(systemd_enter_scope(&bounds, &error));
     assert_non_null(strstr(error.text, "too long"));

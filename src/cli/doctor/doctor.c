@@ -1,18 +1,14 @@
 /* hutch doctor: tries each wall in a real sandbox, and says how to mend what is missing. */
 #include "cli/doctor/doctor.h"
 
-#include <fcntl.h>
-#include <jansson.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/utsname.h>
 
-#include "base/files.h"
-#include "base/kernel.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/doctor/probe.h"
 #include "report/diagnosis/diagnose.h"
+#include "report/report.h"
 
 static const char *const state_names[] = {
     [HOLDS] = "holds",
@@ -51,23 +47,14 @@ static bool check_start(struct doctor *doctor, const struct host_facts *facts)
     return starts;
 }
 
-static json_t *json_text(struct arena *arena, const char *text)
-{
-    if (!text)
-        return json_null();
-    struct buffer valid = {.arena = arena};
-    buffer_add_utf8(&valid, text, strlen(text));
-    return json_string(buffer_text(&valid));
-}
-
 static void print_json(const struct doctor *doctor, bool ok)
 {
     json_t *checks = json_array();
     each (check, &doctor->checks)
-        json_array_append_new(checks, json_pack("{s:s, s:s, s:o, s:o}", "name", check->name,
-                                                "state", state_names[check->state], "detail",
-                                                json_text(doctor->arena, check->detail), "fix",
-                                                json_text(doctor->arena, check->fix)));
+        json_array_append_new(checks,
+                              json_pack("{s:s, s:s, s:o, s:o}", "name", check->name, "state",
+                                        state_names[check->state], "detail",
+                                        json_text(check->detail), "fix", json_text(check->fix)));
     json_t *report = json_pack("{s:b, s:o}", "ok", ok, "checks", checks);
     json_dumpf(report, stdout, JSON_COMPACT);
     putchar('\n');

@@ -5,11 +5,15 @@
 
 enum state { HOLDS, WEAKER, MISSING };
 
+/* A probe's exit code. Every probe is harmless when it gets through. */
+enum { PROBE_THROUGH = 0, PROBE_STOPPED = 10 };
+
 struct check {
     const char *name;
     enum state state;
     const char *detail;
-    const char *fix; /* a command, or NULL */
+    const char *fix;      /* a command, or NULL */
+    struct result result; /* of its probe in the sandbox */
 };
 
 struct doctor {
@@ -22,8 +26,8 @@ struct doctor {
 /* One probe, and the sandbox to run it in. */
 struct attempt {
     const char *probe, *argument;
-    const char *options[5]; /* for `hutch run` */
-    enum status stops_as;   /* a status that means "stopped" too, besides the probe saying so */
+    const char *option;   /* for `hutch run` */
+    enum status stops_as; /* a status that means "stopped" too, besides the probe saying so */
 };
 
 /* Runs the probe in a sandbox that is otherwise the one the caller would get. */
@@ -33,8 +37,8 @@ struct result doctor_run(struct doctor *doctor, const struct attempt *attempt);
  * Runs the probe outside as a control, then inside, and adds a check: `holds` if only the sandbox
  * stopped it. The check is the caller's to refine until the next one is added.
  */
-struct check *doctor_try(struct doctor *doctor, const char *name, const struct attempt *attempt,
-                         const char *holds, struct result *result);
+struct check *doctor_try(struct doctor *doctor, const char *name, struct attempt attempt,
+                         const char *holds);
 
 void doctor_try_walls(struct doctor *doctor);
 void doctor_try_limits(struct doctor *doctor);

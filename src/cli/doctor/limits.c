@@ -92,10 +92,9 @@ static void mark_weaker(struct doctor *doctor, struct check *check, enum limit l
 }
 
 /* Adds to the check the mechanism that stopped the probe, and returns that or BY_NOTHING. */
-static enum mechanism name_mechanism(struct doctor *doctor, struct check *check,
-                                     const struct result *result, enum limit limit)
+static enum mechanism name_mechanism(struct doctor *doctor, struct check *check, enum limit limit)
 {
-    enum mechanism by = check->state == HOLDS ? result->limits_by[limit] : BY_NOTHING;
+    enum mechanism by = check->state == HOLDS ? check->result.limits_by[limit] : BY_NOTHING;
     if (by != BY_NOTHING)
         check->detail = arena_printf(doctor->arena, "%s (%s)", check->detail, mechanism_name(by));
     return by;
@@ -103,34 +102,31 @@ static enum mechanism name_mechanism(struct doctor *doctor, struct check *check,
 
 static void try_memory(struct doctor *doctor)
 {
-    struct attempt attempt = {"memory", .options = {"--memory", "32M"},
-                              .stops_as = STATUS_OUT_OF_MEMORY};
-    struct result result;
+    struct attempt attempt = {"memory", .option = "--memory=32M", .stops_as = STATUS_OUT_OF_MEMORY};
     struct check *check =
-        doctor_try(doctor, "memory", &attempt, "a command that takes too much is killed", &result);
-    if (name_mechanism(doctor, check, &result, LIMIT_MEMORY) == BY_WATCH)
+        doctor_try(doctor, "memory", attempt, "a command that takes too much is killed");
+    if (name_mechanism(doctor, check, LIMIT_MEMORY) == BY_WATCH)
         mark_weaker(doctor, check, LIMIT_MEMORY, "memory is sampled (watch) and can overshoot");
 }
 
 static void try_pids(struct doctor *doctor)
 {
-    struct attempt attempt = {"fork", .options = {"--pids", "8"}, .stops_as = STATUS_SIGNALED};
-    struct result result;
-    struct check *check = doctor_try(doctor, "pids", &attempt, "forks stop at the limit", &result);
-    if (name_mechanism(doctor, check, &result, LIMIT_PIDS) && result.status == STATUS_SIGNALED)
+    struct attempt attempt = {"fork", .option = "--pids=8", .stops_as = STATUS_SIGNALED};
+    struct check *check = doctor_try(doctor, "pids", attempt, "forks stop at the limit");
+    if (name_mechanism(doctor, check, LIMIT_PIDS) && check->result.status == STATUS_SIGNALED)
         mark_weaker(doctor, check, LIMIT_PIDS,
                     "root's processes are sampled (watch) and can overshoot");
 }
 
 static void try_cpus(struct doctor *doctor)
 {
-    struct result result = doctor_run(doctor, &(struct attempt){"start", .options = {"--cpus=1"}});
-    struct attempt share = {"spin", .options = {"--cpus", "0.05"}};
-    struct attempt mask = {"cpus", .options = {"--cpus", "1"}};
+    struct result result = doctor_run(doctor, &(struct attempt){"start", .option = "--cpus=1"});
+    struct attempt share = {"spin", .option = "--cpus=0.05"};
+    struct attempt mask = {"cpus", .option = "--cpus=1"};
     struct check *check =
-        doctor_try(doctor, "cpus", is_cgroup(result.limits_by[LIMIT_CPUS]) ? &share : &mask,
-                   "a command gets no more than its share", &result);
-    if (name_mechanism(doctor, check, &result, LIMIT_CPUS) == BY_AFFINITY)
+        doctor_try(doctor, "cpus", is_cgroup(result.limits_by[LIMIT_CPUS]) ? share : mask,
+                   "a command gets no more than its share");
+    if (name_mechanism(doctor, check, LIMIT_CPUS) == BY_AFFINITY)
         mark_weaker(doctor, check, LIMIT_CPUS, "a share is rounded up to whole cores (affinity)");
 }
 
@@ -140,9 +136,7 @@ void doctor_try_limits(struct doctor *doctor)
     try_pids(doctor);
     try_cpus(doctor);
 
-    struct attempt attempt = {"ignore-signals", .options = {"--timeout", "100ms"},
+    struct attempt attempt = {"ignore-signals", .option = "--timeout=100ms",
                               .stops_as = STATUS_TIMEOUT};
-    struct result result;
-    doctor_try(doctor, "deadline", &attempt, "a command that ignores signals ends on time",
-               &result);
+    doctor_try(doctor, "deadline", attempt, "a command that ignores signals ends on time");
 }

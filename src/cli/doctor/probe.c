@@ -1,5 +1,4 @@
-#include "cli/doctor/probe.h"
-
+/* `hutch probe NAME [ARG]`: what the doctor runs, in a sandbox and as a control, on each wall. */
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <netinet/in.h>
@@ -17,21 +16,18 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "cli/commands.h"
+#include "cli/doctor/doctor.h"
 #include "limits/watch/affinity.h"
 #include "spec/units.h"
 
-static void sleep_for(int64_t time)
-{
-    struct timespec pause = clock_timespec(time);
-    nanosleep(&pause, NULL);
-}
+enum { PROBE_MEBIBYTES = 128, PROBE_FORKS = 16 };
 
-/* A limit that is held by sampling needs time to notice. Outside a sandbox there is no such limit.
- */
+/* A limit that is held by sampling needs time to notice. The control has no such limit. */
 static void wait_to_be_stopped(void)
 {
     if (getenv("HUTCH"))
-        sleep_for(3 * SECOND);
+        sleep(3);
 }
 
 static bool start(const char *unused)

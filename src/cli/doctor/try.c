@@ -1,11 +1,9 @@
 /* Runs a probe, in a sandbox and as a control. */
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/helper.h"
 #include "cli/doctor/doctor.h"
-#include "cli/doctor/probe.h"
 #include "spec/flags.h"
 #include "supervise/run.h"
 
@@ -17,20 +15,13 @@ struct result doctor_run(struct doctor *doctor, const struct attempt *attempt)
     if (doctor->cancelled_by)
         return (struct result){.arena = arena, .status = STATUS_CANCELLED, .message = ""};
 
-    const char *common[] = {"--workspace", "none", "--timeout", "60s"};
-    const char *command[] = {PROGRAM_INSIDE, "probe", attempt->probe, attempt->argument, NULL};
-    string_list words = {0};
-    for (size_t i = 0; i < COUNT(common); i++)
-        *list_push(arena, &words) = common[i];
-    for (size_t i = 0; i < COUNT(attempt->options) && attempt->options[i]; i++)
-        *list_push(arena, &words) = attempt->options[i];
-    for (size_t i = 0; i < COUNT(command); i++)
-        *list_push(arena, &words) = command[i];
-
+    const char *option = attempt->option ? attempt->option : "--quiet";
+    const char *words[] = {"--workspace=none", "--timeout=60s",   option, PROGRAM_INSIDE, "probe",
+                           attempt->probe,     attempt->argument, NULL};
     struct result result = {.arena = arena};
     struct invocation invocation = {0};
     struct error error;
-    if (!flags_parse(&invocation, arena, FOR_RUN, NULL, (char *const *)words.items, &error)) {
+    if (!flags_parse(&invocation, arena, FOR_RUN, NULL, (char *const *)words, &error)) {
         result_fail(&result, &error);
         return result;
     }
@@ -52,26 +43,22 @@ static bool control_gets_through(const struct attempt *attempt)
                                .fds = (int[]){0, 1, 2},
                                3,
                                .deadline = clock_now() + 60 * SECOND};
-    struct helper helper;
     struct error ignored;
-    if (!helper_start(&helper, &task, &ignored))
-        return false;
-    helper_wait(&helper, &ignored);
-    return WIFEXITED(helper.status) && WEXITSTATUS(helper.status) == PROBE_THROUGH;
+    return helper_run(&task, &ignored);
 }
 
-struct check *doctor_try(struct doctor *doctor, const char *name, const struct attempt *attempt,
-                         const char *holds, struct result *result)
+struct check *doctor_try(struct doctor *doctor, const char *name, struct attempt attempt,
+                         const char *holds)
 {
     struct arena *arena = doctor->arena;
-    bool has_control = !doctor->cancelled_by && control_gets_through(attempt);
-    *result = doctor_run(doctor, attempt);
+    bool has_control = !doctor->cancelled_by && control_gets_through(&attempt);
+    struct check *check = list_push(arena, &doctor->checks);
+    *check = (struct check){name, MISSING, .result = doctor_run(doctor, &attempt)};
+    const struct result *result = &check->result;
     bool exited = result->status == STATUS_EXITED;
     bool stopped = exited ? result->exit_code == PROBE_STOPPED
-                          : attempt->stops_as && result->status == attempt->stops_as;
+                          : attempt.stops_as && result->status == attempt.stops_as;
 
-    struct check *check = list_push(arena, &doctor->checks);
-    *check = (struct check){.name = name, .state = MISSING};
     if (stopped && has_control) {
         check->state = HOLDS;
         check->detail = holds;

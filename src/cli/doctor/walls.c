@@ -72,13 +72,6 @@ static void remove_decoys(struct decoys *decoys)
     rmdir(decoys->folder);
 }
 
-static struct check *try_wall(struct doctor *doctor, const char *name, struct attempt attempt,
-                              const char *holds)
-{
-    struct result result;
-    return doctor_try(doctor, name, &attempt, holds, &result);
-}
-
 /* A gap that only a newer kernel closes is no fault of this installation. */
 static void allow_for_old_kernel(struct doctor *doctor, struct check *check, int needed,
                                  const char *gap)
@@ -99,29 +92,30 @@ static void allow_for_old_kernel(struct doctor *doctor, struct check *check, int
 
 static void try_with_decoys(struct doctor *doctor, const struct decoys *decoys)
 {
+    const char *read_only = arena_printf(doctor->arena, "--ro=%s", decoys->folder);
     const char *through_doctor =
         arena_printf(doctor->arena, "/proc/%d/fd/%d", getpid(), decoys->fds[0]);
 
-    try_wall(doctor, "files", (struct attempt){"write", decoys->file, {"--ro", decoys->folder}},
-             "a read-only file cannot be written");
-    try_wall(doctor, "secrets", (struct attempt){"read", decoys->file},
-             "a file outside the workspace cannot be read");
-    try_wall(doctor, "environment", (struct attempt){"variable", VARIABLE},
-             "the caller's variables stay outside");
-    try_wall(doctor, "processes", (struct attempt){"read", through_doctor},
-             "the caller's processes are out of reach");
-    try_wall(doctor, "network", (struct attempt){"port", decoys->port},
-             "a port on the host cannot be reached");
+    doctor_try(doctor, "files", (struct attempt){"write", decoys->file, read_only},
+               "a read-only file cannot be written");
+    doctor_try(doctor, "secrets", (struct attempt){"read", decoys->file},
+               "a file outside the workspace cannot be read");
+    doctor_try(doctor, "environment", (struct attempt){"variable", VARIABLE},
+               "the caller's variables stay outside");
+    doctor_try(doctor, "processes", (struct attempt){"read", through_doctor},
+               "the caller's processes are out of reach");
+    doctor_try(doctor, "network", (struct attempt){"port", decoys->port},
+               "a port on the host cannot be reached");
 
-    struct check *check = try_wall(
-        doctor, "sockets", (struct attempt){"socket", decoys->socket, {"--ro", decoys->folder}},
-        "a Unix socket in a mounted folder cannot be reached");
+    struct check *check =
+        doctor_try(doctor, "sockets", (struct attempt){"socket", decoys->socket, read_only},
+                   "a Unix socket in a mounted folder cannot be reached");
     allow_for_old_kernel(doctor, check, LANDLOCK_FENCES_PATHS,
                          "Unix sockets in mounted folders are not fenced off");
 
-    check = try_wall(doctor, "abstract-sockets",
-                     (struct attempt){"socket", decoys->abstract, {"--net", "host"}},
-                     "the host's abstract sockets cannot be reached, even with --net host");
+    check = doctor_try(doctor, "abstract-sockets",
+                       (struct attempt){"socket", decoys->abstract, "--net=host"},
+                       "the host's abstract sockets cannot be reached, even with --net host");
     allow_for_old_kernel(doctor, check, LANDLOCK_FENCES_ABSTRACT,
                          "with --net host, abstract sockets are not fenced off");
 }
@@ -138,8 +132,8 @@ void doctor_try_walls(struct doctor *doctor)
             "files", WEAKER, arena_printf(doctor->arena, "not tried: %s", error.text),
             "TMPDIR=$HOME hutch doctor"};
     }
-    try_wall(doctor, "privileges", (struct attempt){"privilege"},
-             "the command has no capability and can gain none");
-    try_wall(doctor, "syscalls", (struct attempt){"namespace"},
-             "the filter denies a new namespace");
+    doctor_try(doctor, "privileges", (struct attempt){"privilege"},
+               "the command has no capability and can gain none");
+    doctor_try(doctor, "syscalls", (struct attempt){"namespace"},
+               "the filter denies a new namespace");
 }

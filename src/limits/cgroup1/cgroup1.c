@@ -1,7 +1,6 @@
 /* Cgroup v1: a leaf below the caller's own cgroup, in the hierarchy of each controller. */
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
@@ -19,13 +18,6 @@ struct cgroup1 {
     int dirs[LIMIT_COUNT]; /* borrowed from `leaves`: controllers mounted together share one */
 };
 
-static bool set_number(int dir, const char *file, uint64_t number, struct error *error)
-{
-    char text[24];
-    snprintf(text, sizeof text, "%" PRIu64, number);
-    return write_setting(dir, file, text) || fail_errno(error, "set %s to %s", file, text);
-}
-
 static bool set_memory(int dir, uint64_t bytes, struct error *error)
 {
     if (!set_number(dir, "memory.limit_in_bytes", bytes, error))
@@ -37,25 +29,17 @@ static bool set_memory(int dir, uint64_t bytes, struct error *error)
     return error->code == ENOENT && set_number(dir, "memory.swappiness", 0, error);
 }
 
-static bool set_pids(int dir, uint64_t count, struct error *error)
-{
-    return set_number(dir, "pids.max", MIN(count, MAX_PIDS), error);
-}
-
-static bool set_cpus(int dir, uint64_t millicpus, struct error *error)
+static bool set_limit(int dir, enum limit limit, uint64_t amount, struct error *error)
 {
     enum { PERIOD_MS = 100 }; /* of every new cgroup */
+    if (limit == LIMIT_MEMORY)
+        return set_memory(dir, amount, error);
+    if (limit == LIMIT_PIDS)
+        return set_number(dir, "pids.max", MIN(amount, MAX_PIDS), error);
 
     /* The kernel refuses a share above an ancestor's, and that ancestor then binds the leaf. */
-    return set_number(dir, "cpu.cfs_quota_us", millicpus * PERIOD_MS, error) ||
-           error->code == EINVAL;
+    return set_number(dir, "cpu.cfs_quota_us", amount * PERIOD_MS, error) || error->code == EINVAL;
 }
-
-static bool (*const setters[LIMIT_COUNT])(int dir, uint64_t amount, struct error *error) = {
-    [LIMIT_MEMORY] = set_memory,
-    [LIMIT_PIDS] = set_pids,
-    [LIMIT_CPUS] = set_cpus,
-};
 
 void cgroup1_predict(struct limits *limits)
 {
@@ -110,7 +94,7 @@ bool cgroup1_open(struct limits *limits, struct error *error)
         limits->cgroup1 = cgroup;
         struct error failure;
         if (make_leaf(limits, limit, &failure) &&
-            setters[limit](cgroup->dirs[limit], limits->amount[limit], &failure)) {
+            set_limit(cgroup->dirs[limit], limit, limits->amount[limit], &failure)) {
             limits->by[limit] = BY_CGROUP1;
             continue;
         }
@@ -123,8 +107,7 @@ bool cgroup1_open(struct limits *limits, struct error *error)
     return true;
 }
 
-/* Moving a process through cgroup.procs waits for an RCU grace period. A thread's own move does
- * not. */
+/* A thread that moves itself need not wait for an RCU grace period, as cgroup.procs would. */
 bool cgroup1_enter(const struct cgroup1 *cgroup, struct error *error)
 {
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
@@ -167,8 +150,7 @@ bool cgroup1_exceeded(struct limits *limits)
     if (limits->event_fd < 0)
         limits->event_fd = subscribe_to_oom(dir);
 
-    /* The event comes before the kill, and it also comes when an ancestor is the one that is full.
-     */
+    /* The event comes before the kill, and also when it is an ancestor that is full. */
     eventfd_t count;
     bool has_event = limits->event_fd >= 0 && eventfd_read(limits->event_fd, &count) == 0;
     limits->next_event = has_event || limits->event_fd < 0 ? clock_now() + 20 * MILLISECOND : NEVER;

@@ -12,33 +12,16 @@
 
 enum { MAX_MOUNTINFO = 16 << 20 };
 
-/* Whether the first `size` bytes of a list such as "cpu,cpuacct" name the controller. */
-static bool names(const char *list, size_t size, const char *controller)
-{
-    for (const char *end = list + size; list < end;) {
-        const char *comma = memchr(list, ',', (size_t)(end - list));
-        size_t length = (size_t)((comma ? comma : end) - list);
-        if (length == strlen(controller) && memcmp(list, controller, length) == 0)
-            return true;
-        list += length + 1;
-    }
-    return false;
-}
-
 /* The lines are "HIERARCHY:CONTROLLERS:PATH". One that lacks its newline was cut short. */
 struct cgroup1_place cgroup1_membership(struct arena *arena, const char *memberships,
                                         const char *controller)
 {
     for (const char *line = memberships, *end; (end = strchr(line, '\n')); line = end + 1) {
-        const char *list = memchr(line, ':', (size_t)(end - line));
-        const char *path = list ? memchr(list + 1, ':', (size_t)(end - list - 1)) : NULL;
-        if (!path || !names(list + 1, (size_t)(path - list - 1), controller))
-            continue;
-
+        char *cgroup = arena_strndup(arena, line, (size_t)(end - line));
+        const char *hierarchy = strsep(&cgroup, ":"), *list = strsep(&cgroup, ":");
         /* A cgroup outside the caller's cgroup namespace is shown as "/../...". */
-        const char *cgroup = arena_strndup(arena, path + 1, (size_t)(end - path - 1));
-        if (cgroup[0] == '/' && !path_within(cgroup, "/.."))
-            return (struct cgroup1_place){controller, strtoul(line, NULL, 10), cgroup};
+        if (cgroup && has_word(list, controller) && *cgroup == '/' && !path_within(cgroup, "/.."))
+            return (struct cgroup1_place){controller, strtoul(hierarchy, NULL, 10), cgroup};
     }
     return (struct cgroup1_place){controller};
 }
@@ -60,8 +43,7 @@ const char *cgroup1_mounted_at(struct arena *arena, const char *mountinfo, const
         if (!strstr(*line, " - cgroup "))
             continue;
         string_list fields = text_split(arena, *line, " ");
-        const char *options = fields.items[fields.count - 1];
-        if (fields.count < 10 || !names(options, strlen(options), controller))
+        if (fields.count < 10 || !has_word(fields.items[fields.count - 1], controller))
             continue;
         const char *rest = path_below(cgroup, fields.items[3]);
         if (rest)

@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "limits/leaf.h"
 
 const struct bound_names bound_names[BOUND_COUNT] = {
     [BOUND_MEMORY] = {"memory", "memory.max", "MemoryMax"},
@@ -21,14 +22,6 @@ static const char *const unrepeatable[] = {"cpuset.cpus", "cpuset.mems", "io.max
 
 /* In microseconds. The kernel takes no quota below a millisecond and no period above a second. */
 enum { SHORTEST_QUOTA = 1000, USUAL_PERIOD = 100000, ONE_SECOND = 1000000 };
-
-struct bounds bounds_none(void)
-{
-    struct bounds bounds;
-    for (enum bound bound = 0; bound < BOUND_COUNT; bound++)
-        bounds.most[bound] = UNLIMITED;
-    return bounds;
-}
 
 /* "max", a number, or for cpu.max either of those and then a period. */
 static uint64_t parse_bound(const char *text)
@@ -65,26 +58,23 @@ bool bounds_read(struct bounds *bounds, int cgroup, struct error *error)
     return true;
 }
 
-static void format_bound(char *text, size_t size, enum bound bound, uint64_t value)
+static bool write_cpu_bound(int cgroup, uint64_t each_second, struct error *error)
 {
-    uint64_t quota = value / (ONE_SECOND / USUAL_PERIOD);
-    if (bound != BOUND_CPU)
-        snprintf(text, size, "%" PRIu64, value);
-    else if (quota >= SHORTEST_QUOTA)
-        snprintf(text, size, "%" PRIu64 " %d", quota, USUAL_PERIOD);
-    else
-        snprintf(text, size, "%" PRIu64 " %d", value, ONE_SECOND);
+    char text[64];
+    int period =
+        each_second < SHORTEST_QUOTA * (ONE_SECOND / USUAL_PERIOD) ? ONE_SECOND : USUAL_PERIOD;
+    snprintf(text, sizeof text, "%" PRIu64 " %d", each_second / (ONE_SECOND / period), period);
+    return write_setting(cgroup, "cpu.max", text) || fail_errno(error, "set cpu.max to %s", text);
 }
 
 bool bounds_write(const struct bounds *bounds, int cgroup, struct error *error)
 {
     for (enum bound bound = 0; bound < BOUND_COUNT; bound++) {
-        if (bounds->most[bound] == UNLIMITED)
-            continue;
-        char text[64];
-        format_bound(text, sizeof text, bound, bounds->most[bound]);
-        if (!write_setting(cgroup, bound_names[bound].file, text))
-            return fail_errno(error, "set %s to %s", bound_names[bound].file, text);
+        uint64_t most = bounds->most[bound];
+        if (most != UNLIMITED &&
+            !(bound == BOUND_CPU ? write_cpu_bound(cgroup, most, error)
+                                 : set_number(cgroup, bound_names[bound].file, most, error)))
+            return false;
     }
     return true;
 }

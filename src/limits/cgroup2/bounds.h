@@ -23,7 +23,7 @@ extern const struct bound_names {
     const char *controller, *file, *unit_property;
 } bound_names[BOUND_COUNT];
 
-struct bounds bounds_none(void);
+#define NO_BOUNDS ((struct bounds){{[0 ... BOUND_COUNT - 1] = UNLIMITED}})
 
 static inline void bounds_lower(struct bounds *bounds, enum bound bound, uint64_t value)
 {

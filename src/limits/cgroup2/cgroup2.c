@@ -22,25 +22,26 @@ struct cgroup2 {
 void cgroup2_predict(struct limits *limits)
 {
     struct error ignored;
-    scoped_parent parent;
-    if (!parent_find(&parent, limits->arena, &ignored))
-        return;
-    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-        if (is_left(limits, limit) && parent_offers(&parent, controller_of(limit)))
+    struct parent parent;
+    bool found = parent_find(&parent, limits->arena, &ignored);
+    for (enum limit limit = 0; found && limit < LIMIT_COUNT; limit++)
+        if (is_left(limits, limit) && cgroup_offers(parent.dir, controller_of(limit)))
             limits->by[limit] = BY_CGROUP2;
+    fd_close(&parent.dir);
 }
 
 /* With `only_systemd` it does nothing, and succeeds, unless systemd has to be asked. */
 bool cgroup2_prepare(bool only_systemd, struct error *error)
 {
     scoped_arena scratch = {0};
-    scoped_parent parent;
+    struct parent parent;
     bool found = parent_find(&parent, &scratch, error);
-    if (only_systemd && !(found && parent.kind == PARENT_SCOPE))
-        return true;
+    bool is_ready = (only_systemd && !(found && parent.kind == PARENT_SCOPE)) ||
+                    (found && parent_prepare(&parent, &scratch, error));
+    fd_close(&parent.dir);
     if (!found && parent.advice)
         fail_hint(error, "%s", parent.advice);
-    return found && parent_prepare(&parent, &scratch, error);
+    return is_ready;
 }
 
 static void explain_missing(struct limits *limits, const struct parent *parent,
@@ -48,7 +49,7 @@ static void explain_missing(struct limits *limits, const struct parent *parent,
 {
     if (errno != ENOENT && errno != EACCES) {
         fail_errno(error, "switch on the %s controller of cgroup v2", controller);
-    } else if (geteuid() == 0 || !parent_offers(parent, "pids")) {
+    } else if (geteuid() == 0 || !cgroup_offers(parent->dir, "pids")) {
         fail(error, "the caller's cgroup has no %s controller", controller);
     } else {
         fail(error, "the %s controller is not delegated", controller);
@@ -87,15 +88,14 @@ static bool host_has_swap(void)
 /* Makes the memory limit a wall: no way round it through swap, and no survivor when it is hit. */
 static bool seal_memory(int leaf, struct error *error)
 {
-    if (!write_setting(leaf, "memory.swap.max", "0")) {
-        if (errno != ENOENT)
-            return fail_errno(error, "set memory.swap.max to 0");
+    if (!set_number(leaf, "memory.swap.max", 0, error)) {
+        if (error->code != ENOENT)
+            return false;
         if (host_has_swap())
             return fail(error, "this kernel cannot keep a cgroup out of swap; boot it with "
                                "swapaccount=1, or use --limits-by watch");
     }
-    return write_setting(leaf, "memory.oom.group", "1") ||
-           fail_errno(error, "set memory.oom.group to 1");
+    return set_number(leaf, "memory.oom.group", 1, error);
 }
 
 bool cgroup2_open(struct limits *limits, struct error *error)
@@ -109,7 +109,7 @@ bool cgroup2_open(struct limits *limits, struct error *error)
         memset(limits->by, BY_NOTHING, sizeof limits->by);
         if (parent->advice)
             limits->advice = parent->advice;
-        parent_close(parent);
+        fd_close(&parent->dir);
         return true;
     }
 
@@ -182,5 +182,5 @@ void cgroup2_close(struct cgroup2 *cgroup)
 {
     fd_close(&cgroup->memory_events);
     leaf_remove(&cgroup->leaf);
-    parent_close(&cgroup->parent);
+    fd_close(&cgroup->parent.dir);
 }

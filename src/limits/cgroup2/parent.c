@@ -17,6 +17,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "limits/cgroup2/systemd.h"
+#include "limits/leaf.h"
 
 /* The child that takes a cgroup's processes, so that the cgroup itself can become a parent. */
 #define CALLERS "callers"
@@ -51,17 +52,7 @@ static bool may_manage(int cgroup)
     return cgroup >= 0 && faccessat(cgroup, "cgroup.procs", W_OK, 0) == 0;
 }
 
-static bool has_word(const char *words, const char *word)
-{
-    for (size_t size; *words; words += size + (words[size] != '\0')) {
-        size = strcspn(words, " \n");
-        if (size == strlen(word) && starts_with(words, word))
-            return true;
-    }
-    return false;
-}
-
-static bool can_have(int cgroup, const char *controller)
+bool cgroup_offers(int cgroup, const char *controller)
 {
     char given[128];
     if (!read_setting(cgroup, "cgroup.controllers", given, sizeof given))
@@ -69,18 +60,13 @@ static bool can_have(int cgroup, const char *controller)
     if (has_word(given, controller))
         return true;
     scoped_fd above = openat(cgroup, "..", O_PATH | O_CLOEXEC);
-    return may_manage(above) && can_have(above, controller);
-}
-
-bool parent_offers(const struct parent *parent, const char *controller)
-{
-    return can_have(parent->dir, controller);
+    return may_manage(above) && cgroup_offers(above, controller);
 }
 
 static bool offers_any(const struct parent *parent, struct error *error)
 {
-    return parent_offers(parent, "memory") || parent_offers(parent, "pids") ||
-           parent_offers(parent, "cpu") ||
+    return cgroup_offers(parent->dir, "memory") || cgroup_offers(parent->dir, "pids") ||
+           cgroup_offers(parent->dir, "cpu") ||
            fail(error, "the cgroup that the caller may divide has no controllers");
 }
 
@@ -115,7 +101,7 @@ static bool scope_can_repeat_bounds(const struct parent *parent, struct error *e
 {
     for (enum bound bound = 0; bound < BOUND_COUNT; bound++) {
         const char *controller = bound_names[bound].controller;
-        if (parent->bounds.most[bound] != UNLIMITED && !parent_offers(parent, controller))
+        if (parent->bounds.most[bound] != UNLIMITED && !cgroup_offers(parent->dir, controller))
             return fail(error, "a scope would escape the caller's %s limit", controller);
     }
     return true;
@@ -150,14 +136,17 @@ static bool check_root(struct arena *arena, struct parent *parent, struct error 
 
 bool parent_find(struct parent *parent, struct arena *arena, struct error *error)
 {
-    *parent = (struct parent){.dir = -1, .bounds = bounds_none()};
+    *parent = (struct parent){.dir = -1, .bounds = NO_BOUNDS};
     if (access(CGROUP2_ROOT "/cgroup.controllers", F_OK) < 0)
         return fail_errno(error, "find cgroup v2 at " CGROUP2_ROOT);
 
     const char *own = own_cgroup(arena, error);
     if (!own)
         return false;
-    const char *above = path_parent(arena, own), *manager = systemd_manager_cgroup(arena);
+    uid_t uid = geteuid();
+    const char *above = path_parent(arena, own);
+    const char *manager =
+        arena_printf(arena, "/user.slice/user-%u.slice/user@%u.service", uid, uid);
 
     if (same(own, "/") && try_cgroup(arena, parent, PARENT_ROOT, own))
         return check_root(arena, parent, error);
@@ -173,8 +162,7 @@ bool parent_find(struct parent *parent, struct arena *arena, struct error *error
     struct statvfs mount;
     if (statvfs(CGROUP2_ROOT, &mount) == 0 && mount.f_flag & ST_RDONLY)
         return fail(error, CGROUP2_ROOT " is read-only, as in most containers");
-    parent->advice =
-        arena_printf(arena, "start one with: sudo loginctl enable-linger %u", geteuid());
+    parent->advice = arena_printf(arena, "start one with: sudo loginctl enable-linger %u", uid);
     return fail(error, "the caller has neither a delegated cgroup nor a systemd of its own");
 }
 
@@ -204,7 +192,7 @@ static bool move_to_scope(struct arena *arena, struct parent *parent, struct err
         systemd_enter_scope(&parent->bounds, error) ? own_cgroup(arena, error) : NULL;
     if (!path)
         return false;
-    parent->bounds = bounds_none();
+    parent->bounds = NO_BOUNDS;
     fd_close(&parent->dir);
     return try_cgroup(arena, parent, PARENT_OWN, path) || fail_errno(error, "divide %s", path);
 }
@@ -253,9 +241,4 @@ bool keep_cpu_controller(int leaf)
         if (errno != ENOENT || attempt == ENABLE_ATTEMPTS)
             return false;
     return true;
-}
-
-void parent_close(struct parent *parent)
-{
-    fd_close(&parent->dir);
 }

@@ -21,24 +21,20 @@ struct parent {
     const char *advice;   /* how to get a parent where none is found, or NULL */
 };
 
-#define scoped_parent __attribute__((cleanup(parent_close))) struct parent
-
 /*
  * Changes nothing. On a host without cgroup v2 it takes one system call, and the error's code is
- * ENOENT. Close the parent whatever the answer.
+ * ENOENT. Close `dir` whatever the answer.
  */
 bool parent_find(struct parent *parent, struct arena *arena, struct error *error);
 
-/* Whether parent_enable would succeed, once the parent is prepared. */
-bool parent_offers(const struct parent *parent, const char *controller);
+/* Whether parent_enable would succeed for the parent with this `dir`, once it is prepared. */
+bool cgroup_offers(int cgroup, const char *controller);
 
 /* Makes the parent ready for leaves. This may move the process to another cgroup, for good. */
 bool parent_prepare(struct parent *parent, struct arena *arena, struct error *error);
 
 /* Gives the parent's children a controller, unless they have it. */
 bool parent_enable(const struct parent *parent, const char *controller);
-
-void parent_close(struct parent *parent);
 
 /*
  * systemd takes the cpu controller away from a slice when none of its own units needs it, which

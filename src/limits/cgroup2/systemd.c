@@ -25,12 +25,6 @@ struct manager {
     int64_t deadline;
 };
 
-const char *systemd_manager_cgroup(struct arena *arena)
-{
-    uid_t uid = geteuid();
-    return arena_printf(arena, "/user.slice/user-%u.slice/user@%u.service", uid, uid);
-}
-
 /* Agents often start their tools with a cleared environment, so the variable is not required. */
 static bool connect_to_manager(struct arena *arena, int socket, struct error *error)
 {

@@ -4,8 +4,6 @@
 #include <sched.h>
 #include <stdint.h>
 
-#include "base/error.h"
-
 /* As many as a kernel can be built for. */
 enum { MAX_CPUS = 8192 };
 
@@ -14,9 +12,14 @@ struct affinity {
 };
 
 /* Keeps `count` neighbouring cpus of the mask, from its `first` one on and wrapping around. */
-void affinity_narrow(struct affinity *affinity, uint64_t count, uint64_t first);
-
-/* Chooses among the caller's own cpus, others for each run. A fraction is rounded up. */
-bool affinity_choose(struct affinity *affinity, uint64_t millicpus, struct error *error);
-
-bool affinity_apply(const struct affinity *affinity, struct error *error);
+static inline void affinity_narrow(struct affinity *affinity, uint64_t count, uint64_t first)
+{
+    uint64_t allowed = (uint64_t)CPU_COUNT_S(sizeof affinity->mask, affinity->mask);
+    for (uint64_t cpu = 0, rank = 0; rank < allowed; cpu++) {
+        if (!CPU_ISSET_S(cpu, sizeof affinity->mask, affinity->mask))
+            continue;
+        if ((rank + allowed - first % allowed) % allowed >= count)
+            CPU_CLR_S(cpu, sizeof affinity->mask, affinity->mask);
+        rank++;
+    }
+}

@@ -7,15 +7,14 @@
 
 #include "base/fd.h"
 #include "base/kernel.h"
+#include "limits/leaf.h"
 #include "limits/mechanisms.h"
 
 #define PID_MAX "/proc/sys/kernel/pid_max"
 #define LAST_PID "/proc/sys/kernel/ns_last_pid"
 
 /* Once it is past this number, the kernel wraps around to it and never gives a lower one. */
-#define FIRST_PID 300
-#define TEXT_OF(number) #number
-#define TEXT(number) TEXT_OF(number)
+enum { FIRST_PID = 300 };
 
 /* The kernel takes no pid_max below this many for each cpu. */
 enum { PIDS_PER_CPU = 8 };
@@ -46,9 +45,7 @@ bool pid_range_narrow(int outer, uint64_t tasks, struct error *error)
     if (ours.st_dev != theirs.st_dev || ours.st_ino == theirs.st_ino)
         return fail(error, "the sandbox has no pid_max of its own, so root needs --pids none");
 
-    char end[24];
-    int size = snprintf(end, sizeof end, "%" PRIu64, range_end(tasks));
-    if (!write_all(inner, end, (size_t)size) || !write_setting(AT_FDCWD, LAST_PID, TEXT(FIRST_PID)))
+    if (dprintf(inner, "%" PRIu64, range_end(tasks)) < 0)
         return fail_errno(error, "limit the sandbox's process ids");
-    return true;
+    return set_number(AT_FDCWD, LAST_PID, FIRST_PID, error);
 }

@@ -57,7 +57,6 @@ bool sampler_check(struct sampler *sampler, const struct inside *inside)
         if (sampler->used > sampler->limit || clock_now() >= sampler->exact_again)
             update_exactly(sampler, inside);
     }
-    sampler->peak = MAX(sampler->peak, sampler->used);
     return sampler->used > sampler->limit;
 }
 

@@ -7,7 +7,7 @@
 struct sampler {
     uint64_t limit;
     struct sample last;
-    uint64_t used, peak; /* estimates, which err on the high side */
+    uint64_t used;       /* an estimate, which errs on the high side */
     int64_t exact_again; /* until then, `used` is the last exact figure plus the growth since */
     int64_t cost;        /* of the last sample, in cpu time */
     int64_t exact_cost;  /* of the exact measurement that followed it, if one did */

@@ -1,6 +1,7 @@
 /* Limits with no cgroup: an rlimit for processes, a mask for cpus, and samples of the memory. */
 #include <errno.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -56,8 +57,12 @@ bool watch_open(struct limits *limits, struct error *error)
     watch->forks_are_unchecked = is_root && watch->outer_pid_max < 0;
     if (limits->by[LIMIT_CPUS] != BY_AFFINITY)
         return true;
-    watch->affinity = arena_alloc(limits->arena, sizeof *watch->affinity);
-    return affinity_choose(watch->affinity, limits->amount[LIMIT_CPUS], error);
+    struct affinity *cpus = watch->affinity = arena_alloc(limits->arena, sizeof *cpus);
+    if (sched_getaffinity(0, sizeof cpus->mask, cpus->mask) < 0)
+        return fail_errno(error, "find the cpus that hutch may use");
+    /* Sandboxes that all took the first cpus would crowd there and leave the others idle. */
+    affinity_narrow(cpus, howmany(limits->amount[LIMIT_CPUS], 1000), (uint64_t)clock_now() / 1000);
+    return true;
 }
 
 bool watch_enter(const struct watch *watch, struct error *error)
@@ -82,8 +87,10 @@ static bool limit_tasks(uint64_t tasks, struct error *error)
 
 bool watch_confine(const struct watch *watch, struct error *error)
 {
-    return (!watch->tasks || limit_tasks(watch->tasks, error)) &&
-           (!watch->affinity || affinity_apply(watch->affinity, error));
+    const struct affinity *cpus = watch->affinity;
+    if (cpus && sched_setaffinity(0, sizeof cpus->mask, cpus->mask) < 0)
+        return fail_errno(error, "bind the command to its cpus");
+    return !watch->tasks || limit_tasks(watch->tasks, error);
 }
 
 static void schedule_sample(struct limits *limits)
@@ -115,17 +122,13 @@ bool watch_exceeded(struct limits *limits)
 {
     struct watch *watch = limits->watch;
     bool over = sampler_check(&watch->sampler, &limits->inside);
+    limits->sampled_peak = MAX(limits->sampled_peak, watch->sampler.used);
     if (watch->tasks && watch->sampler.last.tasks >= watch->tasks)
         limits->times_full++;
     if (watch->forks_are_unchecked)
         end_if_too_many(watch, &limits->inside);
     schedule_sample(limits);
     return over;
-}
-
-uint64_t watch_peak(const struct watch *watch)
-{
-    return watch->sampler.peak;
 }
 
 void watch_close(struct watch *watch)

@@ -1,9 +1,4 @@
-/*
- * A filter is two programs, joined. libseccomp makes the first, which kills foreign ABIs, refuses
- * certain arguments, and lets the rest go on to the allowlist.
- */
-#include "sandbox/filter/compile.h"
-
+/* From the verdicts on system calls, and the checks of their arguments, to one BPF program. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
@@ -11,163 +6,138 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include "base/fd.h"
 #include "base/text.h"
-#include "sandbox/filter/allowlist.h"
+#include "sandbox/filter/bpf.h"
+#include "sandbox/filter/calls.h"
 
-/* Keeps the first failure, so that a list of rules reads as one. */
-struct builder {
-    scmp_filter_ctx context;
-    int failure;
-};
-
-static void check(struct builder *builder, int outcome)
-{
-    if (outcome < 0 && !builder->failure)
-        builder->failure = -outcome;
-}
-
-static struct builder begin(uint32_t otherwise, uint32_t architecture)
-{
-    struct builder builder = {.context = seccomp_init(otherwise)};
-    if (architecture != SCMP_ARCH_NATIVE && architecture != seccomp_arch_native()) {
-        check(&builder, seccomp_arch_add(builder.context, architecture));
-        check(&builder, seccomp_arch_remove(builder.context, SCMP_ARCH_NATIVE));
-    }
-    check(&builder,
-          seccomp_attr_set(builder.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS));
-    return builder;
-}
-
-static bool finish(struct builder *builder, struct arena *arena, struct buffer *code,
-                   struct error *error)
-{
-    scoped_fd file = memfd_create("filter", MFD_CLOEXEC);
-    check(builder, file < 0 ? -errno : seccomp_export_bpf(builder->context, file));
-    seccomp_release(builder->context);
-
-    size_t size = 0;
-    const char *bytes = NULL;
-    errno = builder->failure;
-    if (builder->failure || lseek(file, 0, SEEK_SET) < 0 ||
-        !(bytes = read_all(arena, file, BPF_MAXINSNS * sizeof(struct sock_filter), &size)))
-        return fail_errno(error, "compile the system call filter");
-    buffer_add(code, bytes, size);
-    return true;
-}
-
-#define REFUSE(builder, action, call, ...)                                                         \
-    check(builder, seccomp_rule_add((builder)->context, action, call,                              \
-                                    sizeof((struct scmp_arg_cmp[]){__VA_ARGS__}) /                 \
-                                        sizeof(struct scmp_arg_cmp),                               \
-                                    __VA_ARGS__))
+_Static_assert(BYTE_ORDER == LITTLE_ENDIAN, "the low half of an argument comes first");
 
 /* The kernel reads an int from the low half of a register, whatever is in the high one. */
-#define INT_IS(argument, value) SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, UINT32_MAX, value)
-#define HAS_FLAG(argument, flag) SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, flag, flag)
+#define LOW(argument) (offsetof(struct seccomp_data, args) + (argument) * sizeof(uint64_t))
+#define HIGH(argument) (LOW(argument) + sizeof(uint32_t))
 
-static void refuse_namespaces(struct builder *builder)
+static bpf_label if_equal(struct bpf *bpf, uint32_t word, uint32_t value, bpf_label then,
+                          bpf_label otherwise)
 {
-    static const uint64_t flags[] = {CLONE_NEWUSER, CLONE_NEWNS,  CLONE_NEWNET,   CLONE_NEWPID,
-                                     CLONE_NEWIPC,  CLONE_NEWUTS, CLONE_NEWCGROUP};
-    for (size_t i = 0; i < COUNT(flags); i++)
-        REFUSE(builder, SCMP_ACT_NOTIFY, SCMP_SYS(clone), HAS_FLAG(0, flags[i]));
+    return bpf_load(bpf, word, bpf_if(bpf, BPF_JEQ, value, then, otherwise));
+}
+
+static bpf_label if_any_bit(struct bpf *bpf, uint32_t word, uint32_t bits, bpf_label then,
+                            bpf_label otherwise)
+{
+    return bpf_load(bpf, word, bpf_if(bpf, BPF_JSET, bits, then, otherwise));
 }
 
 /* Some families, such as vsock, pay no heed to network namespaces. */
-static void refuse_families(struct builder *builder, int call)
+static bpf_label check_family(struct bpf *bpf, bpf_label pass, bpf_label refer)
 {
-    for (uint64_t family = 0; family < AF_NETLINK; family++)
-        if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
-            REFUSE(builder, SCMP_ACT_NOTIFY, call, SCMP_A0(SCMP_CMP_EQ, family));
-    REFUSE(builder, SCMP_ACT_NOTIFY, call, SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
-    REFUSE(builder, SCMP_ACT_NOTIFY, call, SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
-           SCMP_A2(SCMP_CMP_NE, NETLINK_ROUTE));
-}
-
-static bool is_checked(const call_list *calls, const char *name)
-{
-    return !find_call(calls, name)->by_request;
+    bpf_label netlink = if_equal(bpf, LOW(2), NETLINK_ROUTE, pass, refer);
+    bpf_label next = bpf_if(bpf, BPF_JEQ, AF_NETLINK, netlink, refer);
+    next = bpf_if(bpf, BPF_JEQ, AF_INET6, pass, next);
+    next = bpf_if(bpf, BPF_JEQ, AF_INET, pass, next);
+    return if_equal(bpf, LOW(0), AF_UNIX, pass, next);
 }
 
 /* nosuid holds only inside. Not referred, because under --why these calls are waved through. */
-static void refuse_mode_bit(struct builder *builder, uint64_t bit)
+static bpf_label check_mode(struct bpf *bpf, const char *name, bpf_label pass)
 {
-    const uint32_t refusal = SCMP_ACT_ERRNO(EPERM);
-    const int second[] = {SCMP_SYS(chmod), SCMP_SYS(fchmod), SCMP_SYS(creat), SCMP_SYS(mknod)};
-    const int third[] = {SCMP_SYS(fchmodat), SCMP_SYS(mknodat)};
-    const uint64_t creating[] = {O_CREAT, O_TMPFILE & ~O_DIRECTORY};
-    for (size_t i = 0; i < COUNT(second); i++)
-        REFUSE(builder, refusal, second[i], HAS_FLAG(1, bit));
-    for (size_t i = 0; i < COUNT(third); i++)
-        REFUSE(builder, refusal, third[i], HAS_FLAG(2, bit));
-    for (size_t i = 0; i < COUNT(creating); i++) {
-        REFUSE(builder, refusal, SCMP_SYS(open), HAS_FLAG(1, creating[i]), HAS_FLAG(2, bit));
-        REFUSE(builder, refusal, SCMP_SYS(openat), HAS_FLAG(2, creating[i]), HAS_FLAG(3, bit));
+    static const struct {
+        const char *name;
+        unsigned mode, flags; /* arguments; with flags, the mode counts only for a new file */
+    } calls[] = {{"chmod", 1},    {"fchmod", 1},  {"creat", 1},   {"mknod", 1},
+                 {"fchmodat", 2}, {"mknodat", 2}, {"open", 2, 1}, {"openat", 3, 2}};
+    for (size_t i = 0; i < COUNT(calls); i++) {
+        if (!same(name, calls[i].name))
+            continue;
+        bpf_label refuse = bpf_return(bpf, SCMP_ACT_ERRNO(EPERM));
+        bpf_label check = if_any_bit(bpf, LOW(calls[i].mode), S_ISUID | S_ISGID, refuse, pass);
+        const uint32_t creating = O_CREAT | (O_TMPFILE & ~O_DIRECTORY);
+        return calls[i].flags ? if_any_bit(bpf, LOW(calls[i].flags), creating, check, pass) : check;
     }
+    return pass;
 }
 
-static void refuse_arguments(struct builder *builder, const struct filter_request *request,
-                             const call_list *calls)
+/* `pass` leads to the call's verdict. */
+static bpf_label check_arguments(struct bpf *bpf, const struct filter_request *request,
+                                 const struct call *call, bpf_label pass)
 {
-    if (is_checked(calls, "clone"))
-        refuse_namespaces(builder);
-    if (is_checked(calls, "socket"))
-        refuse_families(builder, SCMP_SYS(socket));
-    if (is_checked(calls, "socketpair"))
-        REFUSE(builder, SCMP_ACT_NOTIFY, SCMP_SYS(socketpair), SCMP_A0(SCMP_CMP_NE, AF_UNIX));
-
-    if (request->acts_as_root && is_checked(calls, "chmod")) {
-        refuse_mode_bit(builder, S_ISUID);
-        refuse_mode_bit(builder, S_ISGID);
-    }
+    const uint32_t namespaces = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID |
+                                CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+    bpf_label refer = bpf_return(bpf, SCMP_ACT_NOTIFY);
+    if (same(call->name, "clone") && !call->by_request)
+        return if_any_bit(bpf, LOW(0), namespaces, refer, pass);
+    if (same(call->name, "socket") && !call->by_request)
+        return check_family(bpf, pass, refer);
+    if (same(call->name, "socketpair") && !call->by_request)
+        return if_equal(bpf, LOW(0), AF_UNIX, pass, refer);
 
     /* These type into a terminal. No option lets them through. */
-    REFUSE(builder, SCMP_ACT_NOTIFY, SCMP_SYS(ioctl), INT_IS(1, TIOCSTI));
-    REFUSE(builder, SCMP_ACT_NOTIFY, SCMP_SYS(ioctl), INT_IS(1, TIOCLINUX));
+    if (same(call->name, "ioctl"))
+        return if_equal(bpf, LOW(1), TIOCSTI, refer, bpf_if(bpf, BPF_JEQ, TIOCLINUX, refer, pass));
 
     /* Once ours were closed, a listener of the command's own could wave referred calls through. */
-    REFUSE(builder, SCMP_ACT_ERRNO(EBUSY), SCMP_SYS(seccomp),
-           HAS_FLAG(1, SECCOMP_FILTER_FLAG_NEW_LISTENER));
+    if (same(call->name, "seccomp"))
+        return if_any_bit(bpf, LOW(1), SECCOMP_FILTER_FLAG_NEW_LISTENER,
+                          bpf_return(bpf, SCMP_ACT_ERRNO(EBUSY)), pass);
 
     /* Reported as a success: ssh-agent and the sanitizers stop if they cannot set it to 0. */
-    if (request->fixed_core_limit) {
-        REFUSE(builder, SCMP_ACT_ERRNO(0), SCMP_SYS(setrlimit), INT_IS(0, RLIMIT_CORE));
-        REFUSE(builder, SCMP_ACT_ERRNO(0), SCMP_SYS(prlimit64), INT_IS(1, RLIMIT_CORE),
-               SCMP_A2(SCMP_CMP_NE, 0));
+    if (same(call->name, "setrlimit") && request->fixed_core_limit)
+        return if_equal(bpf, LOW(0), RLIMIT_CORE, bpf_return(bpf, SCMP_ACT_ERRNO(0)), pass);
+    if (same(call->name, "prlimit64") && request->fixed_core_limit) {
+        bpf_label ignore = bpf_return(bpf, SCMP_ACT_ERRNO(0));
+        bpf_label if_set =
+            if_equal(bpf, LOW(2), 0, if_equal(bpf, HIGH(2), 0, pass, ignore), ignore);
+        return if_equal(bpf, LOW(1), RLIMIT_CORE, if_set, pass);
     }
+    return pass;
+}
+
+static uint32_t action_of(const struct call *call, const struct filter_request *request)
+{
+    if (call->verdict == CALL_ALLOW || (call->verdict == CALL_PATHS && !request->report_paths))
+        return SCMP_ACT_ALLOW;
+    return call->verdict == CALL_ABSENT ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_NOTIFY;
 }
 
 bool filter_compile(struct arena *arena, const struct filter_request *request,
                     uint32_t architecture, struct sock_fprog *filter, struct error *error)
 {
+    enum { BEYOND = 512 }; /* stands for every number from here on */
     call_list calls = {0};
-    struct buffer code = {.arena = arena};
     if (!list_calls(arena, request, &calls, error))
         return false;
+    bool checks_modes = request->acts_as_root && !find_call(&calls, "chmod")->by_request;
 
-    /* Otherwise libseccomp asks the kernel that compiles, which need not be the one that runs. */
-    seccomp_api_set(6);
-    struct builder arguments = begin(SCMP_ACT_ALLOW, architecture);
-    refuse_arguments(&arguments, request, &calls);
-    if (!finish(&arguments, arena, &code, error))
-        return false;
-    size_t joint = code.size / sizeof *filter->filter;
+    struct bpf *bpf = arena_alloc(arena, sizeof *bpf);
+    bpf->start = BPF_MAXINSNS;
+    bpf_label kill = bpf_return(bpf, SCMP_ACT_KILL_PROCESS), targets[BEYOND + 1];
+    for (size_t number = 0; number <= BEYOND; number++)
+        targets[number] = bpf_return(bpf, SCMP_ACT_ERRNO(ENOSYS));
+    each (call, &calls) {
+        /* The calls that libseccomp has no name for are new enough to have one number everywhere.
+         */
+        int number = seccomp_syscall_resolve_name_arch(architecture, call->name);
+        number = number == __NR_SCMP_ERROR ? call->number : number;
+        if (number >= BEYOND)
+            return fail(error, "the system call %s has too high a number", call->name);
+        if (number < 0)
+            continue;
+        bpf_label pass =
+            check_arguments(bpf, request, call, bpf_return(bpf, action_of(call, request)));
+        targets[number] = checks_modes ? check_mode(bpf, call->name, pass) : pass;
+    }
 
-    if (!add_allowlist(&code, &calls, request->report_paths, architecture, error))
-        return false;
-
-    filter->filter = (void *)code.bytes;
-    filter->len = (unsigned short)(code.size / sizeof *filter->filter);
-    for (size_t at = 0; at < joint; at++)
-        if (filter->filter[at].code == (BPF_RET | BPF_K) && filter->filter[at].k == SCMP_ACT_ALLOW)
-            filter->filter[at] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, joint - at - 1);
+    bpf_label next = bpf_switch(bpf, targets, 0, COUNT(targets));
+    /* x32 differs from x86-64 only by a bit in the number. A tracer skips a call with -1. */
+    if (architecture == SCMP_ARCH_X86_64)
+        next = bpf_if(bpf, BPF_JGE, 1 << 30, bpf_if(bpf, BPF_JEQ, UINT32_MAX, next, kill), next);
+    next = bpf_load(bpf, offsetof(struct seccomp_data, nr), next);
+    if_equal(bpf, offsetof(struct seccomp_data, arch), architecture, next, kill);
+    *filter = (struct sock_fprog){BPF_MAXINSNS - bpf->start, bpf->code + bpf->start};
     return true;
 }
 

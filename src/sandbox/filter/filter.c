@@ -3,7 +3,6 @@
 #include <seccomp.h>
 
 #include "base/text.h"
-#include "sandbox/filter/compile.h"
 
 bool filter_select(struct arena *arena, const struct filter_request *request,
                    struct sock_fprog *filter, struct error *error)
@@ -15,5 +14,5 @@ bool filter_select(struct arena *arena, const struct filter_request *request,
             return true;
         }
     }
-    return filter_compile(arena, request, SCMP_ARCH_NATIVE, filter, error);
+    return filter_compile(arena, request, seccomp_arch_native(), filter, error);
 }

@@ -17,3 +17,16 @@ struct filter_request {
 /* Takes a filter compiled at build time if one fits, and compiles one otherwise. */
 bool filter_select(struct arena *arena, const struct filter_request *request,
                    struct sock_fprog *filter, struct error *error);
+
+/* `architecture` is libseccomp's token for it, which is the kernel's too. */
+bool filter_compile(struct arena *arena, const struct filter_request *request,
+                    uint32_t architecture, struct sock_fprog *filter, struct error *error);
+
+/* Equal for requests that give the same filter. */
+const char *filter_key(struct arena *arena, const struct filter_request *request);
+
+/* Written by precompile/main.c. Ends with an entry whose key is NULL. */
+extern const struct precompiled {
+    const char *key;
+    struct sock_fprog filter;
+} precompiled_filters[];

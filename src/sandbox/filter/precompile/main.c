@@ -4,7 +4,7 @@
 
 #include "base/data.h"
 #include "base/text.h"
-#include "sandbox/filter/compile.h"
+#include "sandbox/filter/filter.h"
 #include "spec/profile.h"
 
 static bool print_filter(struct arena *arena, const struct filter_request *request,
@@ -28,7 +28,7 @@ static bool print_filter(struct arena *arena, const struct filter_request *reque
 static bool print_filters(struct arena *arena, uint32_t architecture, struct error *error)
 {
     string_list printed = {0};
-    puts("#include \"sandbox/filter/compile.h\"\nconst struct precompiled precompiled_filters[] = "
+    puts("#include \"sandbox/filter/filter.h\"\nconst struct precompiled precompiled_filters[] = "
          "{");
     for (const struct data_file *file = data_files; file->name; file++) {
         struct invocation invocation = {0};
