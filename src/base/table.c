@@ -1,22 +1,12 @@
 #include "base/table.h"
 
-#include <stdint.h>
-#include <string.h>
+#include "base/text.h"
 
 struct table_slot {
     const char *key;
     const void *value;
     uint64_t hash;
 };
-
-/* FNV-1a. Its low bits depend on the text's low bits alone, so the high ones are mixed in. */
-static uint64_t hash_of(const char *key, size_t size)
-{
-    uint64_t hash = 0xcbf29ce484222325;
-    for (size_t i = 0; i < size; i++)
-        hash = (hash ^ (unsigned char)key[i]) * 0x100000001b3;
-    return hash ^ hash >> 32;
-}
 
 /* The slot that has the key, or else the empty one where it belongs. */
 static struct table_slot *find_slot(const struct table *table, const char *key, size_t size,
@@ -32,7 +22,8 @@ static struct table_slot *find_slot(const struct table *table, const char *key, 
 
 static void *get(const struct table *table, const char *key, size_t size)
 {
-    return table->count ? (void *)find_slot(table, key, size, hash_of(key, size))->value : NULL;
+    return table->count ? (void *)find_slot(table, key, size, digest_bytes(0, key, size))->value
+                        : NULL;
 }
 
 void *table_get(const struct table *table, const char *key)
@@ -68,7 +59,7 @@ void table_put(struct arena *arena, struct table *table, const char *key, const 
     if (2 * table->count >= table->capacity)
         grow(arena, table);
     size_t size = strlen(key);
-    uint64_t hash = hash_of(key, size);
+    uint64_t hash = digest_bytes(0, key, size);
     struct table_slot *slot = find_slot(table, key, size, hash);
     table->count += !slot->key;
     *slot = (struct table_slot){key, value, hash};

@@ -84,6 +84,15 @@ const char *env_get(char *const *env, const char *name)
     return NULL;
 }
 
+/* FNV-1a. Its low bits depend on the input's low bits alone, so the high ones are mixed in. */
+uint64_t digest_bytes(uint64_t digest, const void *bytes, size_t size)
+{
+    digest ^= 0xcbf29ce484222325;
+    for (size_t i = 0; i < size; i++)
+        digest = (digest ^ ((const unsigned char *)bytes)[i]) * 0x100000001b3;
+    return digest ^ digest >> 32;
+}
+
 char *text_trim(char *text)
 {
     while (isspace((unsigned char)*text))

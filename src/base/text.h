@@ -38,6 +38,14 @@ bool list_has(const string_list *list, const char *text);
 /* The value of a variable in an environment, or NULL. `env` may be NULL too. */
 const char *env_get(char *const *env, const char *name);
 
+/* These continue a digest. It tells changes apart, but is no match for a forger. */
+uint64_t digest_bytes(uint64_t digest, const void *bytes, size_t size);
+
+static inline uint64_t digest_text(uint64_t digest, const char *text)
+{
+    return digest_bytes(digest, text, strlen(text) + 1);
+}
+
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
 

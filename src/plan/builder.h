@@ -42,8 +42,10 @@ struct mount *add_scratch(struct planner *planner, const char *dest, struct orig
 uint64_t scratch_size(const struct spec *spec);
 
 /* These two cost no mount, and are left out where the user mounts a folder of the host's. */
-void add_file(struct planner *planner, const char *dest, const char *text, struct origin origin);
-void add_link(struct planner *planner, const char *dest, const char *target, struct origin origin);
+struct mount *add_file(struct planner *planner, const char *dest, const char *text,
+                       struct origin origin);
+struct mount *add_link(struct planner *planner, const char *dest, const char *target,
+                       struct origin origin);
 
 /* A generated file that is mounted, and so takes the place of one that is there. */
 void add_data(struct planner *planner, const char *dest, const char *text, struct origin origin);

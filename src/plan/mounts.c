@@ -61,9 +61,12 @@ static struct mount *fill(struct mount *mount, const char *text)
     return mount;
 }
 
-void add_file(struct planner *planner, const char *dest, const char *text, struct origin origin)
+struct mount *add_file(struct planner *planner, const char *dest, const char *text,
+                       struct origin origin)
 {
-    fill(add_mount(planner, MOUNT_FILE, dest, origin), text)->flags = MOUNT_OPTIONAL;
+    struct mount *file = fill(add_mount(planner, MOUNT_FILE, dest, origin), text);
+    file->flags = MOUNT_OPTIONAL;
+    return file;
 }
 
 void add_data(struct planner *planner, const char *dest, const char *text, struct origin origin)
@@ -71,11 +74,13 @@ void add_data(struct planner *planner, const char *dest, const char *text, struc
     fill(add_mount(planner, MOUNT_DATA, dest, origin), text);
 }
 
-void add_link(struct planner *planner, const char *dest, const char *target, struct origin origin)
+struct mount *add_link(struct planner *planner, const char *dest, const char *target,
+                       struct origin origin)
 {
     struct mount *link = add_mount(planner, MOUNT_SYMLINK, dest, origin);
     link->source = target;
     link->flags = MOUNT_OPTIONAL;
+    return link;
 }
 
 const struct mount *backing_of(const struct planner *planner, const char *dest)

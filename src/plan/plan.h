@@ -36,7 +36,10 @@ enum mount_flag {
     MOUNT_OPTIONAL = 1 << 3, /* skipped if the source, or what it acts on, does not exist */
     MOUNT_SCRATCH = 1 << 4,  /* a tmpfs whose use counts as the sandbox's memory */
     MOUNT_FROM_FD = 1 << 5,  /* `source` must be the very file that `source_fd` is open on */
+    MOUNT_PREPARED = 1 << 6, /* a prepared /etc can hold it: see store/etc.h */
 };
+
+enum { MAX_PREPARED_SIZE = 1 << 20 };
 
 struct mount {
     enum mount_kind kind;
@@ -145,6 +148,7 @@ struct plan {
     const char *shell;          /* inside */
     string_list hidden;         /* host paths of the hidden files */
     string_list own_folders;    /* hutch's, to be created first: the command could plant them */
+    uint64_t etc_digest;        /* of the stamps of the host's files that are MOUNT_PREPARED */
     string_list notes;
     struct git_plan *git;         /* NULL outside a repository */
     struct network_plan *network; /* NULL unless something crosses the network's wall */

@@ -35,6 +35,7 @@ enum { MAX_JOB_WORD = 100 * 1024, MAX_JOB_WORDS = MAX_JOB_WORD + 3 * PATH_MAX };
 
 struct launch {
     const struct plan *plan;
+    const char *etc; /* a prepared /etc, or NULL: see store/etc.h */
     const struct limits *limits;
     struct sock_fprog filter;
     bool filter_is_custom; /* it may refuse what set-up needs, so it is loaded last */

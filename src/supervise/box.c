@@ -61,6 +61,7 @@ bool box_equip(struct box *box, struct error *error)
 
     box->launch = (struct launch){
         .plan = plan,
+        .etc = box->prepared ? prepare_etc(box->prepared) : NULL,
         .limits = box->limits,
         .needs_proc = is_sampled(box->limits),
         .shows_cgroup = plan->spec && limits_birth_cgroup(box->limits) >= 0,

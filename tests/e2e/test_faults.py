@@ -4,6 +4,7 @@ import errno
 import itertools
 import json
 import os
+import re
 import socket
 import subprocess
 import time
@@ -69,8 +70,9 @@ def breaches(walls, expected, done):
     if len(walls) < len(expected) and "\n".join(expected).startswith("\n".join(walls)):
         return [] if done.returncode != 0 else ["was killed, yet gave 0"]
 
-    # Only the mounts that show something may be missing.
-    found = [f"has {line!r}" for line in walls if line not in expected]
+    # Only the mounts that show something may be missing. /etc may or may not be a prepared one.
+    found = [f"has {line!r}" for line in walls
+             if line not in expected and not re.match(r"mount /etc\S* ro,nosuid,nodev", line)]
     found += [f"lacks {line!r}" for line in expected
               if line not in walls and not line.startswith(("mount /etc", "mount /sys"))]
     if done.returncode == 0 and not done.stdout:

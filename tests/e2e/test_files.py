@@ -183,7 +183,8 @@ def test_set_up_creates_nothing_in_the_workspace(anyone):
     assert refused(anyone.run("--tmpfs", "cache", "true"), "create it first")
     assert refused(anyone.run("--ro", f"/usr/share:{anyone.project}/a/b", "true"))
     anyone.run("true", check=True)
-    assert os.listdir(anyone.project) == [] and os.listdir(anyone.home) == ["project"]
+    assert os.listdir(anyone.project) == []
+    assert sorted(os.listdir(anyone.home)) == [".local", "project"]
 
 
 def test_a_guarded_path_cannot_be_renamed_away(anyone):

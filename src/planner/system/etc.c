@@ -6,6 +6,7 @@
 #include "base/data.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
 #include "planner/steps.h"
 
@@ -14,6 +15,20 @@ static const struct origin etc_origin = {.label = "etc.list"};
 static bool is_absent(int code)
 {
     return code == ENOENT || code == ENOTDIR || code == EACCES || code == ELOOP;
+}
+
+/* A copy has another owner and the usual mode, so only a plain file for all to read gets one. */
+static void show_entry(struct planner *planner, const char *source, const char *path,
+                       const struct stat *status)
+{
+    struct stamp stamp = stamp_of(status);
+    bool can_be_copied = (status->st_mode & ~S_IWUSR) == (S_IFREG | 0444) &&
+                         stamp.size <= MAX_PREPARED_SIZE && stamp_is_settled(stamp) &&
+                         !is_tainted(planner, source);
+    if (can_be_copied)
+        planner->plan->etc_digest = digest_bytes(planner->plan->etc_digest, &stamp, sizeof stamp);
+    add_system_bind(planner, source, path, S_ISDIR(status->st_mode) ? S_IFDIR : S_IFREG,
+                    MOUNT_OPTIONAL | (can_be_copied ? MOUNT_PREPARED : 0), etc_origin);
 }
 
 /* A link into /usr is cheaper than a mount, and programs read the zone's name from localtime's. */
@@ -30,13 +45,14 @@ static bool add_linked_entry(struct planner *planner, const char *link, const ch
             add_bind(planner, source, path, MOUNT_OPTIONAL, etc_origin);
         return true;
     }
-    if (!path_within(target, "/usr") && !(target = resolve_strictly(planner, path, NULL, NULL)))
+    struct stat status;
+    if (!path_within(target, "/usr") && !(target = resolve_strictly(planner, path, &status, NULL)))
         return is_absent(planner->error->code);
 
     if (path_within(target, "/usr"))
-        add_link(planner, path, target, etc_origin);
+        add_link(planner, path, target, etc_origin)->flags |= MOUNT_PREPARED;
     else
-        add_bind(planner, target, path, MOUNT_OPTIONAL, etc_origin);
+        show_entry(planner, target, path, &status);
     return true;
 }
 
@@ -49,8 +65,7 @@ static bool add_entry(struct planner *planner, const char *name)
         return is_absent(errno) || fail_errno(planner->error, "look at %s", source);
     if (S_ISLNK(status.st_mode))
         return add_linked_entry(planner, source, path);
-    add_system_bind(planner, source, path, S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG,
-                    MOUNT_OPTIONAL, etc_origin);
+    show_entry(planner, source, path, &status);
     return true;
 }
 
@@ -67,22 +82,25 @@ static bool add_matches(struct planner *planner, const char *pattern, const stri
     return true;
 }
 
+static void generate(struct planner *planner, const char *path, const char *text)
+{
+    add_file(planner, path, text, own_origin("system"))->flags |= MOUNT_PREPARED;
+}
+
 static void add_accounts(struct planner *planner)
 {
     const struct plan *plan = planner->plan;
     const char *name = user_inside(plan);
     const char *home = strpbrk(plan->home, ":\n") ? "/home" : plan->home;
-    add_file(planner, "/etc/passwd",
+    generate(planner, "/etc/passwd",
              arena_printf(planner->arena,
                           "root:x:0:0:root:/root:/bin/sh\n"
                           "%s:x:%u:%u:%s:%s:/bin/sh\n"
                           "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
-                          name, plan->identity.uid, plan->identity.gid, name, home),
-             own_origin("system"));
-    add_file(planner, "/etc/group",
+                          name, plan->identity.uid, plan->identity.gid, name, home));
+    generate(planner, "/etc/group",
              arena_printf(planner->arena, "root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", name,
-                          plan->identity.gid),
-             own_origin("system"));
+                          plan->identity.gid));
 }
 
 bool plan_etc(struct planner *planner)
@@ -96,10 +114,8 @@ bool plan_etc(struct planner *planner)
             return false;
 
     add_accounts(planner);
-    add_file(planner, "/etc/hosts",
-             "127.0.0.1 localhost\n127.0.0.1 hutch\n::1 localhost ip6-localhost ip6-loopback\n",
-             own_origin("system"));
-    add_file(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n",
-             own_origin("system"));
+    generate(planner, "/etc/hosts",
+             "127.0.0.1 localhost\n127.0.0.1 hutch\n::1 localhost ip6-localhost ip6-loopback\n");
+    generate(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
     return true;
 }

@@ -132,6 +132,8 @@ static bool build_root(struct init *init, struct error *error)
         return false;
     if (!init->launch->only_job && !root_prepare_for_guards(&init->root, error))
         return false;
+    if (init->launch->etc)
+        root_show_etc(&init->root, init->launch->etc);
     if (init->launch->shows_cgroup)
         root_show_cgroup(&init->root);
     each (mount, &init->plan->mounts) {

@@ -225,8 +225,28 @@ static bool create_entry(struct root *root, const struct mount *mount, struct er
            fail_errno(error, "create %s", mount->dest);
 }
 
+void root_show_etc(struct root *root, const char *prepared)
+{
+    scoped_fd tree = tree_clone(AT_FDCWD, prepared, 0);
+    root->has_prepared_etc =
+        tree >= 0 && mkdirat(root->base, "etc", 0755) == 0 && tree_attach(tree, root->base, "etc");
+}
+
+/* A prepared /etc is read-only, and has a mount point for each entry that it does not hold. */
+static bool add_to_etc(struct root *root, const struct mount *mount, struct error *error)
+{
+    if (mount->flags & MOUNT_PREPARED)
+        return true;
+    if (mount->kind == MOUNT_FILE)
+        return mount_data(root, mount, error);
+    return tree_bind_at(mount->source, mount->dest + 1, mount->flags) || dest_is_excused(mount) ||
+           fail_errno(error, "mount %s", mount->source);
+}
+
 bool root_apply(struct root *root, const struct mount *mount, struct error *error)
 {
+    if (root->has_prepared_etc && path_within(mount->dest, "/etc"))
+        return add_to_etc(root, mount, error);
     switch (mount->kind) {
     case MOUNT_BIND:
         return mount_bind(root, mount, error);

@@ -9,6 +9,7 @@ struct root {
     int top;          /* the same, unless something was mounted over "/" itself */
     unsigned covered; /* how many times that was done */
     bool has_aliases; /* a mount was made through a link, so the plan no longer says where */
+    bool has_prepared_etc;
     struct arena *arena;
     const struct plan *plan; /* only while it is being built */
     struct sandbox *handles; /* takes /proc and the scratch mounts */
@@ -23,6 +24,9 @@ bool root_prepare_for_guards(const struct root *root, struct error *error);
 
 /* Shows the sandbox's own cgroup v2 leaf, read-only, so that runtimes can size themselves. */
 void root_show_cgroup(const struct root *root);
+
+/* Before any other mount. If it fails, /etc is built from its entries. */
+void root_show_etc(struct root *root, const char *prepared);
 
 bool root_apply(struct root *root, const struct mount *mount, struct error *error);
 
