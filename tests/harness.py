@@ -2,13 +2,21 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 REPOSITORY = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("HUTCH_BUILD", REPOSITORY / "build"))
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+# The prefix that scripts/install-tools fills.
+TOOLS = Path("/var/cache" if os.getuid() == 0 else
+             os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hutch-tests/prefix"
 
 # When the tests run as root, "unprivileged" is this uid, which has no entry in /etc/passwd.
 UNPRIVILEGED = 61000
@@ -99,6 +107,26 @@ class User:
         result = json.loads(done.stdout)
         assert result["exit_code"] == done.returncode
         return result
+
+    def need(self, program):
+        """The path of a real program, or a skip. One from TOOLS goes on the end of the PATH."""
+        if not shutil.which(program, path=self.env["PATH"]):
+            self.env["PATH"] += f":{TOOLS}/bin"
+        return shutil.which(program, path=self.env["PATH"]) or pytest.skip(
+            f"{program} is not installed; scripts/test installs it with apt or micromamba")
+
+    def both(self, script, outcome, *flags, clean=":", **more):
+        """Runs shell text inside, then `clean`, then the text outside, which so cannot help the
+        first run. Both must give the same exit code and matches of `outcome`, which are returned.
+        """
+        inside = self.run(*flags, "-c", script, **more)
+        self.shell(clean)
+        outside = self.shell(script, check=False, **more)
+        found = [(done.returncode, re.findall(outcome, done.stdout + done.stderr, re.MULTILINE))
+                 for done in (inside, outside)]
+        assert found[0] == found[1] and found[0][1], (found, inside.stdout + inside.stderr,
+                                                      outside.stdout + outside.stderr)
+        return found[0]
 
     def git(self, *words, **more):
         """Runs git outside, as someone with a name, and gives its output."""

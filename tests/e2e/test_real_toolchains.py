@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -15,22 +14,6 @@ from pathlib import Path
 import pytest
 
 from harness import SYSTEM_PATH
-
-
-def need(program, path=SYSTEM_PATH):
-    return shutil.which(program, path=path) or pytest.skip(f"{program} is not installed")
-
-
-def both(user, command, outcome, clean=":", **more):
-    """Inside first, so that nothing which the outside run builds can help it."""
-    inside = user.run("-c", command, **more)
-    user.shell(clean)
-    outside = user.shell(command, check=False, **more)
-    found = [(done.returncode, re.findall(outcome, done.stdout + done.stderr, re.MULTILINE))
-             for done in (inside, outside)]
-    assert found[0] == found[1], inside.stdout + inside.stderr
-    assert found[0][1], inside.stdout + inside.stderr
-    return found[0]
 
 
 def snapshot(folder):
@@ -51,10 +34,11 @@ def me(request):
     ("java", "--version"),
 ])
 def test_this_machines_own_toolchains(me, program, question):
-    need(program, os.environ["PATH"])
+    me.env["PATH"] = os.environ["PATH"]
+    me.need(program)
     names = "PATH HOME PYENV_ROOT PYENV_VERSION RUSTUP_HOME CARGO_HOME JAVA_HOME GOROOT".split()
     env = {name: os.environ.get(name) for name in names} | {"XDG_STATE_HOME": me.base / "state"}
-    assert both(me, f"{program} {question}", r".+", env=env)[0] == 0
+    assert me.both(f"{program} {question}", r".+", env=env)[0] == 0
 
 
 def test_pytest_with_xdist_in_a_virtualenv_whose_interpreter_is_in_the_home(user):
@@ -70,12 +54,12 @@ def test_it(n, tmp_path, worker_id):
     (tmp_path / "file").write_text(worker_id)
     assert sys.base_prefix == {str(prefix)!r} and worker_id != "master" and n != 5
 """)
-    assert both(user, ".venv/bin/python -m pytest -n 2", r"\d+ failed, \d+ passed") == (
+    assert user.both(".venv/bin/python -m pytest -n 2", r"\d+ failed, \d+ passed") == (
         1, ["1 failed, 5 passed"])
 
 
 def test_npm_test_with_node_in_the_home(user):
-    node, npm = Path(need("node")).resolve(), need("npm")
+    node, npm = Path(user.need("node")).resolve(), user.need("npm")
     folder = user.home / ".nvm/versions/node/v1/bin"
     user.shell(f"mkdir -p {folder}; cp {node} {folder}; ln -s {npm} {folder}")
     user.write("package.json", json.dumps({"scripts": {"test": "node --test"}}))
@@ -89,7 +73,7 @@ test('serves', async () => {{
   server.closeAllConnections(); server.close();
 }});""")
     env = {"PATH": f"{folder}:{SYSTEM_PATH}"}
-    assert both(user, "npm test --offline --no-update-notifier", r"fail \d+", env=env) == (
+    assert user.both("npm test --offline --no-update-notifier", r"fail \d+", env=env) == (
         0, ["fail 0"])
 
 
@@ -108,7 +92,8 @@ def publish_crate(user, registry, name):
 
 
 def test_cargo_test_with_doctests_and_packages_from_both_caches(me):
-    cargo = Path(need("cargo", os.environ["PATH"]))
+    me.env["PATH"] = os.environ["PATH"]
+    cargo = Path(me.need("cargo"))
     if cargo.with_name("rustup").exists():
         rustup_home = os.environ.get("RUSTUP_HOME", Path.home() / ".rustup")
         me.shell(f"""ln -s {rustup_home} ~/.rustup; mkdir -p ~/.cargo/bin; cd ~/.cargo/bin
@@ -131,7 +116,7 @@ def test_cargo_test_with_doctests_and_packages_from_both_caches(me):
     me.write("src/lib.rs", "/// ```\n/// assert_eq!(it::VALUE, 42);\n/// ```\n"
              "pub const VALUE: u8 = 2 * older::VALUE;\n#[test] fn it() { assert_eq!(VALUE, 42) }")
     me.shell("cargo fetch")
-    assert both(me, "cargo test --offline", r"ok. \d+ passed", clean="rm -r target") == (
+    assert me.both("cargo test --offline", r"ok. \d+ passed", clean="rm -r target") == (
         0, ["ok. 1 passed"] * 2)
 
     before = snapshot(me.home / ".cargo")
@@ -155,7 +140,7 @@ def publish_module(user, proxy, name):
 
 
 def test_go_test_with_modules_from_both_caches(user):
-    need("go")
+    user.need("go")
     proxy = user.base / "proxy"
     fetch = f"GOPROXY=file://{proxy} GOSUMDB=off GOFLAGS=-mod=mod go mod tidy"
 
@@ -170,7 +155,7 @@ def test_go_test_with_modules_from_both_caches(user):
 
     depend_on("older")
     user.shell(fetch)
-    assert both(user, "GOPROXY=off go test -vet=off", r"^PASS") == (0, ["PASS"])
+    assert user.both("GOPROXY=off go test -vet=off", r"^PASS") == (0, ["PASS"])
 
     before = snapshot(user.home / "go")
     shutil.rmtree(proxy)
@@ -184,7 +169,7 @@ def test_go_test_with_modules_from_both_caches(user):
 
 @pytest.mark.parametrize("cache", ["the user's", "the workspace's"])
 def test_a_maven_build(user, cache):
-    need("mvn")
+    user.need("mvn")
     # Debian's packages make a Maven repository, which stands in for a company's mirror.
     settings = ("<settings><mirrors><mirror><id>company</id><mirrorOf>*</mirrorOf><url>"
                 "file:///usr/share/maven-repo</url></mirror></mirrors></settings>")
@@ -203,8 +188,8 @@ def test_a_maven_build(user, cache):
     if cache == "the user's":
         user.write(user.home / ".m2/settings.xml", settings)
         user.shell(fetch)
-        assert both(user, f"{build} -o && java -cp target/classes It", r"ran$",
-                    clean="rm -rf target") == (0, ["ran"])
+        assert user.both(f"{build} -o && java -cp target/classes It", r"ran$",
+                         clean="rm -rf target") == (0, ["ran"])
     else:
         fetched = user.run("--downloads", "keep", "-c", fetch)
         assert fetched.returncode == 0, fetched.stdout
@@ -218,15 +203,15 @@ def test_make_with_asan(user):
     user.write("bug.c", "#include <stdlib.h>\nint main(int argc, char **argv) {\n"
                "for (int i = 0; i < 9; i++) *(char *)malloc(1) = 1;\n"
                "return argc == 1 ? ((char *)malloc(1))[1] : 0; }\n")
-    assert both(user, "make -B", r"ERROR: \w+: \S+", env={"ASAN_OPTIONS": None}) == (
+    assert user.both("make -B", r"ERROR: \w+: \S+", env={"ASAN_OPTIONS": None}) == (
         2, ["ERROR: AddressSanitizer: heap-buffer-overflow", "ERROR: LeakSanitizer: detected"])
 
 
 def test_gdb(user):
-    need("gdb")
+    user.need("gdb")
     user.write("it.c", "int twice(int n) { return 2 * n; }\nint main(void) { return twice(21); }\n")
     command = "cc -g it.c && gdb -nx -batch -ex 'break twice' -ex run -ex 'print n' -ex c a.out"
-    assert both(user, command, r"\$1 = \d+|exited with code \d+|warning: Error.*") == (
+    assert user.both(command, r"\$1 = \d+|exited with code \d+|warning: Error.*") == (
         0, ["$1 = 21", "exited with code 052"])
 
 
