@@ -23,13 +23,13 @@ static struct sockaddr_in ipv4(uint32_t address, uint16_t port)
     };
 }
 
-bool make_network(const struct plan *plan, struct error *error)
+bool make_network(struct error *error)
 {
-    if (!has_own_network(plan))
-        return true;
-    if (!make_namespace(CLONE_NEWNET, "create the network namespace", error))
-        return false;
+    return make_namespace(CLONE_NEWNET, "create the network namespace", error);
+}
 
+bool raise_loopback(const struct plan *plan, struct error *error)
+{
     scoped_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 ||
         ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP}) < 0)

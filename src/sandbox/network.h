@@ -5,8 +5,10 @@
 
 bool has_own_network(const struct plan *plan);
 
-/* Moves this process to a new network namespace and raises its loopback. */
-bool make_network(const struct plan *plan, struct error *error);
+/* Moves this process to a new network namespace. */
+bool make_network(struct error *error);
+
+bool raise_loopback(const struct plan *plan, struct error *error);
 
 /* Listens on the plan's ports, in this process's network namespace. */
 bool open_listeners(const struct plan *plan, struct sandbox *handles, struct error *error);

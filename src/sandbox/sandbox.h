@@ -8,6 +8,7 @@
 
 #include "limits/limits.h"
 #include "plan/plan.h"
+#include "sandbox/cpus.h"
 
 /* A job has descriptors 0, 1 and 2, and may have a script on 3. */
 enum { SCRIPT_FD = 3, JOB_FDS };
@@ -50,8 +51,9 @@ struct launch {
      */
     const struct job_setup *only_job;
     int64_t deadline; /* of that job. Init holds it, so it holds while the supervisor is stopped */
-    bool held;        /* nothing runs until REQUEST_RELEASE */
-    bool lingers;     /* init stays after a success too, so that /proc/1/net can be read */
+    struct cpus cpus;
+    bool held;    /* nothing runs until REQUEST_RELEASE */
+    bool lingers; /* init stays after a success too, so that /proc/1/net can be read */
 };
 
 enum { MAX_SCRATCH = 64, MAX_LISTENERS = 129 };

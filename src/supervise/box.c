@@ -127,6 +127,7 @@ void box_release(struct box *box, struct result *result)
             box_free_slot(box, slot);
     leftovers_close(&box->leftovers);
     sandbox_close(&box->sandbox);
+    cpus_unpin(&box->launch.cpus);
     gateway_close(box->gateway);
     limits_close(box->limits);
     prepare_release(box->prepared, result);

@@ -70,6 +70,8 @@ void run_in_foreground(struct supervisor *supervisor, struct job *job, int signa
     struct loop loop = LOOP(job->result.arena);
     struct pollfd signal_event;
     struct error error;
+    int64_t short_run_ends = clock_now() + 10 * MILLISECOND;
+    supervisor->is_alone = true;
     for (supervisor_add(supervisor, job); job->state != JOB_FINISHED;) {
         supervisor_watch(supervisor, &loop);
         loop_watch(&loop, &signal_event, signals, POLLIN);
@@ -78,6 +80,8 @@ void run_in_foreground(struct supervisor *supervisor, struct job *job, int signa
             supervisor_close(supervisor, 0, &job->result);
             return;
         }
+        if (clock_now() > short_run_ends)
+            cpus_unpin(&supervisor->box.launch.cpus);
         /* A command that has started is known to have, so that it gets its signal and its grace. */
         if (job->state == JOB_WAITING)
             supervisor_serve(supervisor);

@@ -30,6 +30,7 @@ struct supervisor {
      * one job and ends with it, and its plan stays in that job's arena.
      */
     bool is_lasting;
+    bool is_alone;    /* the only supervisor of its process, which it may pin to a cpu */
     bool shares_loop; /* with other work, which the end of a draft must not hold up */
 
     struct box box;

@@ -28,9 +28,8 @@ static bool close_inherited(struct job_process *job, struct error *error)
 
 static bool make_own_network(struct job_process *job, struct error *error)
 {
-    return !job->makes_network ||
-           (make_network(job->launch->plan, error) &&
-            (write_all(job->gate, "", 1) || fail_errno(error, "reach init")));
+    return !job->makes_network || (make_network(error) && (write_all(job->gate, "", 1) ||
+                                                           fail_errno(error, "reach init")));
 }
 
 /* Where there are other jobs, a session of its own keeps `kill 0` within this one. */

@@ -33,7 +33,6 @@ struct init {
     struct sandbox handles;
     struct early_job job; /* its pid is 0 until it is forked */
     int job_pidfd;
-    cpu_set_t cpus; /* the command's, while it is kept off one of them; else empty */
 };
 
 static bool is_shared(const struct init *init, int namespace)
@@ -80,7 +79,10 @@ static bool fork_command(struct init *init, bool makes_network, struct error *er
         command_main((struct job_process){init->launch, init->arena, 0, init->channel, far,
                                           makes_network, init->job.tty});
     }
-    return init->job.pid > 0 || fail_errno(error, "fork the command");
+    if (init->job.pid < 0)
+        return fail_errno(error, "fork the command");
+    cpus_move_aside(&init->launch->cpus, init->job.pid);
+    return true;
 }
 
 /*
@@ -90,31 +92,13 @@ static bool fork_command(struct init *init, bool makes_network, struct error *er
 static bool fork_command_early(struct init *init, struct error *error)
 {
     const struct job_setup *job = init->launch->only_job;
-    if (!job || job->terminal.wanted || !sandbox_has_init(init->plan))
-        return make_network(init->plan, error);
-    return fork_command(init, has_own_network(init->plan), error);
-}
-
-/* The scheduler often leaves a child queued behind its parent, and then nothing overlaps. */
-static bool move_command_aside(struct init *init, struct error *error)
-{
-    (void)error;
-    cpu_set_t all;
-    int here = sched_getcpu();
-    if (!init->job.pid || limits_mechanism(init->launch->limits, LIMIT_CPUS) == BY_AFFINITY ||
-        here < 0 || sched_getaffinity(0, sizeof all, &all) < 0)
-        return true;
-    cpu_set_t others = all;
-    CPU_CLR((size_t)here, &others);
-    if (sched_setaffinity(init->job.pid, sizeof others, &others) == 0)
-        init->cpus = all;
-    return true;
+    return !job || job->terminal.wanted || !sandbox_has_init(init->plan) ||
+           fork_command(init, has_own_network(init->plan), error);
 }
 
 static bool give_back_cpus(struct init *init, struct error *error)
 {
-    return CPU_COUNT(&init->cpus) == 0 ||
-           sched_setaffinity(init->job.pid, sizeof init->cpus, &init->cpus) == 0 ||
+    return cpus_restore(&init->launch->cpus, init->job.pid) ||
            fail_errno(error, "give the command its cpus");
 }
 
@@ -149,15 +133,18 @@ static bool build_root(struct init *init, struct error *error)
     return root_enter(&init->root, error);
 }
 
-/* Otherwise /proc/1/net would show the host's sockets. */
+/* Init must be in there too, or /proc/1/net would show the host's sockets. */
 static bool join_network(struct init *init, struct error *error)
 {
     char byte;
-    if (init->job.pid && has_own_network(init->plan) &&
-        (TEMP_FAILURE_RETRY(read(init->job.gate, &byte, 1)) != 1 ||
-         setns(init->job_pidfd, CLONE_NEWNET) < 0))
+    if (!has_own_network(init->plan))
+        return true;
+    if (!init->job.pid && !make_network(error))
+        return false;
+    if (init->job.pid && (TEMP_FAILURE_RETRY(read(init->job.gate, &byte, 1)) != 1 ||
+                          setns(init->job_pidfd, CLONE_NEWNET) < 0))
         return fail_errno(error, "join the network namespace");
-    return open_listeners(init->plan, &init->handles, error);
+    return raise_loopback(init->plan, error) && open_listeners(init->plan, &init->handles, error);
 }
 
 static bool open_namespaces(struct init *init, struct error *error)
@@ -234,13 +221,12 @@ static bool (*const steps[])(struct init *, struct error *) = {
     enter_limits,
     leave_terminal,
     fork_command_early,
-    move_command_aside,
     name_host,
     build_root,
     join_network,
-    give_back_cpus,
     open_namespaces,
     open_terminal,
+    give_back_cpus,
     report_ready,
     forget_host,
     /* clang-format on */
