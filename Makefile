@@ -1,5 +1,6 @@
 # make             builds build/hutch and build/hutch-bwrap
-# make test        runs the tests; T='tests/e2e/test_files.py -k root' picks some
+# make check       runs the tests that need no guest or download
+# make test        runs all the tests; T='tests/e2e/test_files.py -k root' picks some
 # make bench       measures hutch beside its peers
 # make install     takes PREFIX and DESTDIR
 # scripts/*.mk add the guest, the packages and the like.
