@@ -20,6 +20,7 @@ struct planner {
     struct error *error;
     const char *git_top; /* the nearest folder at or above the workspace that has a .git, or NULL */
     LIST(struct resolved_rule) rules;
+    string_list venvs; /* folders in the workspace that may be virtualenvs; repeats do no harm */
     mount_list guards; /* order_mounts merges them into the plan */
     struct table index;
 };

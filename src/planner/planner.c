@@ -18,6 +18,7 @@ static step *const steps[] = {
     plan_network,
     plan_user_mounts,
     plan_workspace_guards,
+    plan_venvs,
     plan_own_files,
     plan_command,
     plan_user_environment,

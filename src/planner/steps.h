@@ -14,6 +14,7 @@ bool plan_home(struct planner *planner);
 bool plan_toolchains(struct planner *planner);
 bool plan_network(struct planner *planner);
 bool plan_user_mounts(struct planner *planner);
+bool plan_venvs(struct planner *planner);
 bool plan_own_files(struct planner *planner);
 bool plan_command(struct planner *planner);
 bool plan_user_environment(struct planner *planner);

@@ -183,6 +183,6 @@ void report_print(const struct invocation *invocation, const struct result *resu
             blocked->allow_with ? "; allow it with " : "",
             blocked->allow_with ? blocked->allow_with : "");
     }
-    each (note, &result->notes)
-        say("%s", *note);
+    for (size_t i = result->notes_said; i < result->notes.count; i++)
+        say("%s", result->notes.items[i]);
 }

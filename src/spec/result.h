@@ -50,6 +50,7 @@ struct result {
     enum mechanism limits_by[LIMIT_COUNT];
     LIST(struct blocked) blocked;
     string_list notes;
+    size_t notes_said; /* the first ones, which were printed before the command started */
     string_list hosts_reached, hosts_refused; /* for the log */
 };
 

@@ -23,6 +23,16 @@ void hand_over_notes(struct supervisor *supervisor, struct result *result)
     supervisor->notes = (struct result){0};
 }
 
+/* A plan's notes tell how the command will fare, so a person gets them before it starts. */
+static void announce_plan(struct supervisor *supervisor)
+{
+    struct result *result = notes_of(supervisor);
+    result_add_notes(result, &supervisor->box.plan.notes);
+    if (supervisor->context->shows_progress && !supervisor->is_lasting)
+        while (result->notes_said < result->notes.count)
+            say("%s", result->notes.items[result->notes_said++]);
+}
+
 void begin_box(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
@@ -36,7 +46,7 @@ void begin_box(struct supervisor *supervisor)
     if (supervisor->given) {
         box->plan = *supervisor->given;
     } else if (plan_make(&box->plan, supervisor->spec, supervisor->context, box->arena, &error)) {
-        result_add_notes(notes_of(supervisor), &box->plan.notes);
+        announce_plan(supervisor);
         box->prepared = prepare_begin(&box->plan, box->arena);
     } else {
         box_fail(box, &error);

@@ -58,6 +58,20 @@ def test_it(n, tmp_path, worker_id):
         1, ["1 failed, 5 passed"])
 
 
+def test_uv_does_not_delete_a_virtualenv_whose_python_is_hidden(user):
+    user.need("uv")
+    prefix = user.home / "pythons/3"
+    user.write("pyproject.toml", "[project]\nname = 'it'\nversion = '1'\nrequires-python = '>=3'\n")
+    user.shell(f"""mkdir -p {prefix}/bin {prefix}/lib
+        cp /usr/bin/python3 {prefix}/bin; ln -s /usr/lib/python3.* {prefix}/lib
+        uv venv --offline --python {prefix}/bin/python3
+        echo 'print(42)' > $(echo .venv/lib/*/site-packages)/installed.py""")
+    command = "uv run --offline python -m installed"
+    done = user.run("-c", command)
+    assert done.returncode != 0 and f"--ro {prefix} " in done.stderr.splitlines()[0]
+    assert user.both(command, r"^42", "--ro", prefix) == (0, ["42"])
+
+
 def test_npm_test_with_node_in_the_home(user):
     node, npm = Path(user.need("node")).resolve(), user.need("npm")
     folder = user.home / ".nvm/versions/node/v1/bin"

@@ -264,6 +264,44 @@ def test_an_unknown_interpreter_is_named_with_its_flag(user):
     assert user.run("--ro", folder.parent, ".venv/bin/python").returncode == 0
 
 
+def hidden_python(user, kind):
+    """Makes .venv with a Python that is hidden in one of several ways, and gives the flags."""
+    python = install(user, ".pyenv/versions/3" if kind.startswith("--") else "mine") / "python3"
+    if kind == "behind a link":
+        python = link(user, user.home / "links/python3", python)
+    if kind == "elsewhere":
+        make_venv(user, user.home / "envs/work", python)
+        link(user, ".venv", user.home / "envs/work")
+    elif kind == "copied":
+        make_venv(user, ".venv", python).unlink()
+        user.write(".venv/bin/python", f"#!/bin/sh\nexec {python}\n", 0o755)
+    else:
+        make_venv(user, ".venv", python)
+    return kind.split() if kind.startswith("--") else []
+
+
+@pytest.mark.parametrize("kind", ["unknown", "behind a link", "elsewhere", "copied",
+                                  "--toolchains none", "--hide ~/.pyenv"])
+def test_a_virtualenv_whose_python_is_hidden_is_read_only(user, kind):
+    flags = hidden_python(user, kind)
+    repair = ("-c", "echo started >&2; .venv/bin/python || rm -r .venv")
+    note, started, *_ = (done := user.run(*flags, *repair)).stderr.splitlines()
+    assert "read-only" in note and started == "started" and done.stderr.count(note) == 1
+    user.shell(".venv/bin/python")
+    if "--hide" in kind:
+        assert ".pyenv" not in note
+    else:
+        flags += shlex.split(note.split("; ")[1].removesuffix(" shows it."))
+        assert user.run(*flags, *repair).stderr == "started\n"
+        assert user.run(*flags, "rm", "-r", ".venv").returncode == 0
+
+
+def test_a_virtualenv_that_is_broken_outside_too_can_be_replaced(user):
+    make_venv(user, ".venv", user.home / "removed/bin/python3")
+    done = user.run("rm", "-r", ".venv")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_only_the_harmless_part_of_cargos_settings_comes_inside(user):
     mirror = "[source.crates-io]\nreplace-with = 'm'\n[source.m]\nregistry = 'sparse+https://m/'\n"
     user.write(user.home / ".cargo/config.toml",

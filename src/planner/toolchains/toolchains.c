@@ -12,12 +12,11 @@
 #include <fnmatch.h>
 #include <unistd.h>
 
-#include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
 
-enum { MAX_LINKS = 40, MAX_VENV_CONFIG = 64 << 10 };
+enum { MAX_LINKS = 40 };
 
 enum trust { UNTRUSTED, TRUSTED };
 
@@ -155,50 +154,24 @@ static bool follow_program(struct search *search, const char *folder, const char
     return true;
 }
 
-static const char *venv_home(struct arena *arena, const char *config)
-{
-    string_list lines = text_split(arena, config, "\n");
-    each (line, &lines) {
-        char *value = arena_strdup(arena, *line);
-        const char *key = text_trim(strsep(&value, "="));
-        if (value && strcasecmp(key, "home") == 0 && *(value = text_trim(value)) == '/')
-            return path_clean(arena, value);
-    }
-    return NULL;
-}
-
-/* A virtualenv cannot make hutch show an unknown interpreter, so the caller is given the flag. */
-static void note_unknown_interpreter(struct search *search, const char *venv, const char *home)
-{
-    struct arena *arena = search->arena;
-    const char *prefix = real_path(arena, path_parent(arena, home));
-    if (prefix && may_show(search->planner, prefix) &&
-        access(path_join(arena, prefix, "bin/python3"), X_OK) == 0)
-        *list_push(arena, &search->plan->notes) =
-            arena_printf(arena,
-                         "The virtualenv %s needs the Python in %s, which is not a known "
-                         "toolchain; --ro %s shows it.",
-                         venv, prefix, text_quote(arena, prefix));
-}
-
 static void follow_venv(struct search *search, const char *venv, enum trust trust)
 {
-    struct arena *arena = search->arena;
-    if (list_has(&search->venvs, venv))
+    struct planner *planner = search->planner;
+    if (!table_add(search->arena, &search->venvs, venv))
         return;
-    *list_push(arena, &search->venvs) = venv;
-    const char *config =
-        read_file(arena, AT_FDCWD, path_join(arena, venv, "pyvenv.cfg"), MAX_VENV_CONFIG, NULL);
-    const char *bin = config ? follow_folder(search, path_join(arena, venv, "bin"), trust) : NULL;
+    const char *home = venv_home(search->arena, venv);
+    if (!home)
+        return;
+    if (is_tainted(planner, venv))
+        *list_push(search->arena, &planner->venvs) = venv;
+    const char *bin = follow_folder(search, path_join(search->arena, venv, "bin"), trust);
     if (!bin)
         return;
-    if (is_tainted(search->planner, bin))
+    if (is_tainted(planner, bin))
         trust = UNTRUSTED;
-
     follow_program(search, bin, "python", trust);
-    const char *home = venv_home(arena, config);
-    if (home && follow_folder(search, home, trust) && !is_settled(search->planner, home))
-        note_unknown_interpreter(search, venv, home);
+    if (*home)
+        follow_folder(search, home, trust);
 }
 
 static void follow_path(struct search *search)
@@ -265,19 +238,17 @@ static void follow_command(struct search *search, const char *command)
     follow_venv(search, path_parent(arena, folder), UNTRUSTED);
 }
 
-static void follow_workspace(struct search *search)
+/* The places where tools look for a project's virtualenv. */
+static string_list usual_venvs(const struct plan *plan, struct arena *arena)
 {
-    const struct plan *plan = search->plan;
-    if (!plan->workspace)
-        return;
-    const char *folder =
-        path_within(plan->caller.cwd, plan->workspace) ? plan->caller.cwd : plan->workspace;
-    for (;; folder = path_parent(search->arena, folder)) {
-        follow_venv(search, path_join(search->arena, folder, ".venv"), UNTRUSTED);
-        follow_venv(search, path_join(search->arena, folder, "venv"), UNTRUSTED);
-        if (same(folder, plan->workspace))
-            break;
+    string_list venvs = {0};
+    const char *top = plan->workspace, *cwd = plan->caller.cwd;
+    for (const char *folder = top && path_within(cwd, top) ? cwd : top; folder;
+         folder = same(folder, top) ? NULL : path_parent(arena, folder)) {
+        *list_push(arena, &venvs) = path_join(arena, folder, ".venv");
+        *list_push(arena, &venvs) = path_join(arena, folder, "venv");
     }
+    return venvs;
 }
 
 static void pass_active_venv(struct search *search)
@@ -291,6 +262,9 @@ static void pass_active_venv(struct search *search)
 bool plan_toolchains(struct planner *planner)
 {
     const struct spec *spec = planner->spec;
+    string_list venvs = usual_venvs(planner->plan, planner->arena);
+    if (spec->toolchains == TOOLCHAINS_NONE)
+        planner->venvs = venvs;
     if (spec->toolchains == TOOLCHAINS_NONE && spec->downloads == DOWNLOADS_RO)
         return true;
 
@@ -304,7 +278,8 @@ bool plan_toolchains(struct planner *planner)
     if (spec->toolchains == TOOLCHAINS_AUTO) {
         if (planner->plan->context->command.words.count)
             follow_command(&search, planner->plan->context->command.words.items[0]);
-        follow_workspace(&search);
+        each (venv, &venvs)
+            follow_venv(&search, *venv, UNTRUSTED);
         pass_active_venv(&search);
         show_selection(&search);
     }

@@ -30,7 +30,7 @@ struct search {
     LIST(struct toolchain) toolchains;
     LIST(struct choice) roots; /* every entry's, as patterns; filled when first needed */
     string_list folders;       /* of the PATH */
-    string_list venvs;         /* already followed */
+    struct table venvs;        /* already followed, as a set */
     string_list real_folders;  /* found to exist, with no link on the way */
     struct table listings;     /* the names in each folder that was listed */
     LIST(struct choice) choices;
@@ -73,6 +73,12 @@ bool is_ruled(const struct planner *planner, const char *path);
 bool may_show(const struct planner *planner, const char *path);
 
 void show_selection(struct search *search);
+
+/* venvs.c */
+
+/* The folder of a virtualenv's interpreter; "" if it names none, and NULL if it is no virtualenv.
+ */
+const char *venv_home(struct arena *arena, const char *venv);
 
 /* excerpt.c */
 
