@@ -133,22 +133,27 @@ static void reap(struct broker *broker, int exits)
 void broker_run(const struct network_plan *network, int relay, int supervisor)
 {
     struct broker broker = {.network = network, .relay = relay, .supervisor = supervisor};
+    static const struct dial_reply wind_down = {.kind = REPLY_WIND_DOWN};
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     signal(SIGCHLD, SIG_DFL);
     scoped_fd exits = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
 
-    while (exits >= 0) {
+    for (bool is_winding_down = false; exits >= 0;) {
         struct pollfd watched[] = {
             {.fd = exits, .events = POLLIN},
             {.fd = relay, .events = broker.dialers < MAX_CONNECTIONS ? POLLIN : 0},
+            {.fd = is_winding_down ? -1 : supervisor, .events = POLLRDHUP},
         };
         if (poll(watched, COUNT(watched), -1) < 0 && errno != EINTR)
             return;
         if (watched[0].revents)
             reap(&broker, exits);
         if (watched[1].revents && !serve_request(&broker))
+            return;
+        is_winding_down |= watched[2].revents != 0;
+        if (watched[2].revents && !write_all(relay, &wind_down, sizeof wind_down))
             return;
     }
 }

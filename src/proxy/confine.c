@@ -19,6 +19,8 @@
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
+#define REQUIRE(value)                                                                             \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0), RETURN(SECCOMP_RET_ERRNO | ENOSYS)
 #define ALLOW(name) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), RETURN(SECCOMP_RET_ALLOW)
 
 /*
@@ -47,7 +49,12 @@ static const struct sock_filter allowed_calls[] = {
     ALLOW(munmap),
     ALLOW(restart_syscall),
     ALLOW(exit_group),
-    RETURN(SECCOMP_RET_ERRNO | ENOSYS),
+    REQUIRE(SYS_setsockopt),
+    LOAD(args[1]),
+    REQUIRE(SOL_SOCKET),
+    LOAD(args[2]),
+    REQUIRE(SO_LINGER),
+    RETURN(SECCOMP_RET_ALLOW),
 };
 
 /* A root that holds nothing of the user's and takes no mount to make, as in Chromium. */

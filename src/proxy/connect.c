@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <netdb.h>
-#include <netinet/tcp.h>
 #include <nss.h>
 #include <poll.h>
 #include <sys/auxv.h>
@@ -10,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "proxy/flow.h"
 
 /* RFC 8305: if an address is silent for this long, the next one is tried alongside it. */
 #define HEAD_START (250 * MILLISECOND)
@@ -73,8 +73,7 @@ static int start_connecting(const struct in6_addr *address, uint16_t port)
 
     scoped_fd fd =
         socket(is_ipv4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    /* The client has chosen its packets already, and holding them back again only adds delay. */
-    if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0)
+    if (fd < 0 || !prepare_socket(fd))
         return -1;
     int started = is_ipv4 ? connect(fd, (struct sockaddr *)&ipv4, sizeof ipv4)
                           : connect(fd, (struct sockaddr *)&ipv6, sizeof ipv6);

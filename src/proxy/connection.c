@@ -1,5 +1,6 @@
 #include "proxy/connection.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 
@@ -44,6 +45,7 @@ static bool is_forwarded(const struct connection *connection)
            connection->request.purpose == PURPOSE_PUBLISH;
 }
 
+/* A socket whose stream is not whole is reset by this. */
 static void end(struct connection *connection)
 {
     fd_close(&connection->client);
@@ -69,8 +71,10 @@ static void respond(struct connection *connection, const char *status, const cha
                                     status, strlen(why) + strlen("hutch: \n"), why);
     down->end = down->ready;
     down->source_ended = true;
+    down->is_cut = false;
 
     connection->up.start = connection->up.ready = connection->up.end = 0;
+    connection->up.sink_error = 0;
     connection->body = (struct body){0};
     connection->one_request = true;
     connection->awaits_response = false;
@@ -126,7 +130,8 @@ static void read_response(struct connection *connection)
     while ((head = flow_held(down), head.size = http_head_size(head)) && http_status(head)) {
         if (http_status(head) >= 200) {
             struct head rewritten;
-            http_rewrite_response(head, &rewritten);
+            if (!http_rewrite_response(head, &rewritten))
+                break;
             flow_replace(down, head.size, (struct span){rewritten.bytes, rewritten.size});
             down->ready = down->end;
             connection->awaits_response = false;
@@ -134,8 +139,8 @@ static void read_response(struct connection *connection)
         }
         down->ready += head.size;
     }
-    if (head.size || down->source_ended || flow_held(down).size == MAX_HEAD)
-        respond(connection, "502 Bad Gateway", "the server sent no HTTP/1 head of at most 32K");
+    if (head.size || (down->source_ended && !down->is_cut) || flow_held(down).size == MAX_HEAD)
+        respond(connection, "502 Bad Gateway", "the server sent no HTTP/1 head within the limits");
 }
 
 /* Each of these returns whether bytes came, so that more may. */
@@ -151,7 +156,7 @@ static bool move_up(struct connection *connection, const int pipe[2])
                     ? flow_receive(up, connection->client, FLOW_SIZE)
                     : flow_splice(up, connection->client, connection->server, pipe);
     if (!admit(connection)) {
-        up->source_ended = connection->down.sink_failed = true;
+        up->source_ended = up->is_cut = true;
         return false;
     }
     flow_send(up, connection->server);
@@ -162,7 +167,7 @@ static bool move_down(struct connection *connection, const int pipe[2])
 {
     struct flow *down = &connection->down;
     flow_send(down, connection->client);
-    if (!flow_wants_input(down) || down->sink_failed)
+    if (!flow_wants_input(down))
         return false;
 
     bool came;
@@ -180,7 +185,7 @@ static void renew_deadline(struct connection *connection)
 {
     const struct flow *up = &connection->up, *down = &connection->down;
     int64_t now = clock_now(), *deadline = &connection->deadline;
-    if (down->finished && (connection->one_request || up->sink_failed)) {
+    if (down->finished && connection->one_request) {
         /* What the client sends is only being dropped, so it earns no more time. */
         if (*deadline > now + connection->timeouts->linger)
             *deadline = now + connection->timeouts->linger;
@@ -189,6 +194,32 @@ static void renew_deadline(struct connection *connection)
     } else {
         *deadline = now + connection->timeouts->idle;
     }
+}
+
+/*
+ * A reset is reported once, so if a write has met it, the read after it finds a plain end. EPIPE
+ * means that the peer did end its stream, and reset only because more came.
+ */
+static void notice_reset(const struct flow *to_peer, struct flow *from_peer)
+{
+    if (to_peer->sink_error && to_peer->sink_error != EPIPE)
+        from_peer->is_cut = true;
+}
+
+/* A peer that is gone has had its last words passed on, as far as the other side takes them. */
+static bool is_gone(const struct flow *to_peer, const struct flow *from_peer)
+{
+    return (to_peer->sink_error || from_peer->is_cut) && !flow_wants_input(from_peer);
+}
+
+static bool is_over(const struct connection *connection)
+{
+    const struct flow *up = &connection->up, *down = &connection->down;
+    /* A client that is still sending its body would lose an early answer to a reset. */
+    bool waits_for_client = connection->one_request && !down->is_cut;
+    const struct flow *outward = connection->request.purpose == PURPOSE_PUBLISH ? down : up;
+    return (up->finished && down->finished) || (connection->is_orphaned && outward->finished) ||
+           is_gone(down, up) || (is_gone(up, down) && !waits_for_client);
 }
 
 void connection_advance(struct connection *connection, const int pipe[2])
@@ -200,10 +231,12 @@ void connection_advance(struct connection *connection, const int pipe[2])
 
     for (int reads = 0; reads < READS_IN_A_TURN && move_up(connection, pipe);)
         reads++;
+    notice_reset(&connection->up, &connection->down);
     for (int reads = 0; reads < READS_IN_A_TURN && move_down(connection, pipe);)
         reads++;
+    notice_reset(&connection->down, &connection->up);
 
-    if (connection->down.sink_failed || (connection->up.finished && connection->down.finished))
+    if (is_over(connection))
         end(connection);
     else
         renew_deadline(connection);
@@ -240,6 +273,17 @@ void connection_conclude(struct connection *connection, const struct dial_reply 
     if (connection->request.purpose == PURPOSE_TUNNEL)
         flow_replace(&connection->down, 0, span_of("HTTP/1.1 200 Connection established\r\n\r\n"));
     renew_deadline(connection);
+}
+
+void connection_orphan(struct connection *connection)
+{
+    /* The client of a tunnel sends nothing until it is open. */
+    bool is_dialing = connection->stage == STAGE_ASKING || connection->stage == STAGE_DIALING;
+    connection->is_orphaned = true;
+    if (connection->stage == STAGE_OPEN
+            ? is_over(connection)
+            : is_dialing && connection->request.purpose == PURPOSE_TUNNEL)
+        end(connection);
 }
 
 void connection_expire(struct connection *connection)

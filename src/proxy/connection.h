@@ -28,6 +28,7 @@ struct connection {
     struct flow up, down; /* to the server, and back */
     bool one_request;     /* only `body` goes up, and the rest is dropped */
     bool awaits_response; /* the head of the response is still to be rewritten */
+    bool is_orphaned;     /* the sandbox has ended */
     struct body body;
     struct dial_request request;
     char up_bytes[FLOW_SIZE], down_bytes[FLOW_SIZE];
@@ -47,6 +48,9 @@ void connection_advance(struct connection *connection, const int pipe[2]);
 
 /* Takes `server`, which is -1 unless the target was reached. */
 void connection_conclude(struct connection *connection, const struct dial_reply *reply, int server);
+
+/* The sandbox has ended, so the connection lasts only until what came from there is sent. */
+void connection_orphan(struct connection *connection);
 
 /* When the deadline has passed. */
 void connection_expire(struct connection *connection);

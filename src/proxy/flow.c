@@ -2,15 +2,39 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+static bool set_reset_on_close(int socket, bool reset)
+{
+    struct linger linger = {.l_onoff = reset, .l_linger = 0};
+    return setsockopt(socket, SOL_SOCKET, SO_LINGER, &linger, sizeof linger) == 0;
+}
+
+/* The sender has chosen its packets already, and holding them back again only adds delay. */
+bool prepare_socket(int socket)
+{
+    return setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0 &&
+           set_reset_on_close(socket, true);
+}
+
 static bool came(struct flow *flow, ssize_t got)
 {
-    if (got == 0 || (got < 0 && errno != EAGAIN))
-        flow->source_ended = true;
+    bool failed = got < 0 && errno != EAGAIN;
+    flow->is_cut |= failed;
+    flow->source_ended |= failed || got == 0;
     return got > 0;
+}
+
+/* How many bytes a write took. */
+static size_t went(struct flow *flow, ssize_t sent)
+{
+    if (sent < 0 && errno != EAGAIN && !flow->sink_error)
+        flow->sink_error = errno;
+    return sent < 0 ? 0 : (size_t)sent;
 }
 
 static void compact(struct flow *flow)
@@ -45,20 +69,17 @@ void flow_replace(struct flow *flow, size_t size, struct span text)
 
 void flow_send(struct flow *flow, int sink)
 {
-    if (flow_has_ready(flow) && !flow->sink_failed) {
-        ssize_t sent = write(sink, flow->bytes + flow->start, flow->ready - flow->start);
-        if (sent >= 0)
-            flow->start += (size_t)sent;
-        else
-            flow->sink_failed = errno != EAGAIN;
-    }
-    if (flow->sink_failed)
+    if (flow_has_ready(flow) && !flow->sink_error)
+        flow->start +=
+            went(flow, write(sink, flow->bytes + flow->start, flow->ready - flow->start));
+    if (flow->sink_error)
         flow->start = flow->ready;
+    if (!flow->source_ended || flow_has_ready(flow) || flow->finished)
+        return;
 
-    if (flow->source_ended && !flow_has_ready(flow) && !flow->finished) {
-        shutdown(sink, SHUT_WR);
-        flow->finished = true;
-    }
+    flow->finished = true;
+    if (!flow->is_cut && shutdown(sink, SHUT_WR) == 0)
+        set_reset_on_close(sink, false);
 }
 
 bool flow_splice(struct flow *flow, int source, int sink, const int pipe[2])
@@ -68,7 +89,7 @@ bool flow_splice(struct flow *flow, int source, int sink, const int pipe[2])
         return false;
 
     ssize_t sent = splice(pipe[0], NULL, sink, NULL, (size_t)got, SPLICE_F_NONBLOCK);
-    ssize_t left = sent > 0 ? got - sent : got;
+    ssize_t left = got - (ssize_t)went(flow, sent);
     /* Bytes that stayed in the pipe would turn up in another connection. */
     if (left && read(pipe[0], flow->bytes, (size_t)left) != left)
         abort();

@@ -9,10 +9,17 @@ enum { FLOW_SIZE = 64 * 1024 };
 struct flow {
     char *bytes; /* FLOW_SIZE of them */
     size_t start, ready, end;
-    bool source_ended; /* or failed */
-    bool sink_failed;  /* from then on, what is ready is dropped */
-    bool finished;     /* the sink has been told of the end */
+    bool source_ended;
+    bool is_cut;    /* the source was reset, so its end must not be passed on as a clean one */
+    int sink_error; /* an errno value. From then on, what is ready is dropped */
+    bool finished;  /* the source has ended, and the sink has been given all that came */
 };
+
+/*
+ * For each socket that the relay is to get. Closing it then resets the connection, even if the
+ * relay is killed, until flow_send has passed on a whole stream.
+ */
+bool prepare_socket(int socket);
 
 static inline bool flow_has_ready(const struct flow *flow)
 {
@@ -36,7 +43,7 @@ bool flow_receive(struct flow *flow, int source, size_t limit);
 /* Puts `text`, ready to be sent, in place of the first `size` bytes held. It must fit. */
 void flow_replace(struct flow *flow, size_t size, struct span text);
 
-/* Sends what is ready, as far as the sink takes it, and after the last byte the end. */
+/* Sends what is ready, as far as the sink takes it, and after the last byte a clean end. */
 void flow_send(struct flow *flow, int sink);
 
 /*

@@ -32,16 +32,46 @@ static void add_line(struct head *head, struct span line)
     head->bytes[head->size++] = '\n';
 }
 
-/* Fields about one connection, and not about the message. */
-static bool is_hop_by_hop(struct span name)
+/* The fields that are about one connection, and not about the message. */
+struct hop_fields {
+    struct span names[MAX_CONNECTION_OPTIONS];
+    size_t count;
+};
+
+static bool is_framing(struct span name)
 {
-    static const char *const names[] = {
+    return span_is(name, "content-length") || span_is(name, "transfer-encoding");
+}
+
+/* Those that a Connection field names. False if there are too many. */
+static bool find_hop_fields(struct span head, struct hop_fields *hop)
+{
+    hop->count = 0;
+    for (struct span line; (line = take_line(&head)).size;) {
+        if (!span_is(span_take_until(&line, ":"), "connection"))
+            continue;
+        while (span_skip(&line, ":") || span_skip(&line, ",")) {
+            if (hop->count == COUNT(hop->names))
+                return false;
+            hop->names[hop->count++] = span_trim(span_take_until(&line, ","));
+        }
+    }
+    return true;
+}
+
+/* The body is passed on as it is, so without its framing it would be read as another request. */
+static bool is_hop_by_hop(const struct hop_fields *hop, struct span name)
+{
+    static const char *const always[] = {
         "connection",         "keep-alive",          "upgrade",
         "proxy-authenticate", "proxy-authorization", "proxy-connection",
     };
-    for (size_t i = 0; i < COUNT(names); i++)
-        if (span_is(name, names[i]))
+    for (size_t i = 0; i < COUNT(always); i++)
+        if (span_is(name, always[i]))
             return true;
+    for (size_t i = 0; i < hop->count; i++)
+        if (span_same(name, hop->names[i]))
+            return !is_framing(name);
     return false;
 }
 
@@ -73,19 +103,22 @@ static bool parse_framing(struct span name, struct span value, struct body *body
 static bool parse_fields(struct span rest, struct body *body, struct head *fields,
                          struct error *error)
 {
+    struct hop_fields hop;
+    if (!find_hop_fields(rest, &hop))
+        return fail(error, "Connection names at most %d fields", MAX_CONNECTION_OPTIONS);
     bool framed = false;
     for (struct span line, name, value; (line = take_line(&rest)).size;) {
         if (!parse_field(line, &name, &value))
             return fail(error, "a header field is malformed");
 
         /* Two accounts of the length would let the server find a second request in the body. */
-        if (span_is(name, "content-length") || span_is(name, "transfer-encoding")) {
+        if (is_framing(name)) {
             if (framed || !parse_framing(name, value, body))
                 return fail(error, "a request has one Content-Length, or else is chunked");
             framed = true;
         }
         /* The dialer writes Host, so that it cannot name another site at the same address. */
-        if (!is_hop_by_hop(name) && !span_is(name, "host"))
+        if (!is_hop_by_hop(&hop, name) && !span_is(name, "host"))
             add_line(fields, line);
     }
     add_line(fields, span_of(LAST_FIELD));
@@ -170,13 +203,21 @@ int http_status(struct span head)
     return (code.bytes[0] - '0') * 100 + (code.bytes[1] - '0') * 10 + (code.bytes[2] - '0');
 }
 
-void http_rewrite_response(struct span head, struct head *rewritten)
+bool http_rewrite_response(struct span head, struct head *rewritten)
 {
+    struct hop_fields hop;
+    if (!find_hop_fields(head, &hop))
+        return false;
     rewritten->size = 0;
+    bool is_dropped = false;
     for (struct span line; (line = take_line(&head)).size;) {
         struct span rest = line;
-        if (!is_hop_by_hop(span_take_until(&rest, ":")))
+        /* An indented line continues the field above it. */
+        if (!isblank((unsigned char)line.bytes[0]))
+            is_dropped = is_hop_by_hop(&hop, span_take_until(&rest, ":"));
+        if (!is_dropped)
             add_line(rewritten, line);
     }
     add_line(rewritten, span_of(LAST_FIELD));
+    return true;
 }

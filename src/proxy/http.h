@@ -4,7 +4,7 @@
 #include "proxy/body.h"
 #include "proxy/messages.h"
 
-enum { MAX_HEAD = 32 * 1024 };
+enum { MAX_HEAD = 32 * 1024, MAX_CONNECTION_OPTIONS = 64 };
 
 /* A head grows by a CR for each line of two bytes or more, and by "Connection: close". */
 struct head {
@@ -29,5 +29,8 @@ bool http_method_is_plain(struct span method);
 /* The status code of a response, or 0 if it is none. */
 int http_status(struct span head);
 
-/* The same head of at most MAX_HEAD bytes, but telling the client not to send another request. */
-void http_rewrite_response(struct span head, struct head *rewritten);
+/*
+ * The same head of at most MAX_HEAD bytes, but telling the client not to send another request.
+ * False if it has more than MAX_CONNECTION_OPTIONS.
+ */
+bool http_rewrite_response(struct span head, struct head *rewritten);

@@ -36,7 +36,11 @@ struct dial_request {
     char path[MAX_TARGET + 1];
 };
 
-enum reply_kind { REPLY_FAILED, REPLY_REFUSED, REPLY_REACHED };
+/*
+ * The last answers no request. The supervisor shuts its side of the channel when the sandbox has
+ * ended, and the broker tells the relay to send on what it still holds from there, and exit.
+ */
+enum reply_kind { REPLY_FAILED, REPLY_REFUSED, REPLY_REACHED, REPLY_WIND_DOWN };
 
 /* The relay's copy of REPLY_REACHED comes with the socket. */
 struct dial_reply {

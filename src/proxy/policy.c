@@ -62,9 +62,9 @@ bool policy_allows_address(const struct network_plan *network, const struct endp
     struct endpoint resolved = address_endpoint(address, target->port);
     each (rule, &network->hosts) {
         /* No index is served from a link-local address, but a cloud's credentials are. */
-        if (rule->mirror && scope != SCOPE_LINK_LOCAL && matches(rule, target))
-            return true;
-        if (vouches_for(rule, &resolved, scope))
+        if (rule->mirror && scope == SCOPE_LINK_LOCAL)
+            continue;
+        if ((rule->mirror && matches(rule, target)) || vouches_for(rule, &resolved, scope))
             return true;
     }
     return false;

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "proxy/flow.h"
 #include "sandbox/namespaces.h"
 #include "spec/units.h"
 
@@ -134,9 +134,9 @@ static void close_listeners(struct proxy *proxy)
 /* No copy is kept, so if the relay ends, clients are refused and do not wait in a queue. */
 static bool hand_over(struct proxy *proxy, struct error *error)
 {
-    /* Accepted sockets inherit TCP_NODELAY, which the relay has no call to set. */
+    /* The sockets that a listener accepts inherit its options. */
     for (size_t i = 0; i < proxy->listener_count; i++)
-        if (setsockopt(proxy->listeners[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0)
+        if (!prepare_socket(proxy->listeners[i]))
             return fail_errno(error, "set up a listener");
     if (proxy->publisher_channel >= 0)
         proxy->listeners[proxy->listener_count++] = fd_take(&proxy->publisher_channel);

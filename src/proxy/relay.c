@@ -24,6 +24,7 @@ struct relay {
     size_t live;
     uint32_t serial;
     int64_t accept_after;
+    bool is_winding_down;
 
     /* The channels, the listeners, and then each connection's client and server. */
     struct pollfd watched[CHANNELS + MAX_RELAY_LISTENERS + 2 * MAX_CONNECTIONS];
@@ -134,6 +135,10 @@ static bool receive_replies(struct relay *relay, int channel)
         if (got != sizeof reply)
             return got < 0 && (errno == EAGAIN || errno == EMFILE);
 
+        if (reply.kind == REPLY_WIND_DOWN) {
+            relay->is_winding_down = true;
+            continue;
+        }
         /* The connection may have given up by now, and another have taken its slot. */
         struct connection *connection = &relay->connections[reply.id % MAX_CONNECTIONS];
         if (connection->stage == STAGE_DIALING && connection->request.id == reply.id)
@@ -166,6 +171,26 @@ static void accept_clients(struct relay *relay, size_t listener)
     }
 }
 
+/* Returns how many connections still have something to send. */
+static size_t orphan_connections(struct relay *relay)
+{
+    size_t left = 0;
+    for (size_t slot = 0; slot < relay->used; slot++) {
+        connection_orphan(&relay->connections[slot]);
+        left += relay->connections[slot].stage != STAGE_ENDED;
+    }
+    return left;
+}
+
+/* A client that connected just before the end is still in its queue. False when none is left. */
+static bool wind_down(struct relay *relay)
+{
+    relay->live = orphan_connections(relay);
+    for (size_t i = relay->sockets->publish_count; i < relay->sockets->listener_count; i++)
+        accept_clients(relay, i);
+    return orphan_connections(relay);
+}
+
 void relay_run(struct relay *relay, const struct relay_sockets *sockets)
 {
     size_t own = OWN_DESCRIPTORS + sockets->listener_count;
@@ -174,6 +199,8 @@ void relay_run(struct relay *relay, const struct relay_sockets *sockets)
     relay->sockets = sockets;
 
     for (;;) {
+        if (relay->is_winding_down && !wind_down(relay))
+            return;
         int timeout = clock_poll_timeout(watch_all(relay));
         nfds_t count = (nfds_t)(watched_pair(relay, relay->used) - relay->watched);
         if (poll(relay->watched, count, timeout) < 0 && errno != EINTR)

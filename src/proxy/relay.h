@@ -20,7 +20,7 @@ struct relay;
 /* Takes all that the loop will need from the kernel. The relay lasts as long as the process. */
 struct relay *relay_create(const struct timeouts *timeouts, struct error *error);
 
-/* Returns when the broker or the publisher is gone. SIGPIPE must be blocked. */
+/* Returns when it has wound down, or the broker or publisher is gone. SIGPIPE must be blocked. */
 void relay_run(struct relay *relay, const struct relay_sockets *sockets);
 
 /*

@@ -20,9 +20,14 @@ static inline struct span span_of(const char *text)
 }
 
 /* Ignores case, as host names, schemes and field names do. */
+static inline bool span_same(struct span left, struct span right)
+{
+    return left.size == right.size && strncasecmp(left.bytes, right.bytes, left.size) == 0;
+}
+
 static inline bool span_is(struct span span, const char *text)
 {
-    return span.size == strlen(text) && strncasecmp(span.bytes, text, span.size) == 0;
+    return span_same(span, span_of(text));
 }
 
 /* Takes `size` bytes off the front. */

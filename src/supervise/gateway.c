@@ -1,12 +1,14 @@
 #include "supervise/gateway.h"
 
 #include <errno.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
 
-enum { MAX_RECORDED_HOSTS = 1024, MAX_RECORDED_FAILURES = 8 };
+enum { MAX_RECORDED_HOSTS = 1024, MAX_RECORDED_FAILURES = 8, WIND_DOWN_SECONDS = 5 };
 
 /* A command that floods the proxy must not keep the supervisor from its deadline. */
 enum { REPLIES_IN_A_TURN = 1024 };
@@ -39,6 +41,8 @@ static void record_reply(struct gateway *gateway, const struct dial_reply *reply
     case REPLY_FAILED:
         remember(record, &gateway->failures, MAX_RECORDED_FAILURES, reply->why);
         break;
+    case REPLY_WIND_DOWN:
+        break;
     }
 }
 
@@ -57,6 +61,19 @@ void gateway_serve(struct gateway *gateway)
     }
 }
 
+int gateway_wind_down(struct gateway *gateway, int64_t deadline)
+{
+    const struct proxy *proxy = &gateway->proxy;
+    if (proxy->state != PROXY_SERVING)
+        return -1;
+    gateway_serve(gateway);
+    int64_t now = clock_now();
+    if (!gateway->give_up && proxy->channel >= 0 && now < deadline &&
+        shutdown(proxy->channel, SHUT_WR) == 0)
+        gateway->give_up = MIN(deadline, now + WIND_DOWN_SECONDS * SECOND);
+    return now < MIN(deadline, gateway->give_up) ? proxy->channel : -1;
+}
+
 void gateway_report(struct gateway *gateway, struct result *result)
 {
     if (gateway->proxy.state == PROXY_SERVING)
@@ -71,7 +88,10 @@ void gateway_report(struct gateway *gateway, struct result *result)
     each (failure, &gateway->failures)
         result_note(result, "Network: %s.", *failure);
     result_add_notes(result, &record->notes);
-    if (gateway->proxy.state == PROXY_SERVING && gateway->proxy.channel < 0)
+    if (gateway->give_up && gateway->proxy.channel >= 0)
+        result_note(result, "Network: when the sandbox ended, a server had not taken all that was "
+                            "sent to it. That connection was reset.");
+    if (!gateway->give_up && gateway->proxy.state == PROXY_SERVING && gateway->proxy.channel < 0)
         result_note(result, "The proxy has ended, so nothing crosses the network's wall any more.");
 
     arena_free(&gateway->arena);

@@ -318,6 +318,22 @@ static void check_deadlines(struct supervisor *supervisor)
     }
 }
 
+/* The sandbox's processes are gone, but the proxy and the store may have work to finish. */
+static void wind_down(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    const struct job *job = supervisor->is_lasting ? NULL : supervisor->jobs;
+    int64_t deadline = !job || job->ending.cancelled_by ? 0 : job->deadline ?: NEVER;
+    if (box->gateway && (box->wait.fd = gateway_wind_down(box->gateway, deadline)) >= 0)
+        box->wait.moment = box->gateway->give_up;
+    else
+        box->wait =
+            (struct wait){supervisor->shares_loop ? prepare_wind_down(box->prepared) : -1, NEVER};
+    box->state = box->wait.fd < 0 ? BOX_ENDING : BOX_WINDING_DOWN;
+    if (box->state == BOX_ENDING)
+        remove_box(supervisor);
+}
+
 void supervisor_serve(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
@@ -331,13 +347,9 @@ void supervisor_serve(struct supervisor *supervisor)
     bool has_news = loop_take(&box->init_event);
     if (box->state == BOX_PREPARING) {
         prepare_box(supervisor);
-    } else if (has_news &&
-               (box->state == BOX_WINDING_DOWN || box->init_event.fd == box->sandbox.pidfd)) {
-        box->wait =
-            (struct wait){supervisor->shares_loop ? prepare_wind_down(box->prepared) : -1, NEVER};
-        box->state = box->wait.fd < 0 ? BOX_ENDING : BOX_WINDING_DOWN;
-        if (box->state == BOX_ENDING)
-            remove_box(supervisor);
+    } else if (box->state == BOX_WINDING_DOWN ||
+               (has_news && box->init_event.fd == box->sandbox.pidfd)) {
+        wind_down(supervisor);
     } else if (has_news) {
         hear_from_init(supervisor);
     }

@@ -35,6 +35,17 @@ def pump(source, sink):
     sink.shutdown(socket.SHUT_WR)
 
 
+def descendants(pid):
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [each for child in map(int, children) for each in [child, *descendants(child)]]
+
+
+def proxy_processes(supervisor):
+    named = [(Path(f"/proc/{pid}/comm").read_text().strip(), pid)
+             for pid in descendants(supervisor.pid)]
+    return [(name, pid) for name, pid in named if name.startswith("hutch-")]
+
+
 class Resident(User):
     """A user whose commands all run in the world."""
 

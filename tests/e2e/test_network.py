@@ -14,7 +14,8 @@ import pytest
 
 from harness import wait_until
 from mcp_client import Client
-from network_world import LINK_LOCAL, OTHER_PUBLIC, PRIVATE, PUBLIC, pump, receive_all, resident
+from network_world import (LINK_LOCAL, OTHER_PUBLIC, PRIVATE, PUBLIC, proxy_processes, pump,
+                           receive_all, resident)
 
 CURL = ("curl", "-sS", "--max-time", "60")
 
@@ -55,17 +56,6 @@ def network_blocks(result):
 
 def echo(connection, _):
     pump(connection, connection)
-
-
-def descendants(pid):
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return [each for child in map(int, children) for each in [child, *descendants(child)]]
-
-
-def proxy_processes(supervisor):
-    named = [(Path(f"/proc/{pid}/comm").read_text().strip(), pid)
-             for pid in descendants(supervisor.pid)]
-    return [(name, pid) for name, pid in named if name.startswith("hutch-")]
 
 
 def is_alive(pid):
@@ -281,6 +271,21 @@ def test_a_connection_cannot_be_turned_to_another_host(either, framing, body):
         b"PUT / HTTP/1.1\r\nHost: a.test\r\n" + framing + b"Connection: close\r\n\r\n" + body]
 
 
+def test_the_fields_that_connection_names_go_no_further(me):
+    def record(connection, server):
+        server.requests.append(receive_all(connection))
+        connection.sendall(b"HTTP/1.1 200 OK\r\nB: 1\r\n 2\r\nConnection: b\r\nA: 1\r\n\r\n")
+    server = me.world.listen(record, port=80, names=["a.test"])
+    reply = raw(me, b"PUT http://a.test/ HTTP/1.1\r\nA: 1\r\nB: 1\r\nTE: trailers\r\n"
+                b"Connection: close , a\r\nconnection: Content-Length,te\r\nContent-Length: 1\r\n"
+                b"\r\nx", "a.test")
+    assert reply == b"HTTP/1.1 200 OK\r\nA: 1\r\nConnection: close\r\n\r\n"
+    assert server.requests == [b"PUT / HTTP/1.1\r\nHost: a.test\r\nB: 1\r\nContent-Length: 1\r\n"
+                               b"Connection: close\r\n\r\nx"]
+    many = b"GET http://a.test/ HTTP/1.1\r\nConnection: " + b"a," * 64 + b"a\r\n\r\n"
+    assert raw(me, many, "a.test").split()[1] == b"400"
+
+
 def test_a_client_that_reuses_connections_is_checked_for_each_request(me):
     site = me.world.site("a.test", "b.test")
     done = me.run(*allow("a.test"), *CURL, "-w", " %{http_code}\n",
@@ -408,6 +413,7 @@ def test_the_relay_is_confined(either, running):
             in Path(f"/proc/{supervisor.pid}/status").read_text())
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can look into the proxy's processes")
 def test_the_proxy_holds_no_value_that_is_passed_to_the_command(either, running):
     passed, given = ("decoy-" + os.urandom(8).hex() for _ in range(2))
     supervisor = running(either, *allow("a.test"), "--publish=8000", "-e", "TOKEN", "-e",
@@ -492,9 +498,10 @@ def test_publish_opens_that_port_on_loopback_and_no_other(either, running, insid
             either.world.connect(*closed)
 
 
-def test_a_published_port_with_no_server_yet_closes_the_connection(me, running):
+def test_a_published_port_with_no_server_yet_resets_the_connection(me, running):
     running(me, "--publish=8000", "-c", "echo; exec sleep 100")
-    assert receive_all(me.world.connect("127.0.0.1", 8000)) == b""
+    with pytest.raises(ConnectionResetError):
+        receive_all(me.world.connect("127.0.0.1", 8000))
 
 
 def test_the_proxys_processes_do_not_count_against_pids(either):

@@ -149,6 +149,7 @@ def test_the_global_npmrc_gives_its_registry_and_not_its_token(me):
 @pytest.mark.parametrize("host, address, reached", [
     ("mirror.test", PRIVATE, True), ("mirror.test", "127.0.0.1", True),
     ("localhost", "127.0.0.1", True), ("mirror.test", LINK_LOCAL, False),
+    (LINK_LOCAL, LINK_LOCAL, False),
 ])
 def test_a_mirror_may_be_private_on_its_own_port(me, host, address, reached):
     mirror, other = (me.world.site("mirror.test", address=address, port=p) for p in (3141, 3142))

@@ -41,10 +41,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
 
     struct head fields;
-    if (http_status(head)) {
-        http_rewrite_response(head, &fields);
+    if (http_status(head) && http_rewrite_response(head, &fields))
         assert(http_head_size((struct span){fields.bytes, fields.size}) == fields.size);
-    }
 
     struct dial_request request = {0};
     struct body body;

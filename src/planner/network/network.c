@@ -136,14 +136,18 @@ static string_list direct_hosts(struct planner *planner, const struct network_pl
     return hosts;
 }
 
-/* Java reads no proxy variable, and Maven since 3.9 reads Java's properties only when told to. */
+/*
+ * Java reads no proxy variable. Maven's Apache transport reads Java's properties only when told to,
+ * by one name in 3.9 and by another from 3.10 on.
+ */
 static const char *java_options(struct planner *planner, uint16_t port)
 {
     const char *earlier = plan_getenv(planner->plan, "JAVA_TOOL_OPTIONS");
     return arena_printf(planner->arena,
                         "%s%s-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=%u "
                         "-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=%u "
-                        "-Daether.connector.http.useSystemProperties=true",
+                        "-Daether.connector.http.useSystemProperties=true "
+                        "-Daether.transport.apache.useSystemProperties=true",
                         earlier ? earlier : "", earlier ? " " : "", port, port);
 }
 
@@ -160,6 +164,7 @@ static bool add_proxy(struct planner *planner, struct network_plan *network)
     const char *const variables[][2] = {
         {"http_proxy", url},         {"HTTP_PROXY", url},
         {"https_proxy", url},        {"HTTPS_PROXY", url},
+        {"YARN_HTTP_PROXY", url},    {"YARN_HTTPS_PROXY", url},
         {"no_proxy", direct},        {"NO_PROXY", direct},
         {"NODE_USE_ENV_PROXY", "1"}, {"JAVA_TOOL_OPTIONS", java_options(planner, port)},
     };
