@@ -149,6 +149,7 @@ struct plan {
     string_list hidden;         /* host paths of the hidden files */
     string_list own_folders;    /* hutch's, to be created first: the command could plant them */
     uint64_t etc_digest;        /* of the stamps of the host's files that are MOUNT_PREPARED */
+    const char *etc_names;      /* for the store to remember, or NULL: see store/etc.h */
     string_list notes;
     struct git_plan *git;         /* NULL outside a repository */
     struct network_plan *network; /* NULL unless something crosses the network's wall */

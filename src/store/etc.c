@@ -128,8 +128,24 @@ static void add_folder(const struct plan *plan, const char *folder)
         remove_all(lock, "new");
 }
 
+string_list etc_recall_names(const struct plan *plan, struct arena *arena, const char *version)
+{
+    const char *link = path_join(arena, plan->caller.state_dir, "etc-names");
+    string_list names = text_split(arena, read_link(arena, AT_FDCWD, link) ?: "", "/");
+    return names.count && same(names.items[0], version) ? names : (string_list){0};
+}
+
+static bool store_names(const struct plan *plan, struct arena *arena)
+{
+    const char *link = path_join(arena, plan->caller.state_dir, "etc-names");
+    return is_local_and_ours(arena, plan->caller.state_dir) &&
+           (unlink(link) == 0 || errno == ENOENT) && symlink(plan->etc_names, link) == 0;
+}
+
 const char *etc_prepare(const struct plan *plan, struct arena *arena, int *lock)
 {
+    if (plan->etc_names)
+        store_names(plan, arena);
     /* A sandbox for many jobs gains little, and its generated files may have to change. */
     const char *folder = plan->argv.count && !list_has(&plan->own_folders, plan->caller.state_dir)
                              ? folder_for(plan, arena)

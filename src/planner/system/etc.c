@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 
 #include "base/data.h"
 #include "base/files.h"
@@ -9,6 +10,7 @@
 #include "base/stamp.h"
 #include "base/text.h"
 #include "planner/steps.h"
+#include "store/etc.h"
 
 static const struct origin etc_origin = {.label = "etc.list"};
 
@@ -69,16 +71,46 @@ static bool add_entry(struct planner *planner, const char *name)
     return true;
 }
 
-/* Only the first name of a pattern can have wildcards. */
-static bool add_matches(struct planner *planner, const char *pattern, const string_list *present)
+/* Only the first name of a pattern can have wildcards. `used` gets the names that match. */
+static bool add_matches(struct planner *planner, const char *pattern, const string_list *present,
+                        string_list *used)
 {
+    struct arena *arena = planner->arena;
     size_t size = strcspn(pattern, "/"), literal = strcspn(pattern, "/*?[");
-    const char *first = arena_strndup(planner->arena, pattern, size);
-    each (name, present)
-        if (**name == *first && strncmp(*name, first, literal) == 0 &&
-            fnmatch(first, *name, 0) == 0 &&
-            !add_entry(planner, arena_printf(planner->arena, "%s%s", *name, pattern + size)))
+    each (name, present) {
+        if (**name != *pattern || strncmp(*name, pattern, literal) != 0 ||
+            (literal < size ? fnmatch(arena_strndup(arena, pattern, size), *name, 0)
+                            : (*name)[size]))
+            continue;
+        if (!list_has(used, *name))
+            *list_push(arena, used) = *name;
+        if (!add_entry(planner,
+                       pattern[size] ? path_join(arena, *name, pattern + size + 1) : *name))
             return false;
+    }
+    return true;
+}
+
+/* Listing /etc takes longer than all the rest of this step, so the store remembers what it gave. */
+static bool add_entries(struct planner *planner)
+{
+    struct arena *arena = planner->arena;
+    const char *etc = system_path(planner, "/etc/."), *list = data_text("etc.list");
+    struct stamp stamp = stamp_at(AT_FDCWD, etc);
+    const char *version =
+        arena_printf(arena, "%" PRIx64, digest_bytes(digest_text(0, list), &stamp, sizeof stamp));
+    string_list present = etc_recall_names(planner->plan, arena, version), used = {0};
+    bool is_news = !present.count && stamp_is_settled(stamp);
+    if (!present.count && !list_directory(arena, AT_FDCWD, etc, &present))
+        return fail_errno(planner->error, "list /etc");
+
+    *list_push(arena, &used) = version;
+    string_list patterns = text_split(arena, list, " \n");
+    each (pattern, &patterns)
+        if (!add_matches(planner, *pattern, &present, &used))
+            return false;
+    if (is_news)
+        planner->plan->etc_names = text_join(arena, &used, "/");
     return true;
 }
 
@@ -105,14 +137,8 @@ static void add_accounts(struct planner *planner)
 
 bool plan_etc(struct planner *planner)
 {
-    string_list present = {0};
-    if (!list_directory(planner->arena, AT_FDCWD, system_path(planner, "/etc/."), &present))
-        return fail_errno(planner->error, "list /etc");
-    string_list patterns = text_split(planner->arena, data_text("etc.list"), " \n");
-    each (pattern, &patterns)
-        if (!add_matches(planner, *pattern, &present))
-            return false;
-
+    if (!add_entries(planner))
+        return false;
     add_accounts(planner);
     generate(planner, "/etc/hosts",
              "127.0.0.1 localhost\n127.0.0.1 hutch\n::1 localhost ip6-localhost ip6-loopback\n");
