@@ -47,9 +47,6 @@ struct memory_update {
     const char *file;
     const char *bytes; /* NULL if the file need not be written */
     size_t size;
-    bool is_needed; /* a wall depends on it, and not only speed */
-    string_list mark,
-        unmark; /* secret files that are hidden; those that git has since been given */
 };
 
 /* Every plan from plan_make has one, whether or not its workspace is a repository. */

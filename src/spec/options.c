@@ -33,6 +33,8 @@ const struct option_entry option_table[] = {
      ADD_PATH_RULE, .access = ACCESS_TMPFS},
     {"hide", 0, "GLOB", POLICY | FOR_DRAFT, "hide the files and folders that match",
      ADD_PATH_RULE, .access = ACCESS_HIDE},
+    {"secrets", 0, "hide|show", POLICY | FOR_DRAFT, "whether files such as .env are hidden",
+     SET_CHOICE, AT(secrets)},
     {"git", 0, "ro|rw", POLICY, "rw lets commits through, but never hooks",
      SET_CHOICE, AT(git)},
     {"toolchains", 0, "none|auto", POLICY, "show the compilers that PATH leads to",

@@ -52,6 +52,7 @@ struct syscall_rule {
     bool allow;
 };
 
+enum secrets_mode { SECRETS_HIDE, SECRETS_SHOW };
 enum git_mode { GIT_RO, GIT_RW };
 enum toolchains_mode { TOOLCHAINS_NONE, TOOLCHAINS_AUTO };
 enum home_mode { HOME_RO, HOME_FRESH, HOME_KEEP };
@@ -71,6 +72,7 @@ struct spec {
     bool no_workspace;
     const char *chdir;
     LIST(struct path_rule) paths;
+    enum secrets_mode secrets;
     enum git_mode git;
     enum toolchains_mode toolchains;
     enum home_mode home;

@@ -11,22 +11,34 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "spec/places.h"
 
-enum { MAX_MEMORY_SIZE = 64 << 20 };
+enum { MAX_MEMORY_SIZE = 64 << 20, MAX_UNUSED_FOLDERS = 4096 };
 
-/* After the first line, records that each start with one of these. */
+/*
+ * After the first line come records that each start with one of these letters. Those after RULES
+ * count only if it has today's list of names, so a change to their layout needs a new letter there.
+ */
 static const char first_line[] = "hutch search 1\n";
-enum { KNOWN = 'k', RULES = 'r', FOLDER = 'f', INDEX = 'i' };
+enum { KNOWN = 'k', WRITTEN = 'w', RULES = 'R', TREE = 't', INDEX = 'i' };
 
-static struct folder_record *take_folder(struct arena *arena, struct reader *in)
+static struct written_file take_written(struct reader *in)
 {
-    struct folder_record *folder = arena_alloc(arena, sizeof *folder);
-    folder->path = take_text(in);
-    take_into(in, &folder->stamp, sizeof folder->stamp);
-    folder->subfolder_count = take_number(in, 4);
-    folder->names = take_bytes(in, take_number(in, 4));
-    return folder;
+    struct written_file file = {take_text(in)};
+    take_into(in, &file.stamp, sizeof file.stamp);
+    return file;
+}
+
+static struct searched_tree take_tree(struct arena *arena, struct reader *in)
+{
+    struct searched_tree tree = {.root = take_text(in)};
+    tree.depth = (uint8_t)take_number(in, 4);
+    for (uint64_t count = take_number(in, 4); count && !in->failed; count--) {
+        struct folder_record *folder = (void *)take_bytes(in, sizeof *folder).at;
+        if (in->failed || !folder->size || take_bytes(in, folder->size).failed || in->at[-1])
+            reader_fail(in);
+        *list_push(arena, &tree.folders) = folder;
+    }
+    return tree;
 }
 
 static struct index_record take_index(struct arena *arena, struct reader *in)
@@ -37,7 +49,6 @@ static struct index_record take_index(struct arena *arena, struct reader *in)
         struct index_entry *entry = list_push(arena, &index.entries);
         entry->path = take_text(in);
         entry->kind = take_number(in, 4);
-        entry->unwatched = take_number(in, 4);
         take_into(in, entry->hash, sizeof entry->hash);
     }
     return index;
@@ -54,15 +65,17 @@ struct memory memory_parse(struct arena *arena, const char *bytes, size_t size)
         uint64_t kind = take_number(&in, 1);
         if (kind == KNOWN)
             *list_push(arena, &memory.known) = take_text(&in);
-        else if (kind == FOLDER)
-            *list_push(arena, &memory.folders) = take_folder(arena, &in);
+        else if (kind == WRITTEN)
+            *list_push(arena, &memory.written) = take_written(&in);
+        else if (kind == TREE)
+            *list_push(arena, &memory.trees) = take_tree(arena, &in);
         else if (kind == INDEX)
             *list_push(arena, &memory.indexes) = take_index(arena, &in);
         else if (kind != RULES || !same(take_text(&in), data_text("secrets.list")))
             break; /* what follows was gathered by other rules */
     }
-    each (folder, &memory.folders)
-        table_put(arena, &memory.folders_by_path, (*folder)->path, *folder);
+    each (file, &memory.written)
+        table_put(arena, &memory.written_by_path, file->path, file);
     each (index, &memory.indexes)
         table_put(arena, &memory.indexes_by_dir, index->dir, index);
     return in.failed ? (struct memory){0} : memory;
@@ -102,14 +115,25 @@ const char *memory_format(const struct memory *memory, struct arena *arena, size
     add_text(out, first_line);
     each (path, &memory->known)
         add_record(out, KNOWN, *path);
+    each (file, &memory->written) {
+        add_record(out, WRITTEN, file->path);
+        buffer_add(out, &file->stamp, sizeof file->stamp);
+    }
     add_record(out, RULES, data_text("secrets.list"));
-    each (item, &memory->folders) {
-        const struct folder_record *folder = *item;
-        add_record(out, FOLDER, folder->path);
-        buffer_add(out, &folder->stamp, sizeof folder->stamp);
-        add_number(out, folder->subfolder_count);
-        add_number(out, reader_left(&folder->names));
-        buffer_add(out, folder->names.at, reader_left(&folder->names));
+    size_t unused = 0;
+    each (tree, &memory->trees)
+        unused += tree->is_used ? 0 : tree->folders.count;
+    each (tree, &memory->trees) {
+        /* Other runs may need the trees that this one does not, but every run has to load them. */
+        bool is_dropped = !tree->is_used && unused > MAX_UNUSED_FOLDERS;
+        unused -= is_dropped ? tree->folders.count : 0;
+        if (is_dropped || !tree->folders.count)
+            continue;
+        add_record(out, TREE, tree->root);
+        add_number(out, tree->depth);
+        add_number(out, tree->folders.count);
+        each (folder, &tree->folders)
+            buffer_add(out, *folder, sizeof **folder + (*folder)->size);
     }
     each (index, &memory->indexes) {
         add_record(out, INDEX, index->dir);
@@ -118,7 +142,6 @@ const char *memory_format(const struct memory *memory, struct arena *arena, size
         each (entry, &index->entries) {
             add_text(out, entry->path);
             add_number(out, entry->kind);
-            add_number(out, entry->unwatched);
             buffer_add(out, entry->hash, sizeof entry->hash);
         }
     }
@@ -142,31 +165,4 @@ bool memory_store(const char *path, const char *bytes, size_t size)
     unlink(temporary);
     errno = cause;
     return false;
-}
-
-static const char *mark_file(struct arena *arena, const char *state_dir, const char *path)
-{
-    const char *name = path_name(place_workspace_state(arena, state_dir, path));
-    return arena_printf(arena, "%s/hidden/%s", state_dir, name);
-}
-
-bool mark_is_set(const char *state_dir, const char *path)
-{
-    scoped_arena scratch = {0};
-    return may_exist(mark_file(&scratch, state_dir, path));
-}
-
-bool mark_set(const char *state_dir, const char *path)
-{
-    scoped_arena scratch = {0};
-    const char *file = mark_file(&scratch, state_dir, path);
-    return access(file, F_OK) == 0 ||
-           (make_directories(AT_FDCWD, path_parent(&scratch, file), 0700) &&
-            (mknod(file, S_IFREG | 0600, 0) == 0 || errno == EEXIST));
-}
-
-void mark_clear(const char *state_dir, const char *path)
-{
-    scoped_arena scratch = {0};
-    unlink(mark_file(&scratch, state_dir, path));
 }

@@ -1,6 +1,6 @@
 /*
- * What one run leaves for the next, in a file that no sandbox sees. `known` is a wall: a command
- * cannot uncover a secret by making the next search stop short of it. The rest only saves time.
+ * What one run leaves for the next, in a file that no sandbox sees. `known` and `written` decide
+ * what is hidden. The rest saves time.
  */
 #pragma once
 
@@ -9,20 +9,26 @@
 #include "workspace/git/formats/index.h"
 #include "workspace/git/formats/reader.h"
 
-/* Each name in `names` follows one of these letters, and ends with a NUL. */
-enum { NAME_FOLDER = 'd', NAME_SECRET = 's', NAME_REPOSITORY = 'g', NAME_DOT = '.' };
-
-void add_record(struct buffer *out, char kind, const char *text);
-
-/* What the search needs from a folder. It holds for as long as the stamp does. */
-struct folder_record {
-    const char *path; /* from the workspace */
-    struct stamp stamp;
-    uint32_t subfolder_count; /* `names` may have only the first ones */
-    struct reader names;
+/* What the search needs from a folder, as it lies in the file. It holds while the stamp does. */
+struct __attribute__((packed)) folder_record {
+    struct stamp stamp;  /* zero if the folder must be read again */
+    uint64_t subfolders; /* a digest of their names */
+    uint32_t size;       /* of `text` */
+    uint8_t depth;       /* how many levels below it are searched */
+    uint8_t rank;        /* its subfolders are searched in the order of this */
+    bool is_first : 1;   /* it has a manifest, or something that the search looks for */
+    bool is_partial : 1; /* some of its subfolders have no record */
+    bool is_closed : 1;  /* it cannot be listed, but the command could change that */
+    char text[];         /* its path from the root, a NUL, and then names: see add_record */
 };
+typedef LIST(struct folder_record *) folder_list;
 
-typedef LIST(const struct folder_record *) folder_list;
+struct searched_tree {
+    const char *root;
+    uint8_t depth;
+    bool is_used; /* by this run */
+    folder_list folders;
+};
 
 /* What every run needs from an index. */
 struct index_record {
@@ -31,14 +37,24 @@ struct index_record {
     entry_list entries;
 };
 
-struct memory {
-    string_list known; /* from the workspace: the secrets and nested .git that were guarded */
-    folder_list folders;
-    LIST(struct index_record) indexes;
-    struct table folders_by_path, indexes_by_dir; /* filled by memory_parse */
+/* A file with a secret's name, as a job left it. */
+struct written_file {
+    const char *path;
+    struct stamp stamp;
 };
 
-/* Bytes that are damaged give an empty memory. It points into them. */
+struct memory {
+    string_list known; /* from the workspace: the secrets and nested .git that were guarded */
+    LIST(struct written_file) written;
+    LIST(struct searched_tree) trees;
+    LIST(struct index_record) indexes;
+    struct table indexes_by_dir, written_by_path; /* filled by memory_parse */
+};
+
+/* Appends a letter that says what the text is, the text, and a NUL. */
+void add_record(struct buffer *out, char kind, const char *text);
+
+/* Bytes that are damaged give an empty memory. It points into them, and a search changes them. */
 struct memory memory_parse(struct arena *arena, const char *bytes, size_t size);
 
 bool memory_load(struct memory *memory, struct arena *arena, const char *path);
@@ -48,11 +64,3 @@ const char *memory_format(const struct memory *memory, struct arena *arena, size
 
 /* Replaces the file in one step. */
 bool memory_store(const char *path, const char *bytes, size_t size);
-
-/*
- * A mark says that the file at a host path was hidden from some run. It belongs to no workspace,
- * since a submodule is seen from two.
- */
-bool mark_is_set(const char *state_dir, const char *path);
-bool mark_set(const char *state_dir, const char *path);
-void mark_clear(const char *state_dir, const char *path);

@@ -179,24 +179,13 @@ static void check_links(struct check *check, const struct link_watch *watch)
     }
 }
 
-/* False, with errno set, only if something was lost that a wall depends on. */
-static bool remember(const struct plan *plan)
-{
-    const struct memory_update *update = plan->git ? &plan->git->memory : NULL;
-    if (!update)
-        return true;
-    each (path, &update->unmark)
-        mark_clear(plan->caller.state_dir, *path);
-    each (path, &update->mark)
-        if (!mark_set(plan->caller.state_dir, *path))
-            return false;
-    return !update->bytes || memory_store(update->file, update->bytes, update->size) ||
-           !update->is_needed;
-}
-
 struct review review_begin(const struct plan *plan)
 {
-    return (struct review){plan, remember(plan)};
+    /* If this fails, the next run searches as this one did. */
+    const struct memory_update *update = plan->git ? &plan->git->memory : NULL;
+    if (update && update->bytes)
+        memory_store(update->file, update->bytes, update->size);
+    return (struct review){plan};
 }
 
 void review_job(struct review *review, struct result *result)
@@ -218,11 +207,4 @@ void review_job(struct review *review, struct result *result)
         check_links(&check, watch);
     each (watch, &plan->git->index_watches)
         check_index(&check, watch);
-
-    review->remembered = review->remembered || remember(plan);
-    if (!review->remembered && plan->spec->git == GIT_RW)
-        result_note(result,
-                    "Cannot keep the list of hidden files in %s: %s. One that the command put in "
-                    "git's index will be visible to the next run.",
-                    plan->caller.state_dir, strerror(errno));
 }

@@ -11,7 +11,6 @@
 /* Owns nothing. The zero value reviews nothing. */
 struct review {
     const struct plan *plan;
-    bool remembered; /* the next run will know which files this one hid */
 };
 
 /* Before a plan's first job: stores which files it hides, and what its search has learnt. */

@@ -1,42 +1,29 @@
 """Secrets are hidden, stay as they are, and do not get in git's way."""
 
-import os
-import time
-
 import pytest
 
 from git_layouts import LAYOUTS, inside, make_repository, sh
-
-SECRET = "TOKEN=decoy\n"
-SEARCH_FOLDERS = 150
-
-
-def visible(user, names, *options, **more):
-    """Those of the files whose content can be read inside."""
-    done = user.run(*options, "grep", "-lsZ", "decoy", "--", *names, **more)
-    assert done.returncode in (0, 1, 2), done.stderr
-    return done.stdout.split("\0")[:-1]
-
-
-def plant(user, *names):
-    for name in names:
-        user.write(name, SECRET)
-    return list(names)
-
-
-def settle():
-    """What changed within the clock's last ticks is not remembered."""
-    time.sleep(0.05)
+from secret_files import SECRET, plant, visible
 
 
 def test_which_names_are_hidden(anyone):
     hidden = plant(anyone, ".env", ".env.local", ".envrc", "prod.env", "id_rsa", ".netrc",
-                   "services/api/.env", "a/b/c/.env.production", ".config/id_ed25519")
-    shown = plant(anyone, ".env.example", "sample.env", "id_rsa.pub", "env", "a/b/c/d/.env",
-                  "node_modules/x/.env", "venv/lib/.env")
+                   "services/api/.env", "a/b/c/.env.production", ".config/id_ed25519",
+                   "a/b/c/d/e/f/.env", ".env~", "#.env#", ".id_rsa.swp", ".npmrc.bak", "venv/.env",
+                   ".aws/credentials", "ops/.kube/config", ".ssh/work", "activate.d/env_vars.sh")
+    shown = plant(anyone, ".env.example", "sample.env", "id_rsa.pub", "env", "credentials",
+                  "node_modules/x/.env", ".env.example~", ".ssh/work.pub", ".aws/config")
     anyone.write("venv/pyvenv.cfg")
     assert visible(anyone, hidden + shown) == shown
     assert visible(anyone, hidden, "--ro", ".env") == [".env"]
+
+
+def test_secrets_show_leaves_only_what_hide_names(user):
+    names = plant(user, ".env", "a/id_rsa", "a/.npmrc")
+    user.write("show.conf", "secrets = show\n")
+    assert visible(user, names, "--secrets", "show", "--hide", ".npmrc") == names[:2]
+    assert visible(user, names, "-p", "./show.conf") == names
+    assert visible(user, names, "-p", "./show.conf", "--secrets", "hide") == []
 
 
 def test_a_hidden_file_cannot_be_reached_or_changed(anyone):
@@ -121,12 +108,17 @@ def test_other_repositories_inside_can_commit_the_same_name(user):
     ("", ""), ("--object-format=sha256", ""), ("", "git update-index --index-version 4"),
     ("", "git update-index --split-index; echo x >> .env; git add .env"),
     ("", "git -c index.threads=2 update-index --index-version 4"),
+    ("", "rm .env; git -c core.autocrlf=true checkout .env"),
 ])
-def test_a_tracked_file_stays_visible(user, init, set_up):
+def test_a_tracked_file_is_visible_until_it_is_edited(user, init, set_up):
     make_repository(user, init=init)
     tracked = plant(user, ".env", "src/.env.test")
-    sh(user, f"git add -A; git commit -qm env; {set_up or ':'}; echo edited >> .env")
+    sh(user, f"git add -A; git commit -qm env; {set_up or ':'}")
     assert visible(user, tracked + plant(user, "src/.env")) == tracked
+    sh(user, "echo edited >> .env")
+    assert visible(user, tracked) == ["src/.env.test"]
+    user.git("checkout", ".env")
+    assert visible(user, tracked) == tracked
 
 
 def test_a_file_that_a_submodule_tracks_stays_visible(user):
@@ -170,8 +162,6 @@ def test_a_forged_index_does_not_uncover_a_secret(anyone):
     assert visible(anyone, [".env"]) == visible(anyone, [".env"]) == []
     anyone.git("add", ".env")
     assert visible(anyone, [".env"]) == [".env"]
-    sh(anyone, "echo edited >> .env")
-    assert visible(anyone, [".env"]) == [".env"]
 
 
 @pytest.mark.parametrize("first, second", [(".", "sub"), ("sub", ".")])
@@ -197,51 +187,10 @@ def test_a_planted_repository_does_not_uncover_a_secret(user, top):
     assert visible(user, ["a/.env"]) == []
 
 
-@pytest.mark.parametrize("trick", [
-    "touch services/pyvenv.cfg", f"mkdir $(seq {SEARCH_FOLDERS})", "chmod 0 services",
-    "chmod 100 services/api", f"mkdir $(seq {SEARCH_FOLDERS}); chmod 0 services",
-])
-def test_one_run_cannot_lead_the_next_search_astray(anyone, trick):
-    plant(anyone, "services/api/.env")
-    inside(anyone, trick)
-    for _ in range(2):
-        done = anyone.run("-c", "chmod 700 services services/api; cat services/api/.env; echo ran")
-        assert done.stdout == "ran\n"
-    sh(anyone, "chmod 700 services services/api")
-    assert visible(anyone, ["services/api/.env"]) == []
-
-
-def test_the_search_ends_where_the_manual_says(user):
-    names = plant(user, *(f"{number:03}/.env" for number in range(SEARCH_FOLDERS + 1)))
-    assert visible(user, names) == names[SEARCH_FOLDERS - 1:]
-
-
-def test_a_large_family_of_folders_does_not_crowd_out_a_small_one(user):
-    sh(user, "mkdir generated; cd generated; mkdir $(seq 1000)")
-    assert visible(user, plant(user, "services/api/.env")) == []
-
-
-def test_what_is_remembered_never_misses_a_change(user):
-    make_repository(user)
-    sh(user, "for n in $(seq 30); do mkdir -p a/$n; (cd a/$n; touch $(seq 60)); done")
-    names = plant(user, "a/1/.env")
-    user.git("add", "-A")
-    settle()
-    assert visible(user, names) == visible(user, names) == names
-    assert list((user.home / ".local/state/hutch").glob("workspaces/*/search"))
-
-    before = (user.project / "a/7").stat()
-    names += plant(user, "a/7/.env", "a/8/new/.env")
-    os.utime(user.project / "a/7", ns=(before.st_atime_ns, before.st_mtime_ns))
-    user.git("rm", "-q", "--cached", "a/1/.env")
-    assert visible(user, names) == []
-
-
 def test_a_home_that_cannot_be_written_is_no_obstacle(user):
     plant(user, ".env")
     user.home.chmod(0o500)
     assert visible(user, [".env"]) == []
-    assert "list of hidden files" in user.result("--git", "rw", "true")["notes"][0]
 
 
 FILES = ["a.pem", "b.txt", "conf/c.pem", "conf/.d", "conf/deep/e.txt",

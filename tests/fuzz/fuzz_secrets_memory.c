@@ -12,8 +12,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct memory memory = memory_parse(&arena, start, size);
     each (path, &memory.known)
         assert(*path >= start && *path + strlen(*path) < end);
-    each (folder, &memory.folders)
-        assert((*folder)->names.at >= start && (*folder)->names.end <= end);
+    each (tree, &memory.trees)
+        each (folder, &tree->folders)
+            assert((*folder)->text >= start && (*folder)->text + (*folder)->size <= end);
     each (index, &memory.indexes)
         each (entry, &index->entries)
             assert(entry->path >= start && entry->path + strlen(entry->path) < end);

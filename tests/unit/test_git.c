@@ -101,7 +101,7 @@ static void blob_hashes(void **state)
     for (size_t i = 0; i < COUNT(cases); i++) {
         unsigned char hash[SHA1_SIZE];
         struct buffer text = {.arena = &arena};
-        blob_hash(zeros, cases[i].size, hash);
+        blob_hash(zeros, cases[i].size, SHA1_SIZE, hash);
         for (size_t j = 0; j < sizeof hash; j++)
             buffer_printf(&text, "%02x", hash[j]);
         assert_string_equal(text.bytes, cases[i].hash);
@@ -166,23 +166,30 @@ static void secret_names(void **state)
     scoped_arena arena = {0};
     struct secret_names names = {0};
     secret_names_load(&names, &arena);
-    assert_true(is_secret_name(&names, ".env.local"));
-    assert_true(is_secret_name(&names, "client_secret.json"));
-    assert_true(is_secret_name(&names, "prod.env"));
-    assert_false(is_secret_name(&names, ".env.local.example"));
-    assert_false(is_secret_name(&names, ".environment"));
-    assert_false(is_secret_name(&names, ""));
+    assert_true(is_secret_path(&names, ".env.local"));
+    assert_true(is_secret_path(&names, "client_secret.json"));
+    assert_true(is_secret_path(&names, "prod.env"));
+    assert_false(is_secret_path(&names, ".env.local.example"));
+    assert_false(is_secret_path(&names, ".environment"));
+    assert_true(is_secret_path(&names, "a/.aws/credentials.bak~"));
+    assert_false(is_secret_path(&names, "aws/credentials"));
+    assert_false(is_secret_path(&names, "~"));
+    assert_false(is_secret_path(&names, ""));
 }
 
 static void memory_comes_back(void **state)
 {
     (void)state;
     scoped_arena arena = {0};
-    static const char names[] = "s.env\0dsub";
+    static const char names[] = "a\0s.env";
     struct memory memory = {0};
     *list_push(&arena, &memory.known) = "a/.env";
-    struct folder_record folder = {"a", {1, 2, 3}, 4, {names, names + sizeof names}};
-    *list_push(&arena, &memory.folders) = &folder;
+    struct folder_record *folder = arena_alloc(&arena, sizeof *folder + sizeof names);
+    *folder = (struct folder_record){{1, 2, 3}, .size = sizeof names};
+    memcpy(folder->text, names, sizeof names);
+    struct searched_tree *tree = list_push(&arena, &memory.trees);
+    tree->root = "/p";
+    *list_push(&arena, &tree->folders) = folder;
     struct index_record *index = list_push(&arena, &memory.indexes);
     index->dir = "/p/.git";
     *list_push(&arena, &index->entries) = (struct index_entry){"sub", ENTRY_GITLINK, .hash = {7}};
@@ -193,8 +200,9 @@ static void memory_comes_back(void **state)
     struct memory again;
     assert_true(memory_load(&again, &arena, "state/search"));
     assert_string_equal(again.known.items[0], "a/.env");
-    assert_true(stamp_same(again.folders.items[0]->stamp, (struct stamp){1, 2, 3}));
-    assert_memory_equal(again.folders.items[0]->names.at, names, sizeof names);
+    folder = again.trees.items[0].folders.items[0];
+    assert_true(stamp_same(folder->stamp, (struct stamp){1, 2, 3}));
+    assert_memory_equal(folder->text, names, sizeof names);
     assert_int_equal(again.indexes.items[0].entries.items[0].kind, ENTRY_GITLINK);
     assert_int_equal(again.indexes.items[0].entries.items[0].hash[0], 7);
 }

@@ -38,7 +38,7 @@ static bool has_secret_name(const struct advice *advice, const char *path)
     for (size_t i = 0; i < COUNT(folders); i++)
         if (fnmatch(folders[i], path, FNM_LEADING_DIR | FNM_CASEFOLD) == 0)
             return true;
-    bool matches = is_secret_name(&advice->secret_names, path_name(path));
+    bool matches = is_secret_path(&advice->secret_names, path);
     for (size_t i = 0; i < COUNT(files); i++)
         matches |= fnmatch(files[i], path_name(path), FNM_CASEFOLD) == 0;
     struct stat status;

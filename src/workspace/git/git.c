@@ -11,7 +11,7 @@ static bool add_repository(struct git *git, const char *top, bool trusted);
 
 static bool is_nested_or_secret(const struct index_entry *entry, const void *names)
 {
-    return entry->kind != ENTRY_FILE || is_secret_name(names, path_name(entry->path));
+    return entry->kind != ENTRY_FILE || is_secret_path(names, entry->path);
 }
 
 /* Gives the watch for an index as it is now, or as it is remembered if its stamp is the same. */

@@ -111,7 +111,7 @@ bool repository_points_back(struct arena *arena, struct repository *repository)
                 : !is_claimed_above(arena, repository) && index_describes_top(arena, repository);
 }
 
-bool entry_matches(const struct index_entry *entry, const char *path)
+bool entry_matches(const struct index_entry *entry, size_t hash_size, const char *path)
 {
     enum { LARGEST_COMPARED = 1 << 20 };
     scoped_arena scratch = {0};
@@ -121,7 +121,15 @@ bool entry_matches(const struct index_entry *entry, const char *path)
         return false;
 
     unsigned char hash[sizeof entry->hash] = {0};
-    blob_hash(bytes, stamp.size, hash);
+    blob_hash(bytes, stamp.size, hash_size, hash);
+    if (memcmp(hash, entry->hash, sizeof hash) != 0) {
+        /* Git may have checked the file out with CRLF. */
+        size_t size = 0;
+        for (size_t i = 0; i < stamp.size; i++)
+            if (bytes[i] != '\r' || bytes[i + 1] != '\n')
+                bytes[size++] = bytes[i];
+        blob_hash(bytes, size, hash_size, hash);
+    }
     explicit_bzero(bytes, stamp.size); /* the sandbox's init is a copy of this process */
     return memcmp(hash, entry->hash, sizeof hash) == 0;
 }

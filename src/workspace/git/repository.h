@@ -47,7 +47,7 @@ bool repository_points_back(struct arena *arena, struct repository *repository);
 const entry_list *repository_entries(struct arena *arena, struct repository *repository);
 
 /* Whether the file holds just what the entry says, which only someone who read it can arrange. */
-bool entry_matches(const struct index_entry *entry, const char *path);
+bool entry_matches(const struct index_entry *entry, size_t hash_size, const char *path);
 
 /* Appends the folders in which `git status` would go on to run git. */
 bool repository_nested(struct arena *arena, const char *top, const entry_list *entries,

@@ -1,5 +1,7 @@
 #include "workspace/secrets/secrets.h"
 
+#include <fcntl.h>
+
 #include "base/path.h"
 
 enum { MAX_HIDDEN = 10000 };
@@ -23,60 +25,56 @@ bool hide(struct survey *survey, const char *path, const struct path_rule *rule,
     return true;
 }
 
-/* With a filter such as git-crypt's, history has the file only in encrypted form. */
-static bool has_own_filter(const struct repository *repository)
-{
-    each (entry, &repository->settings.active)
-        if (gitconfig_is(entry, "filter.*.clean") && !same(entry->subsection, "lfs"))
-            return true;
-    return false;
-}
-
-/*
- * A command under --git rw can put any name in the index. So an entry for a file that was ever
- * hidden counts only if it has the file's content, and so does one that git does not keep current.
- */
-static bool history_has(struct survey *survey, const struct repository *repository,
-                        const struct index_entry *entry, const char *path)
-{
-    bool marked = mark_is_set(survey->plan->caller.state_dir, path);
-    bool doubtful =
-        marked || !repository->trusted || entry->unwatched || has_own_filter(repository);
-    if (entry->kind != ENTRY_FILE || (doubtful && !entry_matches(entry, path)))
-        return false;
-    if (marked)
-        *list_push(survey->arena, &survey->plan->git->memory.unmark) = path;
-    return true;
-}
-
 static const struct index_entry *find_entry(struct survey *survey, struct repository *repository,
                                             const char *path)
 {
-    bool loaded = is_secret_name(&survey->names, path_name(path));
-    return index_entry_at(loaded ? &repository->index.entries
-                                 : repository_entries(survey->arena, repository),
-                          path_below(path, repository->top));
+    const char *name = path_below(path, repository->top);
+    return index_entry_at(is_secret_path(&survey->names, name)
+                              ? &repository->index.entries
+                              : repository_entries(survey->arena, repository),
+                          name);
 }
 
-/* A secret's name may be a link, and a password manager may serve it as a FIFO. */
+static bool is_as_a_job_wrote_it(struct survey *survey, const char *path)
+{
+    const struct written_file *file = table_get(&survey->old_memory.written_by_path, path);
+    if (!file || !stamp_same(file->stamp, stamp_at(AT_FDCWD, path)))
+        return false;
+    *list_push(survey->arena, &survey->new_memory.written) = *file;
+    return true;
+}
+
+/*
+ * A secret's name may be a link, and a password manager may serve it as a FIFO. A link that a
+ * command has planted must not get a program of the system's hidden.
+ */
 static bool hide_secret(struct git *git, const char *found)
 {
     struct origin origin = own_origin("a secret's name");
     struct survey *survey = git->survey;
-    struct walk file = route_find(survey, path_parent(survey->arena, found), path_name(found));
+    const char *folder = path_parent(survey->arena, found);
+    struct walk file = route_find(survey, folder, path_name(found));
     if ((file.type != S_IFREG && file.type != S_IFIFO) ||
-        !path_within(file.path, survey->workspace))
+        !(path_within(file.path, survey->workspace) || path_within(file.path, folder)) ||
+        is_as_a_job_wrote_it(survey, found))
         return true;
 
     struct repository *repository;
     if (!git_repository_around(git, file.path, &repository))
         return false;
+    /*
+     * Only its content shows that git has a file. It may have been edited, or be stored encrypted,
+     * and a command under --git rw can put any name in the index.
+     */
     const struct index_entry *entry = repository ? find_entry(survey, repository, file.path) : NULL;
-    if (entry && history_has(survey, repository, entry, file.path))
+    if (entry && entry->kind == ENTRY_FILE &&
+        entry_matches(entry, repository->index.hash_size, file.path))
         return true;
 
-    survey_remember(survey, found);
-    *list_push(survey->arena, &survey->plan->git->memory.mark) = file.path;
+    if (path_within(found, survey->workspace))
+        survey_remember(survey, found);
+    if (survey->plan->spec->secrets == SECRETS_SHOW)
+        return true;
     if (!hide(survey, file.path, NULL, origin, repository, entry != NULL))
         return false;
     /* Without the link, the next run would not know that its target is a secret. */
@@ -85,14 +83,31 @@ static bool hide_secret(struct git *git, const char *found)
     return true;
 }
 
+static void note_too_large(struct survey *survey, const char *root)
+{
+    bool is_workspace = same(root, survey->workspace);
+    const char *pattern = is_workspace ? ".env" : path_join(survey->arena, root, "**/.env");
+    survey_note(survey,
+                "The search for secret files stopped short of covering %s (its limit is %d "
+                "folders). It takes %sfolders with a manifest first; --hide %s finds that name "
+                "everywhere.",
+                root, SEARCH_FOLDERS, is_workspace ? "the current folder and " : "",
+                text_quote(survey->arena, pattern));
+}
+
 bool hide_secrets(struct git *git, const struct found *found)
 {
+    struct survey *survey = git->survey;
     if (!hide_by_patterns(git))
         return false;
-    struct origin closed = own_origin("a folder that cannot be searched for secrets");
-    each (dir, &found->closed)
-        if (!hide(git->survey, *dir, NULL, closed, NULL, false))
-            return false;
+    if (survey->plan->spec->secrets == SECRETS_HIDE) {
+        struct origin closed = own_origin("a folder that cannot be searched for secrets");
+        each (dir, &found->closed)
+            if (!hide(survey, *dir, NULL, closed, NULL, false))
+                return false;
+        each (root, &found->too_large)
+            note_too_large(survey, *root);
+    }
     each (path, &found->secrets)
         if (!hide_secret(git, *path))
             return false;

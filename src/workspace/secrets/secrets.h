@@ -2,16 +2,13 @@
 #pragma once
 
 #include "workspace/git/git.h"
+#include "workspace/secrets/search.h"
 
-struct found {
-    string_list secrets;   /* files and links that have a secret's name */
-    string_list nested;    /* each .git below the workspace's own folder */
-    string_list closed;    /* folders that cannot be listed, and that the command could open */
-    string_list dot_names; /* not paths: the names with a dot in the workspace's own folder */
-};
+/* Loads the memory of earlier runs, and searches the workspace and the other folders shown. */
+bool find_secrets(struct survey *survey, struct found *found);
 
-/* The search for secret files that every run makes: level by level, and only so far. */
-bool search_workspace(struct survey *survey, struct found *found);
+/* Once the survey is complete: puts in the plan what later runs should recall. */
+void update_memory(struct survey *survey);
 
 bool hide_secrets(struct git *git, const struct found *found);
 

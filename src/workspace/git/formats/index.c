@@ -11,7 +11,6 @@
 
 enum {
     MODE_GITLINK = 0160000,
-    FLAG_ASSUME_UNCHANGED = 0x8000,
     FLAG_EXTENDED = 0x4000,
     FLAG_NAME_SIZE = 0x0fff,
 };
@@ -83,8 +82,7 @@ static struct index_entry take_entry(struct parser *parser, struct place *place)
     take_into(in, entry.hash, parser->index->hash_size);
 
     uint64_t flags = take_number(in, 2);
-    uint64_t extended = flags & FLAG_EXTENDED ? take_number(in, 2) : 0;
-    entry.unwatched = flags & FLAG_ASSUME_UNCHANGED || extended;
+    take_bytes(in, flags & FLAG_EXTENDED ? 2 : 0);
     take_path(parser, place, flags & FLAG_NAME_SIZE);
     return entry;
 }

@@ -14,7 +14,6 @@ enum entry_kind {
 struct index_entry {
     const char *path; /* from the top of the work tree; it cannot lead out of it */
     enum entry_kind kind;
-    bool unwatched; /* --skip-worktree, --assume-unchanged or --intent-to-add */
     uint32_t inode, device;
     int64_t changed; /* the file's ctime when git last looked at it */
     unsigned char hash[SHA256_SIZE];
@@ -48,4 +47,4 @@ const struct index_entry *index_find(const entry_list *entries, const char *pref
 const struct index_entry *index_entry_at(const entry_list *entries, const char *path);
 
 /* Git's name for this content. SHA-1 will do: nobody can match content that they have not seen. */
-void blob_hash(const char *bytes, size_t size, unsigned char hash[SHA1_SIZE]);
+void blob_hash(const char *bytes, size_t size, size_t hash_size, unsigned char *hash);
