@@ -19,6 +19,7 @@ struct planner {
     struct plan *plan;
     struct error *error;
     const char *git_top; /* the nearest folder at or above the workspace that has a .git, or NULL */
+    const char *planted_cwd; /* a link that a run may have made, by which the caller came here */
     LIST(struct resolved_rule) rules;
     string_list venvs; /* folders in the workspace that may be virtualenvs; repeats do no harm */
     mount_list guards; /* order_mounts merges them into the plan */
@@ -76,7 +77,10 @@ bool order_mounts(struct planner *planner);
 
 /* resolve.c */
 
-/* A host path is tainted if a sandbox could have written to it: this one, or an earlier one. */
+/*
+ * A host path is tainted if this sandbox can write to it, or one that is started here with no
+ * options. A link also counts as tainted if any earlier run could have made it: see spec/links.h.
+ */
 void taint(struct planner *planner, const char *folder);
 bool is_tainted(const struct planner *planner, const char *path);
 

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/walk.h"
 #include "plan/builder.h"
+#include "spec/links.h"
 
 /* What to do about a tainted link. */
 enum trust { FOLLOW_NONE, FOLLOW_WITHIN, FOLLOW_ALL };
@@ -23,11 +24,12 @@ bool is_tainted(const struct planner *planner, const char *path)
 
 static bool may_follow(const struct planner *planner, const char *link, enum trust trust)
 {
-    const char *folder = marked_above(&planner->index, link, MARK_TAINTED);
-    if (!folder || trust != FOLLOW_WITHIN)
-        return !folder || trust == FOLLOW_ALL;
-    struct walk to = walk_path(planner->arena, path_parent(planner->arena, link), path_name(link));
-    return to.type && path_within(to.path, folder);
+    if (trust == FOLLOW_ALL)
+        return true;
+    const char *folder =
+        marked_above(&planner->index, link, MARK_TAINTED)
+            ?: written_folder_of(planner->arena, planner->plan->caller.state_dir, link);
+    return !folder || (trust == FOLLOW_WITHIN && !link_leaves(planner->arena, link, folder));
 }
 
 static const char *follow_links(struct planner *planner, const char *path, enum trust trust,
@@ -36,11 +38,7 @@ static const char *follow_links(struct planner *planner, const char *path, enum 
     struct walk walk = walk_path(planner->arena, "/", path);
     each (link, &walk.links) {
         if (!may_follow(planner, *link, trust)) {
-            fail(planner->error,
-                 "%s is a symbolic link to %s, in a place where a sandbox could have put it; "
-                 "if you trust it, name its target instead",
-                 *link, read_link(planner->arena, AT_FDCWD, *link) ?: "something");
-            planner->error->code = ELOOP;
+            fail_planted(planner->arena, *link, planner->error);
             return NULL;
         }
         if (links)
@@ -56,6 +54,10 @@ static const char *follow_links(struct planner *planner, const char *path, enum 
 static const char *resolve_with(struct planner *planner, const char *path, enum trust trust,
                                 struct stat *status, string_list *links)
 {
+    if (path[0] != '/' && planner->planted_cwd && trust != FOLLOW_ALL) {
+        fail_planted(planner->arena, planner->planted_cwd, planner->error);
+        return NULL;
+    }
     path = path_join(planner->arena, planner->plan->caller.cwd, path);
 
     /* Most paths have no link in them, and one call proves it. */

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "planner/steps.h"
+#include "spec/links.h"
 #include "spec/places.h"
 
 /* The name goes into /etc/passwd, so it must not be able to add a field or a line. */
@@ -30,6 +31,7 @@ bool plan_caller(struct planner *planner)
         .gid = getegid(),
         .name = user_name(arena, context->env),
         .cwd = context->cwd,
+        .named_cwd = cwd_as_named(context->env, context->cwd),
         .env = context->env,
     };
     caller->home = resolve_loosely(planner, place_home(arena, caller->env), NULL);

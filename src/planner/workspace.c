@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "plan/credentials.h"
 #include "planner/steps.h"
+#include "spec/links.h"
 
 static bool is_system_folder(const char *path)
 {
@@ -55,6 +56,28 @@ __attribute__((nonnull)) static const char *find_git_top(const struct planner *p
     return NULL;
 }
 
+/*
+ * `cd web` follows whatever link has taken that folder's place, and only $PWD still tells of it.
+ * One that lies in the workspace to which it leads has changed nothing but the starting place. A
+ * link in a repository may have come with the clone, so it is doubted even if no run has been
+ * there.
+ */
+static const char *find_planted_cwd(struct planner *planner, const char *workspace)
+{
+    struct arena *arena = planner->arena;
+    const struct caller *caller = &planner->plan->caller;
+    string_list links = {0};
+    if (caller->named_cwd != caller->cwd)
+        resolve_loosely(planner, caller->named_cwd, &links);
+    each (link, &links) {
+        const char *top = find_git_top(planner, path_parent(arena, *link));
+        if ((top && !objection(planner, top) && link_leaves(arena, *link, top)) ||
+            (!path_within(*link, workspace) && written_folder_of(arena, caller->state_dir, *link)))
+            return *link;
+    }
+    return NULL;
+}
+
 static bool take_named(struct planner *planner, const struct path_rule *rule)
 {
     struct stat status;
@@ -80,6 +103,8 @@ bool plan_workspace(struct planner *planner)
     const char *usual = top ? top : plan->caller.cwd;
     const char *why_not = objection(planner, usual);
 
+    planner->planted_cwd = find_planted_cwd(planner, usual);
+
     /* Earlier runs may have had it as their workspace, even if this one does not. */
     if (!why_not)
         taint(planner, usual);
@@ -95,6 +120,11 @@ bool plan_workspace(struct planner *planner)
                     "%s %s, so it is not taken as the workspace; go to a project, or pass "
                     "--workspace DIR or --workspace none",
                     usual, why_not);
+    if (!rule->path && planner->planted_cwd)
+        return fail(planner->error,
+                    "you came to %s through %s, a symbolic link in a place where a sandbox could "
+                    "have put it; if you trust it, run `cd -P .` or pass --workspace %s",
+                    plan->caller.cwd, planner->planted_cwd, text_quote(planner->arena, usual));
     if (!rule->path) {
         plan->workspace = usual;
         planner->git_top = top;

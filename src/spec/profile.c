@@ -10,6 +10,8 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/walk.h"
+#include "spec/links.h"
 #include "spec/options.h"
 #include "spec/places.h"
 
@@ -135,6 +137,25 @@ static bool apply_file(struct invocation *invocation, struct arena *arena, const
     return profile_apply_text(invocation, arena, path, text, size, error);
 }
 
+/*
+ * A planted link could name any file of the user's, whose first line the error would then show. So
+ * such a link may lead only to another profile in the same project.
+ */
+static bool apply_named_file(struct invocation *invocation, struct arena *arena, const char *path,
+                             struct error *error)
+{
+    const char *cwd = cwd_as_named(invocation->env, real_path(arena, ".") ?: "/");
+    const char *state = place_state(arena, invocation->env);
+    struct walk walk = walk_path(arena, "/", path_join(arena, cwd, path));
+    bool is_profile = ends_with(walk.path, ".conf") || same(path_name(walk.path), path_name(path));
+    each (link, &walk.links) {
+        const char *folder = written_folder_of(arena, state, *link);
+        if (folder && (!is_profile || link_leaves(arena, *link, folder)))
+            return fail_planted(arena, *link, error);
+    }
+    return apply_file(invocation, arena, path, NULL, error);
+}
+
 static bool fail_unknown(const struct invocation *invocation, struct arena *arena, const char *name,
                          struct error *error)
 {
@@ -162,8 +183,8 @@ bool profile_apply(struct invocation *invocation, struct arena *arena, const cha
         return fail(error, "more than %d profiles are applied; does %s include itself?",
                     MAX_PROFILES, name);
     if (strchr(name, '/') || ends_with(name, ".conf"))
-        return apply_file(invocation, arena, expand_tilde(arena, invocation->env, name), NULL,
-                          error);
+        return apply_named_file(invocation, arena, expand_tilde(arena, invocation->env, name),
+                                error);
 
     const char *file = arena_printf(arena, "%s.conf", name), *text = data_text(file);
     if (text && !profile_apply_text(invocation, arena, arena_printf(arena, "profile %s", name),

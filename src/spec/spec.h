@@ -17,6 +17,7 @@ enum origin_kind {
 struct origin {
     enum origin_kind kind;
     const char *label; /* "--ro", "tests.conf:3" or "profile strict:5" */
+    size_t position;   /* among the options, in the order in which they were applied */
 };
 
 static inline struct origin own_origin(const char *label)

@@ -216,6 +216,7 @@ bool option_set(struct invocation *invocation, struct arena *arena, const char *
     if (spec->settings.count == MAX_SETTINGS)
         return fail(error, "at most %d options can be given", MAX_SETTINGS);
 
+    origin.position = spec->settings.count;
     /* Copied, because init wipes the arguments that hutch was started with. */
     value = arena_strdup(arena, value);
     *list_push(arena, &spec->settings) = (struct setting){option->name, value, origin};

@@ -16,6 +16,7 @@
 #include "base/stamp.h"
 #include "base/text.h"
 #include "store/draft/side.h"
+#include "store/store.h"
 
 enum { MAX_FOLDERS = 8 };
 
@@ -81,21 +82,16 @@ static bool write_folder(const struct plan *plan, struct arena *arena, const cha
     return made && utimensat(AT_FDCWD, folder, (struct timespec[]){{1}, {1}}, 0) == 0;
 }
 
-/*
- * Over a network the folder would be slower than the mounts. And in another user's home, root would
- * leave folders that the user cannot write to.
- */
+/* Over a network the folder would be slower than the mounts. */
 static bool is_local_and_ours(struct arena *arena, const char *path)
 {
     enum { ZFS_MAGIC = 0x2fc12fc1 };
     static const uint32_t types[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
                                      F2FS_SUPER_MAGIC, TMPFS_MAGIC,     OVERLAYFS_SUPER_MAGIC,
                                      ZFS_MAGIC};
-    struct stat status;
+    const char *base = store_own_base(arena, path);
     struct statfs system;
-    if (stat(path, &status) < 0)
-        return errno == ENOENT && is_local_and_ours(arena, path_parent(arena, path));
-    if (status.st_uid == geteuid() && path[1] && statfs(path, &system) == 0)
+    if (base && statfs(base, &system) == 0)
         for (size_t i = 0; i < COUNT(types); i++)
             if ((uint32_t)system.f_type == types[i])
                 return true;

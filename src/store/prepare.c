@@ -85,6 +85,7 @@ enum progress prepare_advance(struct prepared *prepared, struct wait *wait, stru
         return lock_downloads(prepared, wait, error);
     if (!make_own_folders(prepared->plan, error))
         return PROGRESS_FAILED;
+    store_record_written(prepared->plan, prepared->arena);
     enum progress progress =
         prepared->draft ? draft_run_advance(prepared->draft, wait, result, error) : PROGRESS_DONE;
     if (progress != PROGRESS_DONE)

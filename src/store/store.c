@@ -1,6 +1,8 @@
 #include "store/store.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -26,4 +28,12 @@ bool store_hand_over(const struct plan *plan, int dir, const char *path)
     const struct identity *identity = &plan->identity;
     return (identity->host_uid == plan->caller.uid && identity->host_gid == plan->caller.gid) ||
            fchownat(dir, path, identity->host_uid, identity->host_gid, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+const char *store_own_base(struct arena *arena, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return errno == ENOENT ? store_own_base(arena, path_parent(arena, path)) : NULL;
+    return status.st_uid == geteuid() && path[1] ? path : NULL;
 }

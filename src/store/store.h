@@ -9,10 +9,19 @@ const char *store_path(const struct plan *plan, struct arena *arena, const char 
 /* Whether another run is writing to the workspace's downloads through an overlay. */
 bool store_is_downloading(const struct plan *plan, struct arena *arena);
 
+/*
+ * The deepest folder at or above `path` that exists, if it is the caller's own; or NULL. In another
+ * user's home, root would leave folders that the user cannot write to.
+ */
+const char *store_own_base(struct arena *arena, const char *path);
+
 /* The rest write, and so are not for planning. */
 
 /* Gives a file to the user that the sandbox writes as. */
 bool store_hand_over(const struct plan *plan, int dir, const char *path);
+
+/* written.c. Where the store cannot be written, later runs know only their own folders. */
+void store_record_written(const struct plan *plan, struct arena *arena);
 
 /* Makes the kept home and downloads that the plan writes to, and the mount points in them. */
 bool store_make_folders(const struct plan *plan, struct arena *arena, struct error *error);

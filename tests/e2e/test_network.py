@@ -240,6 +240,10 @@ def test_explain_lists_the_hosts_that_hold(me):
                 if row["name"] == "allow-host"}
     assert hosts("-p", "install")["a.test:443"] == "PIP_INDEX_URL"
     assert hosts("-p", "install", "--net=none") == {}
+    me.write("off.conf", "net = none\n")
+    assert hosts("-p", "install", "-p", "off.conf") == {}
+    assert hosts("--allow-host", "a.test", "--mirrors", "--net=none") == {}
+    assert list(hosts("-p", "install", "--net=none", "--allow-host", "a.test")) == ["a.test"]
 
 
 @pytest.mark.parametrize("rule, advice", [

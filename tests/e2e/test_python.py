@@ -45,6 +45,21 @@ def python(dev):
     return run
 
 
+def test_a_planted_link_does_not_choose_the_workspace(python):
+    python("""
+        import os
+        os.mkdir("../private")
+        assert hutch.run("ln -s ../private web").ok
+        for start in lambda: hutch.run("true", cwd="web"), hutch.Sandbox(cwd="web").__enter__:
+            try:
+                start()
+            except hutch.SetupError as error:
+                assert "a sandbox could have put it" in str(error)
+            else:
+                raise AssertionError
+    """)
+
+
 def test_a_command_that_fails_is_a_result(python):
     python("""
         result = hutch.run("echo out; echo err >&2; exit 125")

@@ -14,10 +14,12 @@ enum { FIRST_PROXY_PORT = 31280 };
 
 enum { MAX_RESOLVER_FILE = 16 << 20 };
 
-/* Flags win over profiles: `-p install --net none` is offline. */
+/* `net = none` closes all that was opened before it, and `--net host` what a profile lists. */
 static bool is_overruled(const struct spec *spec, struct origin origin)
 {
-    return spec_origin(spec, "net").kind == ORIGIN_FLAG && origin.kind != ORIGIN_FLAG;
+    struct origin net = spec_origin(spec, "net");
+    return origin.position < net.position &&
+           (spec->net == NET_NONE || (net.kind == ORIGIN_FLAG && origin.kind != ORIGIN_FLAG));
 }
 
 static bool lists_port(const forward_list *forwards, uint16_t port)
@@ -194,7 +196,7 @@ static bool share_host_network(struct planner *planner, const struct network_pla
     if (rival)
         return fail(planner->error,
                     "%s lists what may cross the network's wall, but %s takes that wall away; drop "
-                    "one of them, or give --net none",
+                    "one of them, or give --net none first",
                     rival, origin.label);
 
     struct plan *plan = planner->plan;

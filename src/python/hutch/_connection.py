@@ -13,7 +13,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import IO, Any
 
-from ._program import cannot_start, complaint, find_program, stop
+from ._program import cannot_start, complaint, find_program, start_in, stop
 from ._result import HutchError, SetupError
 
 LONGEST_MESSAGE = 32 << 20
@@ -33,8 +33,8 @@ class Connection:
         try:
             # In its own session it is spared the terminal's Ctrl-C, which is for one call only.
             self._process = subprocess.Popen(
-                [program, "mcp", *flags], cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                stderr=self._stderr, start_new_session=True)
+                [program, "mcp", *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                stderr=self._stderr, start_new_session=True, **start_in(cwd))
         except OSError as error:
             self._stderr.close()
             raise cannot_start(error) from error

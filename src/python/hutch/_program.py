@@ -98,6 +98,14 @@ class Answer:
             raise HutchError(complaint(self.exit_code, self.stderr)) from None
 
 
+def start_in(cwd: PathName | None) -> dict[str, Any]:
+    """Keywords for Popen. By $PWD hutch sees whether a planted link led to the directory."""
+    named = None if cwd is None else str(Path(os.fsdecode(cwd)).absolute())
+    if named is None or named == os.path.realpath(named):
+        return {"cwd": cwd}
+    return {"cwd": cwd, "env": {**os.environ, "PWD": named}}
+
+
 @dataclass(frozen=True)
 class Invocation:
     """One run of hutch. Whatever interrupts the wait for it ends it too."""
@@ -108,7 +116,7 @@ class Invocation:
 
     def _settings(self) -> dict[str, Any]:
         stdin = subprocess.DEVNULL if self.input is None else subprocess.PIPE
-        return dict(cwd=self.cwd, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        return dict(start_in(self.cwd), stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
     def run(self) -> Answer:
         try:
