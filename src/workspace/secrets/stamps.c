@@ -5,11 +5,12 @@
 #include <stdatomic.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "workspace/secrets/search.h"
 
 /* Starting a thread costs as much as a hundred stats. */
-enum { FOLDERS_PER_THREAD = 400, MAX_THREADS = 4, BATCH = 32 };
+enum { FOLDERS_PER_THREAD = 500, MAX_THREADS = 3, BATCH = 16 };
 
 struct check {
     const struct searched_tree *tree;
@@ -38,22 +39,48 @@ static void *check_batches(void *argument)
     return NULL;
 }
 
+/* Left to itself, the kernel often queues a new thread behind the one that has started it. */
+static size_t start_threads(struct check *check, pthread_t *threads, size_t wanted, cpu_set_t *cpus)
+{
+    pthread_attr_t attributes;
+    size_t started = 0;
+    if (!wanted || sched_getaffinity(0, sizeof *cpus, cpus) < 0)
+        return 0;
+    cpu_set_t others = *cpus;
+    CPU_CLR(sched_getcpu(), &others);
+    pthread_attr_init(&attributes);
+    pthread_attr_setaffinity_np(&attributes, sizeof others, &others);
+    while (started < MIN(wanted, (size_t)CPU_COUNT(&others)) &&
+           pthread_create(&threads[started], &attributes, check_batches, check) == 0)
+        started++;
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
+/* A thread that is not done in a moment is waiting for a busy cpu, so it may have this one. */
+static void join_thread(pthread_t thread, const cpu_set_t *cpus)
+{
+    for (int64_t end = clock_now() + MILLISECOND / 10; clock_now() < end;)
+        if (pthread_tryjoin_np(thread, NULL) == 0)
+            return;
+    /* Not one cpu alone: for a thread that has just ended, glibc would set the caller's own. */
+    pthread_setaffinity_np(thread, sizeof *cpus, cpus);
+    pthread_join(thread, NULL);
+}
+
 bool find_changed_folders(const struct searched_tree *tree)
 {
     struct check check = {tree, .next = 1};
-    size_t count = tree->folders.count, wanted = 0, started = 0;
     check_folder(&check, tree->folders.items[0], AT_FDCWD, tree->root);
-    if (count == 1)
+    if (tree->folders.count == 1)
         return check.has_changed;
 
     cpu_set_t cpus;
-    pthread_t threads[MAX_THREADS - 1];
-    if (count >= 2 * FOLDERS_PER_THREAD && sched_getaffinity(0, sizeof cpus, &cpus) == 0)
-        wanted = MIN(MIN(count / FOLDERS_PER_THREAD, MAX_THREADS), (size_t)CPU_COUNT(&cpus)) - 1;
-    while (started < wanted && pthread_create(&threads[started], NULL, check_batches, &check) == 0)
-        started++;
+    pthread_t threads[MAX_THREADS];
+    size_t started = start_threads(
+        &check, threads, MIN(tree->folders.count / FOLDERS_PER_THREAD, MAX_THREADS), &cpus);
     check_batches(&check);
     while (started)
-        pthread_join(threads[--started], NULL);
+        join_thread(threads[--started], &cpus);
     return check.has_changed;
 }
