@@ -36,6 +36,8 @@ static const char *mount_kind(const struct mount *mount)
         [MOUNT_THAW] = "rw",        [MOUNT_HIDE] = "hidden",      [MOUNT_PIN] = "pinned",
     };
     bool is_writable = mount->flags & MOUNT_WRITABLE;
+    if (mount->flags & MOUNT_SOCKET)
+        return "socket";
     if (mount->kind == MOUNT_BIND)
         return mount->flags & MOUNT_DEVICES ? "device" : is_writable ? "rw" : "ro";
     if (mount->kind == MOUNT_TMPFS)

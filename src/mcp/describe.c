@@ -30,8 +30,10 @@ json_t *describe_hints(const struct plan *plan, enum tool tool)
     bool has_network = plan->host_network || spec->hosts.count || spec->reach.count;
     bool changes_host = plan->workspace && !spec->draft && !spec->discard &&
                         is_writable(plan, plan->workspace_dest);
-    each (rule, &spec->paths)
-        changes_host |= rule->access == ACCESS_RW;
+    each (rule, &spec->paths) {
+        changes_host |= rule->access == ACCESS_RW || rule->access == ACCESS_SOCKET;
+        has_network |= rule->access == ACCESS_SOCKET;
+    }
     return json_pack("{sb sb sb}", "readOnlyHint", !runs, "destructiveHint", runs && changes_host,
                      "openWorldHint", runs && has_network);
 }
@@ -102,6 +104,9 @@ static void add_network(struct buffer *out, const struct plan *plan)
         buffer_printf(out, " localhost:%u leads to a server of the user's.", port->inside);
     each (port, &spec->publish)
         buffer_printf(out, " The user sees localhost:%u as port %u.", port->inside, port->host);
+    string_list sockets = other_paths(plan, ACCESS_SOCKET, out->arena);
+    if (sockets.count)
+        buffer_printf(out, " Unix sockets of the user's: %s.", some_of(out->arena, sockets));
 }
 
 static void add_limits(struct buffer *out, const struct plan *plan, uint64_t max_calls)

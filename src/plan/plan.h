@@ -37,6 +37,7 @@ enum mount_flag {
     MOUNT_SCRATCH = 1 << 4,  /* a tmpfs whose use counts as the sandbox's memory */
     MOUNT_FROM_FD = 1 << 5,  /* `source` must be the very file that `source_fd` is open on */
     MOUNT_PREPARED = 1 << 6, /* a prepared /etc can hold it: see store/etc.h */
+    MOUNT_SOCKET = 1 << 7,   /* a Unix socket of the host's that the command may connect to */
 };
 
 enum { MAX_PREPARED_SIZE = 1 << 20 };

@@ -36,7 +36,8 @@ static bool is_in_place(const struct plan *plan, const struct mount *bind)
 {
     const char *source = path_below(bind->source, plan->workspace);
     const char *dest = path_below(bind->dest, plan->workspace_dest);
-    return source && dest && same(source, dest);
+    /* A socket has no content for the draft to hold, and does not answer through an overlay. */
+    return source && dest && same(source, dest) && !(bind->flags & MOUNT_SOCKET);
 }
 
 /* Whether the real workspace could be written through this bind once the draft is mounted. */
@@ -78,6 +79,17 @@ static struct mount *confine_mounts(struct plan *plan, struct arena *arena, stru
     return workspace;
 }
 
+static bool check_sockets(const struct plan *plan, struct error *error)
+{
+    each (mount, &plan->mounts)
+        if (mount->flags & MOUNT_SOCKET && path_within(mount->dest, plan->workspace_dest))
+            return fail(error,
+                        "%s: a draft that is a copy has no place for a socket; show it elsewhere, "
+                        "as in %s:/run/%s",
+                        mount->origin.label, mount->source, path_name(mount->source));
+    return true;
+}
+
 bool plan_draft(struct planner *planner)
 {
     struct plan *plan = planner->plan;
@@ -97,7 +109,7 @@ bool plan_draft(struct planner *planner)
     const char *files = path_join(planner->arena, draft.path, "files");
     if (method == DRAFT_COPY) {
         mount->source = files;
-        return true;
+        return check_sockets(plan, planner->error);
     }
     mount->kind = MOUNT_OVERLAY;
     mount->upper = files;

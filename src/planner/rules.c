@@ -1,4 +1,4 @@
-/* The user's own --ro, --rw and --tmpfs. */
+/* The user's own --ro, --rw, --tmpfs and --socket. */
 #include <errno.h>
 #include <fcntl.h>
 
@@ -23,6 +23,23 @@ static const char *usual_dest(const struct planner *planner, const char *path)
     const struct plan *plan = planner->plan;
     const char *rest = plan->workspace ? path_below(path, plan->workspace) : NULL;
     return rest ? path_join(planner->arena, plan->workspace_dest, rest) : path;
+}
+
+/* A folder would let through whatever comes to listen in it, so its sockets are only named. */
+static bool check_socket(struct planner *planner, const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) == 0 && S_ISSOCK(status.st_mode))
+        return true;
+    string_list names = {0};
+    list_directory(planner->arena, AT_FDCWD, path, &names);
+    fail(planner->error, "%s is not a socket", path);
+    each (name, &names) {
+        const char *inner = path_join(planner->arena, path, *name);
+        if (lstat(inner, &status) == 0 && S_ISSOCK(status.st_mode))
+            return fail_hint(planner->error, "name one in it, such as %s", inner);
+    }
+    return false;
 }
 
 /*
@@ -52,6 +69,8 @@ static bool resolve_rule(struct planner *planner, const struct path_rule *rule)
         copy_links(planner, &links, rule->origin);
     }
 
+    if (rule->access == ACCESS_SOCKET && !check_socket(planner, resolved.path))
+        return false;
     if (same(resolved.dest, "/"))
         return fail(planner->error, "nothing can take the place of /; name the folders below it, "
                                     "or show it elsewhere, as in /:/host");
@@ -76,6 +95,7 @@ bool plan_rules(struct planner *planner)
 static unsigned bind_flags(const struct resolved_rule *resolved)
 {
     return (resolved->rule->access == ACCESS_RW ? MOUNT_WRITABLE : 0) |
+           (resolved->rule->access == ACCESS_SOCKET ? MOUNT_SOCKET : 0) |
            (path_within(resolved->path, "/dev") ? MOUNT_DEVICES : 0);
 }
 

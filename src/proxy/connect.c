@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "proxy/flow.h"
+#include "proxy/http.h"
 
 /* RFC 8305: if an address is silent for this long, the next one is tried alongside it. */
 #define HEAD_START (250 * MILLISECOND)
@@ -117,4 +118,25 @@ int connect_any(const struct addresses *addresses, uint16_t port, int64_t deadli
     /* That there is no route for IPv6 says less than that IPv4 was refused. */
     errno = running || !failure ? ETIMEDOUT : refused ? ECONNREFUSED : failure;
     return winner;
+}
+
+int receive_status(int server, int64_t deadline)
+{
+    char bytes[MAX_HEAD];
+    for (size_t size = 0; size < sizeof bytes;) {
+        struct pollfd input = {.fd = server, .events = POLLIN};
+        if (poll(&input, 1, clock_poll_timeout(deadline)) != 1)
+            break;
+        ssize_t seen = recv(server, bytes + size, sizeof bytes - size, MSG_PEEK);
+        if (seen <= 0)
+            break;
+        struct span head = {bytes, http_head_size((struct span){bytes, size + (size_t)seen})};
+        size_t wanted = head.size ? head.size - size : (size_t)seen;
+        if (recv(server, bytes + size, wanted, 0) != (ssize_t)wanted)
+            break;
+        if (head.size)
+            return http_status(head);
+        size += wanted;
+    }
+    return 0;
 }

@@ -1,4 +1,4 @@
-/* From a host to a connected socket. These wait, so only a dialer or the publisher calls them. */
+/* From a host to a connected socket. These wait, so the relay calls none of them. */
 #pragma once
 
 #include "proxy/host.h"
@@ -15,3 +15,6 @@ bool resolve_host(const char *host, struct addresses *addresses, struct error *e
 
 /* A socket that does not block, connected to the first address that answers; or -1 and errno. */
 int connect_any(const struct addresses *addresses, uint16_t port, int64_t deadline);
+
+/* A proxy's answer to CONNECT, or 0. It reads not a byte past the head: those are the tunnel's. */
+int receive_status(int server, int64_t deadline);

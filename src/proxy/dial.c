@@ -1,6 +1,5 @@
 /* A dialer's work: to reach a target that the broker has allowed, at an allowed address. */
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -55,28 +54,6 @@ static int connect_next_hop(const struct dial *dial, struct error *error)
     if (server < 0)
         fail_errno(error, "connect");
     return server;
-}
-
-/* Reads the head and not a byte more: what follows it belongs to the tunnel. */
-static int receive_status(int server, int64_t deadline)
-{
-    char bytes[MAX_HEAD];
-    for (size_t size = 0; size < sizeof bytes;) {
-        struct pollfd input = {.fd = server, .events = POLLIN};
-        if (poll(&input, 1, clock_poll_timeout(deadline)) != 1)
-            break;
-        ssize_t seen = recv(server, bytes + size, sizeof bytes - size, MSG_PEEK);
-        if (seen <= 0)
-            break;
-        struct span head = {bytes, http_head_size((struct span){bytes, size + (size_t)seen})};
-        size_t wanted = head.size ? head.size - size : (size_t)seen;
-        if (recv(server, bytes + size, wanted, 0) != (ssize_t)wanted)
-            break;
-        if (head.size)
-            return http_status(head);
-        size += wanted;
-    }
-    return 0;
 }
 
 static const char *authorization(const struct dial *dial)

@@ -125,6 +125,9 @@ static void be_publisher(const struct network_plan *network)
 
 int proxy_main(struct arena *arena, char *const *words)
 {
+    if (words[0] && same(words[0], "connect") && words[1] && words[2] && words[3])
+        return tunnel_main(arena, words[1], words[2], words[3]);
+
     int type = 0;
     getsockopt(CHANNEL_FD, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
     if (!*words || type != SOCK_SEQPACKET) {

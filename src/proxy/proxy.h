@@ -53,3 +53,6 @@ void proxy_stop(struct proxy *proxy);
 
 /* The command `hutch proxy`, which only hutch itself runs. */
 int proxy_main(struct arena *arena, char *const *words);
+
+/* Has the proxy open a tunnel, and sends its socket on standard output. Gives the exit code. */
+int tunnel_main(struct arena *arena, const char *proxy_port, const char *host, const char *port);

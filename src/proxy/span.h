@@ -97,6 +97,7 @@ static inline bool span_copy(struct span span, char *text, size_t size)
 #define DIGITS "0123456789"
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define LETTERS CAPITALS "abcdefghijklmnopqrstuvwxyz"
+#define BASE64 LETTERS DIGITS "+/"
 
 /* The value of a hexadecimal digit, or -1. */
 static inline int hex_value(char digit)

@@ -91,7 +91,7 @@ static void add_unescaped(struct buffer *out, struct span text)
 
 static void add_base64(struct buffer *out, const char *bytes, size_t size)
 {
-    static const char alphabet[] = LETTERS DIGITS "+/";
+    static const char alphabet[] = BASE64;
     for (size_t at = 0; at < size; at += 3) {
         uint32_t group = 0;
         for (size_t i = 0; i < 3; i++)

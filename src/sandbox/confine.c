@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include "base/fd.h"
 #include "base/kernel.h"
@@ -96,6 +97,23 @@ static bool allow_moves(int ruleset)
            syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_PATH_BENEATH, &rule, 0) == 0;
 }
 
+/* A rule on a folder would hold for all that is in it, so the type is checked once more. */
+static bool allow_sockets(int ruleset, const struct plan *plan)
+{
+    each (mount, &plan->mounts) {
+        if (!(mount->flags & MOUNT_SOCKET))
+            continue;
+        scoped_fd socket = open(mount->dest, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        struct landlock_path_rule rule = {LANDLOCK_RESOLVE_UNIX, socket};
+        struct stat status;
+        if (socket < 0 || fstat(socket, &status) < 0 ||
+            (S_ISSOCK(status.st_mode) &&
+             syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_PATH_BENEATH, &rule, 0) < 0))
+            return false;
+    }
+    return true;
+}
+
 /* Sockets that are bound inside stay in reach: Landlock exempts its own domain. */
 bool fence_sockets(const struct plan *plan, struct error *error)
 {
@@ -115,7 +133,7 @@ bool fence_sockets(const struct plan *plan, struct error *error)
         return true;
 
     scoped_fd ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
-    if (ruleset < 0 || (handled.files && !allow_moves(ruleset)) ||
+    if (ruleset < 0 || (handled.files && !(allow_moves(ruleset) && allow_sockets(ruleset, plan))) ||
         syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
         return fail_errno(error, "fence off the host's Unix sockets");
     return true;

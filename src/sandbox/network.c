@@ -1,5 +1,6 @@
 #include "sandbox/network.h"
 
+#include <errno.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -7,6 +8,7 @@
 #include <sys/ioctl.h>
 
 #include "base/fd.h"
+#include "sandbox/mounts/tree.h"
 #include "sandbox/namespaces.h"
 
 bool has_own_network(const struct plan *plan)
@@ -42,6 +44,17 @@ bool raise_loopback(const struct plan *plan, struct error *error)
     if (plan->second_loopback_address && ioctl(fd, SIOCSIFADDR, &alias) < 0)
         return fail_errno(error, "give loopback its second address");
     return true;
+}
+
+/* This is no wall. Where it fails, those ports are refused as they are on the host. */
+void open_low_ports(int proc)
+{
+    static const char setting[] = "sys/net/ipv4/ip_unprivileged_port_start";
+    if (write_setting(proc, setting, "0") || errno != EROFS)
+        return;
+    /* For root the sandbox's own /proc/sys is read-only. */
+    scoped_fd unguarded = tree_create("proc", NULL, MOUNT_WRITABLE | MOUNT_NOEXEC);
+    write_setting(unguarded, setting, "0");
 }
 
 bool open_listeners(const struct plan *plan, struct sandbox *handles, struct error *error)

@@ -86,6 +86,8 @@ const struct option_entry option_table[] = {
      ADD_PORT_PAIR, AT(publish), .maximum = 64},
     {"reach", 0, "PORT", POLICY, "show a server on the host's loopback inside",
      ADD_PORT, AT(reach), .maximum = 64},
+    {"socket", 0, "PATH[:DEST]", POLICY, "connect to this Unix socket of the host's",
+     ADD_PATH_RULE, .access = ACCESS_SOCKET},
 
     {"env", 'e', "NAME[=VALUE]", POLICY, "set a variable, or pass yours on",
      ADD_VARIABLE, AT(env), .heading = "Process"},

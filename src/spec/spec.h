@@ -32,7 +32,7 @@ struct rule {
 };
 typedef LIST(struct rule) rule_list;
 
-enum access { ACCESS_RO, ACCESS_RW, ACCESS_TMPFS, ACCESS_HIDE };
+enum access { ACCESS_RO, ACCESS_RW, ACCESS_TMPFS, ACCESS_HIDE, ACCESS_SOCKET };
 
 struct path_rule {
     enum access access;

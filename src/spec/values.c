@@ -112,7 +112,7 @@ static bool read_path_rule(const struct assignment *to, struct path_rule *rule)
 {
     *rule = (struct path_rule){.access = to->option->access, .origin = to->origin};
     char *path = arena_strdup(to->arena, to->value), *colon = NULL;
-    if (rule->access == ACCESS_RO || rule->access == ACCESS_RW)
+    if (rule->access != ACCESS_TMPFS && rule->access != ACCESS_HIDE)
         for (char *at = path; (at = strchr(at, ':')); at++)
             if (at[1] == '/' || same(at + 1, "~") || starts_with(at + 1, "~/"))
                 colon = at;
@@ -122,7 +122,12 @@ static bool read_path_rule(const struct assignment *to, struct path_rule *rule)
             return false;
         rule->dest = path_clean(to->arena, rule->dest);
     }
-    return read_path(to, path, &rule->path);
+    /* An agent's socket is another in each login, so a profile can only name its variable. */
+    bool is_variable = rule->access == ACCESS_SOCKET && path[0] == '$';
+    const char *value = is_variable ? env_get(to->invocation->env, path + 1) : path;
+    if (is_variable && (!value || !*value))
+        return fail(to->error, "%s is not set", path + 1);
+    return read_path(to, arena_strdup(to->arena, value), &rule->path);
 }
 
 static bool set_workspace(const struct assignment *to)

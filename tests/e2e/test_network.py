@@ -502,6 +502,18 @@ def test_publish_opens_that_port_on_loopback_and_no_other(either, running, insid
             either.world.connect(*closed)
 
 
+def test_a_port_below_1024_can_be_served_inside_and_not_on_the_host(either, running):
+    server = ECHO_SERVER.replace("(3000, 3001)", "(80,)")
+    running(either, "--publish=8000:80", "python3", "-ISc", server, "127.0.0.1")
+    client = either.world.connect("127.0.0.1", 8000)
+    client.sendall(b"hello")
+    client.shutdown(socket.SHUT_WR)
+    assert receive_all(client) == b"hello"
+    bind = ("python3", "-ISc", "import socket; socket.create_server(('127.0.0.1', 80))")
+    assert either.run(*bind).returncode == 0
+    assert "Permission denied" in either.run("--net=host", *bind).stderr
+
+
 def test_a_published_port_with_no_server_yet_resets_the_connection(me, running):
     running(me, "--publish=8000", "-c", "echo; exec sleep 100")
     with pytest.raises(ConnectionResetError):

@@ -212,7 +212,7 @@ static bool share_host_network(struct planner *planner, const struct network_pla
            copy_host_file(planner, "/etc/hosts", own_name, origin);
 }
 
-bool plan_network(struct planner *planner)
+static bool plan_crossings(struct planner *planner)
 {
     const struct spec *spec = planner->spec;
     struct network_plan *network = arena_alloc(planner->arena, sizeof *network);
@@ -235,4 +235,9 @@ bool plan_network(struct planner *planner)
     each (forward, &network->reach)
         *list_push(planner->arena, &planner->plan->listen_ports) = forward->port;
     return !network->hosts.count || (add_proxy(planner, network) && plan_certificates(planner));
+}
+
+bool plan_network(struct planner *planner)
+{
+    return plan_crossings(planner) && plan_ssh(planner);
 }

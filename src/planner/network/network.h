@@ -13,3 +13,6 @@ bool pass_bundle(struct planner *planner, const char *variable, const char *path
 
 /* Adds a rule for each index, and tells pip and npm inside to use it. */
 bool plan_mirrors(struct planner *planner, struct network_plan *network);
+
+/* Once the plan's network is settled. */
+bool plan_ssh(struct planner *planner);

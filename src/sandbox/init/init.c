@@ -144,6 +144,8 @@ static bool join_network(struct init *init, struct error *error)
     if (init->job.pid && (TEMP_FAILURE_RETRY(read(init->job.gate, &byte, 1)) != 1 ||
                           setns(init->job_pidfd, CLONE_NEWNET) < 0))
         return fail_errno(error, "join the network namespace");
+    if (init->plan->spec)
+        open_low_ports(init->handles.proc);
     return raise_loopback(init->plan, error) && open_listeners(init->plan, &init->handles, error);
 }
 

@@ -1,9 +1,10 @@
 /* Git's index, versions 2 to 4, split or sparse, as gitformat-index(5) describes it. */
 #pragma once
 
+#include "base/sha.h"
 #include "base/stamp.h"
 
-enum { SHA1_SIZE = 20, SHA256_SIZE = 32, MAX_INDEX_SIZE = 1 << 30 };
+enum { MAX_INDEX_SIZE = 1 << 30 };
 
 enum entry_kind {
     ENTRY_FILE,    /* or a symbolic link */
