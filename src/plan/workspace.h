@@ -5,7 +5,8 @@
 #pragma once
 
 #include "base/stamp.h"
-#include "base/table.h"
+#include "plan/autorun.h"
+#include "plan/programs.h"
 
 struct git_folders {
     const char *top;    /* the work tree */
@@ -40,6 +41,18 @@ struct index_watch {
     bool stamp_suffices; /* the nested repositories cannot change unless its stamp does */
     bool writable;       /* by the command */
     struct table nested; /* their work trees, as a set */
+    const char *name;    /* of its file, if that is not "index" */
+
+    string_list guarded;        /* from `top`: the paths that git inside cannot update */
+    const void *guarded_before; /* their entries, as an entry_list */
+};
+
+/* A folder in which the files of profiles/autorun.list get a note if they change. */
+struct autorun_watch {
+    const char *folder;
+    struct stamp stamp; /* while it holds, so do the names */
+    string_list names;
+    struct table before; /* the stamp of each such file, by its path */
 };
 
 /* What this run leaves for the next: see workspace/memory.h. */
@@ -56,9 +69,13 @@ struct git_plan {
 
     LIST(const struct git_folders *) repositories;
     string_list frozen; /* paths that were made read-only because git runs what they say */
+    struct host_programs programs;
     LIST(struct watch) watches;
     LIST(struct link_watch) link_watches;
     LIST(struct index_watch) index_watches;
+    autorun_list autoruns;
+    LIST(struct autorun_watch) autorun_watches;
+    string_list maybe_linked; /* the folders to search for hard links before a job */
     struct memory_update memory;
 };
 

@@ -130,6 +130,7 @@ void box_release(struct box *box, struct result *result)
     cpus_unpin(&box->launch.cpus);
     gateway_close(box->gateway);
     limits_close(box->limits);
+    helper_stop(&box->unlinking.helper);
     prepare_release(box->prepared, result);
     box->state = BOX_NONE;
 }

@@ -5,6 +5,7 @@
 #include "supervise/evidence.h"
 #include "supervise/guards.h"
 #include "supervise/leftovers.h"
+#include "workspace/links/links.h"
 #include "workspace/review.h"
 
 enum box_state {
@@ -30,6 +31,7 @@ struct box {
     struct arena *arena;
     struct plan plan;
     struct prepared *prepared;
+    struct unlinking unlinking;
     struct wait wait;
     struct limits *limits;
     struct gateway *gateway;

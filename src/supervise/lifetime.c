@@ -89,12 +89,19 @@ static bool start_init(struct supervisor *supervisor, struct error *error)
     return true;
 }
 
+static enum progress advance(struct box *box, struct result *notes, struct error *error)
+{
+    enum progress progress =
+        hard_links_advance(&box->unlinking, &box->plan, &box->wait, notes, error);
+    return progress == PROGRESS_DONE ? prepare_advance(box->prepared, &box->wait, notes, error)
+                                     : progress;
+}
+
 void prepare_box(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
     struct error error;
-    switch (box->prepared ? prepare_advance(box->prepared, &box->wait, notes_of(supervisor), &error)
-                          : PROGRESS_DONE) {
+    switch (box->prepared ? advance(box, notes_of(supervisor), &error) : PROGRESS_DONE) {
     case PROGRESS_WAITING:
         return;
     case PROGRESS_DONE:

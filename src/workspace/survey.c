@@ -31,6 +31,13 @@ bool is_open(const struct survey *survey, const char *path)
     return is_writable_inside(survey->planner, path);
 }
 
+bool is_changed_for_good(const struct survey *survey, const char *path)
+{
+    const struct spec *spec = survey->plan->spec;
+    return is_open(survey, path) &&
+           !((spec->draft || spec->discard) && path_within(path, survey->workspace));
+}
+
 void freeze(struct survey *survey, const char *path, const char *reason)
 {
     if (!is_open(survey, path))

@@ -18,6 +18,7 @@ struct survey {
     const char *workspace; /* with --workspace none, a path that nothing lies in */
     struct table named;    /* the paths that a --ro or --rw names, as a set */
     struct table hidden;   /* plan->hidden, as a set */
+    string_list hook_path; /* the folders that git's hooks put in front of the PATH */
     struct secret_names names;
     struct memory old_memory, new_memory;
     size_t effort; /* spent on what a later run could recall, counted in folder entries */
@@ -37,6 +38,9 @@ void survey_remember(struct survey *survey, const char *path);
 
 /* Whether the command could change this path, given the mounts and guards so far. */
 bool is_open(const struct survey *survey, const char *path);
+
+/* The same, and the change would reach the host at once, and not only a draft. */
+bool is_changed_for_good(const struct survey *survey, const char *path);
 
 /* Makes a path read-only, because the host would run what it says. */
 void freeze(struct survey *survey, const char *path, const char *reason);

@@ -5,7 +5,6 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/autorun.h"
 #include "plan/workspace.h"
 #include "store/draft/changes.h"
 
@@ -15,7 +14,7 @@ struct guarded {
 
 struct rules {
     struct view *view;
-    autorun_list autoruns;
+    const struct plan *plan;
 
     /* what the host's own set-up leads to, whether it exists or not */
     LIST(struct guarded) guarded;
@@ -104,11 +103,29 @@ static void classify_git(const struct rules *rules, struct change *change, const
 
 static bool hold_by_name(const struct rules *rules, struct change *change)
 {
-    for (const char *name = change->path, *end; *name; name = end + (*end == '/')) {
-        end = strchrnul(name, '/');
-        const struct autorun *row = autorun_find(&rules->autoruns, name, (size_t)(end - name));
-        if (row) {
-            hold(rules, change, end, row->what);
+    const char *end;
+    const struct autorun *row = autorun_find(&rules->plan->git->autoruns, change->path, &end);
+    if (row)
+        hold(rules, change, end, row->what);
+    return row != NULL;
+}
+
+/* A link in the place of a folder of the PATH, or above it, would bring any program. */
+static bool hold_shadow(const struct rules *rules, struct change *change)
+{
+    struct arena *arena = rules->view->arena;
+    const struct host_programs *programs = &rules->plan->git->programs;
+    mode_t mode = change->after.mode;
+    if (!programs->folders.count || !mode || S_ISDIR(mode))
+        return false;
+    const char *path = path_join(arena, rules->plan->workspace, change->path), *hosts;
+    const char *name = path_name(path), *parent = path_parent(arena, path);
+    each (folder, &programs->folders) {
+        if ((S_ISLNK(mode) &&
+             (path_within(folder->path, path) || path_within(folder->spelled, path))) ||
+            (same(folder->path, parent) && !table_get(&folder->names, name) &&
+             shadow_of(arena, programs, folder, name, &hosts) == SHADOW_FOREIGN)) {
+            hold(rules, change, strchr(change->path, '\0'), "hides a program on the host's PATH");
             return true;
         }
     }
@@ -137,7 +154,7 @@ static void classify(const struct rules *rules, struct change *change)
     else if (rest)
         classify_git(rules, change, rest);
     if (change->class == CHANGE_HELD || hold_guarded(rules, change) || rest ||
-        hold_by_name(rules, change))
+        hold_by_name(rules, change) || hold_shadow(rules, change))
         return;
     /* With a HEAD, a plain folder can pass for a bare repository and bring its configuration. */
     if (same(path_name(change->path), "HEAD") && change->after.mode && !S_ISDIR(change->after.mode))
@@ -162,16 +179,22 @@ static void find_guarded(struct rules *rules, const struct plan *plan)
             add_guarded(rules, watch->path, "git's hooks or configuration");
 
     /* The host's .envrc, say, may be a link to a file with a harmless name. */
-    each (row, &rules->autoruns) {
-        const char *path = path_join(arena, plan->workspace, row->name);
-        if (read_link(arena, AT_FDCWD, path) && (path = real_path(arena, path)))
-            add_guarded(rules, path, row->what);
+    const string_list *names = &plan->git->autorun_watches.items->names;
+    autorun_files files = autorun_files_in(arena, &plan->git->autoruns, plan->workspace, names);
+    each (row, &plan->git->autoruns)
+        if (!row->why)
+            *list_push(arena, &files) =
+                (struct autorun_file){path_join(arena, plan->workspace, row->path), row};
+    each (file, &files) {
+        const char *target = real_path(arena, file->path);
+        if (target && !same(target, file->path))
+            add_guarded(rules, target, file->row->what);
     }
 }
 
 void changes_hold(struct changes *changes, struct view *view, const struct plan *plan)
 {
-    struct rules rules = {view, autorun_load(view->arena)};
+    struct rules rules = {view, plan};
     find_guarded(&rules, plan);
     each (change, &changes->list)
         classify(&rules, change);

@@ -89,12 +89,18 @@ static bool guard_linked_trees(struct git *git, const struct repository *reposit
     struct arena *arena = git->arena;
     if (!table_add(arena, &git->trees_listed, repository->common))
         return true;
+    bool has_own_settings =
+        gitconfig_value(&repository->settings.active, "extensions.worktreeconfig") != NULL;
+    if (has_own_settings && !load_unused_settings(git, repository->common, "config.worktree"))
+        return false;
     const char *dir = path_join(arena, repository->common, "worktrees");
     string_list names = {0};
     if (!list_directory(arena, AT_FDCWD, dir, &names))
         survey_check_errno(git->survey, dir);
     each (name, &names) {
         const char *own = path_join(arena, dir, *name);
+        if (has_own_settings && !load_unused_settings(git, own, "config.worktree"))
+            return false;
         const char *file = pointer_read(arena, path_join(arena, own, "gitdir"), "");
         const char *top =
             file ? real_path(arena, path_parent(arena, path_join(arena, own, file))) : NULL;
@@ -131,7 +137,9 @@ static bool guard_repository(struct git *git, const char *top, const char *dir, 
     if (!load_repository_settings(git, repository) ||
         (repository == git->own && !load_user_settings(git)))
         return false;
-    guard_programs(git, repository);
+    guard_all_hooks(git, repository);
+    if (!guard_commands(git, repository))
+        return false;
 
     struct git_folders *folders = arena_alloc(git->arena, sizeof *folders);
     *folders = (struct git_folders){top, dir, repository->common};

@@ -16,11 +16,13 @@ struct git {
     struct repository *own; /* the workspace's, or NULL */
 
     struct settings user;    /* the system's and the user's */
+    struct settings unused;  /* of the other work trees, whose tokens can be seen too */
     const char *user_folder; /* $XDG_CONFIG_HOME/git, or NULL */
     size_t config_files;     /* how many have been read */
 
     /* Sets of folders. Many work trees share one common folder, which is read only once. */
     struct table trees_listed, links_watched;
+    struct table files_covered;  /* the files of settings that have a copy without tokens */
     struct table frozen_holders; /* each modules/ and worktrees/ that was made read-only */
 };
 

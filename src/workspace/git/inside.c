@@ -77,7 +77,7 @@ static const char *read_user_list(struct git *git, const char *key, const char *
 static bool is_on_host_folder(const struct survey *survey, const char *dest)
 {
     const struct mount *below = backing_of(survey->planner, dest);
-    return below && below->kind == MOUNT_BIND;
+    return below && (below->kind == MOUNT_BIND || below->kind == MOUNT_DATA);
 }
 
 /* Gives the file's path inside, or NULL if there is no text to put in one. */
@@ -204,11 +204,11 @@ bool git_set_up_inside(struct git *git)
                          read_user_list(git, "core.attributesfile", "attributes")};
     add_lists(survey, &out, user, 0);
 
+    hide_git_tokens(git);
     size_t number = 0;
     each (repository, &git->repositories) {
         /* Git refuses a repository that seems another user's, and ids may differ inside. */
         set(&out, "safe", NULL, "directory", seen_at(survey->planner, (*repository)->top));
-        hide_git_tokens(survey, *repository);
         if (!tell_of_hidden(survey, &out, *repository, user, ++number))
             return false;
     }

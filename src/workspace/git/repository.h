@@ -11,7 +11,7 @@ struct link {
 typedef LIST(struct link) link_list;
 
 struct config_file {
-    const char *path;
+    const char *path; /* NULL for the settings in the environment */
     config_list entries;
 };
 

@@ -1,4 +1,7 @@
+#include <ctype.h>
 #include <errno.h>
+#include <pwd.h>
+#include <stdio.h>
 
 #include "base/path.h"
 #include "spec/places.h"
@@ -15,10 +18,31 @@ struct loader {
     struct settings *settings;
 };
 
+/* A user who is not in /etc/passwd comes from a directory service. Only the caller is known then.
+ */
+static const char *home_of(const struct survey *survey, const char *name)
+{
+    const char *home = same(name, survey->plan->caller.name) ? survey->plan->caller.home : NULL;
+    FILE *users = fopen("/etc/passwd", "re");
+    for (const struct passwd *user; users && (user = fgetpwent(users));)
+        if (same(user->pw_name, name))
+            home = arena_strdup(survey->arena, user->pw_dir);
+    if (users)
+        fclose(users);
+    return home;
+}
+
 const char *configured_path(const struct survey *survey, const char *value)
 {
-    const char *optional = after_prefix(value, ":(optional)");
-    return expand_tilde(survey->arena, survey->plan->caller.env, optional ? optional : value);
+    struct arena *arena = survey->arena;
+    const char *path = after_prefix(value, ":(optional)") ?: value;
+    const char *installed = after_prefix(path, "%(prefix)/"), *rest = strchrnul(path, '/'), *home;
+    if (installed)
+        return path_join(arena, "/usr", installed);
+    if (path[0] == '~' && rest > path + 1 &&
+        (home = home_of(survey, arena_strndup(arena, path + 1, (size_t)(rest - path - 1)))))
+        return arena_printf(arena, "%s%s", home, rest);
+    return expand_tilde(arena, survey->plan->caller.env, path);
 }
 
 /* A pattern that ends with a slash matches everything below. */
@@ -127,10 +151,45 @@ bool load_repository_settings(struct git *git, struct repository *repository)
            load(&loader, repository->dir, "config.worktree", in_use, 0);
 }
 
+bool load_unused_settings(struct git *git, const char *dir, const char *name)
+{
+    return !may_exist(path_join(git->arena, dir, name)) ||
+           load(&(struct loader){git, NULL, &git->unused}, dir, name, false, 0);
+}
+
 static const char *variable(const struct caller *caller, const char *name)
 {
     const char *value = env_get(caller->env, name);
     return value && value[0] ? value : NULL;
+}
+
+static const char *to_lower(char *text)
+{
+    for (char *letter = text; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return text;
+}
+
+/* GIT_CONFIG_KEY_0 and GIT_CONFIG_VALUE_0 are one setting, and so on. They outrank every file. */
+static void load_variables(struct git *git)
+{
+    const struct caller *caller = &git->survey->plan->caller;
+    struct config_file settings = {0};
+    for (size_t i = 0; variable(caller, "GIT_CONFIG_COUNT"); i++) {
+        const char *key = variable(caller, arena_printf(git->arena, "GIT_CONFIG_KEY_%zu", i));
+        const char *value = variable(caller, arena_printf(git->arena, "GIT_CONFIG_VALUE_%zu", i));
+        if (!key || !strchr(key, '.'))
+            break;
+        char *section = arena_strdup(git->arena, key), *name = strrchr(section, '.');
+        *name++ = '\0';
+        char *subsection = section;
+        strsep(&subsection, ".");
+        struct config_entry entry = {to_lower(section), subsection, to_lower(name), value};
+        *list_push(git->arena, &settings.entries) = entry;
+        *list_push(git->arena, &git->user.active) = entry;
+    }
+    if (settings.entries.count)
+        *list_push(git->arena, &git->user.files) = settings;
 }
 
 bool load_user_settings(struct git *git)
@@ -153,6 +212,9 @@ bool load_user_settings(struct git *git)
         if (!load(&loader, folder.path, "config", !global, 0))
             return false;
     }
-    return load(&loader, caller->home, ".gitconfig", !global, 0) &&
-           (!global || load(&loader, caller->cwd, global, true, 0));
+    if (!load(&loader, caller->home, ".gitconfig", !global, 0) ||
+        (global && !load(&loader, caller->cwd, global, true, 0)))
+        return false;
+    load_variables(git);
+    return true;
 }

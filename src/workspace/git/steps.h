@@ -22,9 +22,22 @@ void guard_data(struct git *git, struct repository *repository);
 
 bool load_repository_settings(struct git *git, struct repository *repository);
 bool load_user_settings(struct git *git);
+
+/* Reads the settings of another work tree into `git->unused`. */
+bool load_unused_settings(struct git *git, const char *dir, const char *name);
+
+/* A path in a setting, as git or the shell expands it. */
 const char *configured_path(const struct survey *survey, const char *value);
 
-/* One step each, in outside.c, programs.c and tokens.c. */
+/* tokens.c */
+
+/* True if the entry had something to take out. One that is left without a name is to be dropped. */
+bool remove_tokens(struct arena *arena, struct config_entry *entry);
+
+/* Shows a copy without credentials in the place of each file of settings that has some. */
+void hide_git_tokens(struct git *git);
+
+/* One step each, in outside.c, hooks.c and commands.c. */
 void show_outside_data(struct survey *survey, struct repository *repository);
-void guard_programs(struct git *git, const struct repository *repository);
-void hide_git_tokens(struct survey *survey, const struct repository *repository);
+void guard_all_hooks(struct git *git, const struct repository *repository);
+bool guard_commands(struct git *git, const struct repository *repository);

@@ -1,50 +1,126 @@
-/* A clone's configuration often has a token, in a remote's URL or in a header that CI added. */
+/* Git's settings often have a token: in a remote's URL, a proxy, or a header that CI added. */
+#include <ctype.h>
+
+#include "base/path.h"
 #include "workspace/git/steps.h"
 
-/* `text` without the "user:password@" of a web address in it. A user name alone may be a token. */
-static const char *without_login(struct arena *arena, const char *text)
+static const char separators[] = " \t\n\"'";
+
+/* Whether these bytes, which come before an "@", are a secret. */
+static bool is_secret_login(const char *word, const char *login, size_t size)
 {
-    const char *scheme = text ? strstr(text, "://") : NULL;
-    if (!scheme || starts_with(text, "ssh://"))
-        return text;
-    const char *start = scheme + strlen("://"), *at = memrchr(start, '@', strcspn(start, "/"));
-    return at ? arena_printf(arena, "%.*s%s", (int)(start - text), text, at + 1) : text;
+    /* In a web address a user's name alone may be a token. For ssh it chooses the account. */
+    bool is_web = login != word && !memmem(word, (size_t)(login - word), "ssh", 3);
+    return is_web || memchr(login, ':', size);
 }
 
-/* True if the entry had something to take out. One that is left without a name is to be dropped. */
-static bool scrub(struct arena *arena, struct config_entry *entry)
+/* Appends one word, without the login and the query if it is an address. */
+static void add_word(struct buffer *out, const char *word, size_t size)
+{
+    const char *end = word + size, *scheme = memmem(word, size, "://", 3);
+    const char *start = scheme ? scheme + 3 : word;
+    const char *slash = memchr(start, '/', (size_t)(end - start)) ?: end;
+    const char *at = memrchr(start, '@', (size_t)(slash - start));
+    bool has_login = at && (isalnum((unsigned char)at[1]) || at[1] == '[') &&
+                     is_secret_login(word, start, (size_t)(at - start));
+    const char *host = has_login ? at + 1 : start;
+    const char *query = scheme ? memchr(host, '?', (size_t)(end - host)) : NULL;
+    buffer_add(out, word, (size_t)(start - word));
+    buffer_add(out, host, (size_t)((query ?: end) - host));
+}
+
+/* Gives `text` itself if it has nothing to take out. */
+static const char *without_logins(struct arena *arena, const char *text)
+{
+    if (!text || !strpbrk(text, "@?"))
+        return text;
+    struct buffer out = {.arena = arena};
+    for (const char *at = text; *at;) {
+        size_t size = strcspn(at, separators), gap = strspn(at + size, separators);
+        add_word(&out, at, size);
+        buffer_add(&out, at + size, gap);
+        at += size + gap;
+    }
+    return out.size == strlen(text) ? text : buffer_text(&out);
+}
+
+static bool is_credential(const struct config_entry *entry)
+{
+    static const char *const endings[] = {"token",  "password", "passwd",  "pass",  "passphrase",
+                                          "secret", "apikey",   "api-key", "header"};
+    for (size_t i = 0; i < COUNT(endings); i++)
+        if (ends_with(entry->name, endings[i]))
+            return !same(entry->name, "askpass") && !is_one_of(entry->section, "color status");
+    return same(entry->section, "credential") ||
+           (entry->value && strcasestr(entry->value, "authorization:"));
+}
+
+bool remove_tokens(struct arena *arena, struct config_entry *entry)
 {
     struct config_entry before = *entry;
-    entry->subsection = without_login(arena, entry->subsection);
-    entry->value = without_login(arena, entry->value);
-    if (same(entry->section, "credential") || same(entry->name, "extraheader") ||
-        ends_with(entry->name, "token") || ends_with(entry->name, "password") ||
-        same(entry->name, "smtppass"))
+    entry->subsection = without_logins(arena, entry->subsection);
+    entry->value = without_logins(arena, entry->value);
+    if (is_credential(entry))
         entry->name = NULL;
     return !entry->name || entry->subsection != before.subsection || entry->value != before.value;
 }
 
-/* Shows a copy without credentials in place of the repository's own file, which is read first. */
-void hide_git_tokens(struct survey *survey, const struct repository *repository)
+/* The file's text without its tokens, or NULL if it has none. */
+static const char *clean_copy(struct arena *arena, const struct config_file *file)
 {
-    const struct config_file *file = repository->settings.files.items;
-    config_list kept = {0};
     bool has_token = false;
-    for (size_t i = 0; file && i < file->entries.count; i++) {
+    each (entry, &file->entries)
+        has_token = has_token || remove_tokens(arena, (struct config_entry[]){*entry});
+    struct buffer out = {.arena = arena};
+    for (size_t i = 0; has_token && i < file->entries.count; i++) {
         struct config_entry entry = file->entries.items[i];
-        has_token |= scrub(survey->arena, &entry);
+        remove_tokens(arena, &entry);
         if (entry.name)
-            *list_push(survey->arena, &kept) = entry;
+            gitconfig_format(&out, &entry);
     }
-    const char *dest = has_token ? seen_at(survey->planner, file->path) : NULL;
-    if (!dest || is_open(survey, file->path) || table_get(&survey->named, file->path))
-        return;
+    return has_token ? buffer_text(&out) : NULL;
+}
 
-    struct buffer out = {.arena = survey->arena};
-    each (entry, &kept)
-        gitconfig_format(&out, entry);
-    /* The copy is read-only itself, and takes the place of the guard. */
-    guard_remove_freeze(survey->planner, dest);
-    add_data(survey->planner, dest, buffer_text(&out),
-             own_origin("git's configuration, without tokens"));
+/* An included file may lie in the work tree, where git must not commit the copy in its place. */
+static bool is_in_history(struct git *git, struct repository *repository, const char *path)
+{
+    const char *name = path_below(path, repository->top);
+    if (!name || path_within(path, repository->common) || path_within(path, repository->dir))
+        return false;
+    const struct index_entry *entry =
+        index_entry_at(repository_entries(git->arena, repository), name);
+    if (entry && entry_matches(entry, repository->index.hash_size, path))
+        return true;
+    *list_push(git->arena, &repository->hidden) = name;
+    repository->hides_tracked |= entry != NULL;
+    return false;
+}
+
+static void cover_files(struct git *git, const struct settings *settings)
+{
+    struct survey *survey = git->survey;
+    each (file, &settings->files) {
+        const char *copy = file->path ? clean_copy(git->arena, file) : NULL;
+        if (!copy || !table_add(git->arena, &git->files_covered, file->path) ||
+            is_open(survey, file->path) || table_get(&survey->named, file->path))
+            continue;
+        struct repository *around = table_get_above(&git->by_top, file->path);
+        if (around && is_in_history(git, around, file->path))
+            continue;
+        /* The copy is read-only itself, and takes the place of the guard. */
+        view_list views = views_of(survey->planner, file->path);
+        each (view, &views) {
+            guard_remove_freeze(survey->planner, view->dest);
+            add_data(survey->planner, view->dest, copy,
+                     own_origin("git's configuration, without tokens"));
+        }
+    }
+}
+
+void hide_git_tokens(struct git *git)
+{
+    cover_files(git, &git->user);
+    cover_files(git, &git->unused);
+    each (repository, &git->repositories)
+        cover_files(git, &(*repository)->settings);
 }

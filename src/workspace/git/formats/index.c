@@ -270,7 +270,7 @@ bool index_parse(struct index *index, struct arena *arena, const char *bytes, si
 bool index_read(struct index *index, struct arena *arena, const char *dir)
 {
     scoped_arena scratch = {0};
-    const char *path = path_join(arena, dir, "index");
+    const char *path = path_join(arena, dir, index->name ?: "index");
     const char *bytes = read_stamped(arena, path, SMALL_INDEX, &index->stamp);
     if (!bytes && errno == EFBIG)
         bytes = read_stamped(&scratch, path, MAX_INDEX_SIZE, &index->stamp);

@@ -26,6 +26,7 @@ struct index {
     size_t hash_size;
     bool (*wanted)(const struct index_entry *entry, const void *context); /* NULL: every entry */
     const void *context;
+    const char *name; /* of its file, if that is not "index" */
 
     entry_list entries; /* sorted by path */
     struct stamp stamp;

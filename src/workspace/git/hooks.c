@@ -1,4 +1,4 @@
-/* The programs that the host's git starts: hooks, and those that its configuration names. */
+/* The hooks that the host's git runs, wherever its configuration puts them. */
 #include <fcntl.h>
 
 #include "base/folder.h"
@@ -12,12 +12,6 @@ static const char hook_names[] =
     "commit-msg post-commit pre-rebase post-checkout post-merge pre-push pre-receive update "
     "proc-receive post-receive post-update reference-transaction push-to-checkout pre-auto-gc "
     "post-rewrite sendemail-validate post-index-change";
-
-static const char *const program_keys[] = {
-    "core.fsmonitor",  "core.editor",     "core.pager",       "core.sshcommand", "sequence.editor",
-    "filter.*.clean",  "filter.*.smudge", "filter.*.process", "diff.external",   "diff.*.command",
-    "diff.*.textconv", "merge.*.driver",  "gpg.program",      "gpg.*.program",   "hook.*.command",
-};
 
 /* A hook is often a link to a script in the work tree. Some runners keep theirs in NAME.d. */
 static void guard_linked_hooks(struct survey *survey, const char *dir, bool descend)
@@ -52,44 +46,27 @@ static void guard_hooks_path(struct survey *survey, const char *top, const char 
 {
     const char *path = configured_path(survey, value);
     /* husky's hooks are in .husky/_, and each runs the script of its name in the folder above. */
-    if (ends_with(path, "/_") || ends_with(path, "/_/"))
+    if (ends_with(path, "/_") || ends_with(path, "/_/")) {
         guard_hooks(survey, top,
                     arena_strndup(survey->arena, path, (size_t)(strrchr(path, '_') - path)));
+        *list_push(survey->arena, &survey->hook_path) =
+            path_join(survey->arena, top, "node_modules/.bin");
+    }
     guard_hooks(survey, top, path);
 }
 
-/* Any word of a command line may be the script: "python3 tools/clean.py %f". */
-static void guard_command(struct survey *survey, const char *top, const char *command)
+static void guard_configured(struct survey *survey, const char *top,
+                             const struct settings *settings)
 {
-    string_list words = text_split(survey->arena, command, " \t\"';|&()");
-    each (word, &words) {
-        const char *path = configured_path(survey, *word);
-        bool first = word == words.items;
-        if (first ? strchr(path, '/') != NULL
-                  : path[0] != '-' && route_find(survey, top, path).type == S_IFREG)
-            route_freeze(survey, top, path, "a program in git's configuration");
-    }
+    each (file, &settings->files)
+        each (entry, &file->entries)
+            if (gitconfig_is(entry, "core.hookspath") && entry->value && entry->value[0])
+                guard_hooks_path(survey, top, entry->value);
 }
 
-static void guard_configured(struct survey *survey, const char *top, const config_list *config)
+void guard_all_hooks(struct git *git, const struct repository *repository)
 {
-    each (entry, config) {
-        if (!entry->value || !entry->value[0])
-            continue;
-        if (gitconfig_is(entry, "core.hookspath"))
-            guard_hooks_path(survey, top, entry->value);
-        for (size_t i = 0; i < COUNT(program_keys); i++)
-            if (gitconfig_is(entry, program_keys[i]) && strpbrk(entry->value, "/."))
-                guard_command(survey, top, entry->value);
-    }
-}
-
-void guard_programs(struct git *git, const struct repository *repository)
-{
-    struct survey *survey = git->survey;
-    guard_hooks(survey, repository->common, "hooks");
-    each (file, &git->user.files)
-        guard_configured(survey, repository->top, &file->entries);
-    each (file, &repository->settings.files)
-        guard_configured(survey, repository->top, &file->entries);
+    guard_hooks(git->survey, repository->common, "hooks");
+    guard_configured(git->survey, repository->top, &git->user);
+    guard_configured(git->survey, repository->top, &repository->settings);
 }
