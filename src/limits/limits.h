@@ -43,6 +43,9 @@ struct limits *limits_open(struct arena *arena, const struct limit_values *wante
 
 enum mechanism limits_mechanism(const struct limits *limits, enum limit limit);
 
+/* The cpus that the command is bound to, if that is BY_AFFINITY. */
+const struct affinity *limits_affinity(const struct limits *limits);
+
 /* The cgroup v2 leaf for init to be born in, or -1. */
 int limits_birth_cgroup(const struct limits *limits);
 

@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/kernel.h"
+#include "sandbox/filter/filter.h"
 #include "sandbox/network.h"
 
 /* libcap-ng would first read /proc three times, under a pid that means another process there. */
@@ -139,22 +140,41 @@ bool fence_sockets(const struct plan *plan, struct error *error)
     return true;
 }
 
+/* Without this flag, kernels before 5.16 switch on mitigations that slow the command down. */
+static const unsigned long filter_flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+
+/* With no listener a referred call would fail with ENOSYS, so each gets the answer that it carries.
+ */
+static bool load_without_referrals(const struct sock_fprog *filter, struct error *error)
+{
+    scoped_arena scratch = {0};
+    struct sock_fprog copy = {filter->len,
+                              arena_alloc(&scratch, filter->len * sizeof *copy.filter)};
+    for (unsigned at = 0; at < copy.len; at++) {
+        struct sock_filter op = filter->filter[at];
+        uint32_t unheard = op.k & SECCOMP_RET_DATA;
+        if (op.code == BPF_RET && op.k - unheard == SECCOMP_RET_USER_NOTIF)
+            op.k = unheard == UNHEARD_PASSES ? SECCOMP_RET_ALLOW : SECCOMP_RET_ERRNO | unheard;
+        copy.filter[at] = op;
+    }
+    return load_filter(&copy, NULL, error);
+}
+
 bool load_filter(const struct sock_fprog *filter, int *referrals, struct error *error)
 {
-    /* Without this flag, kernels before 5.16 switch on mitigations that slow the command down. */
-    const unsigned long flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     if (referrals) {
         /* From 5.19 on, a signal need not end a referred call that the supervisor has taken up. */
-        const unsigned long listen = flags | SECCOMP_FILTER_FLAG_NEW_LISTENER, killable = 1 << 5;
+        const unsigned long listen = filter_flags | SECCOMP_FILTER_FLAG_NEW_LISTENER,
+                            killable = 1 << 5;
         *referrals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen | killable, filter);
         if (*referrals < 0 && errno == EINVAL)
             *referrals = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, listen, filter);
         if (*referrals >= 0)
             return true;
-        /* A filter around us may have the one listener. Referred calls then fail with ENOSYS. */
-        if (errno != EBUSY)
-            return fail_as(error, ERROR_FILTER, "load the seccomp filter");
+        /* A filter around us may have the one listener. */
+        return errno == EBUSY ? load_without_referrals(filter, error)
+                              : fail_as(error, ERROR_FILTER, "load the seccomp filter");
     }
-    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter) == 0 ||
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, filter_flags, filter) == 0 ||
            fail_as(error, ERROR_FILTER, "load the seccomp filter");
 }

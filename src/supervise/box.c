@@ -18,6 +18,8 @@ static bool writes_within_reach(const struct plan *plan)
 
 struct filter_request box_filter_request(const struct plan *plan, enum mechanism cpus_by)
 {
+    const struct mount *workspace =
+        plan->spec->draft || plan->spec->discard ? plan_mount_at(plan, plan->workspace_dest) : NULL;
     return (struct filter_request){
         .rules = plan->spec->syscalls.items,
         .rule_count = plan->spec->syscalls.count,
@@ -25,6 +27,7 @@ struct filter_request box_filter_request(const struct plan *plan, enum mechanism
         .fixed_core_limit = plan->core_limit != 0,
         .acts_as_root = plan->identity.host_uid == 0 && writes_within_reach(plan),
         .report_paths = plan->spec->why,
+        .report_renames = workspace && workspace->kind == MOUNT_OVERLAY,
     };
 }
 
@@ -71,7 +74,7 @@ bool box_equip(struct box *box, struct error *error)
         return true;
     struct filter_request filter =
         box_filter_request(plan, limits_mechanism(box->limits, LIMIT_CPUS));
-    box->referrals = (struct referrals){plan, &box->sandbox, box->arena, filter};
+    box->referrals = (struct referrals){plan, &box->sandbox, box->limits, box->arena, filter};
     box->launch.filter_is_custom = filter.rule_count || filter.report_paths;
     box->launch.needs_listener = filter.report_paths;
     return filter_select(box->arena, &filter, &box->launch.filter, error);

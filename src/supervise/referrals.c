@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "base/text.h"
+#include "supervise/inspect.h"
 
 static const struct call *call_by_number(struct referrals *referrals, int number)
 {
@@ -17,24 +18,47 @@ static const struct call *call_by_number(struct referrals *referrals, int number
     return NULL;
 }
 
-static void record(const struct referrals *referrals, const struct call *call,
-                   const struct seccomp_data *data, struct result *result)
+static int deny(const struct call *call, const struct seccomp_data *data, struct result *result)
 {
-    scoped_arena arena = {0};
     const char *detail = call->name;
-    const char *allow_with = arena_printf(&arena, "--allow-syscall %s", call->name);
-
-    if (same(call->name, "sched_setaffinity") && referrals->filter.fixed_affinity) {
-        allow_with = "--cpus none";
-    } else if (call->verdict == CALL_ALLOW && same(call->name, "ioctl")) {
+    const char *allow_with = arena_printf(result->arena, "--allow-syscall %s", call->name);
+    if (call->verdict == CALL_ALLOW && same(call->name, "ioctl")) {
         detail = "ioctl, to type into a terminal";
         allow_with = NULL;
     } else if (call->verdict == CALL_ALLOW && same(call->name, "clone")) {
         detail = "clone, with a new namespace";
     } else if (call->verdict == CALL_ALLOW) {
-        detail = arena_printf(&arena, "%s, of family %d", call->name, (int)data->args[0]);
+        detail = arena_printf(result->arena, "%s, of family %d", call->name, (int)data->args[0]);
     }
     result_block(result, WALL_SYSCALL, detail, allow_with);
+    return EPERM;
+}
+
+static int decide(struct referrals *referrals, int listener, const struct seccomp_notif *referral,
+                  struct result *result)
+{
+    /* Unless a rule may deny it, an inspected call is known without reading the whole list. */
+    inspector *inspect = find_inspector(referral->data.nr);
+    const struct call *call = inspect && !referrals->filter.rule_count
+                                  ? NULL
+                                  : call_by_number(referrals, referral->data.nr);
+    if (inspect && (!call || call->verdict != CALL_DENY))
+        return inspect(referrals, referral, result);
+    if (!call)
+        return EPERM;
+    if (call->verdict == CALL_DECLINE) {
+        referrals->declined = referrals->declined ?: call->name;
+        return ENOSYS;
+    }
+    if (call->verdict != CALL_PATHS)
+        return deny(call, &referral->data, result);
+
+    if (referrals->filter.report_paths) {
+        referrals->why.plan = referrals->plan;
+        referrals->why.arena = referrals->arena;
+        why_observe(&referrals->why, referrals->sandbox->root, listener, referral);
+    }
+    return LET_THROUGH;
 }
 
 void referrals_answer(struct referrals *referrals, int listener, struct result *result)
@@ -43,21 +67,14 @@ void referrals_answer(struct referrals *referrals, int listener, struct result *
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &referral) < 0)
         return; /* the caller was interrupted or killed meanwhile */
 
-    const struct call *call = call_by_number(referrals, referral.data.nr);
-    struct seccomp_notif_resp answer = {.id = referral.id, .error = -EPERM};
-    if (call && call->verdict == CALL_PATHS) {
-        referrals->why.plan = referrals->plan;
-        referrals->why.arena = referrals->arena;
-        why_observe(&referrals->why, referrals->sandbox->root, listener, &referral);
-        answer = (struct seccomp_notif_resp){.id = referral.id,
-                                             .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-    } else if (call && call->verdict == CALL_DECLINE) {
-        answer.error = -ENOSYS;
-        if (!referrals->declined)
-            referrals->declined = call->name;
-    } else if (call && result) {
-        record(referrals, call, &referral.data, result);
-    }
+    scoped_arena scratch = {0};
+    struct result unread = {.arena = &scratch};
+    int code = decide(referrals, listener, &referral, result ?: &unread);
+    struct seccomp_notif_resp answer = {.id = referral.id};
+    if (code == LET_THROUGH)
+        answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else
+        answer.error = -code;
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 

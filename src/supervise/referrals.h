@@ -1,4 +1,4 @@
-/* The system calls that the filter refers to the supervisor: it refuses them, and takes note. */
+/* The system calls that the filter refers to the supervisor: it answers them, and takes note. */
 #pragma once
 
 #include "report/why/why.h"
@@ -9,6 +9,7 @@
 struct referrals {
     const struct plan *plan;
     const struct sandbox *sandbox;
+    struct limits *limits;
     struct arena *arena;
     struct filter_request filter;
     call_list calls; /* read at the first referral, which most runs never make */

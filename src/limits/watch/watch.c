@@ -135,3 +135,8 @@ void watch_close(struct watch *watch)
 {
     fd_close(&watch->outer_pid_max);
 }
+
+const struct affinity *limits_affinity(const struct limits *limits)
+{
+    return limits->watch->affinity;
+}

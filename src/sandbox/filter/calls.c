@@ -18,10 +18,8 @@ static bool read_row(struct arena *arena, const string_list *row, call_list *cal
                      struct error *error)
 {
     static const char *const verdicts[] = {
-        [CALL_ALLOW] = "allow",
-        [CALL_PATHS] = "paths",
-        [CALL_DENY] = "deny",
-        [CALL_DECLINE] = "decline",
+        [CALL_ALLOW] = "allow", [CALL_PATHS] = "paths",     [CALL_INSPECT] = "inspect",
+        [CALL_DENY] = "deny",   [CALL_DECLINE] = "decline",
     };
     size_t verdict = 0;
     while (!same(row->items[0], verdicts[verdict]))
@@ -65,7 +63,10 @@ static bool apply_rule(struct arena *arena, const struct syscall_rule *rule, cal
         call = list_push(arena, calls);
         *call = (struct call){.name = rule->name, .number = number};
     }
-    call->verdict = rule->allow ? CALL_ALLOW : CALL_DENY;
+    /* --allow-syscall is no way to lift a limit on the disk. */
+    call->verdict = !rule->allow                    ? CALL_DENY
+                    : same(call->name, "fallocate") ? CALL_INSPECT
+                                                    : CALL_ALLOW;
     call->by_request = true;
     return true;
 }
@@ -84,12 +85,5 @@ bool list_calls(struct arena *arena, const struct filter_request *request, call_
     /* These two would get round the check of modes. Without them programs use the older calls. */
     if (request->acts_as_root && !find_call(calls, "chmod")->by_request)
         find_call(calls, "openat2")->verdict = find_call(calls, "fchmodat2")->verdict = CALL_ABSENT;
-
-    /* Last, because --allow-syscall is no way to lift --cpus. */
-    if (request->fixed_affinity) {
-        struct call *call = find_call(calls, "sched_setaffinity");
-        call->verdict = CALL_DENY;
-        call->by_request = false;
-    }
     return true;
 }

@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -32,14 +33,31 @@ static bpf_label if_any_bit(struct bpf *bpf, uint32_t word, uint32_t bits, bpf_l
     return bpf_load(bpf, word, bpf_if(bpf, BPF_JSET, bits, then, otherwise));
 }
 
-/* Some families, such as vsock, pay no heed to network namespaces. */
-static bpf_label check_family(struct bpf *bpf, bpf_label pass, bpf_label refer)
+static bpf_label refer(struct bpf *bpf, uint16_t unheard)
 {
-    bpf_label netlink = if_equal(bpf, LOW(2), NETLINK_ROUTE, pass, refer);
-    bpf_label next = bpf_if(bpf, BPF_JEQ, AF_NETLINK, netlink, refer);
+    return bpf_return(bpf, SCMP_ACT_NOTIFY | unheard);
+}
+
+/* Some families, such as vsock, pay no heed to network namespaces. */
+static bpf_label check_family(struct bpf *bpf, bpf_label pass, bpf_label deny)
+{
+    bpf_label netlink = if_equal(bpf, LOW(2), NETLINK_ROUTE, pass, deny);
+    bpf_label next = bpf_if(bpf, BPF_JEQ, AF_NETLINK, netlink, deny);
     next = bpf_if(bpf, BPF_JEQ, AF_INET6, pass, next);
     next = bpf_if(bpf, BPF_JEQ, AF_INET, pass, next);
     return if_equal(bpf, LOW(0), AF_UNIX, pass, next);
+}
+
+/* No option lets these through. */
+static bpf_label check_ioctl(struct bpf *bpf, bpf_label pass, bpf_label deny)
+{
+    /* FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE would get round the check of fallocate.
+     */
+    static const uint32_t reserving[] = {0x40305828, 0x4030582a, 0x40305839};
+    for (size_t i = 0; i < COUNT(reserving); i++)
+        pass = bpf_if(bpf, BPF_JEQ, reserving[i], bpf_return(bpf, SCMP_ACT_ERRNO(ENOTTY)), pass);
+    /* These type into a terminal. */
+    return if_equal(bpf, LOW(1), TIOCSTI, deny, bpf_if(bpf, BPF_JEQ, TIOCLINUX, deny, pass));
 }
 
 /* nosuid holds only inside. Not referred, because under --why these calls are waved through. */
@@ -50,6 +68,11 @@ static bpf_label check_mode(struct bpf *bpf, const char *name, bpf_label pass)
         unsigned mode, flags; /* arguments; with flags, the mode counts only for a new file */
     } calls[] = {{"chmod", 1},    {"fchmod", 1},  {"creat", 1},   {"mknod", 1},
                  {"fchmodat", 2}, {"mknodat", 2}, {"open", 2, 1}, {"openat", 3, 2}};
+    /* A write clears the bits of a file that has them, but a write through a mapping does not. */
+    if (same(name, "mmap") && pass == bpf_return(bpf, SCMP_ACT_ALLOW)) {
+        bpf_label if_shared = bpf_if(bpf, BPF_JSET, MAP_SHARED, refer(bpf, UNHEARD_PASSES), pass);
+        return if_any_bit(bpf, LOW(3), MAP_ANONYMOUS, pass, if_shared);
+    }
     for (size_t i = 0; i < COUNT(calls); i++) {
         if (!same(name, calls[i].name))
             continue;
@@ -67,17 +90,16 @@ static bpf_label check_arguments(struct bpf *bpf, const struct filter_request *r
 {
     const uint32_t namespaces = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID |
                                 CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
-    bpf_label refer = bpf_return(bpf, SCMP_ACT_NOTIFY);
+    bpf_label deny = refer(bpf, EPERM);
     if (same(call->name, "clone") && !call->by_request)
-        return if_any_bit(bpf, LOW(0), namespaces, refer, pass);
+        return if_any_bit(bpf, LOW(0), namespaces, deny, pass);
     if (same(call->name, "socket") && !call->by_request)
-        return check_family(bpf, pass, refer);
+        return check_family(bpf, pass, deny);
     if (same(call->name, "socketpair") && !call->by_request)
-        return if_equal(bpf, LOW(0), AF_UNIX, pass, refer);
+        return if_equal(bpf, LOW(0), AF_UNIX, pass, deny);
 
-    /* These type into a terminal. No option lets them through. */
     if (same(call->name, "ioctl"))
-        return if_equal(bpf, LOW(1), TIOCSTI, refer, bpf_if(bpf, BPF_JEQ, TIOCLINUX, refer, pass));
+        return check_ioctl(bpf, pass, deny);
 
     /* Once ours were closed, a listener of the command's own could wave referred calls through. */
     if (same(call->name, "seccomp"))
@@ -96,11 +118,21 @@ static bpf_label check_arguments(struct bpf *bpf, const struct filter_request *r
     return pass;
 }
 
-static uint32_t action_of(const struct call *call, const struct filter_request *request)
+static bpf_label verdict_of(struct bpf *bpf, const struct filter_request *request,
+                            const struct call *call)
 {
-    if (call->verdict == CALL_ALLOW || (call->verdict == CALL_PATHS && !request->report_paths))
-        return SCMP_ACT_ALLOW;
-    return call->verdict == CALL_ABSENT ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_NOTIFY;
+    if (call->verdict == CALL_ABSENT)
+        return bpf_return(bpf, SCMP_ACT_ERRNO(ENOSYS));
+    if (call->verdict == CALL_DENY || call->verdict == CALL_DECLINE)
+        return refer(bpf, call->verdict == CALL_DENY ? EPERM : ENOSYS);
+    /* With no supervisor to narrow the mask, the command keeps the one that it has. */
+    if (request->fixed_affinity && same(call->name, "sched_setaffinity"))
+        return refer(bpf, 0);
+    bool is_reported =
+        call->verdict == CALL_PATHS &&
+        (request->report_paths || (request->report_renames && starts_with(call->name, "rename")));
+    return is_reported || call->verdict == CALL_INSPECT ? refer(bpf, UNHEARD_PASSES)
+                                                        : bpf_return(bpf, SCMP_ACT_ALLOW);
 }
 
 bool filter_compile(struct arena *arena, const struct filter_request *request,
@@ -126,8 +158,7 @@ bool filter_compile(struct arena *arena, const struct filter_request *request,
             return fail(error, "the system call %s has too high a number", call->name);
         if (number < 0)
             continue;
-        bpf_label pass =
-            check_arguments(bpf, request, call, bpf_return(bpf, action_of(call, request)));
+        bpf_label pass = check_arguments(bpf, request, call, verdict_of(bpf, request, call));
         targets[number] = checks_modes ? check_mode(bpf, call->name, pass) : pass;
     }
 
@@ -144,8 +175,8 @@ bool filter_compile(struct arena *arena, const struct filter_request *request,
 const char *filter_key(struct arena *arena, const struct filter_request *request)
 {
     struct buffer key = {.arena = arena};
-    buffer_printf(&key, "%d%d%d%d", request->acts_as_root, request->fixed_affinity,
-                  request->fixed_core_limit, request->report_paths);
+    buffer_printf(&key, "%d%d%d%d%d", request->acts_as_root, request->fixed_affinity,
+                  request->fixed_core_limit, request->report_paths, request->report_renames);
     for (size_t i = 0; i < request->rule_count; i++)
         buffer_printf(&key, " %c%s", request->rules[i].allow ? '+' : '-', request->rules[i].name);
     return buffer_text(&key);

@@ -12,7 +12,14 @@ struct filter_request {
     bool fixed_core_limit; /* the plan's `core_limit` is not 0, and must not be lowered to it */
     bool acts_as_root;     /* on the host, where a setuid file that it left would be root's */
     bool report_paths;     /* --why: calls that take a path go by the supervisor first */
+    bool report_renames;   /* so do renames, which an overlay cannot make of every folder */
 };
+
+/*
+ * A filter refers some calls to the supervisor. Each referral carries the errno, or this, that
+ * stands in for the answer where there can be no listener.
+ */
+enum { UNHEARD_PASSES = 0xffff };
 
 /* Takes a filter compiled at build time if one fits, and compiles one otherwise. */
 bool filter_select(struct arena *arena, const struct filter_request *request,

@@ -37,13 +37,14 @@ static bool print_filters(struct arena *arena, uint32_t architecture, struct err
                                 error))
             return false;
 
-        for (int variant = 0; variant < 8; variant++) {
+        for (int variant = 0; variant < 16; variant++) {
             struct filter_request request = {
                 .rules = invocation.spec.syscalls.items,
                 .rule_count = invocation.spec.syscalls.count,
                 .fixed_affinity = variant & 1,
                 .fixed_core_limit = variant & 2,
                 .acts_as_root = variant & 4,
+                .report_renames = variant & 8,
             };
             if (!print_filter(arena, &request, architecture, &printed, error))
                 return false;
