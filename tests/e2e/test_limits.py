@@ -128,6 +128,48 @@ def test_shared_anonymous_memory_counts(holder):
     """, "--memory", "64M"))
 
 
+# Each line of code takes another mebibyte, or a little more.
+UNMAPPED = {
+    "memfd": "os.write(memfd, bytes(1 << 20))",
+    "segments": "at = libc.shmat(libc.shmget(0, 1 << 20, 0o600), None, 0); "
+                "ctypes.memset(at, 1, 1 << 20); libc.shmdt(ctypes.c_void_p(at))",
+    "queues": "[libc.msgsnd(queue, b'1' * 8200, 8192, 0) "
+              "for queue in [libc.msgget(0, 0o600) for _ in range(64)] * 2]",
+    "semaphores": "libc.semget(0, 16384, 0o600)",
+    "sockets": "for _ in range(8): a, b = socket.socketpair(); a.send(bytes(1 << 17)); "
+               "kept.append(b)",
+    "page-tables": "kept.append(mmap.mmap(-1, 512 << 20, mmap.MAP_PRIVATE, mmap.PROT_READ)); "
+                   "kept[-1].madvise(mmap.MADV_NOHUGEPAGE); kept[-1][::2 << 20]",
+}
+
+TAKE = """
+import ctypes, mmap, os, socket, time
+libc, memfd, kept = ctypes.CDLL(None), os.memfd_create("m"), []
+libc.shmat.restype = ctypes.c_void_p
+for _ in range({}):
+    {}
+time.sleep({})
+print("survived")
+"""
+
+
+@pytest.mark.parametrize("kind", UNMAPPED)
+@pytest.mark.parametrize("holder", ["user-watch", "root-watch"], indirect=True)
+def test_memory_that_no_process_maps_counts(holder, kind):
+    assert_out_of_memory(holder.python(TAKE.format(60, UNMAPPED[kind], 10), "--memory", "48M"))
+    assert_survived(holder.python(TAKE.format(20, UNMAPPED[kind], 0.1), "--memory", "48M"))
+
+
+@pytest.mark.parametrize("mapping", [
+    "os.truncate(memfd, 40 << 20); kept = mmap.mmap(memfd, 0); "
+    "[kept.write(bytes(1 << 20)) for _ in range(40)]; os.fork() and os.wait()",
+    "ctypes.memset(libc.shmat(libc.shmget(0, 40 << 20, 0o600), None, 0), 1, 40 << 20)",
+])
+def test_a_mapped_object_counts_once(watched, mapping):
+    result = watched.python(TAKE.format(1, mapping, 0.2), "--memory", "72M")
+    assert result["status"] == "exited" and "survived" in result["stdout"], result
+
+
 def test_memory_of_a_process_whose_main_thread_has_exited_counts(watched):
     assert_out_of_memory(watched.python("""
         import ctypes, threading, time
@@ -174,7 +216,7 @@ def test_a_child_that_has_yet_to_exec_does_not_count_its_parent_again(watched):
     assert_survived(watched.python("""
         import os, subprocess
         os.mkfifo("/tmp/fifo")
-        opener = subprocess.Popen("read x; sleep 0.4; : > /tmp/fifo", shell=True,
+        opener = subprocess.Popen("read x; sleep 2.5; : > /tmp/fifo", shell=True,
                                   stdin=subprocess.PIPE)
         block = b"x" * (100 << 20)
         opener.stdin.close()

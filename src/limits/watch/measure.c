@@ -1,13 +1,14 @@
 #include "limits/watch/measure.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/sysinfo.h>
 #include <sys/sysmacros.h>
 #include <time.h>
 #include <unistd.h>
@@ -16,75 +17,6 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "spec/units.h"
-
-/* `status` lists up to 65,536 groups before it comes to memory. */
-enum { MAX_STATUS = 1 << 20 };
-
-struct process {
-    const char *dir; /* below /proc: "12", or "12/task/13" once the main thread has exited */
-    uint64_t threads;
-    uint64_t private, shared; /* anonymous memory and swap; shmem, in a file or not */
-};
-typedef LIST(struct process) process_list;
-
-static bool read_entry(int proc, const char *dir, const char *name, char *text, size_t size)
-{
-    char path[64];
-    snprintf(path, sizeof path, "%s/%s", dir, name);
-    return read_setting(proc, path, text, size);
-}
-
-/* False if the process has no memory, or is gone. */
-static bool read_status(struct arena *arena, int proc, struct process *process)
-{
-    char usual[4096];
-    const char *text = usual;
-    read_entry(proc, process->dir, "status", usual, sizeof usual);
-    if (strlen(usual) == sizeof usual - 1)
-        text = read_file(arena, proc, arena_printf(arena, "%s/status", process->dir), MAX_STATUS,
-                         NULL);
-    if (!text)
-        text = "";
-
-    process->threads = text_field(text, "Threads:");
-    process->private = (text_field(text, "RssAnon:") + text_field(text, "VmSwap:")) * KIB;
-    process->shared = text_field(text, "RssShmem:") * KIB;
-    return strstr(text, "\nRssAnon:") != NULL;
-}
-
-/* A main thread that has exited shows no memory, while the other threads go on using it. */
-static void read_through_threads(struct arena *arena, int proc, struct process *process)
-{
-    const char *tasks = arena_printf(arena, "%s/task", process->dir);
-    string_list threads = {0};
-    list_directory(arena, proc, tasks, &threads);
-    each (thread, &threads) {
-        struct process found = {.dir = arena_printf(arena, "%s/%s", tasks, *thread)};
-        if (read_status(arena, proc, &found)) {
-            *process = found;
-            return;
-        }
-    }
-}
-
-/* Lists every process but hutch's own init. */
-static bool list_processes(struct arena *arena, const struct inside *inside,
-                           process_list *processes)
-{
-    int proc = inside->proc;
-    string_list names = {0};
-    if (!list_directory(arena, proc, ".", &names))
-        return false;
-    each (name, &names) {
-        if (!isdigit((unsigned char)**name) || (!inside->no_init && same(*name, "1")))
-            continue;
-        struct process *process = list_push(arena, processes);
-        process->dir = *name;
-        if (!read_status(arena, proc, process) && process->threads > 1)
-            read_through_threads(arena, proc, process);
-    }
-    return true;
-}
 
 /* An empty file takes no block, but about this much of the kernel's memory. */
 #define INODE_COST KIB
@@ -101,30 +33,67 @@ static uint64_t scratch_used(const struct inside *inside)
     return used;
 }
 
-bool measure_roughly(const struct inside *inside, struct sample *sample)
+/* A look at every descriptor is costly, and needless while the host's shared memory stands still.
+ */
+static uint64_t memfds_used(struct arena *arena, struct gauge *gauge, const struct inside *inside,
+                            const process_list *processes)
+{
+    struct sysinfo host = {0};
+    sysinfo(&host);
+    uint64_t shared = ((uint64_t)host.sharedram + host.totalswap - host.freeswap) * host.mem_unit;
+    if (gauge->memfds || shared >= gauge->hosts_shared + MIB ||
+        shared + MIB <= gauge->hosts_shared) {
+        gauge->hosts_shared = shared;
+        gauge->memfds = find_nameless(arena, inside, processes, 0).in_memory;
+    }
+    return gauge->memfds;
+}
+
+bool measure_roughly(struct gauge *gauge, const struct inside *inside, struct sample *sample)
 {
     scoped_arena arena = {0};
     process_list processes = {0};
     if (!list_processes(&arena, inside, &processes))
         return false;
 
-    uint64_t scratch = scratch_used(inside);
-    *sample = (struct sample){.tasks = !inside->no_init, .at_most = scratch, .at_least = scratch};
+    uint64_t objects = 0;
+    if (gauge)
+        objects = scratch_used(inside) + memfds_used(&arena, gauge, inside, &processes) +
+                  ipc_measure(&gauge->ipc, inside, &processes);
+    *sample = (struct sample){.tasks = !inside->no_init, .at_most = objects, .at_least = objects};
     each (process, &processes) {
+        uint64_t own = process->private + process->page_tables;
         sample->tasks += process->threads;
-        sample->at_most += process->private + process->shared;
-        sample->at_least = MAX(sample->at_least, process->private + scratch);
+        sample->at_most += own + process->shared;
+        sample->at_least = MAX(sample->at_least, own + objects);
     }
     return true;
 }
 
+/* The kernel names the function in which a thread sleeps. Clone sleeps only for vfork's sake. */
+static bool waits_in_vfork(int proc, uint64_t pid)
+{
+    scoped_arena arena = {0};
+    const char *tasks = arena_printf(&arena, "%" PRIu64 "/task", pid);
+    string_list threads = {0};
+    list_directory(&arena, proc, tasks, &threads);
+    each (thread, &threads) {
+        char function[64];
+        read_entry(proc, arena_printf(&arena, "%s/%s", tasks, *thread), "wchan", function,
+                   sizeof function);
+        if (starts_with(function, "kernel_clone") || strstr(function, "vfork"))
+            return true;
+    }
+    return false;
+}
+
 /*
  * Until it execs, the child of vfork or posix_spawn shows all of its parent's memory as its own.
- * Nothing in /proc says so outright, but a process this young and idle has not added to the total.
+ * Nothing in /proc says so outright. It is idle, and its parent waits for it or is about to.
  */
 static bool is_waiting_to_exec(int proc, const struct process *process)
 {
-    enum { FLAGS = 9, MINOR_FAULTS = 10, START_TIME = 22 };
+    enum { PARENT = 4, FLAGS = 9, MINOR_FAULTS = 10, START_TIME = 22 };
     enum { FORKED_BUT_DID_NOT_EXEC = 0x40, FEW_FAULTS = 100 };
 
     char text[1024];
@@ -138,7 +107,7 @@ static bool is_waiting_to_exec(int proc, const struct process *process)
     clock_gettime(CLOCK_BOOTTIME, &now);
     uint64_t started = fields[START_TIME] / (uint64_t)sysconf(_SC_CLK_TCK);
     return (fields[FLAGS] & FORKED_BUT_DID_NOT_EXEC) && fields[MINOR_FAULTS] < FEW_FAULTS &&
-           (uint64_t)now.tv_sec <= started + 1;
+           ((uint64_t)now.tv_sec <= started + 1 || waits_in_vfork(proc, fields[PARENT]));
 }
 
 /* Lowers a process's sizes to its share of each page. They stay whole if that cannot be read. */
@@ -146,38 +115,35 @@ static void take_shares(int proc, struct process *process)
 {
     char text[2048];
     if (is_waiting_to_exec(proc, process)) {
-        process->private = process->shared = 0;
+        process->private = process->shared = process->page_tables = 0;
     } else if (read_entry(proc, process->dir, "smaps_rollup", text, sizeof text)) {
         process->private = (text_field(text, "Pss_Anon:") + text_field(text, "SwapPss:")) * KIB;
         process->shared = text_field(text, "Pss_Shmem:") * KIB;
     }
 }
 
-static bool is_scratch(const struct inside *inside, dev_t device)
-{
-    struct stat mount;
-    for (size_t i = 0; i < inside->scratch_count; i++)
-        if (fstat(inside->scratch[i], &mount) == 0 && mount.st_dev == device)
-            return true;
-    return false;
-}
-
-/* Reads "START-END ACCESS OFFSET MAJOR:MINOR ...", which opens each mapping in `smaps`. */
-static bool maps_scratch(const struct inside *inside, const char *line)
+/* Reads "START-END ACCESS OFFSET MAJOR:MINOR INODE NAME", which opens each mapping in `smaps`. */
+static bool maps_object(struct arena *arena, const struct inside *inside,
+                        const struct nameless *open, const char *line)
 {
     for (int skipped = 0; skipped < 3 && line; skipped++)
         line = strchr(line + 1, ' ');
     if (!line)
         return false;
-    char *colon;
-    unsigned long major = strtoul(line, &colon, 16);
-    unsigned long minor = *colon == ':' ? strtoul(colon + 1, NULL, 16) : 0;
-    return minor && is_scratch(inside, makedev(major, minor));
+    char *rest;
+    unsigned long major = strtoul(line, &rest, 16);
+    unsigned long minor = *rest == ':' ? strtoul(rest + 1, &rest, 16) : 0;
+    uint64_t inode = strtoull(rest, &rest, 10);
+    const char *name = rest + strspn(rest, " ");
+    dev_t device = makedev(major, minor);
+    if (starts_with(name, "/memfd:"))
+        return table_get(&open->keys, file_key(arena, device, inode)) != NULL;
+    return starts_with(name, "/SYSV") || (minor && is_scratch(inside, device));
 }
 
-/* A process's share of the scratch files that it maps. */
-static uint64_t scratch_mapped(struct arena *arena, const struct inside *inside,
-                               const struct process *process)
+/* A process's share of the objects that it maps. */
+static uint64_t objects_mapped(struct arena *arena, const struct inside *inside,
+                               const struct nameless *open, const struct process *process)
 {
     const char *path = arena_printf(arena, "%s/smaps", process->dir);
     scoped_fd fd = openat(inside->proc, path, O_RDONLY | O_CLOEXEC);
@@ -191,7 +157,7 @@ static uint64_t scratch_mapped(struct arena *arena, const struct inside *inside,
     size_t capacity = 0;
     for (bool counts = false; getline(&line, &capacity, maps) > 0;) {
         if (!isupper((unsigned char)line[0]))
-            counts = maps_scratch(inside, line);
+            counts = maps_object(arena, inside, open, line);
         else if (counts)
             mapped += text_field(line, "Pss:") * KIB;
     }
@@ -200,7 +166,7 @@ static uint64_t scratch_mapped(struct arena *arena, const struct inside *inside,
     return MIN(mapped, process->shared);
 }
 
-uint64_t measure_exactly(const struct inside *inside, uint64_t limit)
+uint64_t measure_exactly(struct gauge *gauge, const struct inside *inside, uint64_t limit)
 {
     scoped_arena arena = {0};
     process_list processes = {0};
@@ -213,19 +179,21 @@ uint64_t measure_exactly(const struct inside *inside, uint64_t limit)
     each (process, &processes) {
         struct process now = {.dir = process->dir};
         read_status(&arena, inside->proc, &now);
-        private += MIN(process->private, now.private);
+        private += MIN(process->private, now.private) + MIN(process->page_tables, now.page_tables);
         shared += process->shared = MIN(process->shared, now.shared);
     }
 
-    /* Shared memory may be a scratch file too, as in /dev/shm. */
-    uint64_t scratch = scratch_used(inside);
-    uint64_t total = private + shared + scratch;
+    /* A process's shared memory may be an object too, such as a file in /dev/shm. */
+    struct nameless open = find_nameless(&arena, inside, &processes, 0);
+    uint64_t objects =
+        scratch_used(inside) + open.in_memory + ipc_measure(&gauge->ipc, inside, &processes);
+    uint64_t total = private + shared + objects;
     if (total <= limit)
         return total;
-    if (private + MAX(shared, scratch) > limit)
-        return private + MAX(shared, scratch);
+    if (private + MAX(shared, objects) > limit)
+        return private + MAX(shared, objects);
     each (process, &processes)
         if (process->shared)
-            total -= scratch_mapped(&arena, inside, process);
+            total -= objects_mapped(&arena, inside, &open, process);
     return total;
 }

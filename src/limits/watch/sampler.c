@@ -30,7 +30,7 @@ static int64_t pause_factor(const struct sampler *sampler)
 static void update_exactly(struct sampler *sampler, const struct inside *inside)
 {
     int64_t start = cpu_time();
-    sampler->used = measure_exactly(inside, sampler->limit);
+    sampler->used = measure_exactly(&sampler->gauge, inside, sampler->limit);
     sampler->exact_cost = cpu_time() - start;
     sampler->exact_again =
         clock_now() + MIN(sampler->exact_cost * pause_factor(sampler), LONGEST_EXACT_PAUSE);
@@ -40,7 +40,7 @@ bool sampler_check(struct sampler *sampler, const struct inside *inside)
 {
     int64_t start = cpu_time();
     struct sample before = sampler->last, *now = &sampler->last;
-    if (!measure_roughly(inside, now))
+    if (!measure_roughly(sampler->limit ? &sampler->gauge : NULL, inside, now))
         return false;
     sampler->cost = cpu_time() - start;
     sampler->exact_cost = 0;

@@ -6,6 +6,7 @@
 /* Starts as `{.limit = bytes}`. With a limit of 0 it only counts processes. */
 struct sampler {
     uint64_t limit;
+    struct gauge gauge;
     struct sample last;
     uint64_t used;       /* an estimate, which errs on the high side */
     int64_t exact_again; /* until then, `used` is the last exact figure plus the growth since */

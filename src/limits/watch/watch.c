@@ -111,7 +111,7 @@ static void end_if_too_many(const struct watch *watch, const struct inside *insi
 {
     /* A sample takes time, and may count both a process and the one that took its place. */
     struct sample again;
-    if (watch->sampler.last.tasks <= watch->tasks || !measure_roughly(inside, &again) ||
+    if (watch->sampler.last.tasks <= watch->tasks || !measure_roughly(NULL, inside, &again) ||
         again.tasks <= watch->tasks)
         return;
     scoped_fd init = openat(inside->proc, "1", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -133,6 +133,7 @@ bool watch_exceeded(struct limits *limits)
 
 void watch_close(struct watch *watch)
 {
+    ipc_close(&watch->sampler.gauge.ipc);
     fd_close(&watch->outer_pid_max);
 }
 

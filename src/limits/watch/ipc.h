@@ -1,0 +1,19 @@
+/* The memory that a sandbox's namespaces hold for it: System V objects, and Unix sockets' queues.
+ */
+#pragma once
+
+#include "limits/watch/processes.h"
+
+enum { IPC_SEGMENTS, IPC_QUEUES, IPC_SEMAPHORES, IPC_SOCKETS, IPC_KINDS };
+
+/* Descriptors that were opened in those namespaces, and go on showing them. Starts as zero. */
+struct ipc {
+    bool is_open[IPC_KINDS];
+    int fds[IPC_KINDS];
+    unsigned attempts_made;
+};
+
+/* The first use takes a helper process, which finds the namespaces by one of `processes`. */
+uint64_t ipc_measure(struct ipc *ipc, const struct inside *inside, const process_list *processes);
+
+void ipc_close(struct ipc *ipc);
