@@ -124,8 +124,8 @@ class User:
         outside = self.shell(script, check=False, **more)
         found = [(done.returncode, re.findall(outcome, done.stdout + done.stderr, re.MULTILINE))
                  for done in (inside, outside)]
-        assert found[0] == found[1] and found[0][1], (found, inside.stdout + inside.stderr,
-                                                      outside.stdout + outside.stderr)
+        assert found[0] == found[1] and found[0][1], "\n".join(
+            [str(found), inside.stdout, inside.stderr, outside.stdout, outside.stderr])
         return found[0]
 
     def git(self, *words, **more):

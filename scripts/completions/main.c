@@ -10,6 +10,7 @@ const struct command commands[] = {
     {"shell", "start an interactive shell in a sandbox", FOR_SHELL},
     {"explain", "print what run would build", FOR_EXPLAIN, .takes_command = true},
     {"draft", "review, keep or drop a draft", FOR_DRAFT, .actions = "list diff apply discard"},
+    {"prune", "show and bound what hutch stores", FOR_PRUNE},
     {"mcp", "serve sandboxed tools to an agent", FOR_MCP},
     {"doctor", "try each wall on this machine", FOR_DOCTOR},
     {"scope", "run a program in a delegated cgroup", FOR_SCOPE, .takes_command = true},

@@ -15,6 +15,7 @@ static step *const steps[] = {
     plan_environment,
     plan_home,
     plan_toolchains,
+    plan_cache,
     plan_network,
     plan_user_mounts,
     plan_workspace_guards,

@@ -12,6 +12,7 @@ bool plan_etc(struct planner *planner);
 bool plan_environment(struct planner *planner);
 bool plan_home(struct planner *planner);
 bool plan_toolchains(struct planner *planner);
+bool plan_cache(struct planner *planner);
 bool plan_network(struct planner *planner);
 bool plan_user_mounts(struct planner *planner);
 bool plan_venvs(struct planner *planner);

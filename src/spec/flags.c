@@ -86,7 +86,7 @@ static void read_words(struct reader *reader, struct invocation *invocation)
         if (options_ended || word[0] != '-' || !word[1]) {
             *list_push(reader->arena, &invocation->command.words) =
                 arena_strdup(reader->arena, word);
-            options_ended |= reader->audience != FOR_DRAFT && !reader->failed;
+            options_ended |= !(reader->audience & (FOR_DRAFT | FOR_PRUNE)) && !reader->failed;
         } else if (same(word, "--")) {
             options_ended = true;
         } else if (reader->failed && invocation->command.words.count && !same(word, "--json")) {

@@ -20,11 +20,17 @@ struct draft_arguments {
     bool stat, ignored, force;
 };
 
+struct prune_arguments {
+    bool dry_run;
+    uint64_t max_size;
+};
+
 struct invocation {
     struct spec spec;
-    struct command_line command; /* for `hutch draft` the words are its operands */
+    struct command_line command; /* for `draft` and `prune` the words are operands */
     bool help, json, quiet;
     struct mcp_arguments mcp;
     struct draft_arguments draft;
+    struct prune_arguments prune;
     char *const *env; /* in which "~" and the user's own profiles were found */
 };

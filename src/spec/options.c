@@ -9,7 +9,7 @@
 enum {
     POLICY = FOR_RUN | FOR_SHELL | FOR_EXPLAIN | FOR_MCP,
     ONE_RUN = FOR_RUN | FOR_SHELL | FOR_EXPLAIN,
-    EVERYONE = POLICY | FOR_DRAFT | FOR_DOCTOR | FOR_SCOPE,
+    EVERYONE = POLICY | FOR_DRAFT | FOR_DOCTOR | FOR_SCOPE | FOR_PRUNE,
 };
 
 /* clang-format off */
@@ -41,8 +41,10 @@ const struct option_entry option_table[] = {
      SET_CHOICE, AT(toolchains)},
     {"home", 0, "ro|fresh|keep", POLICY, "the sandbox's own home",
      SET_CHOICE, AT(home)},
-    {"downloads", 0, "ro|keep", POLICY, "keep the packages that cargo, Go and Maven fetch",
+    {"downloads", 0, "ro|keep", POLICY, "keep what cargo, Go, Maven and Yarn fetch",
      SET_CHOICE, AT(downloads)},
+    {"cache", 0, "keep|fresh", POLICY, "whether build caches last between runs",
+     SET_CHOICE, AT(cache)},
     {"tmp-size", 0, "SIZE", POLICY, "the size of each scratch mount",
      SET_SIZE, AT(tmp_size), 64 * KIB},
     {"tmp-exec", 0, "yes|no", POLICY, "whether programs can run from scratch mounts",
@@ -98,7 +100,8 @@ const struct option_entry option_table[] = {
     {"deny-syscall", 0, "NAME", POLICY, "refuse a system call",
      DENY_SYSCALL},
 
-    {"json", 0, NULL, FOR_RUN | FOR_EXPLAIN | FOR_DRAFT | FOR_DOCTOR, "print one JSON object",
+    {"json", 0, NULL, FOR_RUN | FOR_EXPLAIN | FOR_DRAFT | FOR_DOCTOR | FOR_PRUNE,
+     "print one JSON object",
      SET_SWITCH, ARGUMENT(json), .heading = "Output"},
     {"result", 0, "FILE", ONE_RUN, "write the result to FILE as JSON",
      SET_PATH, AT(result_file)},
@@ -110,6 +113,11 @@ const struct option_entry option_table[] = {
      SET_SWITCH, AT(why)},
     {"quiet", 'q', NULL, EVERYONE, "print nothing of hutch's own unless it fails",
      SET_SWITCH, ARGUMENT(quiet)},
+
+    {"dry-run", 0, NULL, FOR_PRUNE, "remove nothing, and say what would go",
+     SET_SWITCH, ARGUMENT(prune.dry_run), .heading = "Pruning"},
+    {"max-size", 0, "SIZE", FOR_PRUNE, "remove the oldest caches until the rest fit",
+     SET_SIZE, ARGUMENT(prune.max_size), .unlimited = UINT64_MAX},
 
     {"tools", 0, "LIST", FOR_MCP, "offer only these tools",
      SET_TEXT, ARGUMENT(mcp.tools), .heading = "MCP"},

@@ -14,6 +14,7 @@ enum audience {
     FOR_DRAFT = 1 << 4,
     FOR_DOCTOR = 1 << 5,
     FOR_SCOPE = 1 << 6,
+    FOR_PRUNE = 1 << 7,
 };
 
 /* No spec takes more options than this, from flags and profiles together. */

@@ -11,6 +11,7 @@ enum origin_kind {
     ORIGIN_PROFILE,
     ORIGIN_TOOLCHAIN, /* found by --toolchains auto */
     ORIGIN_DOWNLOADS, /* a cache of packages, which --downloads governs */
+    ORIGIN_CACHE,     /* the build cache of --cache keep */
 };
 
 /* Who asked for something. Code decides by the kind, and the label is only for people. */
@@ -58,6 +59,7 @@ enum git_mode { GIT_RO, GIT_RW };
 enum toolchains_mode { TOOLCHAINS_NONE, TOOLCHAINS_AUTO };
 enum home_mode { HOME_RO, HOME_FRESH, HOME_KEEP };
 enum downloads_mode { DOWNLOADS_RO, DOWNLOADS_KEEP };
+enum cache_mode { CACHE_KEEP, CACHE_FRESH }; /* unless it is given, the planner decides */
 enum draft_method { DRAFT_AUTO, DRAFT_OVERLAY, DRAFT_COPY };
 enum limits_mode { LIMITS_AUTO, LIMITS_CGROUP, LIMITS_WATCH };
 enum net_mode { NET_NONE, NET_HOST };
@@ -78,6 +80,7 @@ struct spec {
     enum toolchains_mode toolchains;
     enum home_mode home;
     enum downloads_mode downloads;
+    enum cache_mode cache;
     uint64_t tmp_size; /* 0: half the memory limit */
     bool tmp_exec;
 

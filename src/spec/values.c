@@ -61,7 +61,7 @@ static bool set_limit(const struct assignment *to,
     }
     if (!parse(text, &value, to->error))
         return false;
-    if (value == 0)
+    if (value == 0 && option->minimum)
         return fail(to->error, "0 would allow nothing; write 'none' for no limit");
     if (value < option->minimum && parse == parse_size && !text[strspn(text, "0123456789.")]) {
         const char *likely = value <= 8 ? "G" : value < 64 * KIB ? "M" : "K";

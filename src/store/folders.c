@@ -80,6 +80,10 @@ static bool make_mount_point(const struct plan *plan, struct arena *arena,
 /* No sandbox sees the folders above these, so no link can have been planted there. */
 static bool make_folder(const struct plan *plan, const char *path, struct error *error)
 {
+    struct stat status;
+    if (stat(path, &status) == 0 && status.st_mode == (S_IFDIR | 0700) &&
+        status.st_uid == plan->identity.host_uid && status.st_gid == plan->identity.host_gid)
+        return true;
     if (make_directories(AT_FDCWD, path, 0700) && store_hand_over(plan, AT_FDCWD, path) &&
         chmod(path, 0700) == 0)
         return true;
@@ -91,7 +95,8 @@ static bool is_kept(const struct plan *plan, const struct mount *mount)
 {
     return mount && mount->kind == MOUNT_BIND && mount->flags & MOUNT_WRITABLE &&
            path_within(mount->source, plan->caller.state_dir) &&
-           (mount->origin.kind == ORIGIN_DOWNLOADS || same(mount->dest, plan->home)) &&
+           (mount->origin.kind == ORIGIN_DOWNLOADS || mount->origin.kind == ORIGIN_CACHE ||
+            same(mount->dest, plan->home)) &&
            !same(mount->dest, plan->workspace_dest);
 }
 
@@ -104,7 +109,7 @@ bool store_make_folders(const struct plan *plan, struct arena *arena, struct err
             !(make_folder(plan, mount->upper, error) && make_folder(plan, mount->work, error)))
             return false;
         if (is_kept(plan, mount->below) && !make_mount_point(plan, arena, mount)) {
-            fail_errno(error, "make room for %s in the kept home", mount->dest);
+            fail_errno(error, "make room for %s", mount->dest);
             return fail_hint(error, "remove %s to start with an empty one", mount->below->source);
         }
     }

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -17,14 +19,14 @@ struct prepared {
     const struct plan *plan;
     struct arena *arena;
     struct draft_run *draft; /* NULL without --draft or --discard */
-    int etc_lock, downloads_lock;
+    int record, etc_lock, downloads_lock;
     int64_t waiting_since; /* for that lock, which is the last step; 0 until then */
 };
 
 struct prepared *prepare_begin(const struct plan *plan, struct arena *arena)
 {
     struct prepared *prepared = arena_alloc(arena, sizeof *prepared);
-    *prepared = (struct prepared){plan, arena, .etc_lock = -1, .downloads_lock = -1};
+    *prepared = (struct prepared){plan, arena, .record = -1, .etc_lock = -1, .downloads_lock = -1};
     if (plan->spec->draft || plan->spec->discard)
         prepared->draft = draft_run_new(plan, arena);
     return prepared;
@@ -35,6 +37,21 @@ static bool make_own_folders(const struct plan *plan, struct error *error)
     each (folder, &plan->own_folders)
         if (!make_directories(AT_FDCWD, *folder, 0700))
             return fail_errno(error, "create %s, to keep it from the command", *folder);
+    return true;
+}
+
+/* False while `hutch prune` is at work. If there can be no record, a later step says why. */
+static bool hold_store(struct prepared *prepared)
+{
+    if (prepared->record >= 0 || !store_is_used(prepared->plan))
+        return true;
+    struct stat status;
+    scoped_fd record = store_open_record(prepared->plan, prepared->arena);
+    if (record >= 0 &&
+        (flock(record, LOCK_SH | LOCK_NB) < 0 ? errno == EWOULDBLOCK
+                                              : fstat(record, &status) == 0 && !status.st_nlink))
+        return false;
+    prepared->record = fd_take(&record);
     return true;
 }
 
@@ -85,6 +102,10 @@ enum progress prepare_advance(struct prepared *prepared, struct wait *wait, stru
         return lock_downloads(prepared, wait, error);
     if (!make_own_folders(prepared->plan, error))
         return PROGRESS_FAILED;
+    if (!hold_store(prepared)) {
+        *wait = (struct wait){-1, clock_now() + RETRY_INTERVAL};
+        return PROGRESS_WAITING;
+    }
     store_record_written(prepared->plan, prepared->arena);
     enum progress progress =
         prepared->draft ? draft_run_advance(prepared->draft, wait, result, error) : PROGRESS_DONE;
@@ -131,6 +152,7 @@ void prepare_release(struct prepared *prepared, struct result *result)
     if (prepared->draft)
         draft_run_end(prepared->draft, result);
     prepared->draft = NULL;
+    fd_close(&prepared->record);
     fd_close(&prepared->etc_lock);
     fd_close(&prepared->downloads_lock);
 }

@@ -43,7 +43,7 @@ static void report_full_scratch(const struct plan *plan, const struct sandbox *s
     size_t index = 0;
     each (mount, &plan->mounts) {
         struct statfs use;
-        if (mount->kind != MOUNT_TMPFS || (mount->flags & writable_scratch) != writable_scratch ||
+        if ((mount->flags & writable_scratch) != writable_scratch ||
             index == sandbox->scratch_count)
             continue;
         if (fstatfs(sandbox->scratch[index++], &use) < 0 || (use.f_bavail && use.f_ffree))

@@ -33,7 +33,7 @@ def test_the_home_is_empty_and_writes_to_it_are_lost(anyone):
     decoy = anyone.write(anyone.home / ".ssh/id_rsa", "decoy")
     assert anyone.outside("cat", decoy).stdout == "decoy"
     done = anyone.run("-c", "ls -A ~; echo new > ~/new && cat ~/new; touch /{,var/}tmp/new")
-    assert (done.returncode, done.stdout) == (0, "project\nnew\n")
+    assert (done.returncode, done.stdout) == (0, ".cache\n.gradle\n.npm\n.yarn\nproject\nnew\n")
     assert not (anyone.home / "new").exists()
     assert anyone.run("-c", "ls /tmp/new /var/tmp/new ~/new").stdout == ""
 
@@ -107,7 +107,7 @@ def test_the_workspace_is_the_work_tree_and_the_directory_stays(user):
 def test_the_search_for_a_work_tree_stops_below_the_home(user):
     user.git("init", "-q", cwd=user.home)
     user.write(user.home / "decoy")
-    assert user.run("ls", "-A", "..").stdout == "project\n"
+    assert user.run("--cache", "fresh", "ls", "-A", "..").stdout == "project\n"
 
 
 @pytest.mark.parametrize("place", ["~", "~/..", "/", "/etc", "/usr", "/usr/lib", "~/.ssh"])

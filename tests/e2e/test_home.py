@@ -115,6 +115,12 @@ def test_downloads_with_a_network_work_and_are_thrown_away(with_cargo):
     assert_untouched(with_cargo)
 
 
+def test_downloads_that_are_thrown_away_count_as_memory(with_cargo):
+    fill = "for x in /tmp ~/.cargo/registry; do head -c 40M /dev/zero > $x/big; done; sleep 20"
+    flags = "--net host --limits-by watch --memory 64M --tmp-size 50M".split()
+    assert with_cargo.result(*flags, "-c", fill)["status"] == "out_of_memory"
+
+
 @pytest.mark.parametrize("root", ["/no/such/cargo", "/usr/share/cargo-home"])
 def test_a_cache_in_a_read_only_place_takes_downloads(with_cargo, root):
     with_cargo.env["CARGO_HOME"] = root

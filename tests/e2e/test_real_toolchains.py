@@ -171,6 +171,9 @@ def test_go_test_with_modules_from_both_caches(user):
     user.shell(fetch)
     assert user.both("GOPROXY=off go test -vet=off", r"^PASS") == (0, ["PASS"])
 
+    assert "(cached)" in user.run("-c", "go test -vet=off . && go test -vet=off .").stdout
+    assert "(cached)" in user.run("go", "test", "-vet=off", ".").stdout
+
     before = snapshot(user.home / "go")
     shutil.rmtree(proxy)
     depend_on("older", "newer")
@@ -210,6 +213,75 @@ def test_a_maven_build(user, cache):
         offline = user.run("-c", f"{build} -o -s settings.xml && java -cp target/classes It")
         assert offline.stdout.endswith("ran\n"), offline.stdout
         assert not (user.home / ".m2").exists()
+
+
+@pytest.mark.slow
+def test_gradle_finds_the_last_runs_build_in_its_cache(user):
+    user.need("gradle")
+    user.write("settings.gradle")
+    user.write("build.gradle", "plugins { id 'java' }")
+    user.write("src/main/java/It.java", "class It {}")
+    user.write("gradle.properties", "org.gradle.caching=true\norg.gradle.daemon=false\n"
+               "org.gradle.jvmargs=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC\n")
+    # Outside, Java takes the home from the user database, in which this user is not.
+    user.env["GRADLE_USER_HOME"] = user.home / ".gradle"
+    build = "gradle --offline --console=plain compileJava"
+    assert user.both(build, r":compileJava.*|BUILD \w+", clean="rm -r build .gradle") == (
+        0, [":compileJava", "BUILD SUCCESSFUL"])
+    assert ":compileJava FROM-CACHE" in user.run("-c", f"rm -r build; {build}").stdout
+
+
+def test_cmake_with_ccache_and_ctest(user):
+    user.need("cmake"), user.need("ccache")
+    user.write("it.c", "int main(int argc, char **argv) { return argc - 1; }")
+    user.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(it C)\n"
+               "set(CMAKE_C_COMPILER_LAUNCHER ccache)\nadd_executable(it it.c)\nenable_testing()\n"
+               "add_test(good it)\nadd_test(bad it 1)\n")
+    assert user.both("cmake -B build && cmake --build build && ctest --test-dir build",
+                     r"\d+% tests passed", clean="rm -r build") == (8, ["50% tests passed"])
+    again = user.run("-c", "cmake --build build --clean-first && ccache --print-stats")
+    assert "direct_cache_hit\t1" in again.stdout, again.stdout
+
+
+def test_uv_installs_a_wheel_and_runs_it_in_the_next_run(user):
+    user.need("uv")
+    with zipfile.ZipFile(user.write("answer-1-py3-none-any.whl"), "w") as wheel:
+        wheel.writestr("answer.py", "print('answer is 42')")
+        wheel.writestr("answer-1.dist-info/RECORD", "")
+        wheel.writestr("answer-1.dist-info/METADATA",
+                       "Metadata-Version: 2.1\nName: answer\nVersion: 1")
+        wheel.writestr("answer-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+    user.run("-c", "uv init --offline --bare && uv add --offline ./answer-1-*.whl", check=True)
+    assert user.both("uv run --offline python -m answer", r".+") == (0, ["answer is 42"])
+
+
+@pytest.mark.slow
+def test_conda_makes_an_environment_and_runs_in_it(user):
+    user.need("conda")
+    with tarfile.open(user.write("answer-1-0.tar.bz2"), "w:bz2") as package:
+        index = {"name": "answer", "version": "1", "build": "0", "build_number": 0, "depends": []}
+        for path, text in (("bin/answer", "#!/bin/sh\necho answer is 42 in $CONDA_PREFIX\n"),
+                           ("info/files", "bin/answer\n"), ("info/index.json", json.dumps(index))):
+            entry = tarfile.TarInfo(path)
+            entry.size, entry.mode = len(text), 0o755
+            package.addfile(entry, io.BytesIO(text.encode()))
+    script = "conda create -qy --offline -p ./env ./answer-1-0.tar.bz2 && conda run -p ./env answer"
+    assert user.both(script, r"^answer is.*", clean="rm -rf env") == (
+        0, [f"answer is 42 in {user.project}/env"])
+
+
+def test_mise_takes_the_version_from_above_the_workspace(user):
+    data = user.home / ".local/share/mise"
+    user.need("mise")
+    for version in "18.0.0", "20.0.0":
+        user.write(data / f"installs/node/{version}/bin/node", f"#!/bin/sh\necho v{version}", 0o755)
+    user.write(user.home / ".config/mise/config.toml", "[tools]\nnode = '20.0.0'\n")
+    user.write(user.home / "work/mise.toml", "[tools]\nnode = '18.0.0'\n")
+    cwd = user.write(user.home / "work/project/file").parent
+    user.env["MISE_OFFLINE"] = "1"
+    user.shell("mise trust ~/work/mise.toml; mise reshim")
+    user.env["PATH"] = f"{data}/shims:{user.env['PATH']}"
+    assert user.both("node", r".+", cwd=cwd) == (0, ["v18.0.0"])
 
 
 def test_make_with_asan(user):

@@ -136,6 +136,35 @@ def test_a_version_file_above_the_workspace_counts_but_a_link_there_does_not(use
     assert SECRET not in everything_readable(user, cwd=cwd, env=env)
 
 
+def test_only_the_tools_of_a_mise_toml_above_the_workspace_come_inside(user):
+    env = on_path(install(user, ".local/share/mise/installs/go/1", "go"))
+    cwd = user.write(user.home / "work/project/file").parent
+    tools = "[tools]\ngo = '1'\n"
+    above = user.write(user.home / "work/mise.toml", f"[env]\nKEY = '{SECRET}'\n{tools}")
+    private = user.write(user.home / "private/config.toml", f"[tools]\nx = '{SECRET[:5]}'\n")
+    link(user, user.home / "work/.mise", private.parent)
+    assert user.run("-c", f"cat {above} ../.mise/*", cwd=cwd, env=env).stdout == tools
+
+
+@pytest.mark.parametrize("flags", [[], ["--net", "host"], ["--downloads", "keep"]])
+def test_playwrights_browsers_come_without_the_profiles_beside_them(anyone, flags):
+    anyone.write(anyone.home / ".cache/ms-playwright/chromium-1/chrome", "a browser")
+    anyone.write(anyone.home / ".cache/ms-playwright/mcp-chrome-profile/Cookies", SECRET)
+    seen = everything_readable(anyone, *flags)
+    assert "a browser" in seen and SECRET not in seen
+
+
+@pytest.mark.parametrize("store", ["~/private/v1", "~/pnpm/v1", "/usr/pnpm/v1", "~/v1", "/v1"])
+def test_the_store_that_a_workspace_names_shows_nothing_of_the_hosts(user, store):
+    for folder in "private", "pnpm":
+        user.write(user.home / folder / "v1/diary", SECRET)
+    user.write("pnpm-lock.yaml")
+    user.write("node_modules/.modules.yaml",
+               f"layoutVersion: 5\nstoreDir: {store.replace('~', str(user.home))}\n")
+    seen = everything_readable(user)
+    assert "store-dir=" in seen and SECRET not in seen
+
+
 def test_links_on_the_path_are_followed(user):
     real = install(user, ".local/share/uv/python/cpython-3.12.4")
     link(user, user.home / ".local/share/uv/python/cpython-3.12", "cpython-3.12.4")

@@ -1,6 +1,6 @@
 /*
- * The package caches of cargo, Go and Maven. Inside, each is up to two layers: what was downloaded
- * for this workspace, over what the user had. Nothing ever writes to the user's.
+ * The package caches of cargo, Go, Maven and others. Inside, each is up to two layers: what was
+ * downloaded for this workspace, over what the user had. Nothing ever writes to the user's.
  */
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -38,9 +38,18 @@ static enum writes choose_writes(const struct planner *planner)
                : WRITES_DISCARDED;
 }
 
-/* Whether the file system that has, or will have, this folder can be an overlay's upper layer. */
-static bool can_be_upper(struct arena *arena, const char *path)
+static struct origin origin_for(enum writes writes)
 {
+    return (struct origin){ORIGIN_DOWNLOADS,
+                           writes == WRITES_KEPT ? "--downloads keep" : "--downloads ro"};
+}
+
+/* Only some file systems can hold an overlay's upper layer. */
+static bool can_keep_layer(struct arena *arena, const struct cache *cache)
+{
+    if (!cache->owned)
+        return false;
+    const char *path = cache->store;
     struct statfs status = {0};
     while (statfs(path, &status) < 0 && !same(path, "/"))
         path = path_parent(arena, path);
@@ -68,7 +77,7 @@ static void mount_kept(struct planner *planner, const struct cache *cache)
 {
     struct arena *arena = planner->arena;
     const char *files = path_join(arena, cache->store, "files");
-    if (cache->users && cache->owned && can_be_upper(arena, cache->store)) {
+    if (cache->users && can_keep_layer(arena, cache)) {
         add_layers(planner, cache, cache->users, files, MOUNT_WRITABLE)->work =
             path_join(arena, cache->store, "work");
         return;
@@ -89,7 +98,7 @@ static void mount_unchanged(struct planner *planner, const struct cache *cache, 
     const char *lower = users ? users : kept, *upper = users ? kept : NULL;
 
     if (lower && writes == WRITES_DISCARDED)
-        add_layers(planner, cache, lower, upper, MOUNT_WRITABLE)->size =
+        add_layers(planner, cache, lower, upper, MOUNT_WRITABLE | MOUNT_SCRATCH)->size =
             scratch_size(planner->spec);
     else if (upper)
         add_layers(planner, cache, lower, upper, 0);
@@ -140,8 +149,7 @@ static void plan_caches(struct search *search, const struct choice *choice, enum
     each (name, &names) {
         struct cache cache = {
             .dest = root ? place_of(search, root, *name) : NULL,
-            .origin = {ORIGIN_DOWNLOADS,
-                       writes == WRITES_KEPT ? "--downloads keep" : "--downloads ro"},
+            .origin = origin_for(writes),
         };
         if (!cache.dest || is_settled(planner, cache.dest))
             continue;
@@ -156,13 +164,41 @@ static void plan_caches(struct search *search, const struct choice *choice, enum
     }
 }
 
+/*
+ * A store is written to even offline. One that holds programs is shown read-only like any
+ * toolchain, and that mount remains if the overlay on top of it fails.
+ */
+static void plan_store(struct search *search, const struct choice *choice, enum writes writes,
+                       const char *store)
+{
+    struct planner *planner = search->planner;
+    bool can_move = word_of(search, choice->toolchain, "export");
+    struct cache cache = {can_move ? choice->root : usual_root(search, choice->toolchain),
+                          origin_for(writes)};
+    if (choice->exists)
+        find_users(planner, &cache, choice->root);
+    if (is_ruled(planner, cache.dest) ||
+        (is_settled(planner, cache.dest) && !marked_at(&planner->index, cache.dest, MARK_SELECTED)))
+        return;
+    if (store)
+        cache.store =
+            path_join(search->arena, store, word_of(search, choice->toolchain, "toolchain"));
+
+    size_t before = planner->plan->mounts.count;
+    if (store && writes == WRITES_KEPT && (!cache.users || can_keep_layer(search->arena, &cache)))
+        mount_kept(planner, &cache);
+    else if (!cache.users || cache.owned)
+        mount_unchanged(planner, &cache, WRITES_DISCARDED);
+    if (planner->plan->mounts.count > before && writes == WRITES_REFUSED)
+        planner->plan->mounts.items[before].flags |= MOUNT_OPTIONAL;
+}
+
 /* A PATH entry can lead to ~/.cargo while CARGO_HOME is elsewhere. The exported one counts. */
 static bool is_in_use(struct search *search, const struct choice *choice)
 {
     const char *name = word_of(search, choice->toolchain, "export");
     const char *exported = name ? plan_getenv(search->plan, name) : NULL;
-    return word_of(search, choice->toolchain, "cache") &&
-           (!exported || same(exported, choice->root));
+    return !exported || same(exported, choice->root);
 }
 
 void plan_downloads(struct search *search)
@@ -172,7 +208,12 @@ void plan_downloads(struct search *search)
         search->plan->workspace ? store_path(search->plan, search->arena, "downloads") : NULL;
     if (store && writes != WRITES_KEPT && access(store, F_OK) < 0)
         store = NULL;
-    each (choice, &search->choices)
-        if ((choice->exists || store || writes != WRITES_REFUSED) && is_in_use(search, choice))
+    each (choice, &search->choices) {
+        if (!choice->exists && !store && writes == WRITES_REFUSED)
+            continue;
+        if (word_of(search, choice->toolchain, "cache") && is_in_use(search, choice))
             plan_caches(search, choice, writes, store);
+        else if (word_of(search, choice->toolchain, "store") && is_in_use(search, choice))
+            plan_store(search, choice, writes, store);
+    }
 }

@@ -10,11 +10,10 @@ void read_toolchains(struct search *search)
     struct toolchain *last = NULL;
     for (const char *line = data_text("toolchains.list"); *line; line = last->end) {
         if (!last || (*line == 't' && starts_with(line, "toolchain ")))
-            *(last = list_push(search->arena, &search->toolchains)) =
-                (struct toolchain){line, .program = ""};
-        if (*line == 'f' && starts_with(line, "for "))
-            last->program = line + strlen("for ");
+            *(last = list_push(search->arena, &search->toolchains)) = (struct toolchain){line};
         last->end = strchr(line, '\n') + 1;
+        if (*line == 'f')
+            last->signs = words_of(search, &(struct toolchain){line, last->end}, "for");
     }
 }
 

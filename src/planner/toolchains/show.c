@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 
+#include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/stamp.h"
@@ -92,6 +93,22 @@ void select_path(struct search *search, const char *path, const char *fence, str
         add_shown(search, real, path, origin);
 }
 
+static void show_excerpt(struct search *search, const struct choice *choice, const char *path)
+{
+    struct planner *planner = search->planner;
+    string_list words = words_of(search, choice->toolchain, "excerpt");
+    const char *real = is_settled(planner, path) ? NULL : resolve(planner, path, NULL);
+    struct stamp stamp;
+    char *text = real ? read_stamped(planner->arena, real, MAX_SETTINGS_SIZE, &stamp) : NULL;
+    if (!text)
+        return;
+    string_list tables = {.items = words.items + 1, .count = words.count - 1};
+    const char *excerpt = toml_excerpt(planner->arena, text, &tables);
+    explicit_bzero(text, stamp.size); /* It may hold tokens, and every fork gets a copy. */
+    if (*excerpt)
+        add_data(planner, path, excerpt, choice->origin);
+}
+
 /* A folder above the workspace may once have been a workspace itself, so no link is followed. */
 static void select_above(struct search *search, const struct choice *choice)
 {
@@ -103,7 +120,12 @@ static void select_above(struct search *search, const struct choice *choice)
         each (name, &names) {
             const char *path = path_join(arena, folder, *name);
             struct stat status;
-            if (lstat(path, &status) == 0 && S_ISREG(status.st_mode))
+            scoped_fd file = open_direct(AT_FDCWD, path, O_PATH, 0);
+            if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode))
+                continue;
+            if (ends_with(path, ".toml") && word_of(search, choice->toolchain, "excerpt"))
+                show_excerpt(search, choice, path);
+            else
                 add_shown(search, path, path, choice->origin);
         }
         if (same(folder, plan->caller.home))
@@ -135,7 +157,6 @@ void select_toolchain(struct search *search, const struct toolchain *toolchain, 
     string_list names = words_of(search, toolchain, "show");
     each (name, &names)
         select_path(search, place_of(search, root, *name), fence, choice->origin);
-    select_above(search, choice);
 }
 
 /* Covers a host path wherever it can be seen: with `text`, or else with nothing. */
@@ -179,12 +200,12 @@ static void cover_matches(struct search *search, const char *folder, const char 
     }
     string_list names = names_in(search, folder);
     each (name, &names)
-        if (fnmatch(glob, *name, 0) == 0)
+        if (fnmatch(glob, *name, FNM_EXTMATCH) == 0)
             cover_matches(search, path_join(search->arena, folder, *name), rest ?: "", text,
                           origin);
 }
 
-static void hide_credentials(struct search *search, const struct choice *choice)
+void hide_credentials(struct search *search, const struct choice *choice)
 {
     string_list patterns = words_of(search, choice->toolchain, "hide");
     each (pattern, &patterns)
@@ -192,25 +213,6 @@ static void hide_credentials(struct search *search, const struct choice *choice)
     string_list words = words_of(search, choice->toolchain, "replace");
     for (size_t i = 0; i + 1 < words.count; i += 2)
         cover_matches(search, choice->root, words.items[i], words.items[i + 1], choice->origin);
-}
-
-static void show_excerpt(struct search *search, const struct choice *choice)
-{
-    struct planner *planner = search->planner;
-    string_list words = words_of(search, choice->toolchain, "excerpt");
-    if (!words.count)
-        return;
-    const char *path = place_of(search, choice->root, words.items[0]);
-    const char *real = is_settled(planner, path) ? NULL : resolve(planner, path, NULL);
-    struct stamp stamp;
-    char *text = real ? read_stamped(planner->arena, real, MAX_SETTINGS_SIZE, &stamp) : NULL;
-    if (!text)
-        return;
-    string_list tables = {.items = words.items + 1, .count = words.count - 1};
-    const char *excerpt = toml_excerpt(planner->arena, text, &tables);
-    explicit_bzero(text, stamp.size); /* It may hold tokens, and every fork gets a copy. */
-    if (*excerpt)
-        add_data(planner, path, excerpt, choice->origin);
 }
 
 static void pass_variables(struct search *search, const struct choice *choice)
@@ -227,23 +229,30 @@ static void pass_variables(struct search *search, const struct choice *choice)
             plan_setenv(search->plan, search->arena, *name, value, label);
     }
 
-    string_list words = words_of(search, choice->toolchain, "set");
-    for (size_t i = 0; choice->exists && i + 1 < words.count; i += 2)
-        plan_setenv(search->plan, search->arena, words.items[i], words.items[i + 1], label);
+    string_list words =
+        choice->exists ? words_of(search, choice->toolchain, "set") : (string_list){0};
+    if (words.count)
+        plan_setenv(search->plan, search->arena, words.items[0],
+                    text_join(search->arena, &(string_list){words.items + 1, words.count - 1}, " "),
+                    label);
 }
 
 void show_selection(struct search *search)
 {
+    each (choice, &search->choices)
+        if (choice->exists)
+            select_above(search, choice);
+
     /* What lies within something else that is shown comes with it, and may be a link in there. */
     struct planner *planner = search->planner;
     each (shown, &search->shown)
         if (!marked_above(&planner->index, path_parent(search->arena, shown->dest), MARK_SELECTED))
             add_bind(planner, shown->source, shown->dest, 0, shown->origin);
     each (choice, &search->choices) {
-        if (choice->exists) {
-            hide_credentials(search, choice);
-            show_excerpt(search, choice);
-        }
+        const char *settings =
+            choice->exists ? word_of(search, choice->toolchain, "excerpt") : NULL;
+        if (settings)
+            show_excerpt(search, choice, place_of(search, choice->root, settings));
         pass_variables(search, choice);
     }
 }

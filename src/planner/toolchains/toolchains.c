@@ -207,11 +207,11 @@ static bool follow_on_path(struct search *search, const char *program)
     return false;
 }
 
-/* Chooses each entry that is for this program, at the first of its roots that names a path. */
-static void select_for(struct search *search, const char *program)
+/* Chooses each entry that is for this program or file, at the first root that names a path. */
+static void select_for(struct search *search, const char *sign)
 {
     each (toolchain, &search->toolchains) {
-        if (!starts_with(toolchain->program, program))
+        if (!list_has(&toolchain->signs, sign))
             continue;
         string_list roots = words_of(search, toolchain, "root");
         const char *root = NULL;
@@ -236,17 +236,26 @@ static void follow_command(struct search *search, const char *command)
         return;
     follow_program(search, folder, path_name(command), UNTRUSTED);
     follow_venv(search, path_parent(arena, folder), UNTRUSTED);
+    select_for(search, path_name(command));
+}
+
+string_list project_folders(const struct plan *plan, struct arena *arena)
+{
+    string_list folders = {0};
+    const char *top = plan->workspace, *cwd = plan->caller.cwd;
+    for (const char *folder = top && path_within(cwd, top) ? cwd : top; folder;
+         folder = same(folder, top) ? NULL : path_parent(arena, folder))
+        *list_push(arena, &folders) = folder;
+    return folders;
 }
 
 /* The places where tools look for a project's virtualenv. */
 static string_list usual_venvs(const struct plan *plan, struct arena *arena)
 {
-    string_list venvs = {0};
-    const char *top = plan->workspace, *cwd = plan->caller.cwd;
-    for (const char *folder = top && path_within(cwd, top) ? cwd : top; folder;
-         folder = same(folder, top) ? NULL : path_parent(arena, folder)) {
-        *list_push(arena, &venvs) = path_join(arena, folder, ".venv");
-        *list_push(arena, &venvs) = path_join(arena, folder, "venv");
+    string_list projects = project_folders(plan, arena), venvs = {0};
+    each (project, &projects) {
+        *list_push(arena, &venvs) = path_join(arena, *project, ".venv");
+        *list_push(arena, &venvs) = path_join(arena, *project, "venv");
     }
     return venvs;
 }
@@ -271,10 +280,13 @@ bool plan_toolchains(struct planner *planner)
     struct search search = {planner, planner->plan, planner->arena};
     read_toolchains(&search);
     follow_path(&search);
-    static const char *const programs[] = {"python3", "node", "cargo", "go", "java", "uv"};
+    static const char *const programs[] = {"python3", "node", "cargo", "go", "java", "uv", "pnpm"};
     for (size_t i = 0; i < COUNT(programs); i++)
         if (follow_on_path(&search, programs[i]))
             select_for(&search, programs[i]);
+    const char *top = planner->plan->workspace;
+    if (top && access(path_join(search.arena, top, "pnpm-lock.yaml"), F_OK) == 0)
+        select_for(&search, "pnpm-lock.yaml");
     if (spec->toolchains == TOOLCHAINS_AUTO) {
         if (planner->plan->context->command.words.count)
             follow_command(&search, planner->plan->context->command.words.items[0]);
@@ -284,5 +296,11 @@ bool plan_toolchains(struct planner *planner)
         show_selection(&search);
     }
     plan_downloads(&search);
+    each (choice, &search.choices) {
+        if (choice->exists && spec->toolchains == TOOLCHAINS_AUTO)
+            hide_credentials(&search, choice);
+        if (list_has(&choice->toolchain->signs, "pnpm"))
+            pin_pnpm_store(&search, choice);
+    }
     return true;
 }

@@ -6,7 +6,7 @@
 /* The lines of one entry in the list. Every run reads it, so nothing is copied until needed. */
 struct toolchain {
     const char *start, *end;
-    const char *program; /* the rest of its `for` line, or "" */
+    string_list signs; /* the words of its `for` line */
 };
 
 /* A toolchain at one root. */
@@ -36,6 +36,9 @@ struct search {
     LIST(struct choice) choices;
     LIST(struct shown) shown;
 };
+
+/* toolchains.c: the current directory, and each folder above it up to the workspace. */
+string_list project_folders(const struct plan *plan, struct arena *arena);
 
 /* list.c */
 
@@ -74,6 +77,9 @@ bool may_show(const struct planner *planner, const char *path);
 
 void show_selection(struct search *search);
 
+/* Follows every mount of a toolchain's, since it acts on what they show. */
+void hide_credentials(struct search *search, const struct choice *choice);
+
 /* venvs.c */
 
 /* The folder of a virtualenv's interpreter; "" if it names none, and NULL if it is no virtualenv.
@@ -91,3 +97,9 @@ const char *toml_excerpt(struct arena *arena, char *text, const string_list *tab
 /* downloads.c */
 
 void plan_downloads(struct search *search);
+
+/* cache.c: mounts the workspace's build cache at `dest`. False if none is kept. */
+bool mount_cache(struct planner *planner, const char *dest);
+
+/* pnpm.c */
+void pin_pnpm_store(struct search *search, const struct choice *pnpm);

@@ -38,7 +38,7 @@ static const struct mount *supplier(const struct plan *plan, const char *path)
 /* Whether this is a mount that shows none of the host's files, so that they are hidden by it. */
 static bool is_blank(const struct plan *plan, const struct mount *mount)
 {
-    return !mount || mount->kind == MOUNT_TMPFS ||
+    return !mount || mount->kind == MOUNT_TMPFS || mount->origin.kind == ORIGIN_CACHE ||
            (mount->kind == MOUNT_BIND && same(mount->dest, plan->home) &&
             path_within(mount->source, plan->caller.state_dir));
 }

@@ -1,5 +1,6 @@
 #include "sandbox/mounts/overlay.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -39,6 +40,16 @@ int overlay_create(const struct root *root, const struct mount *mount)
         (!mount->work && mount->flags & MOUNT_WRITABLE &&
          (throwaway = make_throwaway_layer(root, mount->size)) < 0))
         return -1;
+
+    /* What is written there takes memory, and counts as any scratch mount's does. */
+    struct sandbox *handles = root->handles;
+    if (mount->flags & MOUNT_SCRATCH) {
+        errno = EMFILE;
+        int copy = handles->scratch_count < MAX_SCRATCH ? fcntl(throwaway, F_DUPFD_CLOEXEC, 3) : -1;
+        if (copy < 0)
+            return -1;
+        handles->scratch[handles->scratch_count++] = copy;
+    }
 
     struct buffer options = {.arena = root->arena};
     if (upper >= 0 && work < 0)

@@ -166,7 +166,8 @@ static bool mount_overlay(struct root *root, const struct mount *mount, struct e
 {
     scoped_fd tree = overlay_create(root, mount);
     if (tree < 0)
-        return fail_errno(error, "mount an overlay on %s", mount->dest);
+        return mount->flags & MOUNT_OPTIONAL ||
+               fail_errno(error, "mount an overlay on %s", mount->dest);
     return attach(root, mount, tree, error);
 }
 
