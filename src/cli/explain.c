@@ -132,6 +132,9 @@ static struct section list_process(struct arena *arena, const struct plan *plan)
     each (rule, &spec->syscalls)
         add_row(arena, &section, rule->allow ? "allow-syscall" : "deny-syscall", rule->name, NULL,
                 rule->origin.label);
+    if (spec->escapes)
+        add_row(arena, &section, "escapes", spec->escapes == ESCAPES_ALL ? "all" : "clipboard",
+                NULL, spec_origin(spec, "escapes").label);
     if (spec->max_output && spec->max_output < UINT64_MAX)
         add_row(arena, &section, "max-output", format_size(arena, spec->max_output), NULL,
                 spec_origin(spec, "max-output").label);

@@ -28,8 +28,10 @@ int command_run(struct arena *arena, struct invocation *invocation, const struct
 
     if (invocation->json) {
         signals_release();
-        if (!json_write_line(STDOUT_FILENO, report_json(&result)) && errno != EPIPE)
+        if (!json_write_line(STDOUT_FILENO, report_json(&result)) && errno != EPIPE) {
             say("cannot write the result: %s", strerror(errno));
+            result.exit_code = result.exit_code ?: 1;
+        }
     } else {
         report_print(invocation, &result);
     }

@@ -23,6 +23,14 @@ static void add_remark(struct buffer *text, const char *remark)
     buffer_printf(text, "hutch: %s\n", text_escape(text->arena, remark));
 }
 
+static bool imitates(const struct captured *stream)
+{
+    struct lines lines = {0};
+    if (stream->size)
+        lines_add(&lines, stream->bytes, stream->size);
+    return lines.is_imitated;
+}
+
 /* What hutch has to say stands above the output, where the command cannot write a line. */
 static void add_account(struct buffer *text, const struct result *result)
 {
@@ -37,6 +45,8 @@ static void add_account(struct buffer *text, const struct result *result)
     }
     each (note, &result->notes)
         add_remark(text, *note);
+    if (imitates(&result->out) || imitates(&result->err))
+        add_remark(text, "This is hutch's last line. The command printed those below.");
     add_stream(text, "stdout", &result->out);
     add_stream(text, "stderr", &result->err);
 }

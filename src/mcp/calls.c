@@ -24,17 +24,29 @@ struct tool_call {
     struct changes changes;
 };
 
+/* `use` is NULL for what comes up after the last call. */
 static void record(struct calls *calls, const struct tool_use *use, struct result *result)
 {
     if (calls->log < 0)
         return;
     const struct plan *plan = calls->toolbox->plan;
-    string_list command = tool_command(calls->toolbox, use, result->arena);
-    const char *cwd = path_join(result->arena, plan->cwd, use->cwd ? use->cwd : "");
+    string_list command = use ? tool_command(calls->toolbox, use, result->arena) : (string_list){0};
+    const char *cwd = path_join(result->arena, plan->cwd, use && use->cwd ? use->cwd : "");
     bool written = report_log(calls->log, plan->spec, plan->workspace, cwd, &command, result);
     calls->log_error = written ? 0 : errno;
     if (!written)
         result_note(result, "Cannot write to %s: %s.", plan->spec->log_file, strerror(errno));
+}
+
+/* Only the model reads a call's result, and what hutch has to say is the user's business too. */
+static void warn(struct calls *calls, const struct result *result)
+{
+    if (result->status == STATUS_SETUP_FAILED && result->message)
+        outbox_say(calls->warnings, result->message);
+    each (blocked, &result->blocked)
+        outbox_say(calls->warnings, report_blocked(result->arena, blocked));
+    each (note, &result->notes)
+        outbox_say(calls->warnings, *note);
 }
 
 /* Taking a call on. */
@@ -126,6 +138,7 @@ static json_t *reply_to(struct calls *calls, struct tool_call *call)
     if (call->withdrawn && result->status == STATUS_CANCELLED)
         result->message = "Cancelled by the client.";
     record(calls, &call->use, result);
+    warn(calls, result);
     return call->withdrawn
                ? NULL
                : protocol_result(call->from, answer_with_result(call->use.tool, result));
@@ -265,19 +278,18 @@ void calls_serve(struct calls *calls)
 void calls_close(struct calls *calls, int signal)
 {
     scoped_arena scratch = {0};
-    struct result last = {.arena = &scratch};
+    struct result last = {&scratch, STATUS_EXITED, .message = "The server has stopped."};
     supervisor_close(&calls->shared, signal, &last);
     for (struct tool_call *call = calls->first; call; call = call->next) {
         if (call->supervisor && !call->supervisor->is_lasting) {
             supervisor_close(call->supervisor, signal, &last);
-            result_add_notes(&last, &call->job.result.notes);
         }
         cancel(call, signal);
     }
     retire_finished(calls);
 
-    /* The client may be gone, and what was set aside in the workspace is the user's business. */
-    each (note, &last.notes)
-        if (!calls->toolbox->invocation->quiet)
-            say("%s", *note);
+    if (last.notes.count) {
+        record(calls, NULL, &last);
+        warn(calls, &last);
+    }
 }

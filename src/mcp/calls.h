@@ -9,10 +9,10 @@
 /* Calls past MAX_RUNNING_JOBS wait their turn. These bound all that are not yet answered. */
 enum { MAX_CALLS = 4096, MAX_CALL_BYTES = 256 << 20 };
 
-/* The caller fills in the first three. It must not move once it has a call. */
+/* The caller fills in the first four. It must not move once it has a call. */
 struct calls {
     const struct toolbox *toolbox;
-    struct outbox *outbox;
+    struct outbox *outbox, *warnings;
     int log; /* borrowed, or -1 */
 
     struct supervisor shared; /* unused with --fresh, where each call has its own */

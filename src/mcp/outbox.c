@@ -22,6 +22,14 @@ void outbox_send(struct outbox *outbox, json_t *message)
     outbox_flush(outbox);
 }
 
+void outbox_say(struct outbox *outbox, const char *words)
+{
+    outbox->lines.arena = &outbox->arena;
+    if (outbox->lines.size < 1 << 20)
+        buffer_printf(&outbox->lines, "hutch: %s\n", text_escape(&outbox->arena, words));
+    outbox_flush(outbox);
+}
+
 /*
  * O_NONBLOCK would change the stream for everyone who shares it. A pipe or a socket that polls as
  * writable takes PIPE_BUF bytes without waiting.

@@ -1,4 +1,4 @@
-/* Replies on their way out. A client that stops reading must not stop the deadlines. */
+/* Lines on their way out. A client that stops reading must not stop the deadlines. */
 #pragma once
 
 #include <jansson.h>
@@ -16,6 +16,9 @@ struct outbox {
 
 /* Takes over the message. */
 void outbox_send(struct outbox *outbox, json_t *message);
+
+/* A line for a person, as `say` prints it. It is dropped if many are waiting already. */
+void outbox_say(struct outbox *outbox, const char *words);
 
 /* A client that sends without reading is made to wait. */
 static inline bool outbox_is_full(const struct outbox *outbox)

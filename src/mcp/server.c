@@ -21,7 +21,7 @@ struct server {
     struct loop loop;
     struct framer framer;
     struct protocol protocol;
-    struct outbox outbox;
+    struct outbox outbox, warnings;
     struct calls calls;
     int signals;
     int64_t closing; /* NEVER while the input is open */
@@ -74,10 +74,11 @@ static void read_signals(struct server *server)
 static bool take_turn(struct server *server, int64_t limit, struct error *error)
 {
     struct loop *loop = &server->loop;
-    struct pollfd input, output, signals;
+    struct pollfd input, output, warnings, signals;
     bool reading = server->closing == NEVER && !outbox_is_full(&server->outbox);
     loop_watch(loop, &input, reading ? STDIN_FILENO : -1, POLLIN);
     loop_watch(loop, &output, server->outbox.fd, server->outbox.lines.size ? POLLOUT : 0);
+    loop_watch(loop, &warnings, server->warnings.lines.size ? STDERR_FILENO : -1, POLLOUT);
     loop_watch(loop, &signals, server->signals, POLLIN);
     loop_wake_at(loop, limit);
     calls_watch(&server->calls, loop);
@@ -86,6 +87,7 @@ static bool take_turn(struct server *server, int64_t limit, struct error *error)
 
     server->outbox.broken |= (output.revents & (POLLERR | POLLHUP | POLLNVAL)) != 0;
     outbox_flush(&server->outbox);
+    outbox_flush(&server->warnings);
     if (signals.revents)
         read_signals(server);
     /* First, so that a new call is not sent to a sandbox that has already died. */
@@ -119,6 +121,8 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
 {
     struct spec *spec = &invocation->spec;
     struct context context = context_here(arena, invocation);
+    context_add_output(&context, arena, STDOUT_FILENO);
+    context.shows_progress = false; /* nothing may wait for the reader of standard error */
     /* Opened first: a file must exist for the plan to guard it. */
     scoped_fd log =
         spec->log_file ? open_output_file(spec, &context, spec->log_file, O_APPEND, error) : -1;
@@ -145,8 +149,9 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
         .loop = LOOP(arena),
         .framer = {.limit = MAX_MESSAGE_SIZE},
         .outbox = {.fd = STDOUT_FILENO},
+        .warnings = {.fd = STDERR_FILENO, .broken = invocation->quiet},
         .protocol = {toolbox_list(&toolbox, arena), describe_server(&plan, arena)},
-        .calls = {&toolbox, &server.outbox, log},
+        .calls = {&toolbox, &server.outbox, &server.warnings, log},
         .signals = signals,
         .closing = NEVER,
     };
@@ -154,6 +159,7 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
     *exit_code = server.signal ? 128 + server.signal : 0;
     json_decref(server.protocol.tools);
     arena_free(&server.outbox.arena);
+    arena_free(&server.warnings.arena);
     framer_free(&server.framer);
     return ok;
 }

@@ -1,18 +1,35 @@
 #include "plan/plan.h"
 
+#include <fcntl.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/path.h"
 #include "base/table.h"
 #include "base/text.h"
 
+void context_add_output(struct context *context, struct arena *arena, int fd)
+{
+    struct stat status;
+    const char *path = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink
+                           ? read_link(arena, AT_FDCWD, arena_printf(arena, "/proc/self/fd/%d", fd))
+                           : NULL;
+    if (path && !list_has(&context->own_outputs, path))
+        *list_push(arena, &context->own_outputs) = path;
+}
+
 struct context context_here(struct arena *arena, const struct invocation *invocation)
 {
     char cwd[PATH_MAX];
-    return (struct context){invocation->command, environ,
-                            getcwd(cwd, sizeof cwd) ? arena_strdup(arena, cwd) : NULL, "/",
-                            !invocation->quiet && !invocation->json};
+    struct context context = {invocation->command, environ,
+                              getcwd(cwd, sizeof cwd) ? arena_strdup(arena, cwd) : NULL, "/",
+                              !invocation->quiet && !invocation->json};
+    if (invocation->json)
+        context_add_output(&context, arena, STDOUT_FILENO);
+    context_add_output(&context, arena, STDERR_FILENO);
+    return context;
 }
 
 static struct variable *find_variable(const struct plan *plan, const char *name)

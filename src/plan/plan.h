@@ -113,13 +113,17 @@ struct loosened {
 struct context {
     struct command_line command; /* empty for a sandbox whose jobs come later */
     char *const *env;
-    const char *cwd;     /* NULL if it has been removed */
-    const char *root;    /* where the system's files are read from */
-    bool shows_progress; /* a long wait or copy is announced on standard error */
+    const char *cwd;         /* NULL if it has been removed */
+    const char *root;        /* where the system's files are read from */
+    bool shows_progress;     /* a long wait or copy is announced on standard error */
+    string_list own_outputs; /* the files to which the caller has redirected hutch's own words */
 };
 
 /* The context of this process. */
 struct context context_here(struct arena *arena, const struct invocation *invocation);
+
+/* Adds the file that `fd` is open on to `own_outputs`, if it is a file with a name. */
+void context_add_output(struct context *context, struct arena *arena, int fd);
 
 struct plan {
     const struct spec *spec;

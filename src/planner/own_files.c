@@ -68,6 +68,21 @@ static void guard_folders(struct planner *planner)
         *list_push(planner->arena, &plan->own_folders) = state;
 }
 
+/* The shell has opened it already, so it is too late to refuse it as --result would. */
+static void freeze_output(struct planner *planner, const char *path)
+{
+    struct stat status;
+    if (!is_tainted(planner, path))
+        return;
+    guard_freeze(planner, path, own_origin("hutch's own output"));
+    if (lstat(path, &status) == 0 && status.st_nlink > 1)
+        *list_push(planner->arena, &planner->plan->notes) = arena_printf(
+            planner->arena,
+            "%s has a second hard link, through which the command may change what hutch writes "
+            "there. Remove the file before the next run.",
+            path);
+}
+
 bool plan_own_files(struct planner *planner)
 {
     const struct spec *spec = planner->spec;
@@ -77,6 +92,8 @@ bool plan_own_files(struct planner *planner)
         freeze_file(planner, *file, own_origin("a profile"));
     freeze_file(planner, spec->result_file, own_origin("--result"));
     freeze_file(planner, spec->log_file, own_origin("--log"));
+    each (file, &planner->plan->context->own_outputs)
+        freeze_output(planner, *file);
     return true;
 }
 

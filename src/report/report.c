@@ -165,6 +165,25 @@ static bool can_speak(const struct result *result)
            poll(&(struct pollfd){STDERR_FILENO, POLLOUT}, 1, PATIENCE_MS) == 1;
 }
 
+const char *report_blocked(struct arena *arena, const struct blocked *blocked)
+{
+    return arena_printf(arena, "blocked (%s): %s%s%s", wall_name(blocked->wall), blocked->detail,
+                        blocked->allow_with ? "; allow it with " : "", blocked->allow_with ?: "");
+}
+
+/*
+ * Output can reach a terminal by way of a pipe too, where hutch does not filter it. So this ends a
+ * control string, resets the style and the character set, and erases what lies ahead.
+ */
+static void make_room_to_speak(const struct result *result)
+{
+    static const char reset[] = "\033\\\033\\\033[m\033(B\017\033[J";
+    if (result->ends_in_a_line)
+        write_all(STDERR_FILENO, "\n", 1);
+    if (isatty(STDERR_FILENO) && !same(getenv("TERM") ?: "dumb", "dumb"))
+        write_all(STDERR_FILENO, reset, strlen(reset));
+}
+
 void report_print(const struct invocation *invocation, const struct result *result)
 {
     bool never_ran = result->status == STATUS_SETUP_FAILED || result->status == STATUS_NOT_STARTED;
@@ -174,15 +193,23 @@ void report_print(const struct invocation *invocation, const struct result *resu
     if ((invocation->quiet && !never_ran && !result->lost_output) || !can_speak(result))
         return;
 
+    struct arena *arena = result->arena;
+    string_list lines = {0};
+    if (result->is_imitated)
+        *list_push(arena, &lines) = "The command printed a line that looks like one of hutch's. "
+                                    "hutch's own last words start here.";
     if (!is_ordinary)
-        say("%s", result->message);
+        *list_push(arena, &lines) = result->message;
     each (blocked, &result->blocked) {
         if (result->exit_code == 0 && !invocation->spec.why)
             break;
-        say("blocked (%s): %s%s%s", wall_name(blocked->wall), blocked->detail,
-            blocked->allow_with ? "; allow it with " : "",
-            blocked->allow_with ? blocked->allow_with : "");
+        *list_push(arena, &lines) = report_blocked(arena, blocked);
     }
     for (size_t i = result->notes_said; i < result->notes.count; i++)
-        say("%s", result->notes.items[i]);
+        *list_push(arena, &lines) = result->notes.items[i];
+
+    if (lines.count && !never_ran)
+        make_room_to_speak(result);
+    each (line, &lines)
+        say("%s", *line);
 }

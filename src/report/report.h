@@ -22,5 +22,8 @@ json_t *report_json(const struct result *result);
 bool report_log(int fd, const struct spec *spec, const char *workspace, const char *cwd,
                 const string_list *command, const struct result *result);
 
+/* One wall that was hit, in words for a person. */
+const char *report_blocked(struct arena *arena, const struct blocked *blocked);
+
 /* The message, the walls and the notes, on standard error, as far as the spec wants them. */
 void report_print(const struct invocation *invocation, const struct result *result);

@@ -78,9 +78,10 @@ enum request_kind {
     REQUEST_RELEASE,
     REQUEST_FORK,   /* a process that confines itself, and waits on the socket that is sent along */
     REQUEST_SIGNAL, /* `value`, to the process group of the job's command */
-    REQUEST_SUSPEND, /* until REQUEST_RESUME */
-    REQUEST_RESUME,  /* `value` says whether in the foreground of its terminal */
-    REQUEST_END,     /* every process of the job, at the moment `value`, unless it has ended */
+    REQUEST_NAMESPACE, /* for a sandbox that has not sent its mount namespace with REPORT_READY */
+    REQUEST_SUSPEND,   /* until REQUEST_RESUME */
+    REQUEST_RESUME,    /* `value` says whether in the foreground of its terminal */
+    REQUEST_END,       /* every process of the job, at the moment `value`, unless it has ended */
 };
 
 struct request {
@@ -90,13 +91,14 @@ struct request {
 };
 
 enum report_kind {
-    REPORT_READY,    /* every mount stands */
-    REPORT_LISTENER, /* `fd` takes the calls that the job's filter refers to the supervisor */
-    REPORT_TERMINAL, /* `fd` is the master of the job's terminal */
-    REPORT_FAILED,   /* `error`; `value` is 1 + the index of the mount at fault, or 0 */
-    REPORT_STOPPED,  /* `value` is the signal */
-    REPORT_ENDED,    /* `end`. It is the last report for its slot, which is free again */
-    REPORT_CLOSED,   /* init has exited, or has become the command: no report will follow */
+    REPORT_READY,     /* every mount stands */
+    REPORT_LISTENER,  /* `fd` takes the calls that the job's filter refers to the supervisor */
+    REPORT_TERMINAL,  /* `fd` is the master of the job's terminal */
+    REPORT_NAMESPACE, /* `fd` is the mount namespace */
+    REPORT_FAILED,    /* `error`; `value` is 1 + the index of the mount at fault, or 0 */
+    REPORT_STOPPED,   /* `value` is the signal */
+    REPORT_ENDED,     /* `end`. It is the last report for its slot, which is free again */
+    REPORT_CLOSED,    /* init has exited, or has become the command: no report will follow */
 };
 
 /* How init saw a job end. */

@@ -40,6 +40,16 @@ void result_add_notes(struct result *result, const string_list *notes)
         result_note(result, "%s", *note);
 }
 
+void result_lose(struct result *result, const char *what, int code)
+{
+    result_note(result, "%s: %s.", what, strerror(code));
+    result->lost_output = true;
+    if (result->exit_code == 0) {
+        result->exit_code = 1;
+        result->message = arena_printf(result->arena, "%s: %s.", what, strerror(code));
+    }
+}
+
 void result_fail(struct result *result, const struct error *error)
 {
     result->status = STATUS_SETUP_FAILED;

@@ -45,6 +45,8 @@ struct result {
     const char *message; /* one sentence, not yet escaped */
     struct captured out, err;
     bool reader_stalled, lost_output;
+    bool ends_in_a_line; /* the output may have stopped in the middle of a line on standard error */
+    bool is_imitated;    /* it had a line there that begins as hutch's do */
     double cpu_seconds;
     uint64_t peak_memory;
     enum mechanism limits_by[LIMIT_COUNT];
@@ -63,6 +65,9 @@ void result_block(struct result *result, enum wall wall, const char *detail,
 void result_note(struct result *result, const char *format, ...) PRINTF_LIKE(2);
 
 void result_add_notes(struct result *result, const string_list *notes);
+
+/* Bytes went missing for the reason `code`. That fails a run whose command could not notice. */
+void result_lose(struct result *result, const char *what, int code);
 
 /* The command never ran. */
 void result_fail(struct result *result, const struct error *error);

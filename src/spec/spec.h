@@ -55,6 +55,7 @@ struct syscall_rule {
 };
 
 enum secrets_mode { SECRETS_HIDE, SECRETS_SHOW };
+enum escapes_mode { ESCAPES_SAFE, ESCAPES_CLIPBOARD, ESCAPES_ALL };
 enum git_mode { GIT_RO, GIT_RW };
 enum toolchains_mode { TOOLCHAINS_NONE, TOOLCHAINS_AUTO };
 enum home_mode { HOME_RO, HOME_FRESH, HOME_KEEP };
@@ -100,6 +101,7 @@ struct spec {
     uint64_t user; /* 0: the caller's */
 
     bool why;
+    enum escapes_mode escapes;
     uint64_t max_output; /* 0: everything */
     const char *result_file, *log_file;
 

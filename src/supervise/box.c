@@ -129,6 +129,8 @@ void box_release(struct box *box, struct result *result)
         if (slot->is_taken)
             box_free_slot(box, slot);
     leftovers_close(&box->leftovers);
+    lapses_close(&box->lapses);
+    arena_free(&box->guards.arena);
     sandbox_close(&box->sandbox);
     cpus_unpin(&box->launch.cpus);
     gateway_close(box->gateway);

@@ -4,6 +4,7 @@
 #include "store/prepare.h"
 #include "supervise/evidence.h"
 #include "supervise/guards.h"
+#include "supervise/lapses.h"
 #include "supervise/leftovers.h"
 #include "workspace/links/links.h"
 #include "workspace/review.h"
@@ -49,12 +50,14 @@ struct box {
     struct referrals referrals;
     struct evidence evidence; /* as it was last read */
     struct review review;
+    struct guard_record guards;
+    struct lapses lapses;
     bool is_busy; /* a process may have run inside since the last review */
 
     /* For a lasting sandbox. */
     struct slot *spare; /* the next job's process, or NULL */
     struct leftovers leftovers;
-    struct guard_record guards;
+    LIST(struct source) sources; /* the host's files and folders that it was built on */
     struct arena own_arena, newest_arena;
     const struct plan *newest; /* each job gets a plan of its own, to renew the guards by */
 };

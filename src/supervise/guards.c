@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/magic.h>
 #include <linux/mount.h>
+#include <linux/nsfs.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -16,6 +17,7 @@
 #include "base/kernel.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/mounts/covers.h"
 #include "sandbox/mounts/dest.h"
 #include "sandbox/mounts/root.h"
 #include "sandbox/mounts/tree.h"
@@ -25,6 +27,7 @@
 struct found {
     int error; /* an errno value, and then the rest is zero */
     uint64_t inode, device;
+    int64_t born; /* by the calendar; 0 if the file system does not say */
     bool is_mount, is_read_only, is_tmpfs;
 };
 
@@ -32,11 +35,13 @@ static struct found look_at(int fd)
 {
     struct statx status;
     struct statfs system;
-    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO, &status) < 0 || fstatfs(fd, &system) < 0)
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) < 0 ||
+        fstatfs(fd, &system) < 0)
         return (struct found){.error = errno};
     return (struct found){
         .inode = status.stx_ino,
         .device = (uint64_t)status.stx_dev_major << 32 | status.stx_dev_minor,
+        .born = status.stx_btime.tv_sec * SECOND + status.stx_btime.tv_nsec,
         .is_mount = status.stx_attributes & STATX_ATTR_MOUNT_ROOT,
         .is_read_only = system.f_flags & ST_RDONLY,
         .is_tmpfs = system.f_type == TMPFS_MAGIC,
@@ -65,16 +70,28 @@ static bool is_guard(const struct mount *mount)
             below->kind == MOUNT_OVERLAY || below->kind == MOUNT_THAW);
 }
 
-static bool is_missing(const struct root *root, const struct mount *guard)
+static bool is_missing(const struct root *root, const struct mount *guard, struct found found)
 {
-    struct found found = look(root, guard->dest);
     if (found.error)
         return found.error != ENOENT && found.error != ENOTDIR && found.error != ELOOP;
     if (guard->kind == MOUNT_TMPFS)
         return !found.is_mount || !found.is_tmpfs;
     if (guard->kind == MOUNT_HIDE || guard->kind == MOUNT_DATA)
-        return found.device != look_at(root->top).device; /* where the covers come from */
+        return found.device != look_at(root->top).device && /* where the covers come from */
+               found.device != look(root, "/" STASH).device;
     return !found.is_read_only;
+}
+
+bool guard_has_lapsed(const struct sandbox *sandbox, const struct mount *mount, int64_t *age)
+{
+    if (!is_guard(mount))
+        return false;
+    struct root root = {.top = sandbox->root};
+    struct found found = look(&root, mount->dest);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    *age = now.tv_sec * SECOND + now.tv_nsec - found.born;
+    return !found.error && is_missing(&root, mount, found);
 }
 
 static bool has_pin(const struct guard_record *record, const struct guard_record *wanted,
@@ -118,12 +135,15 @@ struct renewal {
     struct root root;
     const struct sandbox *sandbox;
     const struct guard_record *before, *wanted;
+    bool has_new_files; /* only ever in a lasting sandbox, whose root is its own */
 };
 
 static bool is_amiss(const struct renewal *renewal, const struct mount *mount)
 {
-    return mount->kind == MOUNT_PIN ? !has_pin(renewal->before, renewal->wanted, mount->dest)
-                                    : is_guard(mount) && is_missing(&renewal->root, mount);
+    return mount->kind == MOUNT_PIN
+               ? !has_pin(renewal->before, renewal->wanted, mount->dest)
+               : is_guard(mount) &&
+                     is_missing(&renewal->root, mount, look(&renewal->root, mount->dest));
 }
 
 /* A read-only tmpfs of the sandbox's is written through a private, writable copy of its mount. */
@@ -179,10 +199,12 @@ static bool renew_file(const struct renewal *renewal, const struct mount *mount)
 static bool cover_with_data(const struct root *root, const struct mount *mount)
 {
     scoped_fd dest = dest_open(root, mount->dest, true);
-    scoped_fd writable = dest < 0 ? -1 : open_for_writing(root->top);
+    scoped_fd stash = dest_open(root, "/" STASH, false);
+    int folder = stash < 0 ? root->top : stash;
+    scoped_fd writable = dest < 0 ? -1 : open_for_writing(folder);
     if (writable < 0 || !write_new_file(writable, mount))
         return false;
-    scoped_fd cover = tree_clone(root->top, new_file, 0);
+    scoped_fd cover = tree_clone(folder, new_file, 0);
     bool covered = cover >= 0 && tree_attach(cover, dest, "");
     return unlinkat(writable, new_file, 0) == 0 && covered;
 }
@@ -210,14 +232,15 @@ static bool mend(void *data, struct error *error)
     const struct sandbox *sandbox = renewal->sandbox;
     const struct plan *plan = renewal->plan;
     struct root *root = &renewal->root;
-    if (setns(sandbox->user_namespace, CLONE_NEWUSER) < 0 ||
+    scoped_fd owner = ioctl(sandbox->mount_namespace, NS_GET_USERNS);
+    if (owner < 0 || setns(owner, CLONE_NEWUSER) < 0 ||
         setns(sandbox->mount_namespace, CLONE_NEWNS) < 0 || setgid(plan->identity.gid) < 0 ||
         setuid(plan->identity.uid) < 0 || !helper_die_with_parent())
         return fail_errno(error, "enter the sandbox to renew its guards");
     umask(0);
 
     each (mount, &plan->mounts) {
-        if (mount->kind == MOUNT_FILE && !renew_file(renewal, mount))
+        if (renewal->has_new_files && mount->kind == MOUNT_FILE && !renew_file(renewal, mount))
             return fail_errno(error, "renew %s", mount->dest);
         if (is_amiss(renewal, mount) && !restore(root, *mount, error))
             return false;
@@ -234,13 +257,14 @@ bool guards_renew(struct guard_record *record, const struct sandbox *sandbox,
     struct renewal renewal = {plan, root, sandbox, record, &wanted};
     take_record(&wanted, &renewal.root, plan);
 
-    bool amiss = !same(wanted.files, record->files);
+    renewal.has_new_files = record->files && !same(wanted.files, record->files);
+    bool amiss = renewal.has_new_files;
     each (mount, &plan->mounts)
         amiss = amiss || is_amiss(&renewal, mount);
 
-    const int fds[] = {sandbox->root, sandbox->user_namespace, sandbox->mount_namespace};
+    const int fds[] = {sandbox->root, sandbox->mount_namespace};
     struct helper_task task = {"the renewal of the guards", mend, &renewal, .fds = fds, COUNT(fds)};
-    task.deadline = clock_now() + 60 * SECOND;
+    task.deadline = clock_now() + 10 * SECOND;
     bool renewed = !amiss || helper_run(&task, error);
     arena_free(renewed ? &record->arena : &wanted.arena);
     if (renewed)

@@ -19,6 +19,9 @@ struct guard_record {
 void guards_remember(struct guard_record *record, const struct sandbox *sandbox,
                      const struct plan *plan);
 
+/* Whether this mount is a guard, and a file lies open in its place. `age` is that file's. */
+bool guard_has_lapsed(const struct sandbox *sandbox, const struct mount *mount, int64_t *age);
+
 /* In the supervisor. While nothing is amiss it only looks. */
 bool guards_renew(struct guard_record *record, const struct sandbox *sandbox,
                   const struct plan *plan, struct error *error);

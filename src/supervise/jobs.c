@@ -57,6 +57,8 @@ void job_connect(struct box *box, struct job *job)
     relay_connect(&job->relay);
     job->state = JOB_RUNNING;
     box->is_busy = true;
+    if (box->plan.spec)
+        lapses_begin(&box->lapses);
 }
 
 static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
@@ -138,6 +140,7 @@ void job_conclude(struct box *box, struct job *job, const struct limit_usage *us
         verdict(&job->result, ending, &box->plan.limits, job->timeout_ms);
     job->result.duration = clock_now() - job->began;
     report_walls(box, job);
+    lapses_report(box, &job->result);
 
     if (box->state == BOX_STANDING && box->is_busy)
         leftovers_add(&box->leftovers, box->arena, &job->slot->listener, true);

@@ -75,6 +75,8 @@ static bool launch_only_job(struct supervisor *supervisor, struct error *error)
 static bool start_init(struct supervisor *supervisor, struct error *error)
 {
     struct box *box = &supervisor->box;
+    if (supervisor->is_lasting)
+        note_sources(box);
     if (box->prepared)
         box->review = review_begin(&box->plan);
     if (!box_equip(box, error) || (!supervisor->is_lasting && !launch_only_job(supervisor, error)))
@@ -203,6 +205,9 @@ static void conclude_running_jobs(struct supervisor *supervisor, int status,
                     "The sandbox ended because %s, and a new one takes its place. %s",
                     usage.out_of_memory ? "it ran out of memory" : box->cause,
                     what_is_lost(supervisor->spec));
+    else if (box->lapses.has_failed)
+        result_note(notes_of(supervisor), "The sandbox was ended because %s.", box->cause);
+    lapses_report(box, notes_of(supervisor));
 
     for (struct job *job = supervisor->jobs; job; job = job->next) {
         if (job->state != JOB_RUNNING)
@@ -247,7 +252,6 @@ void remove_box(struct supervisor *supervisor)
     pass_last_notes(supervisor);
     if (!supervisor->jobs || supervisor->jobs->state != JOB_WAITING)
         supervisor->replans = 0;
-    arena_free(&box->guards.arena);
     arena_free(&box->newest_arena);
     arena_free(&box->own_arena);
 }

@@ -1,8 +1,66 @@
 /* The workspace changes under a lasting sandbox, so each job gets a plan of its own. */
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "base/text.h"
 #include "planner/planner.h"
 #include "supervise/steps.h"
 
 enum { MAX_ATTEMPTS = 8 };
+
+struct source {
+    const char *path;
+    dev_t device;
+    ino_t inode;
+};
+
+static void note_source(struct box *box, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0)
+        *list_push(box->arena, &box->sources) = (struct source){path, status.st_dev, status.st_ino};
+}
+
+/* What lies in the workspace and is shown at its own place needs no mount to be seen. */
+void note_sources(struct box *box)
+{
+    const struct plan *plan = &box->plan;
+    if (plan->workspace)
+        note_source(box, plan->workspace);
+    each (mount, &plan->mounts)
+        if (mount->kind == MOUNT_BIND && mount->rule &&
+            !(plan->workspace && path_within(mount->source, plan->workspace) && !mount->rule->dest))
+            note_source(box, mount->source);
+}
+
+/* One that is simply gone may come back. Meanwhile no job can be planned, and each is told why. */
+const char *replaced_source(const struct box *box)
+{
+    struct stat now;
+    each (source, &box->sources)
+        if (stat(source->path, &now) == 0 &&
+            (now.st_dev != source->device || now.st_ino != source->inode))
+            return source->path;
+    return NULL;
+}
+
+/* Between jobs nothing says who wrote a new file, so it is hidden only when the next one starts. */
+static void note_new_secrets(const struct plan *old, const struct plan *new, struct result *result)
+{
+    scoped_arena scratch = {0};
+    struct table known = {0};
+    string_list paths = {0};
+    each (path, &old->hidden)
+        table_add(&scratch, &known, *path);
+    each (path, &new->hidden)
+        if (!table_get(&known, *path))
+            *list_push(&scratch, &paths) = *path;
+    if (paths.count)
+        result_note(result, "%s%s appeared while processes ran inside, and was readable until now.",
+                    paths.items[0],
+                    paths.count > 1 ? arena_printf(&scratch, ", like %zu more,", paths.count - 1)
+                                    : "");
+}
 
 /*
  * A plan takes whatever it finds for the user's own. So if a command may have been at work, the old
@@ -21,6 +79,8 @@ static bool replan(struct box *box, struct result *result, struct error *error)
         if (result->notes.count != notes || notes >= MAX_NOTES)
             continue;
         if (made) {
+            if (box->is_busy)
+                note_new_secrets(box->newest, plan, result);
             arena_free(&box->newest_arena);
             box->newest_arena = arena_take(&arena);
             box->newest = plan;
@@ -33,6 +93,9 @@ static bool replan(struct box *box, struct result *result, struct error *error)
 
 bool replan_before_job(struct box *box, struct result *result, struct error *error)
 {
+    lapses_report(box, result);
+    if (box->state != BOX_STANDING)
+        return fail(error, "%s", box->cause);
     if (replan(box, result, error) && hard_links_break(box->newest, result, error) &&
         prepare_renew(box->prepared, box->newest, error) &&
         guards_renew(&box->guards, &box->sandbox, box->newest, error))

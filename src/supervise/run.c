@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -37,9 +36,11 @@ static void write_records(const struct invocation *invocation, const struct plan
     const string_list *command = plan->argv.count ? &plan->argv : &invocation->command.words;
     if (records->log >= 0 &&
         !report_log(records->log, spec, plan->workspace, plan->cwd, command, result))
-        result_note(result, "Cannot write to %s: %s.", spec->log_file, strerror(errno));
+        result_lose(result, arena_printf(result->arena, "Cannot write to %s", spec->log_file),
+                    errno);
     if (records->result >= 0 && !json_write_line(records->result, report_json(result)))
-        result_note(result, "Cannot write to %s: %s.", spec->result_file, strerror(errno));
+        result_lose(result, arena_printf(result->arena, "Cannot write to %s", spec->result_file),
+                    errno);
     fd_close(&records->log);
     fd_close(&records->result);
 }

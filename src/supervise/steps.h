@@ -16,6 +16,10 @@ void remove_box(struct supervisor *supervisor);
 struct result *notes_of(struct supervisor *supervisor);
 void hand_over_notes(struct supervisor *supervisor, struct result *result);
 
+/* A mount follows a folder that the host moves away. These two tell if another has its name now. */
+void note_sources(struct box *box);
+const char *replaced_source(const struct box *box);
+
 /* Before a job: plans again, and renews the guards by the new plan. */
 bool replan_before_job(struct box *box, struct result *result, struct error *error);
 

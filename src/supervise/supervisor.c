@@ -74,6 +74,7 @@ static void only_job_ended(struct box *box, struct job *job, const struct job_en
         if (end->killed)
             limits_saw_processes(box->limits, 1 + (uint64_t)end->killed);
     }
+    lapses_report(box, &job->result);
     if (box->plan.loosened.outlive_command && !job->ending.error)
         box->sandbox.pid = 0; /* init stays for what the command has left behind */
     box_end(box);
@@ -123,6 +124,8 @@ static void one_job_ended(struct supervisor *supervisor, struct job *job, const 
     box->evidence = evidence_read(&box->plan, &box->sandbox);
     box->is_busy = !is_empty;
     job_conclude(box, job, &usage);
+    if (is_empty)
+        box->lapses.next_look = 0;
     prepare_job_ended(box->prepared);
     replan_after_job(box, &job->result);
     /* Nobody reads the result of a job that was cancelled. */
@@ -161,6 +164,10 @@ static void take_report(struct supervisor *supervisor, const struct report *repo
         break;
     case REPORT_TERMINAL:
         relay_take_terminal(&slot->job->relay, report->fd);
+        break;
+    case REPORT_NAMESPACE:
+        box->sandbox.mount_namespace = report->fd;
+        box->lapses.next_look = clock_now();
         break;
     case REPORT_FAILED:
         something_failed(box, slot, report);
@@ -207,8 +214,11 @@ static void hear_from_init(struct supervisor *supervisor)
 static void start_waiting_jobs(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
-    for (struct job *job; (job = first_waiting(supervisor));) {
-        if (job->runs_nothing) {
+    for (struct job *job; box->state == BOX_STANDING && (job = first_waiting(supervisor));) {
+        const char *replaced = job->has_fresh_plan ? NULL : replaced_source(box);
+        if (replaced) {
+            box_lose(box, arena_printf(box->arena, "%s was replaced from outside", replaced));
+        } else if (job->runs_nothing) {
             job_cut_short(box, job);
         } else {
             hand_over_notes(supervisor, &job->result);
@@ -231,8 +241,7 @@ static void advance(struct supervisor *supervisor)
             prepare_box(supervisor);
         first_waiting(supervisor)->has_fresh_plan = box->state != BOX_PREPARING;
     }
-    if (box->state == BOX_STANDING)
-        start_waiting_jobs(supervisor);
+    start_waiting_jobs(supervisor);
 
     for (struct job **link = &supervisor->jobs; *link;)
         if ((*link)->state == JOB_FINISHED)
@@ -267,6 +276,7 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
         /* An empty sandbox needs no samples, so an idle server never wakes. */
         loop_wake_at(loop, box->is_busy ? limits_next_check(box->limits) : NEVER);
         leftovers_watch(&box->leftovers, loop);
+        lapses_watch(&box->lapses, loop);
     }
 
     for (struct job *job = supervisor->jobs; job; job = job->next) {
@@ -356,6 +366,8 @@ void supervisor_serve(struct supervisor *supervisor)
 
     if (box->state == BOX_STANDING)
         check_memory(supervisor);
+    if (box->state == BOX_STANDING)
+        lapses_serve(box);
     if (is_alive(box))
         check_deadlines(supervisor);
     advance(supervisor);

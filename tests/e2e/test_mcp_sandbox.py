@@ -551,7 +551,7 @@ def test_what_a_background_process_plants_in_git_is_set_aside(user, then):
             assert result["stdout"] == ".git/commondir.set-aside\n"
             assert "commondir" in result["notes"][0]
             assert client.shell("true")["notes"] == [] and not planted.exists()
-    assert ("commondir" in client.stderr) == (then == "leave")
+    assert "commondir" in client.stderr
     assert not planted.exists()
 
 

@@ -45,6 +45,16 @@ def python(dev):
     return run
 
 
+def test_a_sandboxs_notes_are_logged(python):
+    python("""
+        import io, logging
+        logging.basicConfig(stream=(log := io.StringIO()))
+        with hutch.Sandbox() as box:
+            box.run("git init")
+        assert "WARNING:hutch:" in log.getvalue() and ".git is new" in log.getvalue()
+    """)
+
+
 def test_a_planted_link_does_not_choose_the_workspace(python):
     python("""
         import os

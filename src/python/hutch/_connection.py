@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import json
+import logging
 import os
 import queue
 import subprocess
-import tempfile
 import threading
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
@@ -19,6 +19,9 @@ from ._result import HutchError, SetupError
 LONGEST_MESSAGE = 32 << 20
 EXIT_SETUP_FAILED = 125
 
+logger = logging.getLogger("hutch")
+logger.addHandler(logging.NullHandler())
+
 
 class Refusal(HutchError):
     """The server would not make this call, and goes on."""
@@ -29,14 +32,12 @@ class Connection:
 
     def __init__(self, flags: list[str], cwd: str) -> None:
         program = find_program()
-        self._stderr = tempfile.TemporaryFile()
         try:
             # In its own session it is spared the terminal's Ctrl-C, which is for one call only.
             self._process = subprocess.Popen(
                 [program, "mcp", *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                stderr=self._stderr, start_new_session=True, **start_in(cwd))
+                stderr=subprocess.PIPE, start_new_session=True, **start_in(cwd))
         except OSError as error:
-            self._stderr.close()
             raise cannot_start(error) from error
         self._owner = os.getpid()
         self._ids = itertools.count(1)
@@ -44,8 +45,10 @@ class Connection:
         self._waiting: dict[int, Future[Any]] = {}
         self._end: HutchError | None = None
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._last_warning = b""
         self._threads = [threading.Thread(target=work, args=[pipe], daemon=True) for work, pipe in
-                         ((self._write, self._process.stdin), (self._read, self._process.stdout))]
+                         ((self._warn, self._process.stderr), (self._write, self._process.stdin),
+                          (self._read, self._process.stdout))]
         for thread in self._threads:
             thread.start()
 
@@ -99,15 +102,21 @@ class Connection:
                 pipe.write(line)
                 pipe.flush()
 
+    def _warn(self, pipe: IO[bytes]) -> None:
+        """The results of `dispatch` go to the model alone, and some notes come after the last."""
+        with pipe:
+            for self._last_warning in pipe:
+                logger.warning("%s", self._last_warning.decode(errors="replace").rstrip())
+
     def _read(self, pipe: IO[bytes]) -> None:
-        with pipe, self._stderr:
+        with pipe:
             for line in pipe:
                 if line.endswith(b"\n"):
                     self._deliver(json.loads(line))
             exit_code = self._process.wait()
-            self._stderr.seek(0)
+            self._threads[0].join()
             kind = SetupError if exit_code == EXIT_SETUP_FAILED else HutchError
-            self._fail_all(kind(complaint(exit_code, self._stderr.read())))
+            self._fail_all(kind(complaint(exit_code, self._last_warning)))
 
     def _deliver(self, reply: dict[str, Any]) -> None:
         error = reply.get("error")

@@ -10,14 +10,14 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pytest
 
 from ._program import find_program
 from ._pytest_policy import choose_flags, config_files, path_flag
 from ._result import HutchError
-from .pytest_plugin import HEADER, PROGRESS_FILE
+from .pytest_plugin import PROGRESS_FILE
 
 # Like the pytest script, and unlike `python -m pytest`, it keeps "." off the path.
 SCRIPT = ("import sys; sys.path[:] = filter(None, sys.path); sys.argv[0] = 'pytest'; "
@@ -77,11 +77,14 @@ def call(command: list[str]) -> int:
     return code if code >= 0 else 128 - code
 
 
-def name_running_tests(result: Path, progress: Path) -> None:
-    with suppress(OSError, ValueError), progress.open("rb") as file:
-        if json.loads(result.read_text())["status"] in ("timeout", "out_of_memory", "signaled"):
-            for name in file.read(16384).partition(b"\0")[0].splitlines():
-                say(f"the run was killed during {name.decode(errors='replace')}")
+def name_running_tests(result: IO[bytes], progress: IO[bytes]) -> None:
+    """The names come from inside. One that reads like a sentence is quoted, as not hutch's."""
+    with suppress(OSError, ValueError):
+        if json.load(result)["status"] in ("timeout", "out_of_memory", "signaled"):
+            for line in progress.read(16384).partition(b"\0")[0].splitlines():
+                name = line.decode(errors="replace")
+                is_plain = name.removeprefix("the collection of ").count(" ") == 0
+                say(f"the run was killed during {name if is_plain else repr(name)}")
 
 
 def run_inside(config: pytest.Config) -> int:
@@ -92,13 +95,17 @@ def run_inside(config: pytest.Config) -> int:
         raise pytest.UsageError(f"hutch: {error}") from error
 
     known = config_files(config)
-    with tempfile.TemporaryDirectory(prefix="hutch-pytest-") as folder:
-        result, progress = Path(folder, "result"), Path(folder, "progress")
-        progress.touch()
-        code = call([find_program(), "run", f"--result={result}", *flags,
-                     path_flag("rw", progress) + ":/run/hutch-pytest",
-                     f"--env={PROGRESS_FILE}=/run/hutch-pytest", f"--env={HEADER}={header(plan)}",
-                     "--", *command])
+    # Printed here, because a line from inside could say anything about the walls.
+    given = vars(config.known_args_namespace)
+    if given.get("verbose", -1) >= 0 and not given.get("no_header"):
+        print("hutch:", header(plan), flush=True)
+    # Both are held open: where TMPDIR lies in the workspace, the run could replace them.
+    with tempfile.TemporaryDirectory(prefix="hutch-pytest-") as folder, \
+            Path(folder, "result").open("w+b") as result, \
+            Path(folder, "progress").open("w+b") as progress:
+        code = call([find_program(), "run", f"--result={result.name}", *flags,
+                     path_flag("rw", Path(progress.name)) + ":/run/hutch-pytest",
+                     f"--env={PROGRESS_FILE}=/run/hutch-pytest", "--", *command])
         name_running_tests(result, progress)
     for file in sorted(config_files(config) - known):
         say(f"the run created {file}, which pytest reads outside the sandbox; review it first")

@@ -8,7 +8,7 @@ from typing import Iterator
 import pytest
 
 # What the run outside tells the one inside.
-HEADER, PROGRESS_FILE = "HUTCH_PYTEST_HEADER", "HUTCH_PYTEST_PROGRESS"
+PROGRESS_FILE = "HUTCH_PYTEST_PROGRESS"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,11 +22,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 class Inside:
-    """Shows the walls, and keeps the names of the running tests where a kill cannot lose them."""
+    """Keeps the names of the running tests where a kill cannot lose them."""
 
     def __init__(self) -> None:
         # Taken out, since xdist's workers and the tests' own runs of pytest are not this run.
-        self.header = os.environ.pop(HEADER, "already inside a sandbox, whose options apply")
         path = os.environ.pop(PROGRESS_FILE, None)
         self.file = os.open(path, os.O_WRONLY) if path else None
         self.running: list[str] = []
@@ -35,8 +34,8 @@ class Inside:
         if self.file is not None:
             os.pwrite(self.file, "\n".join(names).encode(errors="replace") + b"\0", 0)
 
-    def pytest_report_header(self) -> str:
-        return f"hutch: {self.header}"
+    def pytest_report_header(self) -> list[str]:
+        return ["already inside a hutch sandbox, whose options apply"] if self.file is None else []
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         self.record([f"the collection of {collector.nodeid}"] if collector.nodeid else [])

@@ -180,6 +180,14 @@ static void resume(const struct init *init, struct slot *slot, bool in_foregroun
     set_suspended(init, slot, false);
 }
 
+/* Without it the supervisor cannot put a guard back, and ends the sandbox if one lapses. */
+static void send_namespace(const struct init *init)
+{
+    scoped_fd namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    if (namespace >= 0)
+        send_descriptor(init->channel, REPORT_NAMESPACE, NO_SLOT, namespace);
+}
+
 static void serve_request(struct init *init)
 {
     struct request request;
@@ -202,6 +210,9 @@ static void serve_request(struct init *init)
         break;
     case REQUEST_SIGNAL:
         pass_signal(init, slot, (int)request.value);
+        break;
+    case REQUEST_NAMESPACE:
+        send_namespace(init);
         break;
     case REQUEST_SUSPEND:
         set_suspended(init, slot, true);

@@ -91,6 +91,8 @@ void input_serve(struct input *input)
         input->offset += size;
         input->offered = (size_t)size;
     } else if (size == 0 || errno != EAGAIN) {
+        /* A source that was never readable, such as a folder, may be one that nobody wanted. */
+        input->failure = size < 0 && input->offset > input->start ? errno : 0;
         fd_close(&input->writer);
     }
 }
@@ -104,6 +106,8 @@ void input_close(struct input *input)
         else if (input->offered > (size_t)unread)
             take(input, input->offered - (size_t)unread);
     }
+    if (unread)
+        input->failure = 0;
     fd_close(&input->null);
     fd_close(&input->reader);
     fd_close(&input->writer);

@@ -16,6 +16,7 @@ struct input {
     off_t start, offset; /* in a file: where the caller was, and the next byte to offer */
     size_t offered;      /* bytes in the pipe that are still in the source too */
     bool awaits_source;
+    int failure; /* why the command got an early end of file, as an errno value */
     struct pollfd event;
 };
 

@@ -13,6 +13,30 @@
 
 enum { BUFFER_SIZE = 64 * KIB, WIDE_PIPE = MIB };
 
+/* Looking at all of a long stream would slow it down, so only its start is searched. */
+static bool is_searched(const struct output *output)
+{
+    return output->precedes_hutch && output->account.written < BUFFER_SIZE;
+}
+
+/* All that was pending before has been written or given up. */
+static void pass_on(struct output *output, const char *bytes, size_t size, bool is_last)
+{
+    struct escapes *escapes = output->escapes;
+    if (escapes) {
+        escapes->out.size = 0;
+        escapes_filter(escapes, bytes, size);
+        if (is_last)
+            escapes_finish(escapes);
+    } else if (is_searched(output)) {
+        lines_add(&output->lines, bytes, size);
+    } else if (size) {
+        output->lines.column = bytes[size - 1] != '\n';
+    }
+    output->pending = escapes ? escapes->out.bytes : bytes;
+    output->pending_size = escapes ? escapes->out.size : size;
+}
+
 /* With `stays_open` the source goes to `rest`, since other processes may still be writing to it. */
 static void end_source(struct output *output, bool stays_open)
 {
@@ -21,13 +45,10 @@ static void end_source(struct output *output, bool stays_open)
     if (stays_open)
         output->rest = fd_take(&output->source);
     fd_close(&output->source);
-    if (!output->capture.limit)
-        return;
-    output->account = capture_finish(&output->capture);
-    if (output->kind != SINK_NONE && output->account.size > output->shown) {
-        output->pending = output->account.bytes + output->shown;
-        output->pending_size = output->account.size - output->shown;
-    }
+    if (output->capture.limit)
+        output->account = capture_finish(&output->capture);
+    size_t rest = output->account.size - output->shown;
+    pass_on(output, rest ? output->account.bytes + output->shown : "", rest, true);
 }
 
 /* Closing the source gives the command its SIGPIPE. */
@@ -94,6 +115,7 @@ static void count(struct output *output, size_t size)
 static bool move_by_splice(struct output *output)
 {
     ssize_t moved = splice(output->source, NULL, output->sink, NULL, WIDE_PIPE, SPLICE_F_NONBLOCK);
+    output->lines.column |= moved > 0; /* unseen, so it may end in the middle of a line */
     if (moved > 0)
         count(output, (size_t)moved);
     else if (moved == 0)
@@ -105,29 +127,25 @@ static bool move_by_splice(struct output *output)
     return moved > 0;
 }
 
-static __attribute__((noinline)) bool move_by_copy(struct output *output)
+static bool move_by_copy(struct output *output)
 {
-    /* A capture keeps its own copy. Any other bytes may have to wait for the sink, in a buffer. */
-    char passing[BUFFER_SIZE];
-    if (!output->buffer && !output->capture.limit)
-        output->buffer = arena_alloc(output->capture.arena, BUFFER_SIZE);
-    ssize_t got = read(output->source, output->buffer ? output->buffer : passing, BUFFER_SIZE);
+    struct capture *capture = &output->capture;
+    output->buffer = output->buffer ?: arena_alloc(capture->arena, BUFFER_SIZE);
+    ssize_t got = read(output->source, output->buffer, BUFFER_SIZE);
     if (got <= 0) {
         if (got == 0 || errno != EAGAIN)
             end_source(output, false);
         return false;
     }
-    count(output, (size_t)got);
-    output->pending = output->buffer;
-    output->pending_size = (size_t)got;
-
-    if (output->capture.limit) {
-        capture_add(&output->capture, passing, (size_t)got);
-        size_t settled = MAX(output->shown, capture_settled(&output->capture));
-        output->pending = output->capture.bytes + output->shown;
-        output->pending_size = settled - output->shown;
+    if (capture->limit) {
+        capture_add(capture, output->buffer, (size_t)got);
+        size_t settled = MAX(output->shown, capture_settled(capture));
+        pass_on(output, capture->bytes + output->shown, settled - output->shown, false);
         output->shown = settled;
+    } else {
+        pass_on(output, output->buffer, (size_t)got, false);
     }
+    count(output, (size_t)got);
     return true;
 }
 
@@ -136,7 +154,7 @@ static bool step(struct output *output)
     flush(output);
     if (output->source < 0 || output->sink_is_full)
         return false;
-    bool splices = output->kind == SINK_PIPE && !output->from_terminal && !output->capture.limit;
+    bool splices = output->kind == SINK_PIPE && !is_searched(output) && !output->capture.limit;
     bool moved = splices ? move_by_splice(output) : move_by_copy(output);
     flush(output);
     return moved;
@@ -156,7 +174,7 @@ void output_serve(struct output *output)
     short at_source = loop_take(&output->source_event), at_sink = loop_take(&output->sink_event);
     if (output->kind == SINK_PIPE && at_sink & POLLERR) {
         fail_sink(output, EPIPE);
-    } else if (at_source == POLLHUP && !output->from_terminal) {
+    } else if (at_source == POLLHUP && !output->escapes) {
         end_source(output, false);
         flush(output);
     } else if (at_source || at_sink) {
@@ -176,7 +194,7 @@ void output_end(struct output *output)
 {
     /* A pty does not count what it has not yet passed through its line discipline. */
     int waiting = WIDE_PIPE;
-    if (output->source >= 0 && !output->from_terminal)
+    if (output->source >= 0 && !output->escapes)
         ioctl(output->source, FIONREAD, &waiting);
     output->last_byte = output->account.written + (uint64_t)waiting;
 }

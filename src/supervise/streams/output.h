@@ -3,6 +3,7 @@
 
 #include "supervise/loop.h"
 #include "supervise/streams/capture.h"
+#include "supervise/streams/escapes.h"
 
 enum sink_kind { SINK_NONE, SINK_PIPE, SINK_SOCKET, SINK_OTHER };
 
@@ -10,11 +11,13 @@ struct output {
     int source; /* owned; does not block; -1 when there is no more */
     int sink;   /* borrowed */
     enum sink_kind kind;
-    bool from_terminal;
-    struct capture capture; /* with no limit, everything passes and nothing is kept */
+    struct escapes *escapes; /* if it comes from a terminal, and goes to one */
+    bool precedes_hutch;     /* hutch will add its own lines to the same pipe or file */
+    struct capture capture;  /* with no limit, everything passes and nothing is kept */
 
     struct captured account; /* complete once output_drain is true */
     int rest;                /* the source, if it was still open then. The caller closes it. */
+    struct lines lines;      /* if it precedes hutch */
     int failure;             /* why the sink took no more, as an errno value */
 
     const char *pending;

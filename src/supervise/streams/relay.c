@@ -79,10 +79,12 @@ static bool relay_output(const struct opening *opening, int fd, bool is_terminal
     } else if (fd == 2 && !is_null(status) && status->st_ino == out->st_ino &&
                status->st_dev == out->st_dev) {
         inside[2] = inside[1]; /* 2>&1 keeps its order only through one pipe */
+        relay->outputs[OUTPUT_OUT].precedes_hutch = true;
     } else {
         struct output *output = &relay->outputs[fd - 1];
         mode_t mode = status->st_mode;
         output->sink = opening->streams[fd].fd;
+        output->precedes_hutch = fd == 2;
         output->kind = S_ISFIFO(mode) ? SINK_PIPE : S_ISSOCK(mode) ? SINK_SOCKET : SINK_OTHER;
         return open_pipe(opening, fd, limit);
     }
@@ -110,9 +112,14 @@ static bool open_terminal(const struct opening *opening)
     const int *inside = opening->setup->fds;
     int fd = 1 + opening->relay->via_terminal;
     bool is_sole_user = inside[0] == FD_TERMINAL && inside[1] == FD_TERMINAL;
-    return inside[fd] != FD_TERMINAL ||
-           terminal_open(&opening->relay->terminal, opening->streams[fd].fd, is_sole_user,
-                         &opening->setup->terminal, opening->error);
+    if (inside[fd] != FD_TERMINAL)
+        return true;
+    struct terminal *terminal = &opening->relay->terminal;
+    terminal->escapes.allowed = opening->plan->spec->escapes;
+    terminal->escapes.out.arena = opening->relay->outputs[OUTPUT_TERMINAL].capture.arena;
+    opening->relay->outputs[OUTPUT_TERMINAL].precedes_hutch = inside[2] == FD_TERMINAL;
+    return terminal_open(terminal, opening->streams[fd].fd, is_sole_user, &opening->setup->terminal,
+                         opening->error);
 }
 
 bool relay_open(struct relay *relay, const struct stream streams[JOB_FDS], const struct plan *plan,
@@ -145,7 +152,7 @@ void relay_take_terminal(struct relay *relay, int master)
     terminal_resize(&relay->terminal);
     output->sink = relay->terminal.host;
     output->kind = SINK_OTHER;
-    output->from_terminal = true;
+    output->escapes = &relay->terminal.escapes;
     if ((output->source = fcntl(master, F_DUPFD_CLOEXEC, 3)) < 0)
         output->failure = errno;
 }
@@ -205,12 +212,24 @@ void relay_close(struct relay *relay, struct result *result)
         result->reader_stalled |= output->sink_is_full;
         if (output->sink_is_full)
             result_note(result, "Some output was dropped, because its reader had stalled.");
-        if (output->failure && output->failure != EPIPE && output->failure != ECONNRESET) {
-            result_note(result, "Some output could not be written: %s.", strerror(output->failure));
-            result->lost_output = true;
-        }
+        if (output->failure && output->failure != EPIPE && output->failure != ECONNRESET)
+            result_lose(result, "Some output could not be written", output->failure);
         output_abandon(output);
+        if (output->precedes_hutch) {
+            const struct lines *lines = output->escapes ? &output->escapes->lines : &output->lines;
+            result->ends_in_a_line = lines->column;
+            result->is_imitated = lines->is_imitated;
+        }
     }
+    if (relay->input.failure)
+        result_lose(result, "The rest of the input could not be read", relay->input.failure);
+    if (relay->terminal.escapes.missing == ESCAPES_CLIPBOARD)
+        result_note(result, "The command tried to set your clipboard; allow it with --escapes "
+                            "clipboard.");
+    if (relay->terminal.escapes.missing == ESCAPES_ALL)
+        result_note(result, "The command asked your terminal for more than drawing text, such as a "
+                            "picture, a notification or the clipboard's content; allow it with "
+                            "--escapes all.");
     result->out = account_of(relay, OUTPUT_OUT);
     result->err = account_of(relay, OUTPUT_ERR);
 

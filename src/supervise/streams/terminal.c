@@ -22,7 +22,8 @@ static int reopen(int fd)
 bool terminal_open(struct terminal *terminal, int fd, bool is_sole_user, struct pty_setup *inside,
                    struct error *error)
 {
-    *terminal = (struct terminal){true, reopen(fd), .master = -1, .is_sole_user = is_sole_user};
+    *terminal = (struct terminal){true, reopen(fd), .master = -1, is_sole_user,
+                                  .escapes = terminal->escapes};
     if (terminal->host < 0 || tcgetattr(terminal->host, &inside->modes) < 0 ||
         ioctl(terminal->host, TIOCGWINSZ, &inside->window) < 0)
         return fail_errno(error, "open the terminal");
@@ -63,8 +64,21 @@ void terminal_attach(struct terminal *terminal)
     terminal_resize(terminal);
 }
 
+/* The answer to a question that the command left open would be typed into the caller's shell. */
+static void drop_answers(struct terminal *terminal)
+{
+    enum { BETWEEN_ANSWERS_MS = 10 };
+    int64_t latest = terminal->escapes.asked_at + SECOND / 5;
+    if (poll(&(struct pollfd){terminal->host, POLLIN}, 1, clock_poll_timeout(latest)) > 0)
+        poll(NULL, 0, BETWEEN_ANSWERS_MS);
+    tcflush(terminal->host, TCIFLUSH);
+    terminal->escapes.asked_at = 0;
+}
+
 void terminal_detach(struct terminal *terminal)
 {
+    if (terminal->escapes.asked_at && terminal_in_foreground(terminal))
+        drop_answers(terminal);
     /* If another job has the terminal by now, its modes are that job's. */
     if (terminal->is_attached && terminal_in_foreground(terminal))
         tcsetattr(terminal->host, TCSANOW, &terminal->saved);
@@ -94,6 +108,8 @@ static void read_keys(struct terminal *terminal)
         return;
     }
     terminal->key_count = (size_t)got;
+    if (memchr(terminal->keys, '\033', (size_t)got))
+        terminal->escapes.asked_at = 0;
     terminal->saw_interrupt = memchr(terminal->keys, terminal->saved.c_cc[VINTR], (size_t)got);
     terminal->saw_suspend = memchr(terminal->keys, terminal->saved.c_cc[VSUSP], (size_t)got);
 }

@@ -10,6 +10,7 @@
 
 #include "sandbox/sandbox.h"
 #include "supervise/loop.h"
+#include "supervise/streams/escapes.h"
 
 /* The zero value is no terminal. */
 struct terminal {
@@ -20,13 +21,14 @@ struct terminal {
     bool is_attached, has_hung_up;
     bool ended_in_foreground;
     struct termios saved;
+    struct escapes escapes; /* for what the command prints */
     struct pollfd event;
     char keys[1024];
     size_t key_count;
     bool saw_interrupt, saw_suspend; /* among the last keys that were read */
 };
 
-/* Says in `inside` what the job's own pty is to be like. */
+/* Says in `inside` what the job's own pty is to be like. The caller has set up `escapes`. */
 bool terminal_open(struct terminal *terminal, int fd, bool is_sole_user, struct pty_setup *inside,
                    struct error *error);
 
