@@ -89,9 +89,9 @@ class Site(http.server.BaseHTTPRequestHandler):
         self.server.requests.append(self)
         pages = self.server.pages
         page = b"hello" if pages is None else pages.get(self.path.split("?")[0])
-        self.reply_headers = {}
+        self.status, self.reply_headers = 200, {}
         page = page(self) if callable(page) else page
-        self.send_response(404 if page is None else 200)
+        self.send_response(404 if page is None else self.status)
         for name, value in {"Content-Length": len(page or b""), **self.reply_headers}.items():
             self.send_header(name, value)
         self.end_headers()

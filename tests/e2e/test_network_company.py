@@ -136,6 +136,18 @@ def test_npms_registries_are_passed_on_without_credentials(me):
     assert "decoy" not in done.stdout + done.stderr
 
 
+def test_the_mirrors_of_yarn_corepack_and_go_are_passed_on_without_credentials(me):
+    me.world.site("a.test", "b.test", "c.test", address=PRIVATE)
+    env = {"YARN_NPM_REGISTRY_SERVER": "http://me:decoy@a.test/npm",
+           "COREPACK_NPM_REGISTRY": "http://b.test",
+           "GOPROXY": "http://me:decoy@c.test/go|bare.test,direct"}
+    seen = variables(me, "-p", "install", env=env)
+    assert [seen[name] for name in env] == [
+        "http://a.test/npm", "http://b.test", "http://c.test/go|https://bare.test,direct"]
+    done = me.run("-p", "install", *CURL, "a.test", "b.test", "c.test", env=env)
+    assert done.stdout == "hello" * 3
+
+
 def test_the_global_npmrc_gives_its_registry_and_not_its_token(me):
     folder = me.world.folder / "usr-local-etc"
     folder.mkdir(mode=0o755)

@@ -193,10 +193,16 @@ def test_cargo(me):
 @needs("go")
 def test_go(me):
     module = "module example.test/answer\n"
-    me.world.secure_site("proxy.golang.org", pages={
+
+    def moved(request):
+        request.status = 302
+        request.reply_headers["Location"] = "https://storage.googleapis.com/answer.zip"
+        return b""
+    me.world.secure_site("proxy.golang.org", "storage.googleapis.com", pages={
         "/example.test/answer/@v/v1.0.0.info": b'{"Version": "v1.0.0"}',
         "/example.test/answer/@v/v1.0.0.mod": module.encode(),
-        "/example.test/answer/@v/v1.0.0.zip": zipped({
+        "/example.test/answer/@v/v1.0.0.zip": moved,
+        "/answer.zip": zipped({
             "example.test/answer@v1.0.0/go.mod": module,
             "example.test/answer@v1.0.0/answer.go": "package answer\nconst It = 42\n"})})
     me.write("go.mod", "module project\ngo 1.19\nrequire example.test/answer v1.0.0\n")

@@ -238,8 +238,44 @@ static bool plan_npm(struct mirrors *mirrors)
     return true;
 }
 
+/* Yarn 4 and corepack read none of npm's settings. */
+static bool plan_yarn(struct mirrors *mirrors)
+{
+    static const char *const variables[] = {"YARN_NPM_REGISTRY_SERVER", "COREPACK_NPM_REGISTRY"};
+    for (size_t i = 0; i < COUNT(variables); i++) {
+        const char *value = env_get(mirrors->planner->plan->caller.env, variables[i]);
+        struct config_entry entry = {.key = span_of(variables[i]), .value = span_of(value ?: "")};
+        if (!pass_indexes(mirrors, &entry, variables[i]))
+            return false;
+    }
+    return true;
+}
+
+/* GOPROXY has URLs, "direct" and "off", joined by commas or bars, which mean different things. */
+static bool plan_go(struct mirrors *mirrors)
+{
+    struct buffer passed = {.arena = mirrors->arena};
+    struct span rest = span_of(env_get(mirrors->planner->plan->caller.env, "GOPROXY") ?: "");
+    while (rest.size) {
+        struct span word = span_trim(span_take_until(&rest, ",|"));
+        /* Go takes a bare host for https. This is copied only if it has no password. */
+        if (!url_split(word).scheme.size && !url_split(word).credentials.size &&
+            memchr(word.bytes, '.', word.size))
+            word = span_of(arena_printf(mirrors->arena, "https://%.*s", SPAN_ARGUMENTS(word)));
+        const char *url = !word.size || span_is(word, "direct") || span_is(word, "off")
+                              ? copy(mirrors->arena, word)
+                              : allow_index(mirrors, word, "GOPROXY");
+        if (!url)
+            return false;
+        buffer_printf(&passed, "%s%s", url, copy(mirrors->arena, span_take(&rest, rest.size != 0)));
+    }
+    if (passed.size)
+        plan_setenv(mirrors->planner->plan, mirrors->arena, "GOPROXY", passed.bytes, "GOPROXY");
+    return true;
+}
+
 bool plan_mirrors(struct planner *planner, struct network_plan *network)
 {
     struct mirrors mirrors = {.planner = planner, .arena = planner->arena, .network = network};
-    return plan_pip(&mirrors) && plan_npm(&mirrors);
+    return plan_pip(&mirrors) && plan_npm(&mirrors) && plan_yarn(&mirrors) && plan_go(&mirrors);
 }

@@ -11,7 +11,7 @@ bool plan_certificates(struct planner *planner);
 bool pass_bundle(struct planner *planner, const char *variable, const char *path,
                  const char *origin);
 
-/* Adds a rule for each index, and tells pip and npm inside to use it. */
+/* Adds a rule for each index, and tells the package managers inside to use it. */
 bool plan_mirrors(struct planner *planner, struct network_plan *network);
 
 /* Once the plan's network is settled. */
