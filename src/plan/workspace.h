@@ -18,12 +18,13 @@ enum watch_kind {
     WATCH_ABSENT, /* git would run what appears here, and no mount can cover what is not there */
     WATCH_BARE,   /* a folder that must not become a bare repository */
     WATCH_NOTED,  /* a change is worth a note */
+    WATCH_TOLD,   /* the same, and the reason is the whole note */
 };
 
 struct watch {
     enum watch_kind kind;
     const char *path, *reason;
-    struct stamp before; /* for WATCH_NOTED */
+    struct stamp before; /* for the last two kinds */
 };
 
 /* A folder of git's data that the command can write to. It must gain no symbolic link. */

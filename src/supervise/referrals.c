@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 #include "base/text.h"
+#include "plan/workspace.h"
 #include "supervise/inspect.h"
 
 static const struct call *call_by_number(struct referrals *referrals, int number)
@@ -34,9 +36,30 @@ static int deny(const struct call *call, const struct seccomp_data *data, struct
     return EPERM;
 }
 
+static int observe(struct referrals *referrals, int listener, const struct seccomp_notif *referral)
+{
+    const struct plan *plan = referrals->plan;
+    bool has_read_only_git =
+        plan->spec->git == GIT_RO && plan->git && plan->git->repositories.count;
+    referrals->why.plan = plan;
+    referrals->why.arena = referrals->arena;
+    if (referral->data.nr == SYS_exit_group) {
+        if (has_read_only_git)
+            why_observe_fatal_exit(&referrals->why, referral);
+    } else if (referrals->filter.report_paths ||
+               (referral->data.nr == SYS_openat && has_read_only_git)) {
+        why_observe(&referrals->why, referrals->sandbox->root, listener, referral);
+    }
+    return LET_THROUGH;
+}
+
 static int decide(struct referrals *referrals, int listener, const struct seccomp_notif *referral,
                   struct result *result)
 {
+    /* These two are referred in every run, for git's sake. */
+    if (referral->data.nr == SYS_exit_group ||
+        (referral->data.nr == SYS_openat && !referrals->filter.rule_count))
+        return observe(referrals, listener, referral);
     /* Unless a rule may deny it, an inspected call is known without reading the whole list. */
     inspector *inspect = find_inspector(referral->data.nr);
     const struct call *call = inspect && !referrals->filter.rule_count
@@ -50,15 +73,8 @@ static int decide(struct referrals *referrals, int listener, const struct seccom
         referrals->declined = referrals->declined ?: call->name;
         return ENOSYS;
     }
-    if (call->verdict != CALL_PATHS)
-        return deny(call, &referral->data, result);
-
-    if (referrals->filter.report_paths) {
-        referrals->why.plan = referrals->plan;
-        referrals->why.arena = referrals->arena;
-        why_observe(&referrals->why, referrals->sandbox->root, listener, referral);
-    }
-    return LET_THROUGH;
+    return call->verdict == CALL_PATHS ? observe(referrals, listener, referral)
+                                       : deny(call, &referral->data, result);
 }
 
 void referrals_answer(struct referrals *referrals, int listener, struct result *result)

@@ -4,13 +4,12 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "report/why/why.h"
 
-enum { CWD = -1, PAGE = 4096, MAX_GIT_COMMAND = 1 << 16 };
+enum { CWD = -1, PAGE = 4096 };
 
 /* Where the intent comes from, if not from the call's name. */
 enum detail { FOLLOWS, NO_FOLLOW, OPEN_FLAGS, OPEN_HOW, AT_FLAGS };
@@ -114,22 +113,6 @@ static void read_detail(struct attempt *attempt, const struct seccomp_notif *cal
         attempt->intent = exclusive ? INTENT_CREATE : INTENT_WRITE;
     else if ((flags & O_ACCMODE) != O_RDONLY)
         attempt->intent = INTENT_CHANGE;
-}
-
-/* `git status` and its like try to refresh the index, and work all the same if they cannot. */
-static bool is_optional_lock(struct arena *arena, const struct seccomp_notif *call,
-                             const char *path)
-{
-    size_t size = 0;
-    const char *words =
-        ends_with(path, "/index.lock")
-            ? read_file(arena, AT_FDCWD, arena_printf(arena, "/proc/%u/cmdline", call->pid),
-                        MAX_GIT_COMMAND, &size)
-            : NULL;
-    for (size_t at = 0; words && at < size; at += strlen(words + at) + 1)
-        if (same(words + at, "status") || same(words + at, "diff") || same(words + at, "describe"))
-            return true;
-    return false;
 }
 
 attempt_list why_decode(struct arena *arena, const struct seccomp_notif *call)

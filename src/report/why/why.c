@@ -198,7 +198,9 @@ void why_observe(struct why *why, int root, int listener, const struct seccomp_n
     if (!attempts.count || ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
         return;
     each (attempt, &attempts) {
-        if (will_succeed(root, attempt))
+        /* Without --why the filter refers only what looks like git taking a lock. */
+        if ((!why->plan->spec->why && !ends_with(attempt->path, ".lock")) ||
+            will_succeed(root, attempt))
             continue;
         struct walk walk = walk_in_root(&arena, root, attempt->path, attempt->follow);
         if ((walk.type || walk.error == ENOENT) && !goes_through_proc(&walk))

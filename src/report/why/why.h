@@ -50,5 +50,16 @@ enum { MAX_REFUSALS = 2048 };
 /* A call of the `paths` group in profiles/syscalls.list, which waits until this returns. */
 void why_observe(struct why *why, int root, int listener, const struct seccomp_notif *call);
 
+/* git.c */
+
+/* `git status` and its like try to refresh the index, and work all the same if they cannot. */
+bool is_optional_lock(struct arena *arena, const struct seccomp_notif *call, const char *path);
+
+/*
+ * A process is exiting as git does after a fatal error. For a branch a/b git has to make a folder
+ * before it takes a lock, so its exit is the only sign that git's read-only data stopped it.
+ */
+void why_observe_fatal_exit(struct why *why, const struct seccomp_notif *call);
+
 /* Turns what was refused since the last call into a few flags, none of which opens a secret. */
 void why_report(struct why *why, struct result *result);

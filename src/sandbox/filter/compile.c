@@ -84,6 +84,16 @@ static bpf_label check_mode(struct bpf *bpf, const char *name, bpf_label pass)
     return pass;
 }
 
+/*
+ * Each change to a repository starts with a lock file, and hardly anything else is opened the way
+ * that git opens one. So the supervisor can name a refused change, and other calls pay nothing.
+ */
+static bpf_label check_lock_file(struct bpf *bpf, bpf_label pass)
+{
+    bpf_label if_mode = if_equal(bpf, LOW(3), 0666, refer(bpf, UNHEARD_PASSES), pass);
+    return if_any_bit(bpf, LOW(2), O_EXCL, bpf_if(bpf, BPF_JSET, O_RDWR, if_mode, pass), pass);
+}
+
 /* `pass` leads to the call's verdict. */
 static bpf_label check_arguments(struct bpf *bpf, const struct filter_request *request,
                                  const struct call *call, bpf_label pass)
@@ -98,6 +108,11 @@ static bpf_label check_arguments(struct bpf *bpf, const struct filter_request *r
     if (same(call->name, "socketpair") && !call->by_request)
         return if_equal(bpf, LOW(0), AF_UNIX, pass, deny);
 
+    if (same(call->name, "openat") && !call->by_request && !request->report_paths)
+        return check_lock_file(bpf, pass);
+    /* Git exits with 128 where it cannot get as far as the lock. */
+    if (same(call->name, "exit_group") && !call->by_request && !request->report_paths)
+        return if_equal(bpf, LOW(0), 128, refer(bpf, UNHEARD_PASSES), pass);
     if (same(call->name, "ioctl"))
         return check_ioctl(bpf, pass, deny);
 

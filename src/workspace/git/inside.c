@@ -12,26 +12,41 @@ static const char *const identity_keys[] = {
     "user.name", "user.email", "author.name", "author.email", "committer.name", "committer.email",
 };
 
-/* These decide what a status shows or a commit holds, and none has room for a credential. */
+/* These decide what a status shows or history holds, and none has room for a credential. */
 static const char *const habit_keys[] = {
-    "core.autocrlf",       "core.eol",           "core.safecrlf",       "core.quotepath",
-    "core.whitespace",     "init.defaultbranch", "merge.conflictstyle", "diff.algorithm",
-    "diff.renames",        "filter.lfs.clean",   "filter.lfs.smudge",   "filter.lfs.process",
+    "core.autocrlf",
+    "core.eol",
+    "core.safecrlf",
+    "core.quotepath",
+    "core.whitespace",
+    "init.defaultbranch",
+    "merge.conflictstyle",
+    "diff.algorithm",
+    "diff.renames",
+    "filter.lfs.clean",
+    "filter.lfs.smudge",
+    "filter.lfs.process",
     "filter.lfs.required",
+    "pull.rebase",
+    "pull.ff",
+    "merge.ff",
+    "rebase.autostash",
+    "rebase.autosquash",
+    "push.default",
+};
+
+/* A person expects these too. A script or an agent is better off with git's usual output. */
+static const char shell_sections[] =
+    "alias color column pretty log status grep help advice rerere rebase pager";
+static const char *const shell_keys[] = {
+    "core.editor", "core.pager", "sequence.editor", "format.pretty",          "commit.verbose",
+    "branch.sort", "tag.sort",   "diff.colormoved", "interactive.difffilter",
 };
 
 /* The text of an ignore file and of an attributes file. */
 struct lists {
     const char *ignore, *attributes;
 };
-
-/* Does nothing if `value` is NULL. */
-static void set(struct buffer *out, const char *section, const char *subsection, const char *name,
-                const char *value)
-{
-    if (value)
-        gitconfig_format(out, &(struct config_entry){section, subsection, name, value});
-}
 
 static void copy_keys(struct buffer *out, const config_list *config, const char *const *keys,
                       size_t count)
@@ -45,15 +60,42 @@ static void copy_keys(struct buffer *out, const config_list *config, const char 
 static void add_identity(struct buffer *out, const struct git *git)
 {
     char *const *env = git->survey->plan->caller.env;
-    set(out, "user", NULL, "email", env_get(env, "EMAIL"));
+    gitconfig_set(out, "user", NULL, "email", env_get(env, "EMAIL"));
     copy_keys(out, &git->user.active, identity_keys, COUNT(identity_keys));
     /* The repository may take the name from an include that cannot be seen inside. */
     if (git->own && git->own->trusted)
         copy_keys(out, &git->own->settings.active, identity_keys, COUNT(identity_keys));
-    set(out, "author", NULL, "name", env_get(env, "GIT_AUTHOR_NAME"));
-    set(out, "author", NULL, "email", env_get(env, "GIT_AUTHOR_EMAIL"));
-    set(out, "committer", NULL, "name", env_get(env, "GIT_COMMITTER_NAME"));
-    set(out, "committer", NULL, "email", env_get(env, "GIT_COMMITTER_EMAIL"));
+    gitconfig_set(out, "author", NULL, "name", env_get(env, "GIT_AUTHOR_NAME"));
+    gitconfig_set(out, "author", NULL, "email", env_get(env, "GIT_AUTHOR_EMAIL"));
+    gitconfig_set(out, "committer", NULL, "name", env_get(env, "GIT_COMMITTER_NAME"));
+    gitconfig_set(out, "committer", NULL, "email", env_get(env, "GIT_COMMITTER_EMAIL"));
+}
+
+/* An alias is free text, so one that so much as mentions a credential stays out. */
+static bool may_have_token(struct arena *arena, struct config_entry entry)
+{
+    static const char *const signs[] = {"token", "passw", "secret", "apikey", "api_key", "bearer"};
+    for (size_t i = 0; entry.value && i < COUNT(signs); i++)
+        if (strcasestr(entry.value, signs[i]))
+            return true;
+    return remove_tokens(arena, &entry);
+}
+
+static void add_shell_habits(struct buffer *out, const struct git *git)
+{
+    config_list harmless = {0};
+    each (entry, &git->user.active) {
+        /* An editor that is told to wait has a window of its own, which it cannot open inside. */
+        bool needs_window = same(entry->name, "editor") && entry->value &&
+                            (strstr(entry->value, " --wait") || ends_with(entry->value, " -w"));
+        if (needs_window || may_have_token(git->arena, *entry))
+            continue;
+        if (is_one_of(entry->section, shell_sections))
+            gitconfig_format(out, entry);
+        else
+            *list_push(git->arena, &harmless) = *entry;
+    }
+    copy_keys(out, &harmless, shell_keys, COUNT(shell_keys));
 }
 
 /* Only the user's own configuration may name the file: its text is copied into the sandbox. */
@@ -80,23 +122,27 @@ static bool is_on_host_folder(const struct survey *survey, const char *dest)
     return below && (below->kind == MOUNT_BIND || below->kind == MOUNT_DATA);
 }
 
-/* Gives the file's path inside, or NULL if there is no text to put in one. */
-static const char *add_own_file(struct survey *survey, const char *name, size_t number,
-                                const char *text)
+const char *own_folder(const struct survey *survey)
+{
+    return is_on_host_folder(survey, "/run/hutch") ? "/.hutch" : "/run/hutch";
+}
+
+const char *add_own_file(struct survey *survey, const char *name, size_t number, const char *text)
 {
     if (!text[0])
         return NULL;
-    const char *folder = is_on_host_folder(survey, "/run/hutch") ? "/.hutch" : "/run/hutch";
-    const char *dest = arena_printf(survey->arena, "%s/git-%s-%zu", folder, name, number);
+    const char *dest =
+        arena_printf(survey->arena, "%s/git-%s-%zu", own_folder(survey), name, number);
     add_file(survey->planner, dest, text, own_origin(origin));
     return dest;
 }
 
 static void add_lists(struct survey *survey, struct buffer *out, struct lists lists, size_t number)
 {
-    set(out, "core", NULL, "excludesFile", add_own_file(survey, "ignore", number, lists.ignore));
-    set(out, "core", NULL, "attributesFile",
-        add_own_file(survey, "attributes", number, lists.attributes));
+    gitconfig_set(out, "core", NULL, "excludesFile",
+                  add_own_file(survey, "ignore", number, lists.ignore));
+    gitconfig_set(out, "core", NULL, "attributesFile",
+                  add_own_file(survey, "attributes", number, lists.attributes));
 }
 
 /* `lists`, and then the lines that keep git off this repository's hidden files. */
@@ -162,13 +208,13 @@ static bool tell_of_hidden(struct survey *survey, struct buffer *out,
 
     /* Asked for a hidden file's content, git gets what it has already, or an error. */
     struct buffer own = {.arena = survey->arena};
-    set(&own, "filter", "hutch-hidden", "clean", "git cat-file blob :0:%f");
-    set(&own, "filter", "hutch-hidden", "smudge", "cat");
-    set(&own, "filter", "hutch-hidden", "required", "true");
+    gitconfig_set(&own, "filter", "hutch-hidden", "clean", "git cat-file blob :0:%f");
+    gitconfig_set(&own, "filter", "hutch-hidden", "smudge", "cat");
+    gitconfig_set(&own, "filter", "hutch-hidden", "required", "true");
     add_lists(survey, &own, with_hidden(survey, repository, user), number);
-    set(out, "includeIf",
-        arena_printf(survey->arena, "gitdir:%s", pattern_escape(survey->arena, dir)), "path",
-        add_own_file(survey, "config", number, own.bytes));
+    gitconfig_set(out, "includeIf",
+                  arena_printf(survey->arena, "gitdir:%s", pattern_escape(survey->arena, dir)),
+                  "path", add_own_file(survey, "config", number, own.bytes));
 
     /* The user's lists, which these settings replace, can be overruled by the repository's. */
     const config_list *config = &repository->settings.active;
@@ -176,6 +222,31 @@ static bool tell_of_hidden(struct survey *survey, struct buffer *out,
                             gitconfig_value(config, "core.excludesfile") ||
                             gitconfig_value(config, "core.attributesfile");
     return !may_be_overruled || !repository->writable || replace_info(survey, repository);
+}
+
+/*
+ * Git LFS stores a file before it tells git whether that has changed, even for `git status`. Where
+ * git's data is read-only it gets a layer to write to, which ends with the sandbox.
+ */
+static void add_lfs_layer(struct git *git, const struct repository *repository)
+{
+    struct survey *survey = git->survey;
+    const config_list *own = &repository->settings.active;
+    if (repository->writable || !repository->trusted ||
+        (!gitconfig_value(&git->user.active, "filter.lfs.clean") &&
+         !gitconfig_value(own, "filter.lfs.clean")))
+        return;
+    struct walk store =
+        route_find(survey, repository->common, gitconfig_value(own, "lfs.storage") ?: "lfs");
+    const char *dest = store.type == S_IFDIR ? seen_at(survey->planner, store.path) : NULL;
+    if (!dest || is_open(survey, store.path) || !path_within(store.path, repository->common) ||
+        marked_above(&survey->planner->index, dest, MARK_OF(MOUNT_OVERLAY)))
+        return;
+    struct mount *layer = add_mount(survey->planner, MOUNT_OVERLAY, dest, own_origin("Git LFS"));
+    layer->source = store.path;
+    layer->flags = MOUNT_WRITABLE | MOUNT_OPTIONAL;
+    layer->options = "userxattr";
+    layer->size = scratch_size(survey->plan->spec);
 }
 
 static void add_system_config(struct survey *survey, const char *text)
@@ -200,6 +271,10 @@ bool git_set_up_inside(struct git *git)
 
     add_identity(&out, git);
     copy_keys(&out, &git->user.active, habit_keys, COUNT(habit_keys));
+    if (survey->plan->context->command.interactive)
+        add_shell_habits(&out, git);
+    set_up_commits(git, &out);
+    pass_git_variables(git);
     struct lists user = {read_user_list(git, "core.excludesfile", "ignore"),
                          read_user_list(git, "core.attributesfile", "attributes")};
     add_lists(survey, &out, user, 0);
@@ -208,7 +283,9 @@ bool git_set_up_inside(struct git *git)
     size_t number = 0;
     each (repository, &git->repositories) {
         /* Git refuses a repository that seems another user's, and ids may differ inside. */
-        set(&out, "safe", NULL, "directory", seen_at(survey->planner, (*repository)->top));
+        gitconfig_set(&out, "safe", NULL, "directory",
+                      seen_at(survey->planner, (*repository)->top));
+        add_lfs_layer(git, *repository);
         if (!tell_of_hidden(survey, &out, *repository, user, ++number))
             return false;
     }

@@ -24,8 +24,13 @@ static void check_watch(struct check *check, const struct watch *watch)
             keep_from_git(check, path_join(check->arena, watch->path, "HEAD"), watch->reason);
         break;
     case WATCH_NOTED:
+    case WATCH_TOLD:
         now = is_drafted(check, watch->path) ? watch->before : stamp_at(AT_FDCWD, watch->path);
-        if (now.inode && !stamp_same(now, watch->before))
+        if (!now.inode || stamp_same(now, watch->before))
+            break;
+        if (watch->kind == WATCH_TOLD)
+            result_note(check->result, "%s", watch->reason);
+        else
             result_note(check->result, "%s %s. Read it before you go on: %s.", watch->path,
                         watch->before.inode ? "changed during the run" : "is new", watch->reason);
         break;

@@ -37,7 +37,16 @@ bool remove_tokens(struct arena *arena, struct config_entry *entry);
 /* Shows a copy without credentials in the place of each file of settings that has some. */
 void hide_git_tokens(struct git *git);
 
-/* One step each, in outside.c, hooks.c and commands.c. */
+/* inside.c: generated files. */
+
+const char *own_folder(const struct survey *survey);
+
+/* Gives the file's path inside, or NULL if there is no text to put in one. */
+const char *add_own_file(struct survey *survey, const char *name, size_t number, const char *text);
+
+/* One step each, in outside.c, hooks.c, commands.c, variables.c and commits.c. */
 void show_outside_data(struct survey *survey, struct repository *repository);
 void guard_all_hooks(struct git *git, const struct repository *repository);
 bool guard_commands(struct git *git, const struct repository *repository);
+void pass_git_variables(struct git *git);
+void set_up_commits(struct git *git, struct buffer *settings_inside);

@@ -181,6 +181,13 @@ void gitconfig_format(struct buffer *out, const struct config_entry *entry)
     buffer_add_text(out, "\n");
 }
 
+void gitconfig_set(struct buffer *out, const char *section, const char *subsection,
+                   const char *name, const char *value)
+{
+    if (value)
+        gitconfig_format(out, &(struct config_entry){section, subsection, name, value});
+}
+
 const char *after_prefix(const char *text, const char *prefix)
 {
     return text && starts_with(text, prefix) ? text + strlen(prefix) : NULL;
@@ -199,7 +206,7 @@ const char *gitconfig_value(const config_list *entries, const char *key)
     const char *value = NULL;
     each (entry, entries)
         if (gitconfig_is(entry, key))
-            value = entry->value;
+            value = entry->value ?: "true";
     return value;
 }
 

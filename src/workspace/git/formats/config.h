@@ -18,10 +18,14 @@ bool gitconfig_parse(struct arena *arena, const char *bytes, size_t size, config
 /* Appends text that git reads back as the same entry. */
 void gitconfig_format(struct buffer *out, const struct config_entry *entry);
 
+/* The same, from its parts. Appends nothing if `value` is NULL. */
+void gitconfig_set(struct buffer *out, const char *section, const char *subsection,
+                   const char *name, const char *value);
+
 /* `key` is "section.name", or "section.SUBSECTION.name" where a "*" stands for any subsection. */
 bool gitconfig_is(const struct config_entry *entry, const char *key);
 
-/* The last value of a key, or NULL. */
+/* The last value of a key, or NULL. A name that stands alone has the value "true". */
 const char *gitconfig_value(const config_list *entries, const char *key);
 
 /* What follows `prefix` in `text`, or NULL if it starts otherwise. */
