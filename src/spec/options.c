@@ -107,6 +107,8 @@ const struct option_entry option_table[] = {
      SET_PATH, AT(result_file)},
     {"max-output", 0, "SIZE", POLICY, "keep only the head and tail of each stream",
      SET_SIZE, AT(max_output), 1, 1 * GIB, .unlimited = UINT64_MAX},
+    {"escapes", 0, "safe|clipboard|all", POLICY, "what the command may ask of your terminal",
+     SET_CHOICE, AT(escapes)},
     {"log", 0, "FILE", POLICY, "append one JSON line for each run",
      SET_PATH, AT(log_file)},
     {"why", 0, NULL, POLICY, "name the flags that would allow refused paths",
