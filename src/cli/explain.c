@@ -128,6 +128,11 @@ static struct section list_process(struct arena *arena, const struct plan *plan)
     add_row(arena, &section, "user", format_count(arena, plan->identity.uid), NULL,
             spec_origin(spec, "user").label);
     add_row(arena, &section, "chdir", plan->cwd, NULL, spec_origin(spec, "chdir").label);
+    bool keeps_cache = spec->home == HOME_KEEP && spec->cache == CACHE_KEEP;
+    each (mount, &plan->mounts)
+        keeps_cache |= mount->origin.kind == ORIGIN_CACHE;
+    add_row(arena, &section, "cache", keeps_cache ? "keep" : "fresh", NULL,
+            spec_origin(spec, "cache").label);
     add_row(arena, &section, "filter", "allowlist", NULL, "syscalls.list");
     each (rule, &spec->syscalls)
         add_row(arena, &section, rule->allow ? "allow-syscall" : "deny-syscall", rule->name, NULL,

@@ -71,7 +71,7 @@ static bool remove_orphans(struct inventory *inventory, struct error *error)
         if (!inventory_forget(inventory, holding, error))
             return false;
     }
-    return true;
+    return inventory_sweep(inventory, error);
 }
 
 static int by_last_use(const void *left, const void *right)

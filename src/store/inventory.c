@@ -169,6 +169,23 @@ bool inventory_forget(struct inventory *inventory, struct holding *holding, stru
            move_to_trash(inventory, holding->folder, error);
 }
 
+/* A run holds a lock on its folder for as long as it lives. */
+bool inventory_sweep(struct inventory *inventory, struct error *error)
+{
+    const char *folder = path_join(inventory->arena, inventory->state_dir, "discard");
+    string_list names = names_in(inventory->arena, folder);
+    each (name, &names) {
+        const char *path = path_join(inventory->arena, folder, *name);
+        scoped_fd lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
+            continue;
+        inventory->removed_bytes += measure(path).bytes;
+        if (!inventory->is_dry_run && !remove_all(AT_FDCWD, path))
+            return fail_errno(error, "remove %s", path);
+    }
+    return true;
+}
+
 bool inventory_finish(struct inventory *inventory, struct error *error)
 {
     scoped_fd lock = fd_take(&inventory->lock);

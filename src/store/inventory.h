@@ -46,5 +46,8 @@ bool inventory_remove(struct inventory *inventory, struct holding *holding, stru
 /* Removes hutch's records of a workspace, once every item has been removed. */
 bool inventory_forget(struct inventory *inventory, struct holding *holding, struct error *error);
 
+/* Removes what killed runs have left of the drafts of --discard. */
+bool inventory_sweep(struct inventory *inventory, struct error *error);
+
 /* Removing only moves things to a trash folder. This frees their space. */
 bool inventory_finish(struct inventory *inventory, struct error *error);

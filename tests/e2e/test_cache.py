@@ -159,6 +159,31 @@ def test_prune_leaves_what_a_sandbox_is_using(user):
     assert run.returncode == 0 and prune(user, "--max-size", "0") == ([], ["project/cache"])
 
 
+def test_prune_removes_what_a_killed_run_was_to_discard(user):
+    left = user.home / ".local/state/hutch/discard"
+    run = user.start(user.binary, "run", "--discard", "-c", "touch new; echo; read _",
+                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    with run:
+        run.stdout.readline()
+        user.hutch("prune", check=True)
+        in_use = list(left.rglob("new"))
+        run.kill()
+    assert in_use and list(left.rglob("new"))
+    wait_until(lambda: user.hutch("prune", check=True) and not os.listdir(left))
+
+
+def test_first_runs_at_once_share_one_cache_while_prune_runs(user):
+    runs = [user.start(user.binary, "run", "-c", f"echo > ~/.npm/{n}") for n in range(8)]
+    prunes = [user.start(user.binary, "prune", "-q", "--max-size", "0") for _ in range(3)]
+    assert [each.wait() for each in runs + prunes] == [0] * 11
+
+
+@pytest.mark.parametrize("flags, state", [([], "keep"), (["--discard"], "fresh")])
+def test_explain_says_whether_the_cache_is_kept(user, flags, state):
+    lines = user.hutch("explain", *flags).stdout.splitlines()
+    assert ["cache", state] in [line.split()[:2] for line in lines]
+
+
 def test_prune_follows_no_link_and_prints_no_escape(user):
     decoy = user.write(user.home / "decoy/file")
     gone = workspace(user, "a\033[2Jb")

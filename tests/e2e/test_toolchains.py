@@ -325,6 +325,15 @@ def test_a_virtualenv_whose_python_is_hidden_is_read_only(user, kind):
         assert user.run(*flags, "rm", "-r", ".venv").returncode == 0
 
 
+def test_virtualenvs_deep_in_a_repository_are_read_only_too_and_share_a_note(user):
+    python = install(user, "mine") / "python3"
+    for venv in "services/a/.venv", "services/b/env", ".tox/py3":
+        make_venv(user, venv, python)
+    result = user.result("rm", "-rf", "services", ".tox")
+    assert len(list(user.project.rglob("pyvenv.cfg"))) == 3
+    assert len([note for note in result["notes"] if "virtualenv" in note]) == 1
+
+
 def test_a_virtualenv_that_is_broken_outside_too_can_be_replaced(user):
     make_venv(user, ".venv", user.home / "removed/bin/python3")
     done = user.run("rm", "-r", ".venv")
