@@ -13,7 +13,7 @@ struct stamp stamp_of(const struct stat *status)
     return (struct stamp){
         .inode = status->st_ino,
         .size = (uint64_t)status->st_size,
-        .changed = status->st_ctim.tv_sec * SECOND + status->st_ctim.tv_nsec,
+        .changed = nanoseconds_of(status->st_ctim),
     };
 }
 
@@ -36,13 +36,21 @@ bool may_exist(const char *path)
     return stamp_at(AT_FDCWD, path).inode || !errno_describes_path(errno);
 }
 
+int64_t file_time_ago(int64_t duration)
+{
+    struct timespec now, tick;
+    clock_gettime(CLOCK_REALTIME, &now);
+    clock_getres(CLOCK_REALTIME_COARSE, &tick);
+    return nanoseconds_of(now) - duration - nanoseconds_of(tick);
+}
+
 bool stamp_is_settled(struct stamp stamp)
 {
     /* Files are stamped by the coarse clock, which some file systems round to two seconds. */
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
     int64_t grain = stamp.changed % SECOND ? 10 * MILLISECOND : 2 * SECOND;
-    return stamp.changed && stamp.changed + grain < now.tv_sec * SECOND + now.tv_nsec;
+    return stamp.changed && stamp.changed + grain < nanoseconds_of(now);
 }
 
 char *read_stamped(struct arena *arena, const char *path, size_t limit, struct stamp *stamp)

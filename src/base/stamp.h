@@ -28,6 +28,14 @@ static inline bool stamp_same(struct stamp left, struct stamp right)
     return left.inode == right.inode && left.size == right.size && left.changed == right.changed;
 }
 
+static inline int64_t nanoseconds_of(struct timespec time)
+{
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
+/* The earliest time that a file can have been given since that long ago. */
+int64_t file_time_ago(int64_t duration);
+
 /* Whether the clock has moved on, so that a change from now on would give another stamp. */
 bool stamp_is_settled(struct stamp stamp);
 

@@ -61,6 +61,7 @@ struct memory_update {
     const char *file;
     const char *bytes; /* NULL if the file need not be written */
     size_t size;
+    bool has_written_files; /* some secret's name is visible because a job wrote the file */
 };
 
 /* Every plan from plan_make has one, whether or not its workspace is a repository. */

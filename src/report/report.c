@@ -201,8 +201,8 @@ void report_print(const struct invocation *invocation, const struct result *resu
     if (!is_ordinary)
         *list_push(arena, &lines) = result->message;
     each (blocked, &result->blocked) {
-        if (result->exit_code == 0 && !invocation->spec.why)
-            break;
+        if (result->status == STATUS_NOT_STARTED && blocked->wall == WALL_PATH)
+            continue; /* the message has said it */
         *list_push(arena, &lines) = report_blocked(arena, blocked);
     }
     for (size_t i = result->notes_said; i < result->notes.count; i++)

@@ -8,7 +8,7 @@
 #include "base/kernel.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/credentials.h"
+#include "report/hints/hints.h"
 #include "spec/units.h"
 
 static void PRINTF_LIKE(5) conclude(struct result *result, enum status status, int exit_code,
@@ -96,26 +96,27 @@ static const char *find_program(struct arena *arena, int root, const char *progr
     return NULL;
 }
 
-static const char *why_not_found(struct arena *arena, const struct plan *plan, int root,
+static const char *why_not_found(struct result *result, const struct plan *plan, int root,
                                  const char *program)
 {
-    if (*program && find_program(arena, root, program, plan->cwd, plan_getenv(plan, "PATH")))
-        return "it is there, but the interpreter or loader that it names is not inside the sandbox";
-
-    const char *outside = *program ? find_program(arena, AT_FDCWD, program, plan->caller.cwd,
-                                                  env_get(plan->caller.env, "PATH"))
-                                   : NULL;
-    if (!outside)
+    struct arena *arena = result->arena;
+    if (!*program)
+        return "command not found";
+    const char *inside = find_program(arena, root, program, plan->cwd, plan_getenv(plan, "PATH"));
+    const char *outside =
+        find_program(arena, AT_FDCWD, program, plan->caller.cwd, env_get(plan->caller.env, "PATH"));
+    if (!inside && !outside)
         return "command not found";
     const char *reason =
-        arena_printf(arena, "it exists outside the sandbox, at %s, but not inside", outside);
-    if (is_credential(arena, &plan->caller, outside))
+        inside
+            ? "it is there, but the interpreter or loader that it names is not inside the sandbox"
+            : arena_printf(arena, "it exists outside the sandbox, at %s, but not inside", outside);
+    const char *options = outside ? options_for_program(arena, plan, outside) : NULL;
+    if (!options)
         return reason;
-
-    /* For a lone file in the home, showing its folder would show everything. */
-    const char *folder = path_parent(arena, outside);
-    const char *shown = path_within(plan->caller.home, folder) ? outside : folder;
-    return arena_printf(arena, "%s; add --ro %s", reason, text_quote(arena, shown));
+    result_block(result, WALL_PATH, arena_printf(arena, "%s needs files that are hidden", outside),
+                 options);
+    return arena_printf(arena, "%s; add %s", reason, options);
 }
 
 void verdict_not_started(struct result *result, const struct plan *plan, int root,
@@ -129,7 +130,7 @@ void verdict_not_started(struct result *result, const struct plan *plan, int roo
     else
         conclude(result, STATUS_NOT_STARTED, exit_code, 0, "Cannot run %s: %s.",
                  text_quote(result->arena, program),
-                 is_missing       ? why_not_found(result->arena, plan, root, program)
+                 is_missing       ? why_not_found(result, plan, root, program)
                  : code == EACCES ? "it is not executable (permission denied)"
                                   : strerror(code));
 }

@@ -7,7 +7,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 
-enum { SINGLE_HANDLES = 5, MAX_HANDLES = SINGLE_HANDLES + MAX_SCRATCH + MAX_LISTENERS };
+enum { SINGLE_HANDLES = 8, MAX_HANDLES = SINGLE_HANDLES + MAX_SCRATCH + MAX_LISTENERS };
 _Static_assert((int)MAX_HANDLES <= (int)MAX_PASSED_FDS, "all handles must fit in one message");
 
 struct message {
@@ -17,8 +17,14 @@ struct message {
 
 static int *handle(struct sandbox *handles, size_t place)
 {
-    int *singles[SINGLE_HANDLES] = {&handles->proc, &handles->root, &handles->user_namespace,
-                                    &handles->net_namespace, &handles->mount_namespace};
+    int *singles[SINGLE_HANDLES] = {&handles->proc,
+                                    &handles->root,
+                                    &handles->user_namespace,
+                                    &handles->net_namespace,
+                                    &handles->mount_namespace,
+                                    &handles->covers,
+                                    &handles->icmp,
+                                    &handles->tcp};
     if (place < SINGLE_HANDLES)
         return singles[place];
     place -= SINGLE_HANDLES;

@@ -59,6 +59,11 @@ void open_low_ports(int proc)
 
 bool open_listeners(const struct plan *plan, struct sandbox *handles, struct error *error)
 {
+    /* These only give evidence, so a run can do without them. */
+    if (plan->spec) {
+        handles->icmp = socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, IPPROTO_ICMP);
+        handles->tcp = socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, IPPROTO_TCP);
+    }
     if (plan->listen_ports.count > MAX_LISTENERS)
         return fail(error, "at most %d ports can be opened inside", MAX_LISTENERS);
 

@@ -65,6 +65,8 @@ struct sandbox {
 
     /* From REPORT_READY on. All are closed by sandbox_close, and -1 where there is none. */
     int proc, root;
+    int covers;    /* the folder of the hidden files' covers: see mounts/covers.h */
+    int icmp, tcp; /* raw sockets: see supervise/loopback.h */
     int user_namespace, mount_namespace, net_namespace; /* if it lasts or has a proxy */
     int scratch[MAX_SCRATCH];                           /* in the order of the plan's mounts */
     int listeners[MAX_LISTENERS];                       /* in the order of `listen_ports` */
@@ -107,6 +109,7 @@ struct job_end {
     bool expired;    /* init ended it, and all of its processes are gone */
     bool left_alone; /* init is the only process in the sandbox */
     unsigned killed; /* how many processes an only job left behind */
+    bool wrote_blocks;
     double cpu_seconds;
     uint64_t peak_memory;
 };

@@ -6,6 +6,7 @@
 #include "supervise/guards.h"
 #include "supervise/lapses.h"
 #include "supervise/leftovers.h"
+#include "supervise/loopback.h"
 #include "workspace/links/links.h"
 #include "workspace/review.h"
 
@@ -48,6 +49,7 @@ struct box {
 
     struct slot slots[JOB_SLOTS];
     struct referrals referrals;
+    struct loopback loopback;
     struct evidence evidence; /* as it was last read */
     struct review review;
     struct guard_record guards;

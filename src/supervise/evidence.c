@@ -2,12 +2,11 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/statfs.h>
 
 #include "base/fd.h"
-#include "base/path.h"
 #include "base/text.h"
+#include "report/hints/hints.h"
 #include "sandbox/network.h"
 #include "spec/units.h"
 
@@ -26,17 +25,15 @@ struct evidence evidence_read(const struct plan *plan, const struct sandbox *san
     char text[8192];
     if (!has_own_network(plan))
         return evidence;
-    if (read_setting(sandbox->proc, "1/net/snmp", text, sizeof text)) {
+    if (read_setting(sandbox->proc, "1/net/snmp", text, sizeof text))
         evidence.unrouted = snmp_counter(text, " OutNoRoutes");
-        evidence.unanswered = snmp_counter(text, " NoPorts");
-    }
     if (read_setting(sandbox->proc, "1/net/snmp6", text, sizeof text))
         evidence.unrouted += text_field(text, "Ip6OutNoRoutes");
     return evidence;
 }
 
-static void report_full_scratch(const struct plan *plan, const struct sandbox *sandbox,
-                                struct result *result)
+static void report_scratch(const struct plan *plan, const struct sandbox *sandbox,
+                           struct result *result)
 {
     const unsigned writable_scratch = MOUNT_SCRATCH | MOUNT_WRITABLE;
     struct arena *arena = result->arena;
@@ -46,7 +43,9 @@ static void report_full_scratch(const struct plan *plan, const struct sandbox *s
         if ((mount->flags & writable_scratch) != writable_scratch ||
             index == sandbox->scratch_count)
             continue;
-        if (fstatfs(sandbox->scratch[index++], &use) < 0 || (use.f_bavail && use.f_ffree))
+        int fd = sandbox->scratch[index++];
+        hint_at_dropped_output(plan, mount, fd, result);
+        if (fstatfs(fd, &use) < 0 || (use.f_bavail && use.f_ffree))
             continue;
         uint64_t size = use.f_blocks * (uint64_t)use.f_bsize;
         result_block(
@@ -56,25 +55,8 @@ static void report_full_scratch(const struct plan *plan, const struct sandbox *s
     }
 }
 
-static void report_hidden(const struct plan *plan, struct result *result)
-{
-    enum { MOST_NAMED = 8 };
-    string_list names = {0};
-    for (size_t i = 0; i < MIN(plan->hidden.count, MOST_NAMED); i++) {
-        const char *path = plan->hidden.items[i], *near = path_below(path, plan->caller.cwd);
-        const char *name = text_quote(result->arena, near && *near ? near : path);
-        *list_push(result->arena, &names) = name;
-    }
-    size_t others = plan->hidden.count - names.count;
-    if (names.count)
-        result_note(result, "Hidden from the command: %s%s.",
-                    text_join(result->arena, &names, ", "),
-                    others ? arena_printf(result->arena, " and %zu more", others) : "");
-}
-
-void evidence_report(const struct plan *plan, const struct plan *newest,
-                     const struct sandbox *sandbox, struct evidence before, struct evidence now,
-                     struct result *result)
+void evidence_report(const struct plan *plan, const struct sandbox *sandbox, struct evidence before,
+                     struct evidence now, struct result *result)
 {
     struct arena *arena = result->arena;
     uint64_t pids = plan->limits.pids;
@@ -87,10 +69,5 @@ void evidence_report(const struct plan *plan, const struct plan *newest,
     if (now.unrouted > before.unrouted)
         result_block(result, WALL_NETWORK, "a connection had no route out of the sandbox",
                      open_network);
-    if (now.unanswered > before.unanswered)
-        result_block(result, WALL_NETWORK, "a name lookup or other datagram went unanswered",
-                     open_network);
-    report_full_scratch(plan, sandbox, result);
-    if (result->exit_code != 0)
-        report_hidden(newest, result);
+    report_scratch(plan, sandbox, result);
 }

@@ -6,14 +6,12 @@
 /* Counts that only grow. A lasting sandbox compares before and after. */
 struct evidence {
     uint64_t unrouted;      /* connections and packets that had no route */
-    uint64_t unanswered;    /* datagrams to a closed port, which is where name lookups go */
     uint64_t forks_refused; /* from limits_usage */
 };
 
 /* Reads the network's counters. Init must be alive. */
 struct evidence evidence_read(const struct plan *plan, const struct sandbox *sandbox);
 
-/* When the result has its status: adds the walls, and for a failure what `newest` hides. */
-void evidence_report(const struct plan *plan, const struct plan *newest,
-                     const struct sandbox *sandbox, struct evidence before, struct evidence now,
-                     struct result *result);
+/* When the result has its status: adds the walls. */
+void evidence_report(const struct plan *plan, const struct sandbox *sandbox, struct evidence before,
+                     struct evidence now, struct result *result);

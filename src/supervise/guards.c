@@ -70,7 +70,8 @@ static bool is_guard(const struct mount *mount)
             below->kind == MOUNT_OVERLAY || below->kind == MOUNT_THAW);
 }
 
-static bool is_missing(const struct root *root, const struct mount *guard, struct found found)
+static bool is_missing(const struct root *root, int covers, const struct mount *guard,
+                       struct found found)
 {
     if (found.error)
         return found.error != ENOENT && found.error != ENOTDIR && found.error != ELOOP;
@@ -78,7 +79,8 @@ static bool is_missing(const struct root *root, const struct mount *guard, struc
         return !found.is_mount || !found.is_tmpfs;
     if (guard->kind == MOUNT_HIDE || guard->kind == MOUNT_DATA)
         return found.device != look_at(root->top).device && /* where the covers come from */
-               found.device != look(root, "/" STASH).device;
+               found.device != look(root, "/" STASH).device &&
+               found.device != look_at(covers).device;
     return !found.is_read_only;
 }
 
@@ -91,7 +93,7 @@ bool guard_has_lapsed(const struct sandbox *sandbox, const struct mount *mount, 
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     *age = now.tv_sec * SECOND + now.tv_nsec - found.born;
-    return !found.error && is_missing(&root, mount, found);
+    return !found.error && is_missing(&root, sandbox->covers, mount, found);
 }
 
 static bool has_pin(const struct guard_record *record, const struct guard_record *wanted,
@@ -142,8 +144,8 @@ static bool is_amiss(const struct renewal *renewal, const struct mount *mount)
 {
     return mount->kind == MOUNT_PIN
                ? !has_pin(renewal->before, renewal->wanted, mount->dest)
-               : is_guard(mount) &&
-                     is_missing(&renewal->root, mount, look(&renewal->root, mount->dest));
+               : is_guard(mount) && is_missing(&renewal->root, renewal->sandbox->covers, mount,
+                                               look(&renewal->root, mount->dest));
 }
 
 /* A read-only tmpfs of the sandbox's is written through a private, writable copy of its mount. */
@@ -232,6 +234,7 @@ static bool mend(void *data, struct error *error)
     const struct sandbox *sandbox = renewal->sandbox;
     const struct plan *plan = renewal->plan;
     struct root *root = &renewal->root;
+    root->handles = &(struct sandbox){.covers = sandbox->covers};
     scoped_fd owner = ioctl(sandbox->mount_namespace, NS_GET_USERNS);
     if (owner < 0 || setns(owner, CLONE_NEWUSER) < 0 ||
         setns(sandbox->mount_namespace, CLONE_NEWNS) < 0 || setgid(plan->identity.gid) < 0 ||
@@ -262,7 +265,7 @@ bool guards_renew(struct guard_record *record, const struct sandbox *sandbox,
     each (mount, &plan->mounts)
         amiss = amiss || is_amiss(&renewal, mount);
 
-    const int fds[] = {sandbox->root, sandbox->mount_namespace};
+    const int fds[] = {sandbox->root, sandbox->covers, sandbox->mount_namespace};
     struct helper_task task = {"the renewal of the guards", mend, &renewal, .fds = fds, COUNT(fds)};
     task.deadline = clock_now() + 10 * SECOND;
     bool renewed = !amiss || helper_run(&task, error);

@@ -6,8 +6,10 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "report/hints/hints.h"
 #include "supervise/gateway.h"
 #include "supervise/steps.h"
+#include "workspace/secrets/written.h"
 
 /* How long a stalled reader has to take the last output, once the job's time is up. */
 static const int64_t reader_grace = SECOND / 2;
@@ -122,8 +124,16 @@ static void report_walls(struct box *box, struct job *job)
     struct result *result = &job->result;
     if (box->gateway)
         gateway_report(box->gateway, result);
-    if (!job->ending.error && box->plan.spec && (job->wants_evidence || result->exit_code != 0))
-        evidence_report(&box->plan, box->newest, &box->sandbox, job->before, box->evidence, result);
+    if (!job->ending.error && box->plan.spec) {
+        const string_list *argv = &job->setup.argv;
+        loopback_serve(&box->loopback, &box->sandbox, box->arena, true);
+        loopback_report(&box->loopback, &box->plan, argv, job->began, result);
+        evidence_report(&box->plan, &box->sandbox, job->before, box->evidence, result);
+        hint_at_hidden_files(box->newest, box->sandbox.covers, result);
+        if (result->exit_code != 0)
+            hint_at_named_paths(&box->plan, argv, result);
+        remember_written_secrets(box->newest, argv, job->wrote_blocks, result);
+    }
     referrals_report(&box->referrals, result);
 }
 

@@ -96,7 +96,8 @@ void referrals_answer(struct referrals *referrals, int listener, struct result *
 
 void referrals_report(struct referrals *referrals, struct result *result)
 {
-    if (referrals->declined && result->exit_code != 0)
+    /* Programs try io_uring and do without, so only --why suspects it. */
+    if (referrals->declined && result->exit_code != 0 && referrals->plan->spec->why)
         result_block(result, WALL_SYSCALL, referrals->declined,
                      "--allow-syscall io_uring_setup,io_uring_enter,io_uring_register");
     referrals->declined = NULL;

@@ -142,6 +142,7 @@ static void slot_ended(struct supervisor *supervisor, struct slot *slot, const s
         return;
     }
     job->has_ended = true;
+    job->wrote_blocks = end->wrote_blocks;
     job->ending.wait_status = end->wait_status;
     job->ending.expired = end->expired;
     if (supervisor->is_lasting)
@@ -277,6 +278,7 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
         loop_wake_at(loop, box->is_busy ? limits_next_check(box->limits) : NEVER);
         leftovers_watch(&box->leftovers, loop);
         lapses_watch(&box->lapses, loop);
+        loopback_watch(&box->loopback, &box->sandbox, loop);
     }
 
     for (struct job *job = supervisor->jobs; job; job = job->next) {
@@ -351,6 +353,7 @@ void supervisor_serve(struct supervisor *supervisor)
         serve_job(box, job);
     if (box->state == BOX_STANDING)
         leftovers_serve(&box->leftovers, &box->referrals);
+    loopback_serve(&box->loopback, &box->sandbox, box->arena, false);
     if (is_alive(box) && loop_take(&box->gateway_event))
         advance_proxy(supervisor);
 

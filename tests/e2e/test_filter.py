@@ -47,7 +47,8 @@ def test_unlisted_calls_and_io_uring_look_absent(anyone):
     assert "ENOSYS" not in outside(anyone, code).split()[0]
     result = anyone.result(*python(code))
     assert (result["stdout"], result["blocked"]) == ("ENOSYS ENOSYS\n", [])
-    failed = anyone.result(*python(code + "; sys.exit(1)"))
+    assert anyone.result(*python(code + "; sys.exit(1)"))["blocked"] == []
+    failed = anyone.result("--why", *python(code + "; sys.exit(1)"))
     assert [entry["detail"] for entry in failed["blocked"]] == ["io_uring_setup"]
 
 

@@ -99,19 +99,11 @@ def test_the_log_has_a_line_for_each_run_and_no_value_of_a_variable(user):
     assert entry["result"]["status"] == "exited"
 
 
-def test_walls_are_printed_only_for_a_failure(user):
-    assert user.run("-c", "unshare true 2>/dev/null; true").stderr == ""
-    assert user.run("-c", "unshare true 2>/dev/null").stderr == (
-        "hutch: blocked (syscall): unshare; allow it with --allow-syscall unshare\n")
-
-
-@pytest.mark.parametrize("words", [["run", "{}"], ["run", "--ro", "{}", "true"], ["{}"],
-                                   ["run", "--{}"], ["explain", "-e", "X={}", "--tmpfs", "/{}"]])
-def test_text_is_escaped_in_hutchs_own_words(user, words):
-    done = user.hutch(*[word.format("a\x1b[2J\r\u202eb\udcff") for word in words])
-    said = done.stdout + done.stderr
-    assert "a\\x1b[2J\\x0d\\xe2\\x80\\xaeb\\xff" in said
-    assert not set(said) & set("\x1b\r\u202e\udcff")
+def test_walls_are_printed_whatever_the_exit_code(user):
+    for end in "true", "false":
+        assert user.run("-c", f"unshare true 2>/dev/null; {end}").stderr == (
+            "hutch: blocked (syscall): unshare; allow it with --allow-syscall unshare\n")
+    assert user.run("-q", "-c", "unshare true 2>/dev/null").stderr == ""
 
 
 def test_arguments_arrive_as_they_are(user):

@@ -36,11 +36,6 @@ def test_a_hidden_file_cannot_be_reached_or_changed(anyone):
     assert path.read_text() == SECRET and path.stat().st_nlink == 1
 
 
-def test_a_failed_run_names_what_was_hidden(user):
-    plant(user, "services/api/.env")
-    assert "services/api/.env" in user.run("false").stderr
-
-
 def test_a_virtualenv_named_env_is_left_alone(user):
     plant(user, ".env/bin/activate")
     assert visible(user, [".env/bin/activate"]) == [".env/bin/activate"]

@@ -5,6 +5,8 @@
 #include <fcntl.h>
 
 #include "base/fd.h"
+#include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
 #include "proxy/upstream.h"
 #include "sandbox/confine.h"
@@ -237,7 +239,28 @@ static bool plan_crossings(struct planner *planner)
     return !network->hosts.count || (add_proxy(planner, network) && plan_certificates(planner));
 }
 
+/* With no way to their registries, npm tries again for a minute and pip for eight seconds. */
+static void fail_installs_at_once(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    const struct command_line *command = &plan->context->command;
+    const char *line = command->shell_text ?: text_join(planner->arena, &command->words, " ");
+    if (plan->host_network || (plan->network && plan->network->hosts.count))
+        return;
+    if (strstr(line, "npm") || strstr(line, "npx") ||
+        (plan->workspace &&
+         may_exist(path_join(planner->arena, plan->workspace, "package.json")))) {
+        plan_setenv(plan, planner->arena, "npm_config_fetch_retries", "0", "no network");
+        plan_setenv(plan, planner->arena, "npm_config_update_notifier", "false", "no network");
+    }
+    if (strstr(line, "pip"))
+        plan_setenv(plan, planner->arena, "PIP_RETRIES", "0", "no network");
+}
+
 bool plan_network(struct planner *planner)
 {
-    return plan_crossings(planner) && plan_ssh(planner);
+    if (!plan_crossings(planner))
+        return false;
+    fail_installs_at_once(planner);
+    return plan_ssh(planner);
 }

@@ -1,8 +1,11 @@
 /* Which paths a system call names, and what it means to do to them. */
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/param.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/un.h>
 
 #include "base/files.h"
 #include "base/path.h"
@@ -33,6 +36,7 @@ static const struct signature signatures[] = {
     {SYS_readlinkat, 0, 1, INTENT_READ, NO_FOLLOW},
     {SYS_execve, CWD, 0, INTENT_READ},
     {SYS_execveat, 0, 1, INTENT_READ},
+    {SYS_connect, CWD, 1, INTENT_CONNECT},
     {SYS_chdir, CWD, 0, INTENT_READ},
     {SYS_truncate, CWD, 0, INTENT_CHANGE},
     {SYS_fchmodat, 0, 1, INTENT_CHANGE},
@@ -74,12 +78,24 @@ static size_t read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
     return got < 0 ? 0 : (size_t)got;
 }
 
+static size_t read_socket_path(const struct seccomp_notif *call, char text[PATH_MAX])
+{
+    struct sockaddr_un address = {0};
+    read_memory((pid_t)call->pid, call->data.args[1], &address,
+                MIN(call->data.args[2], sizeof address));
+    memcpy(text, address.sun_path, sizeof address.sun_path);
+    text[sizeof address.sun_path] = '\0';
+    return address.sun_family == AF_UNIX ? sizeof address.sun_path + 1 : 0;
+}
+
 static const char *read_path(struct arena *arena, const struct seccomp_notif *call,
                              const struct signature *signature)
 {
     char text[PATH_MAX];
     size_t size =
-        read_memory((pid_t)call->pid, call->data.args[signature->path], text, sizeof text);
+        signature->intent == INTENT_CONNECT
+            ? read_socket_path(call, text)
+            : read_memory((pid_t)call->pid, call->data.args[signature->path], text, sizeof text);
     if (!size || !text[0] || !memchr(text, '\0', size))
         return NULL;
     if (text[0] == '/')

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/credentials.h"
+#include "report/hints/hints.h"
 #include "report/why/why.h"
 #include "workspace/secrets/names.h"
 
@@ -93,7 +94,7 @@ static bool is_too_wide(const struct advice *advice, const char *folder)
            exposes_credential(advice->arena, &plan->caller, folder);
 }
 
-/* `shown` says that the folder can be read inside already, so that opening it reveals nothing. */
+/* `shown` says that its contents are no secret, as when it can be read inside already. */
 static bool may_open(struct advice *advice, const char *folder, bool shown)
 {
     if (list_has(&advice->too_wide, folder))
@@ -145,12 +146,18 @@ static struct refusal widened(struct refusal flag, const char *folder)
     return flag;
 }
 
-/* A program in PREFIX/bin is of little use without PREFIX/lib. */
+/* A program is of little use without its environment, or one in PREFIX/bin without PREFIX/lib. */
 static struct refusal with_prefix(struct advice *advice, struct refusal flag)
 {
+    if (!names_own_place(&flag) || flag.write)
+        return flag;
+    /* Its packages are public, although many a file in them is named like a key. */
+    const char *environment = environment_of(advice->arena, flag.path);
+    if (environment && may_open(advice, environment, true))
+        return widened(flag, environment);
     const char *bin = path_parent(advice->arena, flag.path);
     const char *prefix = path_parent(advice->arena, bin);
-    return names_own_place(&flag) && !flag.write && same(path_name(bin), "bin") &&
+    return same(path_name(bin), "bin") &&
                    access(path_join(advice->arena, prefix, "lib"), F_OK) == 0 &&
                    may_open(advice, prefix, false)
                ? widened(flag, prefix)
@@ -167,7 +174,8 @@ static void add_refusal(struct advice *advice, const struct refusal *refusal)
         if (is_secret(advice, refusal->source) || is_secret(advice, real))
             return;
         if (!refusal->remedy && refusal->folder &&
-            !may_open(advice, refusal->source, refusal->read_only))
+            !may_open(advice, refusal->source,
+                      refusal->read_only || environment_of(advice->arena, refusal->source)))
             flag.remedy = "";
     }
     /* Any search for a file looks into wide folders, so only a write to one is reported. */
@@ -245,6 +253,9 @@ static string_list find_private_places(const struct plan *plan, struct arena *ar
 void why_report(struct why *why, struct result *result)
 {
     const struct plan *plan = why->plan;
+    each (path, &why->special_files)
+        hint_at_special_file(plan, *path, result);
+    why->special_files.count = 0;
     if (!why->refusals.count)
         return;
     scoped_arena arena = {0};

@@ -17,30 +17,13 @@
 #include "base/walk.h"
 #include "plan/credentials.h"
 #include "plan/workspace.h"
+#include "report/hints/hints.h"
 
 static bool is_read_only(int root, const char *path)
 {
     scoped_fd fd = open_beneath(root, path[1] ? path + 1 : ".", O_PATH | O_NOFOLLOW, 0);
     struct statvfs status;
     return fd >= 0 && fstatvfs(fd, &status) == 0 && status.f_flag & ST_RDONLY;
-}
-
-/* The mount that supplies a path, whatever has frozen it since; NULL for the root. */
-static const struct mount *supplier(const struct plan *plan, const char *path)
-{
-    struct plan earlier = *plan;
-    const struct mount *mount;
-    while ((mount = plan_mount_at(&earlier, path)) && mount->kind == MOUNT_FREEZE)
-        earlier.mounts.count = (size_t)(mount - plan->mounts.items);
-    return mount;
-}
-
-/* Whether this is a mount that shows none of the host's files, so that they are hidden by it. */
-static bool is_blank(const struct plan *plan, const struct mount *mount)
-{
-    return !mount || mount->kind == MOUNT_TMPFS || mount->origin.kind == ORIGIN_CACHE ||
-           (mount->kind == MOUNT_BIND && same(mount->dest, plan->home) &&
-            path_within(mount->source, plan->caller.state_dir));
 }
 
 /* Paths that programs try as a matter of course are left out, unless the command line has them. */
@@ -121,7 +104,7 @@ static const char *find_remedy(const struct plan *plan, const char *path, const 
 /* `changed` is the file or folder that the attempt has to write to. */
 static void judge_write(struct why *why, struct arena *arena, const char *path, const char *changed)
 {
-    const struct mount *mount = supplier(why->plan, changed);
+    const struct mount *mount = supplier_of(why->plan, changed);
     const char *source = changed, *named_source = path;
     if (mount && (mount->kind == MOUNT_BIND || mount->kind == MOUNT_OVERLAY) && mount->source) {
         source = path_join(arena, mount->source, path_below(changed, mount->dest));
@@ -164,11 +147,22 @@ static void judge(struct why *why, struct arena *arena, int root, const struct a
             judge_write(why, arena, path, needed);
         else if (!exists)
             undo(why, path);
-    } else if (is_blank(why->plan, supplier(why->plan, walk->reached)) &&
+    } else if (is_blank(why->plan, supplier_of(why->plan, walk->reached)) &&
                (creates || access(path, F_OK) == 0)) {
         struct refusal refusal = {needed, needed, .write = attempt->intent != INTENT_READ};
         record_if_possible_outside(why, arena, path, refusal);
     }
+}
+
+/* The C library tries the system's own services at every start, and does without them. */
+static void record_special_file(struct why *why, const struct walk *walk)
+{
+    static const char services[] =
+        "/run/nscd/ /var/run/nscd/ /run/systemd/ /var/lib/sss/ /dev/log /dev/console /dev/kmsg";
+    bool is_own = walk->type && is_blank(why->plan, supplier_of(why->plan, walk->path));
+    if (!is_own && !path_matches(walk->path, services) && why->special_files.count < MAX_BLOCKED &&
+        !list_has(&why->special_files, walk->path))
+        *list_push(why->arena, &why->special_files) = arena_strdup(why->arena, walk->path);
 }
 
 /* Most calls read what is there, and one system call can tell. */
@@ -203,7 +197,11 @@ void why_observe(struct why *why, int root, int listener, const struct seccomp_n
             will_succeed(root, attempt))
             continue;
         struct walk walk = walk_in_root(&arena, root, attempt->path, attempt->follow);
-        if ((walk.type || walk.error == ENOENT) && !goes_through_proc(&walk))
+        if ((!walk.type && walk.error != ENOENT) || goes_through_proc(&walk))
+            continue;
+        if (attempt->intent == INTENT_CONNECT || (!walk.type && path_within(walk.path, "/dev")))
+            record_special_file(why, &walk);
+        if (attempt->intent != INTENT_CONNECT)
             judge(why, &arena, root, attempt, &walk);
     }
 }

@@ -11,6 +11,7 @@ enum intent {
     INTENT_WRITE,  /* change it, or create it if it is missing */
     INTENT_CREATE,
     INTENT_REMOVE,
+    INTENT_CONNECT,
 };
 
 /* One path that a call names. */
@@ -43,6 +44,7 @@ struct why {
     struct arena *arena;
     LIST(struct refusal) refusals;
     bool overflowed;
+    string_list special_files; /* what may be a socket or a device of the host's */
 };
 
 enum { MAX_REFUSALS = 2048 };

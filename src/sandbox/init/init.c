@@ -17,6 +17,7 @@
 #include "sandbox/init/command.h"
 #include "sandbox/init/jobs.h"
 #include "sandbox/init/pty.h"
+#include "sandbox/mounts/covers.h"
 #include "sandbox/mounts/root.h"
 #include "sandbox/mounts/tree.h"
 #include "sandbox/namespaces.h"
@@ -116,6 +117,8 @@ static bool build_root(struct init *init, struct error *error)
         return false;
     if (!init->launch->only_job && !root_prepare_for_guards(&init->root, error))
         return false;
+    if (!init->launch->only_job)
+        root_prepare_covers(&init->root);
     if (init->launch->etc)
         root_show_etc(&init->root, init->launch->etc);
     if (init->launch->shows_cgroup)

@@ -88,6 +88,7 @@ static void child_changed(const struct init *init, struct slot *slot, int status
     }
     slot->pid = 0;
     slot->end.wait_status = status;
+    slot->end.wrote_blocks = usage->ru_oublock != 0;
     slot->end.cpu_seconds = cpu_seconds_of(usage);
     slot->end.peak_memory = (uint64_t)usage->ru_maxrss * 1024;
     if (!slot->end.expired)

@@ -1,12 +1,17 @@
 #include "sandbox/mounts/covers.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "sandbox/mounts/dest.h"
 #include "sandbox/mounts/tree.h"
+
+#define COVERS STASH "/covers"
 
 bool root_prepare_for_guards(const struct root *root, struct error *error)
 {
@@ -37,13 +42,51 @@ static bool thaw(int dest)
     return tree >= 0 && tree_unseal(tree) && tree_attach(tree, dest, "");
 }
 
-static bool hide(const struct root *root, int dest)
+const char *cover_name(struct arena *arena, const char *dest)
+{
+    return arena_printf(arena, "%" PRIx64, digest_text(0, dest));
+}
+
+bool mark_cover_unread(int covers, const char *name)
+{
+    return utimensat(covers, name, (struct timespec[]){{0}, {.tv_nsec = UTIME_OMIT}}, 0) == 0;
+}
+
+/* A command owns the covers and can change their mode, so their file system is left no room. */
+bool root_prepare_covers(const struct root *root)
+{
+    if (root->handles->covers >= 0)
+        return true;
+    scoped_fd tree = tree_create("tmpfs", "size=1,nr_inodes=32k", MOUNT_WRITABLE | MOUNT_NOEXEC);
+    scoped_fd filler = tree < 0 ? -1 : openat(tree, "filler", O_WRONLY | O_CREAT | O_CLOEXEC, 0);
+    if (filler < 0 || fallocate(filler, 0, 0, 1) < 0 || mkdirat(root->base, COVERS, 0) < 0)
+        return false;
+    root->handles->covers = fd_take(&tree);
+    return true;
+}
+
+/* Without one of its own, a file is hidden all the same, and only the evidence is lost. */
+static int own_cover(const struct root *root, const struct mount *mount)
+{
+    const char *path = path_join(root->arena, COVERS, cover_name(root->arena, mount->dest));
+    struct stat status;
+    if (fstatat(root->base, COVERS "/filler", &status, 0) < 0 &&
+        (!root_prepare_covers(root) || !tree_attach(root->handles->covers, root->base, COVERS)))
+        return -1;
+    if (mknodat(root->base, path, S_IFREG | 0444, 0) == 0)
+        mark_cover_unread(root->base, path);
+    return tree_clone(root->base, path, MOUNT_WRITABLE | MOUNT_NOEXEC);
+}
+
+static bool hide(const struct root *root, const struct mount *mount, int dest)
 {
     struct stat status;
     if (fstat(dest, &status) < 0)
         return false;
-    scoped_fd cover =
-        tree_clone(root->base, S_ISDIR(status.st_mode) ? STASH "/folder" : STASH "/file", 0);
+    scoped_fd cover = S_ISDIR(status.st_mode) ? -1 : own_cover(root, mount);
+    if (cover < 0)
+        cover =
+            tree_clone(root->base, S_ISDIR(status.st_mode) ? STASH "/folder" : STASH "/file", 0);
     return cover >= 0 && tree_attach(cover, dest, "");
 }
 
@@ -82,7 +125,7 @@ bool apply_cover(const struct root *root, const struct mount *mount, struct erro
 
     bool done = mount->kind == MOUNT_FREEZE ? freeze(dest)
                 : mount->kind == MOUNT_THAW ? thaw(dest)
-                : mount->kind == MOUNT_HIDE ? hide(root, dest)
+                : mount->kind == MOUNT_HIDE ? hide(root, mount, dest)
                 : mount->kind == MOUNT_PIN  ? pin(root, dest)
                 : mount->kind == MOUNT_SEAL ? tree_seal(dest)
                                             : change_mode(root, dest, mount->mode);

@@ -60,6 +60,7 @@ void update_memory(struct survey *survey)
 {
     struct memory_update *update = &survey->plan->git->memory;
     const struct memory *old = &survey->old_memory, *new = &survey->new_memory;
+    update->has_written_files = new->written.count;
     bool differs = old->known.count != new->known.count || old->written.count != new->written.count;
     for (size_t i = 0; i < old->known.count && !differs; i++)
         differs = !same(old->known.items[i], new->known.items[i]);

@@ -1,0 +1,93 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "report/hints/hints.h"
+#include "sandbox/mounts/covers.h"
+
+enum { MOST_NAMED = 8 };
+
+/* Asking makes the cover ready for the next job. */
+static bool was_read(struct arena *arena, int covers, const struct mount *cover)
+{
+    struct stat status;
+    const char *name = cover_name(arena, cover->dest);
+    return fstatat(covers, name, &status, 0) == 0 && status.st_atime != 0 &&
+           mark_cover_unread(covers, name);
+}
+
+/* A toolchain reads its own settings at each start, and nearly always does without them. */
+static bool is_toolchains_own(const struct mount *cover)
+{
+    return cover->origin.kind == ORIGIN_TOOLCHAIN || path_within(cover->dest, "/usr");
+}
+
+static const char *as_typed(struct arena *arena, const struct plan *plan, const char *path)
+{
+    const char *near = path_below(path, plan->caller.cwd);
+    return text_quote(arena, near && *near && !strchr("~-", *near) ? near : path);
+}
+
+static const char *option_for(struct arena *arena, const struct plan *plan,
+                              const struct mount *cover)
+{
+    /* Nobody is told to undo their own --hide. */
+    if (cover->origin.kind == ORIGIN_FLAG || cover->origin.kind == ORIGIN_PROFILE)
+        return NULL;
+    const struct mount *below = cover->below;
+    while (below && below->kind != MOUNT_BIND && below->kind != MOUNT_OVERLAY)
+        below = below->below;
+    if (!below || strstr(cover->dest, ":/") || strstr(cover->dest, ":~"))
+        return "--secrets show";
+
+    /* Under a draft the workspace's mount may show a copy. */
+    bool is_workspace = plan->workspace && same(below->dest, plan->workspace_dest);
+    const char *source = path_join(arena, is_workspace ? plan->workspace : below->source,
+                                   path_below(cover->dest, below->dest));
+    return arena_printf(arena, "--ro %s",
+                        same(source, cover->dest)
+                            ? as_typed(arena, plan, source)
+                            : text_quote(arena, arena_printf(arena, "%s:%s", source, cover->dest)));
+}
+
+/* People paste all that --why lists, so there a secret gets a note and no entry. */
+static void tell(const struct plan *plan, const char *detail, const char *option,
+                 struct result *result)
+{
+    if (!plan->spec->why)
+        result_block(result, WALL_PATH, detail, option);
+    else if (option)
+        result_note(result, "%s; %s shows it.", detail, option);
+    else
+        result_note(result, "%s.", detail);
+}
+
+void hint_at_hidden_files(const struct plan *plan, int covers, struct result *result)
+{
+    scoped_arena arena = {0};
+    LIST(const struct mount *) read = {0};
+    each (mount, &plan->mounts)
+        if (covers >= 0 && mount->kind == MOUNT_HIDE && was_read(&arena, covers, mount) &&
+            (!is_toolchains_own(mount) || plan->spec->why))
+            *list_push(&arena, &read) = mount;
+
+    if (read.count > MOST_NAMED) {
+        bool has_option = false;
+        each (cover, &read)
+            has_option |= (*cover)->origin.kind == ORIGIN_HUTCH;
+        tell(plan,
+             arena_printf(&arena, "%s and %zu more hidden files were read as empty",
+                          as_typed(&arena, plan, read.items[0]->dest), read.count - 1),
+             has_option ? "--secrets show" : NULL, result);
+        return;
+    }
+    each (cover, &read) {
+        const char *option = option_for(&arena, plan, *cover);
+        tell(plan,
+             arena_printf(&arena, "%s is hidden%s%s, and was read as empty",
+                          as_typed(&arena, plan, (*cover)->dest), option ? "" : " by ",
+                          option ? "" : (*cover)->origin.label),
+             option, result);
+    }
+}

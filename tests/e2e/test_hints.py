@@ -1,0 +1,257 @@
+"""A wall that was hit is named, with an option that works when pasted. No other wall is."""
+
+import json
+import shlex
+import socket
+import subprocess
+
+import pytest
+
+from git_layouts import make_repository, sh
+from harness import TOOLS
+from mcp_client import Client
+from network_world import resident
+from secret_files import SECRET, plant
+from test_network_install import node_package
+
+
+@pytest.fixture
+def me(user):
+    with resident(user) as inhabitant:
+        yield inhabitant
+
+
+def hints(user, *words, **more):
+    return [entry["allow_with"] for entry in user.result(*words, **more)["blocked"]]
+
+
+def pasted(user, *words, flags=(), **more):
+    """The command fails, and passes with what hutch printed. Gives that."""
+    failed = user.run(*flags, *words, **more)
+    found = [line.split(marker)[1] for line in failed.stderr.splitlines()
+             for marker in ("; allow it with ", "; add ") if marker in line]
+    options = " ".join(found).rstrip(".")
+    assert failed.returncode != 0 and options, failed.stderr
+    result = json.loads(user.shell(f'"$HUTCH_BIN" run --json {shlex.join(flags)} {options} '
+                                   f"{shlex.join(map(str, words))}", check=False, **more).stdout)
+    assert (result["exit_code"], result["blocked"]) == (0, []), (options, result)
+    return options
+
+
+# Hidden files
+
+
+@pytest.mark.parametrize("command", [
+    "grep -q decoy .env", ". ./.env; test $TOKEN", "cp .env /tmp/copy; test -s /tmp/copy",
+    "python3 -c 'assert open(\".env\").read()'",
+])
+def test_a_hidden_file_that_was_read(anyone, command):
+    plant(anyone, ".env", ".npmrc")
+    assert pasted(anyone, "-c", command) == "--ro .env"
+
+
+def test_a_hidden_file_that_was_not_read_is_not_named(anyone):
+    plant(anyone, ".env")
+    assert anyone.run("-c", "ls -lA; stat .env; test -s .env").stderr == ""
+
+
+@pytest.mark.parametrize("name, flags, cwd", [
+    ("a b/'$(x)/.env", [], "."), (".env", [], "sub"), ("-x/.env", [], "."), ("~/.env", [], "."),
+    ("sub/.env", ["--workspace", ".:/work"], "."), (".env", ["--draft", "d"], "."),
+    (".env", ["--draft", "d", "--draft-by", "copy"], "."), (".env", ["--ro", "."], "."),
+])
+def test_the_hint_for_a_hidden_file_works_wherever_that_is(user, name, flags, cwd):
+    make_repository(user)
+    user.write("sub/file")
+    plant(user, name)
+    pasted(user, "grep", "-q", "decoy", "../.env" if cwd == "sub" else f"./{name}",
+           flags=flags, cwd=cwd)
+
+
+def test_many_hidden_files_are_one_entry(user):
+    names = plant(user, *(f"{number}/.env" for number in range(20)))
+    assert pasted(user, "grep", "-q", "decoy", *names) == "--secrets show"
+
+
+def test_each_call_is_told_of_its_own_reads(user):
+    with Client(user) as client:
+        client.output("true")
+        plant(user, ".env")
+        for command, named in ("cat .env", True), ("ls", False), ("cat .env", True):
+            assert ("--ro .env" in str(client.shell(command))) == named
+        client.output("echo A=1 > .env.test")
+        assert client.output("cat .env.test") == "A=1\n"
+
+
+def test_nobody_is_told_to_undo_a_hide(user):
+    plant(user, "notes")
+    [entry] = user.result("--hide", "notes", "cat", "notes")["blocked"]
+    assert "--hide" in entry["detail"] and entry["allow_with"] is None
+
+
+def test_a_cover_cannot_be_filled(anyone):
+    plant(anyone, ".env")
+    assert anyone.run("-c", "chmod 600 .env; echo x > .env || cat .env").stdout == ""
+    assert anyone.run("-c", "chmod 600 .env; echo x > .env").returncode != 0
+
+
+@pytest.mark.download
+def test_a_build_that_succeeds_without_its_settings(user):
+    user.env["PATH"] = f"{TOOLS}/bin:{user.env['PATH']}"
+    user.need("vite")
+    user.write(".env.local", "VITE_API=decoy\n")
+    user.write("index.html", '<script type="module">alert(import.meta.env.VITE_API)</script>')
+    done = user.run("vite", "build", check=True)
+    assert [line for line in done.stderr.splitlines() if line.startswith("hutch")] == [
+        "hutch: blocked (path): .env.local is hidden, and was read as empty; "
+        "allow it with --ro .env.local"]
+    pasted(user, "-c", "vite build && grep -rq decoy dist")
+
+
+# What a run wrote itself
+
+
+@pytest.mark.parametrize("command", [
+    "rm -rf dist; mkdir dist; echo A=1 > dist/.env", "echo A=1 >> .env", "sh build.sh",
+])
+def test_what_a_run_wrote_is_no_secret_from_the_next(user, command):
+    user.write("build.sh", "set -e; rm -rf out; mkdir out; echo A=1 > out/.env")
+    for _ in range(3):
+        assert user.result("-c", command)["exit_code"] == 0
+    assert "A=1" in user.run("grep", "-r", "A=1", "--include=.env").stdout
+    sh(user, "find -name .env -exec sed -i '$a B=decoy' {} +")
+    assert user.run("grep", "-r", "decoy").stdout == ""
+
+
+def test_a_guess_at_who_wrote_a_file_is_announced(user):
+    user.write("set-up.sh", "mkdir a; echo A=1 > a/.env")
+    assert "a/.env changed during this run" in user.run("sh", "set-up.sh").stderr
+
+
+@pytest.mark.parametrize("before, command", [
+    ("", "echo > log; read; sleep 1"), ("", "read; cat .env"), ("x", "echo > log; read; ls .env"),
+])
+def test_what_the_host_saves_during_a_run_is_hidden_from_the_next(user, before, command):
+    if before:
+        user.write(".env", before)
+    with user.start(user.binary, "run", "-c", f"echo; {command}", stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE) as run:
+        run.stdout.readline()
+        user.write(".env", SECRET)
+        run.communicate(b"\n")
+    assert user.run("cat", ".env").stdout == ""
+
+
+# The network
+
+
+@pytest.mark.parametrize("flags", [[], ["--why"]])
+def test_a_port_of_the_hosts(me, flags):
+    port = me.world.site(address="127.0.0.1", port=0).port
+    assert pasted(me, "curl", "-s", f"localhost:{port}", flags=flags) == f"--reach {port}"
+    assert f"--reach {port}" in me.run(*flags, "-c", f"curl -s localhost:{port}; true").stderr
+
+
+def test_a_port_is_no_wall_if_it_is_closed_on_the_host_or_opens_inside(me):
+    port = me.world.site(address="127.0.0.1", port=0).port
+    assert hints(me, "curl", "-s", f"localhost:{port + 1}") == []
+    code = (f"from socket import *; at = '127.0.0.1', {port}; assert socket().connect_ex(at)\n"
+            "server = create_server(at); create_connection(at); exit(1)")
+    assert hints(me, "python3", "-c", code) == []
+
+
+def test_a_port_is_named_after_much_other_traffic(me):
+    port = me.world.site(address="127.0.0.1", port=0).port
+    code = ("from socket import *; import time; server = create_server(('127.0.0.1', 1234))\n"
+            "for _ in range(1500): create_connection(('127.0.0.1', 1234)); server.accept()\n"
+            f"time.sleep(.2); create_connection(('127.0.0.1', {port}))")
+    assert hints(me, "python3", "-c", code) == [f"--reach {port}"]
+
+
+def test_a_name_that_was_looked_up(me):
+    me.world.site("api.test", port=8080)
+    assert pasted(me, "curl", "-s", "http://api.test:8080/") == "--allow-host api.test:8080"
+    code = "import socket; socket.create_connection(('api.test', 8080))"
+    assert pasted(me, "python3", "-c", code) == "--net host"
+    assert hints(me, "--allow-host", "api.test:8080", "python3", "-c", code) == [None]
+
+
+@pytest.mark.slow
+def test_a_registry_is_refused_at_once(me):
+    me.need("npm")
+    me.world.secure_site("registry.npmjs.org", pages=node_package(me, "true"))
+    env = {"NODE_EXTRA_CA_CERTS": me.world.authority}
+    assert pasted(me, "npm", "ci", flags=["--timeout", "9s"], env=env) == "-p install"
+    result = me.result("--timeout", "9s", "npx", "--yes", "cowsay", "hi")
+    assert (result["status"], result["blocked"][0]["allow_with"]) == ("exited", "-p install")
+    assert hints(me, "--cache", "fresh", "npm", "test") == []
+
+
+# Programs, sockets and devices
+
+
+@pytest.mark.parametrize("start", [[], ["-c"], ["--why", "-c"]])
+def test_a_program_comes_with_its_environment(user, start):
+    conda, modules = user.home / "envs/ml", user.home / "other/node_modules"
+    for path in (conda / "conda-meta/history", conda / "lib/test.key", modules / "b/credentials.js",
+                 user.home / "other/.env"):
+        user.write(path)
+    user.write(conda / "bin/python", f"#!/bin/sh\ncat {conda}/lib/test.key", 0o755)
+    user.write(modules / "a/cli.js", f"#!/bin/sh\ncat {modules}/b/credentials.js", 0o755)
+    sh(user, "mkdir .bin; ln -s ../a/cli.js .bin/tool", cwd=modules)
+    assert pasted(user, *start, conda / "bin/python") == f"--ro {conda}"
+    assert pasted(user, *start, modules / ".bin/tool") == f"--ro {modules}"
+
+
+def test_a_script_comes_with_its_interpreter(user):
+    user.write(user.home / "sdk/lib/data")
+    interpreter = user.write(user.home / "sdk/bin/run", "#!/bin/sh\ncat ~/sdk/lib/data", 0o755)
+    user.write("script", f"#!{interpreter} -x\n", 0o755)
+    assert pasted(user, "./script") == f"--ro {user.home}/sdk"
+
+
+def test_a_socket_of_the_hosts(user):
+    path = user.home / "db.sock"
+    user.write("client.py", "import socket, os\n"
+               "socket.socket(socket.AF_UNIX).connect(os.path.expanduser('~/db.sock'))")
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(path))
+        server.listen()
+        user.own(path)
+        assert pasted(user, "python3", "client.py", flags=["--why"]) == f"--socket {path}"
+        assert pasted(user, "python3", "client.py", path) == f"--socket {path}"
+    code = "import socket; socket.socket(socket.AF_UNIX).bind('own.sock'); exit(1)"
+    assert hints(user, "python3", "-c", code) == []
+
+
+def test_a_device_of_the_hosts(root):
+    found = root.shell("find /dev -maxdepth 1 -type c ! -name kmsg ! -name console").stdout.split()
+    missing = sorted(set(found) - set(root.run("find", "/dev").stdout.split()))
+    device = missing[0] if missing else pytest.skip("the sandbox has every device of this host's")
+    root.write("probe.sh", f"test -c {device}")
+    assert pasted(root, "test", "-c", device) == f"--rw {device}"
+    assert pasted(root, "sh", "probe.sh", flags=["--why"]) == f"--rw {device}"
+
+
+def test_the_systems_own_devices_are_no_wall(user):
+    assert hints(user, "-c", "cat /dev/null /dev/stdin > /dev/stderr; ls /dev/ptmx; false") == []
+
+
+# Limits, and output that is dropped
+
+
+def test_a_full_scratch_folder_is_named_on_success(user):
+    flags, fill = ["--tmp-size", "1M"], "head -c 1500K /dev/zero > /tmp/x"
+    assert pasted(user, "-c", fill, flags=flags) == "--tmp-size 2M"
+    assert "/tmp is full" in user.run(*flags, "-c", f"{fill}; true", check=True).stderr
+
+
+@pytest.mark.parametrize("command, dropped", [
+    ("python3 -m pytest -q --junitxml=/tmp/j.xml", "/tmp/j.xml"), ("cp -r . ~/copy", "/copy"),
+    ("echo a > /tmp/x; cat /tmp/x", None), ("ls /tmp /tmp/missing; true", None),
+    ("mkdir /tmp/d; echo a > /tmp/d/x; cat /tmp/d/x", None), ("echo a > out/x", None),
+])
+def test_output_that_is_dropped(user, command, dropped):
+    user.write("out/test_it.py", "def test_it(): pass")
+    notes = user.result("--tmpfs", "out", "--ro", "out/test_it.py", "-c", command)["notes"]
+    assert [f"{dropped} was written" in note for note in notes] == ([True] if dropped else [])
