@@ -149,7 +149,8 @@ static bool prune(struct inventory *inventory, const struct invocation *invocati
     struct arena *arena = inventory->arena;
     struct plan plan;
     struct context context = context_here(arena, invocation);
-    /* Pruning needs no workspace, and works from the home too. */
+    /* Pruning needs no workspace: it works from the home, and from a folder that was removed. */
+    context.cwd = context.cwd ?: "/";
     bool has_workspace = plan_locate(&plan, &invocation->spec, &context, arena, error);
     if (!(inventory->state_dir = plan.caller.state_dir) || !inventory_take(inventory, error))
         return false;

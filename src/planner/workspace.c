@@ -47,7 +47,7 @@ __attribute__((nonnull)) static const char *find_git_top(const struct planner *p
                                                          const char *start)
 {
     const char *home = planner->plan->caller.home;
-    for (const char *at = start; at == start || !path_within(home, at);
+    for (const char *at = start; at[1] && (at == start || !path_within(home, at));
          at = path_parent(planner->arena, at)) {
         struct stat status;
         if (lstat(path_join(planner->arena, at, ".git"), &status) == 0)

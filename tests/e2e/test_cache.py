@@ -202,6 +202,12 @@ def test_what_was_stored_with_no_record_of_its_workspace_stays(user):
     assert prune(user, "--max-size", "0") == ([], ["?/cache"])
 
 
+def test_prune_works_from_a_workspace_that_was_just_removed(user):
+    gone = workspace(user, "gone")
+    user.shell(f'rm -r {gone}; "$HUTCH_BIN" prune', cwd=gone)
+    assert stored(user) == []
+
+
 def test_prune_with_nothing_stored(user):
     assert "nothing was removed" in user.hutch("prune", check=True).stdout
     assert not (user.home / ".local").exists()

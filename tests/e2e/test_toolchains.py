@@ -154,7 +154,9 @@ def test_playwrights_browsers_come_without_the_profiles_beside_them(anyone, flag
     assert "a browser" in seen and SECRET not in seen
 
 
-@pytest.mark.parametrize("store", ["~/private/v1", "~/pnpm/v1", "/usr/pnpm/v1", "~/v1", "/v1"])
+@pytest.mark.parametrize("store", ["~/private/v1", "~/pnpm/v1", "/usr/pnpm/v1", "~/v1", "/v1",
+                                   "/pnpm/v1", "/etc/pnpm/v1", "/" + "pnpm" * 99 + "/v1"],
+                         ids=lambda store: store[:20])
 def test_the_store_that_a_workspace_names_shows_nothing_of_the_hosts(user, store):
     for folder in "private", "pnpm":
         user.write(user.home / folder / "v1/diary", SECRET)

@@ -4,6 +4,7 @@
  * is told to use the path that it has outside.
  */
 #include <fcntl.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -30,8 +31,10 @@ static const char *recorded_store(struct arena *arena, const char *project)
     store = strchr(store, ':');
     store += strspn(store, ": \"'");
     store[strcspn(store, "\"'\n")] = '\0';
+    if (*store != '/' || strlen(store) > NAME_MAX)
+        return NULL;
     /* pnpm adds the last name itself: it is the version of the store's format. */
-    return *store == '/' ? path_parent(arena, path_clean(arena, store)) : NULL;
+    return path_parent(arena, path_clean(arena, store));
 }
 
 static void add_setting(struct search *search, const struct choice *pnpm, const char *file,
