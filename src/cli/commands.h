@@ -7,8 +7,8 @@
 typedef int command_main(struct arena *arena, struct invocation *invocation,
                          const struct error *fault);
 
-command_main command_run, command_explain, command_doctor, command_scope, command_draft,
-    command_prune, command_mcp;
+command_main command_run, command_trust, command_explain, command_doctor, command_scope,
+    command_draft, command_prune, command_mcp;
 
 /* The hidden command `hutch probe NAME [ARG]`. */
 int command_probe(struct arena *arena, char *const *words);

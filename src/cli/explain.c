@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "planner/planner.h"
@@ -66,6 +67,20 @@ static struct section list_environment(struct arena *arena, const struct plan *p
         add_row(arena, &section, variable->name, variable->is_passed ? "(yours)" : variable->value,
                 NULL, variable->origin);
     return section;
+}
+
+static string_list variables_left_out(struct arena *arena, const struct plan *plan)
+{
+    struct table known = {0};
+    string_list names = {0};
+    each (variable, &plan->env)
+        table_add(arena, &known, variable->name);
+    for (char *const *entry = plan->caller.env; *entry; entry++) {
+        const char *name = arena_strndup(arena, *entry, strcspn(*entry, "="));
+        if (!path_matches(name, "_ PWD OLDPWD SHLVL") && table_add(arena, &known, name))
+            *list_push(arena, &names) = name;
+    }
+    return names;
 }
 
 static struct section list_limits(struct arena *arena, const struct plan *plan,
@@ -192,12 +207,14 @@ static bool explain(struct arena *arena, const struct invocation *invocation, st
         list_limits(arena, &plan, by),  list_network(arena, &plan), list_process(arena, &plan),
         list_environment(arena, &plan), list_mounts(arena, &plan),
     };
+    string_list left_out = variables_left_out(arena, &plan);
     if (invocation->json) {
         json_t *all = json_pack("{s:o, s:o, s:o, s:o}", "workspace", json_text(plan.workspace),
                                 "profiles", json_texts(&spec->profiles), "command",
                                 json_texts(&plan.argv), "notes", json_texts(&plan.notes));
         for (size_t i = 0; i < COUNT(sections); i++)
             json_object_set_new(all, sections[i].key, section_json(&sections[i]));
+        json_object_set_new(all, "env_left_out", json_texts(&left_out));
         return json_write_line(STDOUT_FILENO, all) || fail_errno(error, "write the plan");
     }
 
@@ -205,6 +222,9 @@ static bool explain(struct arena *arena, const struct invocation *invocation, st
     printf("Profiles:  %s\n", text_escape(arena, text_join(arena, &spec->profiles, ", ")));
     for (size_t i = 0; i < COUNT(sections); i++)
         print_section(arena, &sections[i]);
+    if (left_out.count)
+        printf("\nYour variables that are left out; -e NAME passes one on\n  %s\n",
+               text_escape(arena, text_join(arena, &left_out, " ")));
     each (note, &plan.notes)
         printf("\nNote: %s\n", text_escape(arena, *note));
     return fflush(stdout) == 0 || fail_errno(error, "write the plan");

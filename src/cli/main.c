@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/project.h"
 #include "proxy/proxy.h"
-#include "spec/flags.h"
 
 /* If the caller closed one of these, the next file that hutch opened would take its place. */
 static bool fill_standard_descriptors(void)
@@ -39,7 +39,7 @@ static int start(struct arena *arena, const struct command *command, char *const
 {
     struct invocation invocation = {.command.interactive = command->audience == FOR_SHELL};
     struct error error;
-    if (!flags_parse(&invocation, arena, command->audience, command->profile, words, &error))
+    if (!parse_with_project(&invocation, arena, command, words, &error))
         return command->main(arena, &invocation, &error);
     return invocation.help ? print_help(arena, command) : command->main(arena, &invocation, NULL);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
 #include "spec/units.h"
 
@@ -56,7 +57,7 @@ static string_list other_paths(const struct plan *plan, enum access access, stru
 {
     string_list paths = {0};
     each (rule, &plan->spec->paths)
-        if (rule->access == access)
+        if (rule->access == access && (!rule->is_optional || may_exist(rule->path)))
             *list_push(arena, &paths) = rule->dest ? rule->dest : rule->path;
     return paths;
 }

@@ -76,7 +76,7 @@ struct caller {
     uid_t uid;
     gid_t gid;
     const char *name, *home, *cwd;
-    const char *named_cwd; /* `cwd` as the caller reached it, links and all */
+    const char *named_home, *named_cwd; /* as the caller knows them, links and all */
     char *const *env;
     const char *config_dir; /* $XDG_CONFIG_HOME/hutch */
     const char *state_dir;  /* $XDG_STATE_HOME/hutch, which need not exist; no sandbox sees it */

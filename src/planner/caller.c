@@ -31,10 +31,11 @@ bool plan_caller(struct planner *planner)
         .gid = getegid(),
         .name = user_name(arena, context->env),
         .cwd = context->cwd,
+        .named_home = place_home(arena, context->env),
         .named_cwd = cwd_as_named(context->env, context->cwd),
         .env = context->env,
     };
-    caller->home = resolve_loosely(planner, place_home(arena, caller->env), NULL);
+    caller->home = resolve_loosely(planner, caller->named_home, NULL);
     caller->config_dir = resolve_loosely(planner, place_config(arena, caller->env), NULL);
     caller->state_dir = resolve_loosely(planner, place_state(arena, caller->env), NULL);
     return true;

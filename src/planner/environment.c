@@ -1,7 +1,9 @@
 /* The command's environment: cleared, and then only what is named here or by the user. */
+#include <errno.h>
 #include <fnmatch.h>
 
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
 #include "planner/steps.h"
 
@@ -19,10 +21,22 @@ static const char *callers_or(const struct planner *planner, const char *name,
     return value && *value ? value : otherwise;
 }
 
+/* A --path counts as if the caller's own PATH had it, so it is shown as a toolchain would be. */
+static const char *added_folder(const struct planner *planner, const struct rule *rule)
+{
+    struct arena *arena = planner->arena;
+    return path_clean(arena, path_join(arena, planner->plan->caller.cwd, rule->text));
+}
+
 bool plan_environment(struct planner *planner)
 {
     const char *language = callers_or(planner, "LANG", "");
-    set(planner, "PATH", callers_or(planner, "PATH", usual_path));
+    string_list path = {0};
+    for (size_t i = planner->spec->search_path.count; i--;)
+        *list_push(planner->arena, &path) =
+            added_folder(planner, &planner->spec->search_path.items[i]);
+    *list_push(planner->arena, &path) = callers_or(planner, "PATH", usual_path);
+    set(planner, "PATH", text_join(planner->arena, &path, ":"));
     set(planner, "HOME", planner->plan->home);
     set(planner, "USER", user_inside(planner->plan));
     set(planner, "LANG", strcasestr(language, ".utf") ? language : "C.UTF-8");
@@ -56,6 +70,13 @@ static void prune_path(struct planner *planner)
         if (inside && table_add(arena, &seen, inside))
             *list_push(arena, &kept) = inside;
     }
+    each (rule, &planner->spec->search_path) {
+        const char *folder = added_folder(planner, rule);
+        if (!folder_inside(planner, folder) && may_exist(folder))
+            *list_push(arena, &planner->plan->notes) = arena_printf(
+                arena, "%s (%s) is not on PATH, because it is not inside. Add --ro %s.", folder,
+                rule->origin.label, text_quote(arena, folder));
+    }
     if (!list_has(&kept, "/usr/bin") && !list_has(&kept, "/bin"))
         *list_push(arena, &kept) = usual_path;
     set(planner, "PATH", text_join(arena, &kept, ":"));
@@ -82,13 +103,34 @@ static void merge_variables(struct plan *plan, struct arena *arena)
     plan->env.count = count;
 }
 
+/* The file was read with the options, before anything knew which links to distrust. */
+static bool add_file_variables(struct planner *planner, const struct env_file *file)
+{
+    const struct path_rule *rule = &file->rule;
+    if (file->source && !resolve_strictly(planner, rule->path, NULL, NULL) &&
+        planner->error->code == ELOOP)
+        return fail_within(planner->error, "%s", rule->origin.label);
+    if (file->source && !same(resolve_loosely(planner, rule->path, NULL), file->source))
+        return fail(planner->error, "%s: %s has changed since it was read; start hutch again",
+                    rule->origin.label, rule->path);
+    each (variable, &file->variables) {
+        char *value = arena_strdup(planner->arena, variable->text), *name = strsep(&value, "=");
+        *list_push(planner->arena, &planner->plan->env) =
+            (struct variable){name, value, variable->origin.label, .is_passed = true};
+    }
+    return true;
+}
+
 /* There may be thousands of --env, so no lookup here goes through all the variables. */
 bool plan_user_environment(struct planner *planner)
 {
     struct arena *arena = planner->arena;
     prune_path(planner);
-    if (!planner->spec->env.count)
+    if (!planner->spec->env.count && !planner->spec->env_files.count)
         return true;
+    each (file, &planner->spec->env_files)
+        if (!add_file_variables(planner, file))
+            return false;
 
     struct table callers = {0};
     string_list names = {0};

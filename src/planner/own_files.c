@@ -97,18 +97,6 @@ bool plan_own_files(struct planner *planner)
     return true;
 }
 
-/* The number in /dev/fd/N and its kin, or -1. */
-static int named_descriptor(const char *path)
-{
-    uint64_t number;
-    if (same(path, "/dev/stdout") || same(path, "/dev/stderr"))
-        return same(path, "/dev/stdout") ? 1 : 2;
-    if ((starts_with(path, "/dev/fd/") || starts_with(path, "/proc/self/fd/")) &&
-        text_to_number(path_name(path), INT32_MAX, &number))
-        return (int)number;
-    return -1;
-}
-
 static int open_resolved(struct planner *planner, const char *path, int flags)
 {
     const char *resolved = resolve_strictly(planner, path, NULL, NULL);

@@ -16,12 +16,17 @@ static step *const steps[] = {
     plan_home,
     plan_toolchains,
     plan_cache,
+    plan_gpu,
+    plan_shell_files,
     plan_network,
     plan_user_mounts,
     plan_workspace_guards,
     plan_venvs,
     plan_own_files,
     plan_command,
+    plan_services,
+    plan_spellings,
+    plan_accounts,
     plan_user_environment,
     order_mounts,
     plan_draft,
@@ -47,6 +52,8 @@ bool plan_make(struct plan *plan, const struct spec *spec, const struct context 
     struct planner planner = {arena, spec, plan, error};
     if (!locate(&planner, context))
         return false;
+    each (note, &spec->notes)
+        *list_push(arena, &plan->notes) = *note;
     for (size_t i = 0; i < COUNT(steps); i++)
         if (!steps[i](&planner))
             return false;

@@ -1,4 +1,4 @@
-/* The user's own --ro, --rw, --tmpfs and --socket. */
+/* The user's own --ro, --rw, --tmpfs, --socket and --device. */
 #include <errno.h>
 #include <fcntl.h>
 
@@ -17,8 +17,7 @@ static void copy_links(struct planner *planner, const string_list *links, struct
     }
 }
 
-/* A path in the workspace moves with it. */
-static const char *usual_dest(const struct planner *planner, const char *path)
+const char *usual_dest(const struct planner *planner, const char *path)
 {
     const struct plan *plan = planner->plan;
     const char *rest = plan->workspace ? path_below(path, plan->workspace) : NULL;
@@ -42,13 +41,25 @@ static bool check_socket(struct planner *planner, const char *path)
     return false;
 }
 
+static bool check_device(struct planner *planner, const char *path)
+{
+    struct stat status;
+    bool is_node =
+        lstat(path, &status) == 0 && (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode));
+    if (path_matches(path, "/dev /dev/pts /dev/shm/ /dev/mqueue/"))
+        return fail(planner->error, "%s holds more than devices of your choice; name each", path);
+    return is_node || path_within(path, "/dev") ||
+           fail(planner->error, "%s is not a device; --ro and --rw show files", path);
+}
+
 /*
  * Not even a link that stays in the workspace is followed: `--rw out` would lift the guard on
  * whatever a planted `out` points to.
  */
 static bool resolve_rule(struct planner *planner, const struct path_rule *rule)
 {
-    struct resolved_rule resolved = {.rule = rule, .dest = rule->dest};
+    struct resolved_rule resolved = {.rule = rule,
+                                     .dest = rule->dest ? in_real_home(planner, rule->dest) : NULL};
     string_list links = {0};
     if (rule->access == ACCESS_TMPFS) {
         /* It need not exist on the host. Where it does, it is that place which is to be covered. */
@@ -60,7 +71,8 @@ static bool resolve_rule(struct planner *planner, const struct path_rule *rule)
         resolved.dest = usual_dest(planner, path);
         copy_links(planner, &links, rule->origin);
     } else if (!(resolved.path = resolve_strictly(planner, rule->path, NULL, &links))) {
-        return false;
+        return rule->is_optional &&
+               (planner->error->code == ENOENT || planner->error->code == ENOTDIR);
     } else if (path_within(resolved.path, planner->plan->caller.state_dir)) {
         return fail(planner->error, "%s is hutch's own state, which no sandbox sees",
                     resolved.path);
@@ -70,6 +82,8 @@ static bool resolve_rule(struct planner *planner, const struct path_rule *rule)
     }
 
     if (rule->access == ACCESS_SOCKET && !check_socket(planner, resolved.path))
+        return false;
+    if (rule->access == ACCESS_DEVICE && !check_device(planner, resolved.path))
         return false;
     if (same(resolved.dest, "/"))
         return fail(planner->error, "nothing can take the place of /; name the folders below it, "
@@ -96,7 +110,9 @@ static unsigned bind_flags(const struct resolved_rule *resolved)
 {
     return (resolved->rule->access == ACCESS_RW ? MOUNT_WRITABLE : 0) |
            (resolved->rule->access == ACCESS_SOCKET ? MOUNT_SOCKET : 0) |
-           (path_within(resolved->path, "/dev") ? MOUNT_DEVICES : 0);
+           (resolved->rule->access == ACCESS_DEVICE || path_within(resolved->path, "/dev")
+                ? MOUNT_DEVICES
+                : 0);
 }
 
 bool plan_user_mounts(struct planner *planner)

@@ -13,13 +13,24 @@ bool plan_environment(struct planner *planner);
 bool plan_home(struct planner *planner);
 bool plan_toolchains(struct planner *planner);
 bool plan_cache(struct planner *planner);
+bool plan_gpu(struct planner *planner);
+bool plan_shell_files(struct planner *planner);
 bool plan_network(struct planner *planner);
 bool plan_user_mounts(struct planner *planner);
 bool plan_venvs(struct planner *planner);
 bool plan_own_files(struct planner *planner);
 bool plan_command(struct planner *planner);
+bool plan_services(struct planner *planner);
+bool plan_spellings(struct planner *planner);
+bool plan_accounts(struct planner *planner);
 bool plan_user_environment(struct planner *planner);
 bool plan_draft(struct planner *planner);
+
+/* Where a host path is shown unless the user says otherwise: one in the workspace moves with it. */
+const char *usual_dest(const struct planner *planner, const char *path);
+
+/* No link is followed to a mount point, so one in the home must go by the home's real name. */
+const char *in_real_home(const struct planner *planner, const char *dest);
 
 /* The name of the user inside. */
 const char *user_inside(const struct plan *plan);

@@ -126,6 +126,7 @@ bool flags_parse(struct invocation *invocation, struct arena *arena, enum audien
 
     struct error in_profile;
     if (!profile_apply(invocation, arena, "default", &in_profile) ||
+        !profile_apply_project(invocation, arena, &in_profile) ||
         (base_profile && !profile_apply(invocation, arena, base_profile, &in_profile)))
         *fault(&reader) = in_profile;
     apply_flags(&reader, invocation, true);

@@ -4,8 +4,8 @@
 #include "spec/options.h"
 
 /*
- * Applies the default profile, then `base_profile` unless it is NULL, then each -p, and last the
- * other flags, so that flags win. `words` ends with NULL. Those that are not options become the
+ * Applies the default profile, the project's, `base_profile` unless it is NULL, each -p, and last
+ * the other flags, so that flags win. `words` ends with NULL. Those that are not options become the
  * command's `words`: for `hutch draft` wherever they stand, for the others from the first one on.
  *
  * Even when it fails it sets --json, --result and --log, so that the failure is reported as asked.

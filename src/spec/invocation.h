@@ -1,6 +1,7 @@
 /* One use of hutch: a policy, and the arguments of the command that was named. */
 #pragma once
 
+#include "base/table.h"
 #include "spec/spec.h"
 
 /* What is to run in the sandbox. */
@@ -29,8 +30,11 @@ struct invocation {
     struct spec spec;
     struct command_line command; /* for `draft` and `prune` the words are operands */
     bool help, json, quiet;
+    bool revoke; /* hutch trust */
     struct mcp_arguments mcp;
     struct draft_arguments draft;
     struct prune_arguments prune;
-    char *const *env; /* in which "~" and the user's own profiles were found */
+    char *const *env;         /* in which "~" and the user's own profiles were found */
+    const char *project_text; /* of the trusted .hutch.conf, or NULL */
+    struct table files;       /* the text of each file of settings that has been read */
 };

@@ -15,6 +15,7 @@ enum audience {
     FOR_DOCTOR = 1 << 5,
     FOR_SCOPE = 1 << 6,
     FOR_PRUNE = 1 << 7,
+    FOR_TRUST = 1 << 8,
 };
 
 /* No spec takes more options than this, from flags and profiles together. */
@@ -26,7 +27,7 @@ enum option_kind {
     SET_SWITCH, SET_CHOICE, SET_TEXT, SET_PATH, SET_USER, SET_WORKSPACE,
     SET_COUNT, SET_SIZE, SET_TIME, SET_CPUS, SET_MEMORY, /* limits, which "none" lifts */
     ADD_PROFILE, ADD_PATH_RULE, ADD_TEXT, ADD_VARIABLE, ADD_PORT, ADD_PORT_PAIR,
-    ALLOW_SYSCALL, DENY_SYSCALL,
+    ADD_ENV_FILE, ADD_TO_PATH, ALLOW_SYSCALL, DENY_SYSCALL,
 };
 /* clang-format on */
 
@@ -41,6 +42,7 @@ struct option_entry {
     uint64_t minimum, maximum; /* of a number */
     uint64_t unlimited;        /* what "none" stores */
     enum access access;        /* of a path */
+    bool is_optional;          /* the path may be absent */
     const char *heading;       /* starts a new section of --help */
 };
 

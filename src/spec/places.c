@@ -74,3 +74,14 @@ const char *expand_tilde(struct arena *arena, char *const *env, const char *path
         return path;
     return arena_printf(arena, "%s%s", place_home(arena, env), path + 1);
 }
+
+int named_descriptor(const char *path)
+{
+    static const char *const standard[] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};
+    for (size_t fd = 0; fd < COUNT(standard); fd++)
+        if (same(path, standard[fd]))
+            return (int)fd;
+    uint64_t number;
+    const char *name = path_below(path, "/dev/fd") ?: path_below(path, "/proc/self/fd");
+    return name && text_to_number(name, INT32_MAX, &number) ? (int)number : -1;
+}

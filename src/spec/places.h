@@ -24,3 +24,6 @@ const char *place_workspace_state(struct arena *arena, const char *state, const 
 
 /* Replaces a leading "~" or "~/" with the home. */
 const char *expand_tilde(struct arena *arena, char *const *env, const char *path);
+
+/* The number in /dev/fd/N and its kin, or -1. */
+int named_descriptor(const char *path);

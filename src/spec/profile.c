@@ -14,26 +14,26 @@
 #include "spec/links.h"
 #include "spec/options.h"
 #include "spec/places.h"
+#include "spec/typed.h"
 
-static bool starts_comment(const char *line, const char *at)
-{
-    return (*at == '#' || *at == ';') && (at == line || isspace((unsigned char)at[-1]));
-}
-
-/* Cuts off a trailing comment, in place. */
+/* Cuts off a comment, in place. One starts the text, or follows a space. */
 static char *without_comment(char *text)
 {
-    char *at = text;
-    while (*at && !starts_comment(text, at))
-        at++;
-    *at = '\0';
-    return text_trim(text);
+    for (char *at = text; *at; at++) {
+        const char *next = skip_spaces(at);
+        if ((at == text || next > at) && (*next == '#' || *next == ';')) {
+            *at = '\0';
+            break;
+        }
+        at += next > at ? next - at - 1 : 0;
+    }
+    return trim_spaces(text);
 }
 
 /* Quotes may stand around the whole value, or around the second half of NAME="VALUE". */
 static char *read_value(char *text, struct error *error)
 {
-    text = text_trim(text);
+    text = trim_spaces(text);
     char *quote = text + strcspn(text, "\"'= \t");
     if (*quote == '=')
         quote++;
@@ -59,13 +59,28 @@ static const char *normal_key(char *key)
     return key + strspn(key, "-");
 }
 
+static bool names_file(const char *profile)
+{
+    return strchr(profile, '/') || ends_with(profile, ".conf");
+}
+
+static bool suits_project(const struct option_entry *option, const char *value, struct error *error)
+{
+    if (!(option->audience & FOR_MCP) || same(option->name, "workspace"))
+        return fail(error, "a .hutch.conf cannot set %s; pass it as a flag", option->name);
+    if (same(option->name, "profile") && names_file(value))
+        return fail(error, "trust covers this file alone, so it cannot include %s; copy the lines",
+                    value);
+    return true;
+}
+
 static bool apply_line(struct invocation *invocation, struct arena *arena, char *line,
-                       const char *origin, struct error *error)
+                       struct origin origin, struct error *error)
 {
     size_t size = strcspn(line, "=#;");
     char *rest = line[size] == '=' ? line + size + 1 : NULL;
     line[size] = '\0';
-    const char *key = normal_key(text_trim(line));
+    const char *key = normal_key(trim_spaces(line));
 
     const struct option_entry *option = option_find(key);
     if (!option) {
@@ -79,37 +94,45 @@ static bool apply_line(struct invocation *invocation, struct arena *arena, char 
     const char *value = rest ? read_value(rest, error) : option->value ? "" : "yes";
     if (value && !*value)
         return fail(error, "%s needs a value", key);
-    if (!value ||
-        !option_set(invocation, arena, key, value, (struct origin){ORIGIN_PROFILE, origin}, error))
+    if (value && origin.kind == ORIGIN_PROJECT && !suits_project(option, value, error))
+        return false;
+    if (!value || !option_set(invocation, arena, key, value, origin, error))
         return same(key, "profile") ? false : fail_within(error, "%s", key);
+    return true;
+}
+
+static bool apply_lines(struct invocation *invocation, struct arena *arena, struct origin file,
+                        char *text, struct error *error)
+{
+    unsigned number = 1;
+    for (char *line; (line = strsep(&text, "\n")); number++) {
+        line = trim_spaces(line);
+        if (!*line || *line == '#' || *line == ';')
+            continue;
+        struct origin origin = {file.kind, arena_printf(arena, "%s:%u", file.label, number)};
+        if (!apply_line(invocation, arena, line, origin, error))
+            return invocation->spec.profiles.count <= MAX_PROFILES &&
+                   fail_within(error, "%s", origin.label);
+    }
     return true;
 }
 
 bool profile_apply_text(struct invocation *invocation, struct arena *arena, const char *label,
                         const char *text, size_t size, struct error *error)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (memchr(text, '\0', size))
-        return fail(error, "%s: this is not text; save it as UTF-8", label);
+    char *lines = typed_text(arena, label, text, size, error);
+    return lines &&
+           apply_lines(invocation, arena, (struct origin){ORIGIN_PROFILE, label}, lines, error);
+}
 
-    char *rest = arena_strndup(arena, text, size);
-    if (starts_with(rest, byte_order_mark))
-        rest += strlen(byte_order_mark);
-    for (unsigned number = 1; *rest; number++) {
-        char *line = rest, *end = rest + strcspn(rest, "\r\n");
-        rest = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
-        *end = '\0';
-        line = text_trim(line);
-        if (!*line || starts_comment(line, line))
-            continue;
-
-        const char *origin = arena_printf(arena, "%s:%u", label, number);
-        if (!apply_line(invocation, arena, line, origin, error))
-            return invocation->spec.profiles.count > MAX_PROFILES
-                       ? false
-                       : fail_within(error, "%s", origin);
-    }
-    return true;
+bool profile_apply_project(struct invocation *invocation, struct arena *arena, struct error *error)
+{
+    if (!invocation->project_text)
+        return true;
+    struct origin file = {ORIGIN_PROJECT, ".hutch.conf"};
+    *list_push(arena, &invocation->spec.profiles) = file.label;
+    return apply_lines(invocation, arena, file, arena_strdup(arena, invocation->project_text),
+                       error);
 }
 
 /* A pipe will do, as in `-p <(...)`. If `found` is given, the file may be absent. */
@@ -123,18 +146,16 @@ static bool apply_file(struct invocation *invocation, struct arena *arena, const
          (errno == EACCES && faccessat(AT_FDCWD, place_home(arena, invocation->env), X_OK, 0) < 0)))
         return true;
 
-    size_t size;
-    const char *text = fd < 0 ? NULL : read_all(arena, fd, MAX_PROFILE_SIZE, &size);
-    if (!text && errno == EFBIG)
-        return fail(error, "%s: a profile can have at most %d bytes", path, MAX_PROFILE_SIZE);
-    if (!text)
+    if (fd < 0)
         return fail_errno(error, "read the profile %s", path);
 
+    char *text = typed_file(invocation, arena, fd, path, error);
     fd_close(&fd);
     if (found)
         *found = true;
     *list_push(arena, &invocation->spec.profile_files) = path;
-    return profile_apply_text(invocation, arena, path, text, size, error);
+    return text &&
+           apply_lines(invocation, arena, (struct origin){ORIGIN_PROFILE, path}, text, error);
 }
 
 /*
@@ -182,7 +203,7 @@ bool profile_apply(struct invocation *invocation, struct arena *arena, const cha
     if (invocation->spec.profiles.count > MAX_PROFILES)
         return fail(error, "more than %d profiles are applied; does %s include itself?",
                     MAX_PROFILES, name);
-    if (strchr(name, '/') || ends_with(name, ".conf"))
+    if (names_file(name))
         return apply_named_file(invocation, arena, expand_tilde(arena, invocation->env, name),
                                 error);
 

@@ -9,6 +9,7 @@ enum origin_kind {
     ORIGIN_HUTCH, /* a default, or one of hutch's own commands */
     ORIGIN_FLAG,
     ORIGIN_PROFILE,
+    ORIGIN_PROJECT,   /* a line of .hutch.conf */
     ORIGIN_TOOLCHAIN, /* found by --toolchains auto */
     ORIGIN_DOWNLOADS, /* a cache of packages, which --downloads governs */
     ORIGIN_CACHE,     /* the build cache of --cache keep */
@@ -33,13 +34,20 @@ struct rule {
 };
 typedef LIST(struct rule) rule_list;
 
-enum access { ACCESS_RO, ACCESS_RW, ACCESS_TMPFS, ACCESS_HIDE, ACCESS_SOCKET };
+enum access { ACCESS_RO, ACCESS_RW, ACCESS_TMPFS, ACCESS_HIDE, ACCESS_SOCKET, ACCESS_DEVICE };
 
 struct path_rule {
     enum access access;
     const char *path; /* as written, with ~ expanded; a glob for ACCESS_HIDE */
     const char *dest; /* absolute, or NULL for the path's own place */
     struct origin origin;
+    bool is_optional; /* it may be absent */
+};
+
+struct env_file {
+    struct path_rule rule;
+    const char *source; /* the path without links that was read; NULL for a descriptor */
+    rule_list variables;
 };
 
 struct port_rule {
@@ -83,13 +91,15 @@ struct spec {
     enum downloads_mode downloads;
     enum cache_mode cache;
     uint64_t tmp_size; /* 0: half the memory limit */
-    bool tmp_exec;
+    bool tmp_exec, gpu;
 
     const char *draft;
     bool discard;
     enum draft_method draft_by;
 
     rule_list env; /* NAME=VALUE, or a NAME or glob to pass on */
+    LIST(struct env_file) env_files;
+    rule_list search_path; /* folders for the front of PATH, the last one first */
     struct limit_values limits;
 
     enum net_mode net;
@@ -107,6 +117,8 @@ struct spec {
 
     string_list profiles;      /* the names applied, in order */
     string_list profile_files; /* those that were files; they are read-only inside */
+    const char *project;       /* the folder whose .hutch.conf is applied, or NULL */
+    string_list notes;
     LIST(struct setting) settings;
 };
 

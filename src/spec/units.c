@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "spec/typed.h"
 
 struct unit {
     const char *names; /* as for find_choice */
@@ -76,7 +77,7 @@ static bool parse(const struct quantity *quantity, const char *text, uint64_t *v
                     text, at + 1, (int)(at - text), text, at + 1);
 
     const struct unit *unit = quantity->units;
-    while (unit->names && find_choice(unit->names, at + strspn(at, " \t")) < 0)
+    while (unit->names && find_choice(unit->names, skip_spaces(at)) < 0)
         unit++;
     if (!digits || !unit->names)
         return fail(error, "'%s' is not a %s; write one like %s", text, quantity->noun,

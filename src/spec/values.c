@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "spec/env_file.h"
 #include "spec/options.h"
 #include "spec/places.h"
 #include "spec/profile.h"
@@ -103,6 +104,9 @@ static bool read_path(const struct assignment *to, const char *text, const char 
     *path = expand_tilde(to->arena, to->invocation->env, text);
     if (!**path)
         return fail(to->error, "the path is empty");
+    /* A pattern is left as it is: the search for it knows where the project is. */
+    if (to->origin.kind == ORIGIN_PROJECT && to->option->access != ACCESS_HIDE)
+        *path = path_join(to->arena, to->invocation->spec.project, *path);
     return strlen(*path) < PATH_MAX ||
            fail(to->error, "a path can have at most %d bytes", PATH_MAX - 1);
 }
@@ -110,7 +114,8 @@ static bool read_path(const struct assignment *to, const char *text, const char 
 /* PATH[:DEST]. A DEST is absolute, so any other colon is part of the path. */
 static bool read_path_rule(const struct assignment *to, struct path_rule *rule)
 {
-    *rule = (struct path_rule){.access = to->option->access, .origin = to->origin};
+    *rule = (struct path_rule){
+        .access = to->option->access, .origin = to->origin, .is_optional = to->option->is_optional};
     char *path = arena_strdup(to->arena, to->value), *colon = NULL;
     if (rule->access != ACCESS_TMPFS && rule->access != ACCESS_HIDE)
         for (char *at = path; (at = strchr(at, ':')); at++)
@@ -126,8 +131,18 @@ static bool read_path_rule(const struct assignment *to, struct path_rule *rule)
     bool is_variable = rule->access == ACCESS_SOCKET && path[0] == '$';
     const char *value = is_variable ? env_get(to->invocation->env, path + 1) : path;
     if (is_variable && (!value || !*value))
-        return fail(to->error, "%s is not set", path + 1);
+        return rule->is_optional || fail(to->error, "%s is not set", path + 1);
     return read_path(to, arena_strdup(to->arena, value), &rule->path);
+}
+
+static bool add_path_rule(const struct assignment *to)
+{
+    struct path_rule rule;
+    if (!read_path_rule(to, &rule))
+        return false;
+    if (rule.path)
+        *list_push(to->arena, &to->invocation->spec.paths) = rule;
+    return true;
 }
 
 static bool set_workspace(const struct assignment *to)
@@ -150,6 +165,22 @@ static bool add_variable(const struct assignment *to)
     if (size == 0 || strcspn(to->value, " \t\n") < size)
         return fail(to->error, "'%.*s' is not the name of a variable", (int)size, to->value);
     return add_text(to);
+}
+
+static bool add_env_file(const struct assignment *to)
+{
+    struct path_rule rule = {.origin = to->origin, .is_optional = to->option->is_optional};
+    return read_path(to, to->value, &rule.path) &&
+           env_file_read(to->invocation, to->arena, rule, to->error);
+}
+
+static bool add_to_path(const struct assignment *to)
+{
+    struct rule *rule = list_push(to->arena, &to->invocation->spec.search_path);
+    rule->origin = to->origin;
+    if (strchr(to->value, ':'))
+        return fail(to->error, "'%s' has a colon; name one folder at a time", to->value);
+    return read_path(to, to->value, &rule->text);
 }
 
 static bool read_port(const char *text, uint16_t *port, struct error *error)
@@ -197,11 +228,13 @@ static bool assign(const struct assignment *to)
     case SET_USER:      return set_user(to);
     case SET_WORKSPACE: return set_workspace(to);
     case ADD_PROFILE:   return profile_apply(to->invocation, to->arena, to->value, to->error);
-    case ADD_PATH_RULE: return read_path_rule(to, list_push(to->arena, &to->invocation->spec.paths));
+    case ADD_PATH_RULE: return add_path_rule(to);
     case ADD_TEXT:      return add_text(to);
     case ADD_VARIABLE:  return add_variable(to);
     case ADD_PORT:      return add_port(to, "");
     case ADD_PORT_PAIR: return add_port(to, ":");
+    case ADD_ENV_FILE:  return add_env_file(to);
+    case ADD_TO_PATH:   return add_to_path(to);
     case ALLOW_SYSCALL: return add_syscalls(to, true);
     case DENY_SYSCALL:  return add_syscalls(to, false);
     case SET_TEXT:      break;

@@ -7,7 +7,7 @@ import pytest
 
 from harness import REPOSITORY
 
-COMMANDS = ["run", "shell", "explain", "doctor", "scope", "draft", "prune", "mcp"]
+COMMANDS = ["trust", "run", "shell", "explain", "doctor", "scope", "draft", "prune", "mcp"]
 
 
 def explain(user, *words, **more):

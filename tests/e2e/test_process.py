@@ -64,7 +64,8 @@ def test_environment_is_cleared(anyone):
     done = anyone.run("env", env={"TOKEN": "decoy", "TZ": "UTC", "TERM": "vt100", "LANG": "C"})
     assert dict(line.split("=", 1) for line in done.stdout.splitlines()) == {
         "PATH": anyone.env["PATH"], "HOME": str(anyone.home), "USER": "tester", "TZ": "UTC",
-        "LANG": "C.UTF-8", "TERM": "vt100", "PYTHONUNBUFFERED": "1", "HUTCH": "1"}
+        "LANG": "C.UTF-8", "TERM": "vt100", "PYTHONUNBUFFERED": "1", "HUTCH": "1",
+        "SHELL": "/bin/bash"}
 
 
 def test_init_holds_nothing_of_the_host(anyone):

@@ -71,7 +71,24 @@ static bool add_entry(struct planner *planner, const char *name)
     return true;
 }
 
-/* Only the first name of a pattern can have wildcards. `used` gets the names that match. */
+/* A name "*" stands for each entry of its folder. */
+static bool add_each(struct planner *planner, const char *pattern)
+{
+    struct arena *arena = planner->arena;
+    const char *star = strstr(pattern, "/*/");
+    if (!star)
+        return add_entry(planner, pattern);
+    string_list names = {0};
+    const char *folder = arena_strndup(arena, pattern, (size_t)(star - pattern));
+    list_directory(arena, AT_FDCWD, system_path(planner, arena_printf(arena, "/etc/%s/.", folder)),
+                   &names);
+    each (name, &names)
+        if (!add_entry(planner, arena_printf(arena, "%s/%s%s", folder, *name, star + strlen("/*"))))
+            return false;
+    return true;
+}
+
+/* Matches the first name of a pattern, which can have wildcards. `used` gets the matches. */
 static bool add_matches(struct planner *planner, const char *pattern, const string_list *present,
                         string_list *used)
 {
@@ -84,8 +101,7 @@ static bool add_matches(struct planner *planner, const char *pattern, const stri
             continue;
         if (!list_has(used, *name))
             *list_push(arena, used) = *name;
-        if (!add_entry(planner,
-                       pattern[size] ? path_join(arena, *name, pattern + size + 1) : *name))
+        if (!add_each(planner, pattern[size] ? path_join(arena, *name, pattern + size + 1) : *name))
             return false;
     }
     return true;
@@ -119,27 +135,28 @@ static void generate(struct planner *planner, const char *path, const char *text
     add_file(planner, path, text, own_origin("system"))->flags |= MOUNT_PREPARED;
 }
 
-static void add_accounts(struct planner *planner)
+bool plan_accounts(struct planner *planner)
 {
     const struct plan *plan = planner->plan;
     const char *name = user_inside(plan);
-    const char *home = strpbrk(plan->home, ":\n") ? "/home" : plan->home;
+    const char *home = plan_getenv(plan, "HOME");
     generate(planner, "/etc/passwd",
              arena_printf(planner->arena,
                           "root:x:0:0:root:/root:/bin/sh\n"
-                          "%s:x:%u:%u:%s:%s:/bin/sh\n"
+                          "%s:x:%u:%u:%s:%s:%s\n"
                           "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
-                          name, plan->identity.uid, plan->identity.gid, name, home));
+                          name, plan->identity.uid, plan->identity.gid, name,
+                          strpbrk(home, ":\n") ? "/home" : home, plan_getenv(plan, "SHELL")));
     generate(planner, "/etc/group",
              arena_printf(planner->arena, "root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", name,
                           plan->identity.gid));
+    return true;
 }
 
 bool plan_etc(struct planner *planner)
 {
     if (!add_entries(planner))
         return false;
-    add_accounts(planner);
     generate(planner, "/etc/hosts",
              "127.0.0.1 localhost\n127.0.0.1 hutch\n::1 localhost ip6-localhost ip6-loopback\n");
     generate(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
 #include "base/walk.h"
 #include "planner/steps.h"
@@ -87,7 +88,10 @@ static void add_homes(struct planner *planner)
     unsigned withheld = planner->spec->home == HOME_RO ? MOUNT_WRITABLE : 0;
     plan->home = home_inside(planner);
 
-    add_scratch(planner, "/home", origin)->flags &= ~withheld;
+    /* Where /home is itself a link, as on Silverblue, plan_spellings makes that. */
+    if (path_within(plan->home, "/home") || !path_within(plan->caller.named_home, "/home") ||
+        !read_link(planner->arena, AT_FDCWD, "/home"))
+        add_scratch(planner, "/home", origin)->flags &= ~withheld;
     if (path_within(plan->home, "/home"))
         add_mount(planner, MOUNT_DIRECTORY, plan->home, origin)->flags = MOUNT_OPTIONAL;
     else if (!plan->workspace || !path_within(plan->home, plan->workspace_dest))
@@ -127,5 +131,29 @@ bool plan_system(struct planner *planner)
     add_homes(planner);
     add_workspace(planner);
     planner->plan->core_limit = core_limit();
+    return true;
+}
+
+static bool is_free(const struct planner *planner, const char *path)
+{
+    return !marked_above(&planner->index, path, MARK_ANY_MOUNT) &&
+           !marked_below(&planner->index, path, MARK_ANY_MOUNT);
+}
+
+/*
+ * A distribution's PostgreSQL and its clients meet in this folder. A link to a scratch mount costs
+ * less than a mount of its own. It does not lead to /tmp, since some servers listen in both.
+ */
+bool plan_services(struct planner *planner)
+{
+    static const char sockets[] = "/run/postgresql";
+    if (may_exist(sockets) && is_free(planner, sockets)) {
+        add_link(planner, sockets, "/var/tmp", system_origin);
+        if (is_free(planner, "/var/run"))
+            add_link(planner, "/var/run", "/run", system_origin);
+        /* Debian's pg_createcluster insists on /var/log/postgresql, even if it logs elsewhere. */
+        if (is_free(planner, "/var/log"))
+            add_link(planner, "/var/log", "/run", system_origin);
+    }
     return true;
 }

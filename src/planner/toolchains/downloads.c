@@ -151,7 +151,7 @@ static void plan_caches(struct search *search, const struct choice *choice, enum
             .dest = root ? place_of(search, root, *name) : NULL,
             .origin = origin_for(writes),
         };
-        if (!cache.dest || is_settled(planner, cache.dest))
+        if (!cache.dest || is_settled(planner, cache.dest = in_real_home(planner, cache.dest)))
             continue;
         if (store)
             cache.store = place_of(search, path_join(search->arena, store, toolchain), *name);

@@ -75,6 +75,7 @@ static void add_shown(struct search *search, const char *source, const char *des
                       struct origin origin)
 {
     struct planner *planner = search->planner;
+    dest = in_real_home(planner, dest);
     if (is_settled(planner, dest) || would_cover(planner, dest))
         return;
     *list_push(planner->arena, &search->shown) = (struct shown){source, dest, origin};
@@ -97,6 +98,7 @@ static void show_excerpt(struct search *search, const struct choice *choice, con
 {
     struct planner *planner = search->planner;
     string_list words = words_of(search, choice->toolchain, "excerpt");
+    path = in_real_home(planner, path);
     const char *real = is_settled(planner, path) ? NULL : resolve(planner, path, NULL);
     struct stamp stamp;
     char *text = real ? read_stamped(planner->arena, real, MAX_SETTINGS_SIZE, &stamp) : NULL;

@@ -64,7 +64,13 @@ static bool is_in_folder(const struct loader *loader, const char *pattern, const
         pattern = path_join(arena, pattern_escape(arena, from), pattern + 2);
     else if (pattern[0] != '/')
         pattern = path_join(arena, "**", pattern);
-    return matches_below(arena, pattern, loader->repository->dir, any_case);
+
+    /* Run at the top of a work tree, git also tries the name that $PWD has for it. */
+    const struct caller *caller = &loader->git->survey->plan->caller;
+    const char *dir = loader->repository->dir;
+    return matches_below(arena, pattern, dir, any_case) ||
+           (same(dir, path_join(arena, caller->cwd, ".git")) &&
+            matches_below(arena, pattern, path_join(arena, caller->named_cwd, ".git"), any_case));
 }
 
 static bool condition_holds(const struct loader *loader, const char *condition, const char *from)

@@ -83,11 +83,13 @@ static bool hide_match(struct request *request, const char *path)
 }
 
 /* A pattern in a profile cannot know where the caller stands, so it counts from both places. */
-static bool find_matches(struct survey *survey, const char *pattern, struct matches *matches)
+static bool find_matches(struct survey *survey, const struct path_rule *rule,
+                         struct matches *matches)
 {
     const struct plan *plan = survey->plan;
     struct arena *arena = survey->arena;
-    const char *slash = strchr(pattern, '/'), *cwd = plan->caller.cwd;
+    const char *pattern = rule->path, *slash = strchr(pattern, '/');
+    const char *cwd = rule->origin.kind == ORIGIN_PROJECT ? plan->spec->project : plan->caller.cwd;
     const char *workspace = plan->workspace ? plan->workspace : cwd;
     if (pattern[0] == '/') {
         const char *below = plan->workspace && !same(workspace, plan->workspace_dest)
@@ -113,7 +115,7 @@ static bool hide_by_rule(struct request *request)
 {
     struct survey *survey = request->git->survey;
     struct matches matches = {0};
-    if (!find_matches(survey, request->rule->path, &matches))
+    if (!find_matches(survey, request->rule, &matches))
         return false;
     each (path, &matches.paths)
         if (!hide_match(request, *path))

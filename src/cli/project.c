@@ -1,0 +1,167 @@
+/*
+ * .hutch.conf and hutch trust. The store keeps the very text that was trusted, which serves as a
+ * digest that nobody can collide with, and shows what has changed since.
+ */
+#include "cli/project.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "base/stamp.h"
+#include "base/text.h"
+#include "planner/planner.h"
+#include "spec/flags.h"
+#include "spec/typed.h"
+#include "store/store.h"
+
+struct project {
+    const char *folder, *path;
+    const char *record; /* in the store; NULL if the workspace has no such file */
+    const char *text;   /* NULL if it cannot be read */
+    const char *trusted;
+};
+
+/* False unless there is a text. The error says why, unless the file is simply not there. */
+static bool read_project(struct project *project, const struct invocation *invocation,
+                         struct arena *arena, struct error *error)
+{
+    struct context context = context_here(arena, invocation);
+    struct plan plan;
+    *project = (struct project){0};
+    if (!plan_locate(&plan, &invocation->spec, &context, arena, error))
+        return false;
+    if (!plan.workspace)
+        return fail(error, "a .hutch.conf belongs to a workspace; name it with --workspace DIR");
+
+    struct stamp stamp;
+    project->folder = plan.workspace;
+    project->path = path_join(arena, plan.workspace, ".hutch.conf");
+    const char *bytes = read_stamped(arena, project->path, MAX_TYPED_SIZE, &stamp);
+    if (!bytes && errno == ENOENT && !invocation->revoke)
+        return false;
+    if (bytes)
+        project->text = typed_text(arena, project->path, bytes, stamp.size, error);
+    else if (errno == ELOOP || errno == EINVAL || errno == EISDIR || errno == EFBIG)
+        fail(error, "%s is not a plain file of at most %d bytes", project->path, MAX_TYPED_SIZE);
+    else
+        fail_errno(error, "read %s", project->path);
+    project->record = store_path(&plan, arena, "trusted.conf");
+    project->trusted = read_stamped(arena, project->record, MAX_TYPED_SIZE, NULL);
+    return project->text;
+}
+
+/* The options say which folder is the workspace, and its profile comes before them. */
+bool parse_with_project(struct invocation *invocation, struct arena *arena,
+                        const struct command *command, char *const *words, struct error *error)
+{
+    if (!flags_parse(invocation, arena, command->audience, command->profile, words, error))
+        return false;
+    if (invocation->help || command->audience == FOR_TRUST ||
+        !(option_find("workspace")->audience & command->audience))
+        return true;
+
+    /* If there is no workspace to be found, planning says why. */
+    struct project project;
+    struct error why_not;
+    bool has_text = read_project(&project, invocation, arena, &why_not);
+    if (!project.record)
+        return true;
+    if (has_text && project.trusted && same(project.text, project.trusted)) {
+        *invocation = (struct invocation){.spec.project = project.folder,
+                                          .project_text = project.text,
+                                          .command.interactive = invocation->command.interactive,
+                                          .files = invocation->files};
+        if (!flags_parse(invocation, arena, command->audience, command->profile, words, error))
+            return false;
+    } else {
+        *list_push(arena, &invocation->spec.notes) =
+            !has_text ? arena_printf(arena, "The project's settings are ignored: %s.", why_not.text)
+                      : arena_printf(arena,
+                                     "%s is ignored, because %s. To read it and use it, run `hutch "
+                                     "trust` in its folder, outside any sandbox.",
+                                     project.path,
+                                     project.trusted ? "it has changed since you trusted it"
+                                                     : "you have not trusted it");
+    }
+    *list_push(arena, &invocation->spec.profile_files) = project.path;
+    return true;
+}
+
+/* Prints the lines of `text`. Those that `other` lacks get the mark, and the rest only if `all`. */
+static void print_lines(struct arena *arena, const char *text, const char *other, char mark,
+                        bool all)
+{
+    string_list lines = text_split(arena, text, "\n"), others = text_split(arena, other, "\n");
+    struct table known = {0};
+    each (line, &others)
+        table_add(arena, &known, *line);
+    each (line, &lines) {
+        bool is_known = table_get(&known, *line);
+        char *shown = arena_strdup(arena, *line);
+        for (char *tab = shown; (tab = strchr(tab, '\t'));)
+            *tab = ' ';
+        if (all || !is_known)
+            printf("%c %s\n", is_known ? ' ' : mark, text_escape(arena, shown));
+    }
+}
+
+static bool write_record(const struct project *project, struct arena *arena, struct error *error)
+{
+    const char *temporary = arena_printf(arena, "%s.%d", project->record, getpid());
+    scoped_fd fd = make_directories(AT_FDCWD, path_parent(arena, project->record), 0700)
+                       ? open_direct(AT_FDCWD, temporary, O_WRONLY | O_CREAT | O_TRUNC, 0600)
+                       : -1;
+    if (fd >= 0 && write_all(fd, project->text, strlen(project->text)) && fsync(fd) == 0 &&
+        rename(temporary, project->record) == 0)
+        return true;
+    fail_errno(error, "write %s", project->record);
+    unlink(temporary);
+    return fail_hint(error, "set XDG_STATE_HOME to a folder that you can write to");
+}
+
+static bool trust(struct arena *arena, const struct invocation *invocation, struct error *error)
+{
+    struct project project;
+    if (invocation->command.words.count)
+        return fail(error, "hutch trust takes no arguments; name a folder with --workspace DIR");
+    bool has_text = read_project(&project, invocation, arena, error), quiet = invocation->quiet;
+    if (project.record && invocation->revoke) {
+        if (unlink(project.record) < 0 && errno != ENOENT)
+            return fail_errno(error, "remove %s", project.record);
+        if (!quiet)
+            printf("%s is not trusted.\n", text_escape(arena, project.path));
+        return true;
+    }
+    if (project.path && !project.record)
+        return fail(error, "there is no %s; hutch-profile(5) says how to write one", project.path);
+
+    struct invocation trial = {.spec.project = project.folder, .project_text = project.text};
+    if (!has_text || !flags_parse(&trial, arena, FOR_TRUST, NULL, (char *[]){NULL}, error))
+        return false;
+    if (!quiet) {
+        print_lines(arena, project.text, project.trusted ?: project.text, '+', true);
+        print_lines(arena, project.trusted ?: "", project.text, '-', false);
+    }
+    if (fflush(stdout) != 0)
+        return fail_errno(error, "show %s", project.path);
+    if (!write_record(&project, arena, error))
+        return false;
+    if (!quiet)
+        printf("\n%s now applies, until it changes or you run `hutch trust --revoke`.\n",
+               text_escape(arena, project.path));
+    return true;
+}
+
+int command_trust(struct arena *arena, struct invocation *invocation, const struct error *fault)
+{
+    struct error error;
+    if (!fault && trust(arena, invocation, &error))
+        return 0;
+    say("%s", fault ? fault->text : error.text);
+    return EXIT_SETUP_FAILED;
+}
