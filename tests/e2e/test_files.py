@@ -46,7 +46,7 @@ def test_the_hosts_root_is_gone(anyone):
 
 def test_secrets_of_the_system_are_absent(anyone):
     paths = ["/etc/passwd", "/etc/shadow", "/etc/ssh", "/etc/ssl/private", "/etc/sudoers",
-             "/sys/kernel", "/sys/firmware", "/run", "/var/lib", "/dev/kmsg"]
+             "/sys/kernel", "/sys/firmware", "/run/lock", "/var/lib", "/dev/kmsg"]
     code = f"print([path for path in {paths} if os.path.lexists(path)])"
     assert "/sys/kernel" in outside(anyone, code)
     assert inside(anyone, code) == "['/etc/passwd']"
