@@ -22,7 +22,7 @@ pid_t sys_clone(uint64_t flags, int cgroup, int *pidfd)
     struct clone_args arguments = {
         .flags = flags | CLONE_INTO_CGROUP,
         .pidfd = (uintptr_t)pidfd,
-        .exit_signal = SIGCHLD,
+        .exit_signal = flags & CLONE_PARENT ? 0 : SIGCHLD, /* a sibling gets the caller's */
         .cgroup = (uint64_t)cgroup,
     };
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);

@@ -71,6 +71,12 @@ bool mount_covers(enum mount_kind kind)
     return kind <= MOUNT_DATA || kind == MOUNT_FREEZE || kind == MOUNT_THAW || kind == MOUNT_HIDE;
 }
 
+bool mount_is_prepared(const struct mount *mount)
+{
+    return !mount->below && (mount->flags & MOUNT_PREPARED || mount->kind == MOUNT_DIRECTORY ||
+                             mount->kind == MOUNT_FILE || mount->kind == MOUNT_SYMLINK);
+}
+
 void plan_finish(struct plan *plan, struct arena *arena)
 {
     struct table tops = {0}, obstacles = {0};

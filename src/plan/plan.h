@@ -36,11 +36,15 @@ enum mount_flag {
     MOUNT_OPTIONAL = 1 << 3, /* skipped if the source, or what it acts on, does not exist */
     MOUNT_SCRATCH = 1 << 4,  /* a tmpfs whose use counts as the sandbox's memory */
     MOUNT_FROM_FD = 1 << 5,  /* `source` must be the very file that `source_fd` is open on */
-    MOUNT_PREPARED = 1 << 6, /* a prepared /etc can hold it: see store/etc.h */
+    MOUNT_PREPARED = 1 << 6, /* a bind that a prepared root can hold a copy of */
     MOUNT_SOCKET = 1 << 7,   /* a Unix socket of the host's that the command may connect to */
 };
 
 enum { MAX_PREPARED_SIZE = 1 << 20 };
+
+/* Where the sandbox keeps its own covers, and shows its cgroup. */
+#define STASH_PATH "/.hutch"
+#define CGROUP_PATH "/sys/fs/cgroup"
 
 struct mount {
     enum mount_kind kind;
@@ -155,7 +159,7 @@ struct plan {
     string_list hidden;         /* host paths of the hidden files */
     string_list own_folders;    /* hutch's, to be created first: the command could plant them */
     uint64_t etc_digest;        /* of the stamps of the host's files that are MOUNT_PREPARED */
-    const char *etc_names;      /* for the store to remember, or NULL: see store/etc.h */
+    const char *etc_names;      /* for the store to remember, or NULL: see store/root.h */
     string_list notes;
     struct git_plan *git;         /* NULL outside a repository */
     struct network_plan *network; /* NULL unless something crosses the network's wall */
@@ -171,6 +175,9 @@ char **plan_envp(const struct plan *plan, struct arena *arena);
 
 /* Whether a mount of this kind puts a file system at its destination. */
 bool mount_covers(enum mount_kind kind);
+
+/* Whether a prepared root leaves nothing to do for it: see store/root.h. */
+bool mount_is_prepared(const struct mount *mount);
 
 /* Once the mounts are final and in order: notes in each one what it lies on. */
 void plan_finish(struct plan *plan, struct arena *arena);

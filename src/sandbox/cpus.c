@@ -1,14 +1,22 @@
 #include "sandbox/cpus.h"
 
-void cpus_pin(struct cpus *cpus)
+bool cpus_find(struct cpus *cpus)
 {
     int cpu = sched_getcpu();
     if (cpu < 0 || sched_getaffinity(0, sizeof cpus->all, &cpus->all) < 0)
+        return false;
+    cpus->others = cpus->all;
+    CPU_CLR((size_t)cpu, &cpus->others);
+    return CPU_COUNT(&cpus->others) > 0;
+}
+
+void cpus_pin(struct cpus *cpus)
+{
+    cpu_set_t here;
+    if (!cpus_find(cpus))
         return;
-    cpu_set_t here = {0};
-    CPU_SET((size_t)cpu, &here);
-    CPU_XOR(&cpus->others, &cpus->all, &here);
-    cpus->is_pinned = CPU_COUNT(&cpus->all) > 1 && sched_setaffinity(0, sizeof here, &here) == 0;
+    CPU_XOR(&here, &cpus->all, &cpus->others);
+    cpus->is_pinned = sched_setaffinity(0, sizeof here, &here) == 0;
 }
 
 void cpus_move_aside(const struct cpus *cpus, pid_t pid)

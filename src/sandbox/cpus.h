@@ -14,6 +14,9 @@ struct cpus {
     cpu_set_t all, others;
 };
 
+/* Fills in the two sets. False if this process has no cpu but the one that it is on. */
+bool cpus_find(struct cpus *cpus);
+
 /* Keeps this process, and what it forks, on the cpu that it is on. */
 void cpus_pin(struct cpus *cpus);
 

@@ -1,6 +1,7 @@
 #include "sandbox/network.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -25,13 +26,25 @@ static struct sockaddr_in ipv4(uint32_t address, uint16_t port)
     };
 }
 
-bool make_network(struct error *error)
+/* This is no wall. Where it fails, those ports are refused as they are on the host. */
+static void open_low_ports(void)
 {
-    return make_namespace(CLONE_NEWNET, "create the network namespace", error);
+    static const char setting[] = "/proc/sys/net/ipv4/ip_unprivileged_port_start";
+    if (write_setting(AT_FDCWD, setting, "0"))
+        return;
+    /* /proc/sys is read-only in a container, and so is the sandbox's own for root. */
+    scoped_fd unguarded = tree_create("proc", NULL, MOUNT_WRITABLE | MOUNT_NOEXEC);
+    write_setting(unguarded, setting + sizeof "/proc", "0");
 }
 
-bool raise_loopback(const struct plan *plan, struct error *error)
+bool make_network(const struct plan *plan, enum network_work work, struct error *error)
 {
+    if (work == NETWORK_DONE)
+        return true;
+    if (work == NETWORK_MAKE &&
+        !make_namespace(CLONE_NEWNET, "create the network namespace", error))
+        return false;
+
     scoped_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 ||
         ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP}) < 0)
@@ -43,18 +56,9 @@ bool raise_loopback(const struct plan *plan, struct error *error)
     memcpy(&alias.ifr_addr, &second, sizeof second);
     if (plan->second_loopback_address && ioctl(fd, SIOCSIFADDR, &alias) < 0)
         return fail_errno(error, "give loopback its second address");
+    if (plan->spec)
+        open_low_ports();
     return true;
-}
-
-/* This is no wall. Where it fails, those ports are refused as they are on the host. */
-void open_low_ports(int proc)
-{
-    static const char setting[] = "sys/net/ipv4/ip_unprivileged_port_start";
-    if (write_setting(proc, setting, "0") || errno != EROFS)
-        return;
-    /* For root the sandbox's own /proc/sys is read-only. */
-    scoped_fd unguarded = tree_create("proc", NULL, MOUNT_WRITABLE | MOUNT_NOEXEC);
-    write_setting(unguarded, setting, "0");
 }
 
 bool open_listeners(const struct plan *plan, struct sandbox *handles, struct error *error)

@@ -5,13 +5,10 @@
 
 bool has_own_network(const struct plan *plan);
 
-/* Moves this process to a new network namespace. */
-bool make_network(struct error *error);
+/* What is left to do: nothing, to raise loopback, or first to move to a new namespace. */
+enum network_work { NETWORK_DONE, NETWORK_RAISE, NETWORK_MAKE };
 
-bool raise_loopback(const struct plan *plan, struct error *error);
-
-/* Lets the command listen on ports below 1024 of this process's network, given a /proc. */
-void open_low_ports(int proc);
+bool make_network(const struct plan *plan, enum network_work work, struct error *error);
 
 /* Listens on the plan's ports, in this process's network namespace. */
 bool open_listeners(const struct plan *plan, struct sandbox *handles, struct error *error);

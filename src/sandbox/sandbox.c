@@ -10,9 +10,11 @@
 #include "base/fd.h"
 #include "base/kernel.h"
 #include "sandbox/channel.h"
+#include "sandbox/head_start.h"
 #include "sandbox/ids.h"
 #include "sandbox/init/init.h"
 #include "sandbox/namespaces.h"
+#include "sandbox/network.h"
 
 /* Without a pid namespace there is nothing for an init to do. */
 bool sandbox_has_init(const struct plan *plan)
@@ -20,16 +22,31 @@ bool sandbox_has_init(const struct plan *plan)
     return !plan->loosened.no_init && !(plan->loosened.shared_namespaces & CLONE_NEWPID);
 }
 
-/* The network and cgroup namespaces are made inside, where they are off the critical path. */
-static pid_t clone_init(const struct launch *launch, int *pidfd, bool *born_in_cgroup)
+enum {
+    USUAL_NAMESPACES = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS
+};
+
+void sandbox_begin(struct sandbox *sandbox, bool own_network, struct arena *arena)
 {
-    const int usual = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
-    uint64_t flags = (uint64_t)(usual & ~launch->plan->loosened.shared_namespaces) | CLONE_NEWNS;
+    sandbox->head_start =
+        head_start_begin(USUAL_NAMESPACES | (own_network ? CLONE_NEWNET : 0), arena);
+}
+
+/* Without a head start the network namespace is made inside, while init mounts. */
+static pid_t clone_init(struct sandbox *sandbox, const struct launch *launch, struct birth *birth)
+{
+    uint64_t flags = (uint64_t)(USUAL_NAMESPACES & ~launch->plan->loosened.shared_namespaces);
     int cgroup = limits_birth_cgroup(launch->limits);
+    *birth = (struct birth){cgroup >= 0, has_own_network(launch->plan)};
+    pid_t pid =
+        head_start_clone(sandbox->head_start, flags | (birth->in_network ? CLONE_NEWNET : 0),
+                         cgroup, &sandbox->pidfd);
+    if (pid >= 0)
+        return pid;
 
     for (int attempts = 0;;) {
-        *born_in_cgroup = cgroup >= 0;
-        pid_t pid = sys_clone(flags, cgroup, pidfd);
+        *birth = (struct birth){.in_cgroup = cgroup >= 0};
+        pid = sys_clone(flags, cgroup, &sandbox->pidfd);
         if (pid < 0 && cgroup >= 0 && (errno == ENOSYS || errno == EPERM))
             cgroup = -1;
         else if (pid >= 0 || !wait_for_namespaces(&attempts))
@@ -40,27 +57,24 @@ static pid_t clone_init(const struct launch *launch, int *pidfd, bool *born_in_c
 bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct arena *arena,
                    struct error *error)
 {
-    *sandbox = sandbox_empty();
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "make a channel to the sandbox");
     scoped_fd outer = ends[0];
     scoped_fd inner = ends[1];
 
-    bool born_in_cgroup;
-    int pidfd = -1;
-    pid_t pid = clone_init(launch, &pidfd, &born_in_cgroup);
+    struct birth birth;
+    pid_t pid = clone_init(sandbox, launch, &birth);
     if (pid < 0)
         return fail_namespaces(error, "create the namespaces");
     if (pid == 0) {
         fd_close(&outer);
         each (fd, &launch->withheld)
             close(*fd);
-        init_main(launch, inner, born_in_cgroup, arena);
+        init_main(launch, inner, birth, arena);
     }
 
     sandbox->pid = pid;
-    sandbox->pidfd = pidfd;
     sandbox->channel = fd_take(&outer);
     if (ids_need_outside_help(launch->plan) &&
         !map_ids_from_outside(launch->plan, pid, sandbox->channel, error)) {
@@ -97,6 +111,7 @@ int sandbox_wait(struct sandbox *sandbox, struct rusage *usage)
 
 void sandbox_close(struct sandbox *sandbox)
 {
+    head_start_cancel(sandbox->head_start);
     sandbox_kill(sandbox);
     sandbox_wait(sandbox, NULL);
     close_handles(sandbox);

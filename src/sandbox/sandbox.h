@@ -36,7 +36,7 @@ enum { MAX_JOB_WORD = 100 * 1024, MAX_JOB_WORDS = MAX_JOB_WORD + 3 * PATH_MAX };
 
 struct launch {
     const struct plan *plan;
-    const char *etc; /* a prepared /etc, or NULL: see store/etc.h */
+    const char *root; /* a prepared one, or NULL: see store/root.h */
     const struct limits *limits;
     struct sock_fprog filter;
     bool filter_is_custom; /* it may refuse what set-up needs, so it is loaded last */
@@ -59,7 +59,8 @@ struct launch {
 enum { MAX_SCRATCH = 64, MAX_LISTENERS = 129 };
 
 struct sandbox {
-    pid_t pid; /* of init */
+    struct head_start *head_start; /* or NULL */
+    pid_t pid;                     /* of init */
     int pidfd;
     int channel; /* has POLLIN when there is a report */
 
@@ -128,7 +129,10 @@ bool sandbox_has_init(const struct plan *plan);
 /* A sandbox with no descriptor open. */
 struct sandbox sandbox_empty(void);
 
-/* Returns as soon as init exists. */
+/* Optional, before there is a plan: has the namespaces made meanwhile. */
+void sandbox_begin(struct sandbox *sandbox, bool own_network, struct arena *arena);
+
+/* Takes an empty sandbox, or one that was begun. Returns as soon as init exists. */
 bool sandbox_start(struct sandbox *sandbox, const struct launch *launch, struct arena *arena,
                    struct error *error);
 

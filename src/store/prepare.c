@@ -10,7 +10,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "store/draft/run.h"
-#include "store/etc.h"
+#include "store/root.h"
 #include "store/store.h"
 
 #define RETRY_INTERVAL (20 * MILLISECOND)
@@ -19,14 +19,14 @@ struct prepared {
     const struct plan *plan;
     struct arena *arena;
     struct draft_run *draft; /* NULL without --draft or --discard */
-    int record, etc_lock, downloads_lock;
+    int record, root_lock, downloads_lock;
     int64_t waiting_since; /* for that lock, which is the last step; 0 until then */
 };
 
 struct prepared *prepare_begin(const struct plan *plan, struct arena *arena)
 {
     struct prepared *prepared = arena_alloc(arena, sizeof *prepared);
-    *prepared = (struct prepared){plan, arena, .record = -1, .etc_lock = -1, .downloads_lock = -1};
+    *prepared = (struct prepared){plan, arena, .record = -1, .root_lock = -1, .downloads_lock = -1};
     if (plan->spec->draft || plan->spec->discard)
         prepared->draft = draft_run_new(plan, arena);
     return prepared;
@@ -118,9 +118,9 @@ enum progress prepare_advance(struct prepared *prepared, struct wait *wait, stru
                : PROGRESS_FAILED;
 }
 
-const char *prepare_etc(struct prepared *prepared)
+const char *prepare_root(struct prepared *prepared, bool shows_cgroup)
 {
-    return etc_prepare(prepared->plan, prepared->arena, &prepared->etc_lock);
+    return store_prepare_root(prepared->plan, shows_cgroup, prepared->arena, &prepared->root_lock);
 }
 
 void prepare_tidy(struct prepared *prepared)
@@ -153,6 +153,6 @@ void prepare_release(struct prepared *prepared, struct result *result)
         draft_run_end(prepared->draft, result);
     prepared->draft = NULL;
     fd_close(&prepared->record);
-    fd_close(&prepared->etc_lock);
+    fd_close(&prepared->root_lock);
     fd_close(&prepared->downloads_lock);
 }

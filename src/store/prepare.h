@@ -29,8 +29,8 @@ struct wait {
 enum progress prepare_advance(struct prepared *prepared, struct wait *wait, struct result *result,
                               struct error *error);
 
-/* Once it is done: the prepared /etc that the sandbox is to mount, or NULL. */
-const char *prepare_etc(struct prepared *prepared);
+/* Once it is done: the prepared root that the sandbox is to mount, or NULL. */
+const char *prepare_root(struct prepared *prepared, bool shows_cgroup);
 
 /* Work that can be done while the sandbox is being built. */
 void prepare_tidy(struct prepared *prepared);

@@ -64,12 +64,13 @@ bool box_equip(struct box *box, struct error *error)
 
     box->launch = (struct launch){
         .plan = plan,
-        .etc = box->prepared ? prepare_etc(box->prepared) : NULL,
         .limits = box->limits,
         .needs_proc = is_sampled(box->limits),
         .shows_cgroup = plan->spec && limits_birth_cgroup(box->limits) >= 0,
         .held = box->gateway != NULL,
     };
+    if (box->prepared)
+        box->launch.root = prepare_root(box->prepared, box->launch.shows_cgroup);
     if (plan->loosened.no_filter)
         return true;
     struct filter_request filter =

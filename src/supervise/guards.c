@@ -78,9 +78,10 @@ static bool is_missing(const struct root *root, int covers, const struct mount *
     if (guard->kind == MOUNT_TMPFS)
         return !found.is_mount || !found.is_tmpfs;
     if (guard->kind == MOUNT_HIDE || guard->kind == MOUNT_DATA)
-        return found.device != look_at(root->top).device && /* where the covers come from */
-               found.device != look(root, "/" STASH).device &&
-               found.device != look_at(covers).device;
+        return !found.is_mount || /* a prepared root may share its device with the workspace */
+               (found.device != look_at(root->top).device && /* where the covers come from */
+                found.device != look(root, "/" STASH).device &&
+                found.device != look_at(covers).device);
     return !found.is_read_only;
 }
 

@@ -15,7 +15,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 FIXTURES = Path(__file__).parent / "fixtures"
-PROCESSES = ["supervisor", "init", "command"]
+PROCESSES = {"supervisor": 0, "head_start": 1, "init": 1, "command": 2}
 
 # These are mere failures. ENOENT, ENOSYS and EPERM are answers too, which hutch has to believe.
 ERRORS = os.environ.get("FAULT_ERRORS", "EIO").split()
@@ -47,17 +47,19 @@ class Bench:
         lines = self.ran.read_text().splitlines()
         self.ran.unlink()
         return [f"{line.split(':')[0]} {line.split()[1] in self.host_namespaces}"
-                if line.startswith("namespace ") else line for line in lines]
+                if line.startswith("namespace ") else line for line in lines
+                if not line.startswith("mount /.hutch ro,")]  # only a prepared root has it
 
     def run(self, process, index, error):
         """Gives the number of the call that failed (None if there was none), and the outcome."""
+        cpus = "all" if process == "head_start" else "one"
         with open(os.devnull) as inherited:
             done = self.user.outside(
-                self.tools / "fail_call", str(PROCESSES.index(process)), str(index),
+                self.tools / "fail_call", str(PROCESSES[process]), str(index),
                 str(getattr(errno, error)), self.report,
                 self.user.binary, "run", "--json", "-p", "strict", "--pids", "4",
                 "--file-size", "1M", "--ro", self.tools, self.tools / "walls", "socket",
-                pass_fds=[inherited.fileno()], env={"DECOY": "1"}, timeout=60)
+                pass_fds=[inherited.fileno()], env={"DECOY": "1", "CPUS": cpus}, timeout=60)
         return self.report.read_text().strip() or None, done
 
 
@@ -85,6 +87,8 @@ def breaches(walls, expected, done):
 @pytest.mark.parametrize("error", ERRORS)
 @pytest.mark.parametrize("process", PROCESSES)
 def test_a_failed_call_never_costs_a_wall(anyone, tools, process, error):
+    if process == "head_start" and len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("with one cpu no process makes the namespaces ahead")
     bench = Bench(anyone, tools)
     with bench.listener:
         call, done = bench.run(process, 10 ** 6, error)
@@ -107,5 +111,6 @@ def test_a_failed_call_never_costs_a_wall(anyone, tools, process, error):
             faults += [f"call {index} (number {call}): {breach}"
                        for breach in breaches(walls, expected, done)]
     print(f"{index} calls, of which {refusals} stopped the run")
-    assert refusals > 20
+    # Without its head start, a run makes the namespaces itself.
+    assert (refusals == 0 and index >= 4) if process == "head_start" else refusals > 20
     assert not faults, "\n".join(faults)

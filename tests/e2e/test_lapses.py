@@ -33,6 +33,7 @@ def run_and_change(user, change, then, *options):
 def test_a_secret_that_is_saved_during_a_run_is_hidden_again(anyone, save):
     anyone.write(".env", "old\n")
     anyone.write("plain", "old\n")
+    anyone.run("true")  # the next run has a prepared root, on the workspace's own device
     out, err = run_and_change(anyone, SAVES[save].format(".env") + "; sed -i s/old/new/ plain",
                               until("[ ! -s .env ]") + "; cat .env plain")
     assert out == "new\n" and (anyone.project / ".env").read_text() == "new\n"

@@ -10,7 +10,7 @@
 #include "base/stamp.h"
 #include "base/text.h"
 #include "planner/steps.h"
-#include "store/etc.h"
+#include "store/root.h"
 
 static const struct origin etc_origin = {.label = "etc.list"};
 
@@ -52,7 +52,7 @@ static bool add_linked_entry(struct planner *planner, const char *link, const ch
         return is_absent(planner->error->code);
 
     if (path_within(target, "/usr"))
-        add_link(planner, path, target, etc_origin)->flags |= MOUNT_PREPARED;
+        add_link(planner, path, target, etc_origin);
     else
         show_entry(planner, target, path, &status);
     return true;
@@ -132,7 +132,7 @@ static bool add_entries(struct planner *planner)
 
 static void generate(struct planner *planner, const char *path, const char *text)
 {
-    add_file(planner, path, text, own_origin("system"))->flags |= MOUNT_PREPARED;
+    add_file(planner, path, text, own_origin("system"));
 }
 
 bool plan_accounts(struct planner *planner)

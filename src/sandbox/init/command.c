@@ -11,7 +11,6 @@
 #include "sandbox/channel.h"
 #include "sandbox/confine.h"
 #include "sandbox/init/pty.h"
-#include "sandbox/network.h"
 
 static const struct loosened *loosened(const struct job_process *job)
 {
@@ -28,8 +27,9 @@ static bool close_inherited(struct job_process *job, struct error *error)
 
 static bool make_own_network(struct job_process *job, struct error *error)
 {
-    return !job->makes_network || (make_network(error) && (write_all(job->gate, "", 1) ||
-                                                           fail_errno(error, "reach init")));
+    return job->network == NETWORK_DONE ||
+           (make_network(job->launch->plan, job->network, error) &&
+            (write_all(job->gate, "", 1) || fail_errno(error, "reach init")));
 }
 
 /* Where there are other jobs, a session of its own keeps `kill 0` within this one. */

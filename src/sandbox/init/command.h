@@ -1,7 +1,7 @@
 /* A job's process, from its fork to the exec of its command. */
 #pragma once
 
-#include "sandbox/sandbox.h"
+#include "sandbox/network.h"
 
 struct job_process {
     const struct launch *launch;
@@ -14,8 +14,8 @@ struct job_process {
      * or else for its setup from the supervisor. -1 if there is nothing to wait for.
      */
     int gate;
-    bool makes_network; /* first of all, and then it writes a byte to the gate */
-    int tty;            /* the terminal that init has opened for it, or -1 */
+    enum network_work network; /* comes first, and if there is any, a byte on the gate follows */
+    int tty;                   /* the terminal that init has opened for it, or -1 */
 
     struct job_setup setup;
     char **envp;

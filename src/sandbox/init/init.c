@@ -28,7 +28,7 @@ struct init {
     const struct plan *plan;
     struct arena *arena;
     int channel;
-    bool born_in_cgroup;
+    struct birth birth;
     struct root root;
     int failed_mount; /* as REPORT_FAILED counts them */
     struct sandbox handles;
@@ -55,7 +55,7 @@ static bool die_with_supervisor(struct init *init, struct error *error)
 
 static bool enter_limits(struct init *init, struct error *error)
 {
-    return limits_enter(init->launch->limits, init->born_in_cgroup, error) &&
+    return limits_enter(init->launch->limits, init->birth.in_cgroup, error) &&
            (is_shared(init, CLONE_NEWCGROUP) ||
             make_namespace(CLONE_NEWCGROUP, "create the cgroup namespace", error));
 }
@@ -66,7 +66,7 @@ static bool leave_terminal(struct init *init, struct error *error)
            fail_errno(error, "leave the caller's terminal");
 }
 
-static bool fork_command(struct init *init, bool makes_network, struct error *error)
+static bool fork_command(struct init *init, enum network_work network, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -77,13 +77,20 @@ static bool fork_command(struct init *init, bool makes_network, struct error *er
     init->job.pid = sys_clone(0, -1, &init->job_pidfd);
     if (init->job.pid == 0) {
         fd_close(&init->job.gate);
-        command_main((struct job_process){init->launch, init->arena, 0, init->channel, far,
-                                          makes_network, init->job.tty});
+        command_main((struct job_process){init->launch, init->arena, 0, init->channel, far, network,
+                                          init->job.tty});
     }
     if (init->job.pid < 0)
         return fail_errno(error, "fork the command");
     cpus_move_aside(&init->launch->cpus, init->job.pid);
     return true;
+}
+
+static enum network_work network_work(const struct init *init)
+{
+    return !has_own_network(init->plan) ? NETWORK_DONE
+           : init->birth.in_network     ? NETWORK_RAISE
+                                        : NETWORK_MAKE;
 }
 
 /*
@@ -94,7 +101,7 @@ static bool fork_command_early(struct init *init, struct error *error)
 {
     const struct job_setup *job = init->launch->only_job;
     return !job || job->terminal.wanted || !sandbox_has_init(init->plan) ||
-           fork_command(init, has_own_network(init->plan), error);
+           fork_command(init, network_work(init), error);
 }
 
 static bool give_back_cpus(struct init *init, struct error *error)
@@ -113,14 +120,12 @@ static bool name_host(struct init *init, struct error *error)
 static bool build_root(struct init *init, struct error *error)
 {
     mode_t callers_mask = umask(0);
-    if (!root_create(&init->root, init->plan, &init->handles, init->arena, error))
+    if (!root_create(&init->root, init->launch, &init->handles, init->arena, error))
         return false;
     if (!init->launch->only_job && !root_prepare_for_guards(&init->root, error))
         return false;
     if (!init->launch->only_job)
         root_prepare_covers(&init->root);
-    if (init->launch->etc)
-        root_show_etc(&init->root, init->launch->etc);
     if (init->launch->shows_cgroup)
         root_show_cgroup(&init->root);
     each (mount, &init->plan->mounts) {
@@ -140,16 +145,14 @@ static bool build_root(struct init *init, struct error *error)
 static bool join_network(struct init *init, struct error *error)
 {
     char byte;
-    if (!has_own_network(init->plan))
-        return true;
-    if (!init->job.pid && !make_network(error))
+    enum network_work work = network_work(init);
+    if (!init->job.pid && !make_network(init->plan, work, error))
         return false;
-    if (init->job.pid && (TEMP_FAILURE_RETRY(read(init->job.gate, &byte, 1)) != 1 ||
-                          setns(init->job_pidfd, CLONE_NEWNET) < 0))
+    if (init->job.pid && work != NETWORK_DONE &&
+        (TEMP_FAILURE_RETRY(read(init->job.gate, &byte, 1)) != 1 ||
+         (work == NETWORK_MAKE && setns(init->job_pidfd, CLONE_NEWNET) < 0)))
         return fail_errno(error, "join the network namespace");
-    if (init->plan->spec)
-        open_low_ports(init->handles.proc);
-    return raise_loopback(init->plan, error) && open_listeners(init->plan, &init->handles, error);
+    return open_listeners(init->plan, &init->handles, error);
 }
 
 static bool open_namespaces(struct init *init, struct error *error)
@@ -171,7 +174,7 @@ static bool open_terminal(struct init *init, struct error *error)
     if (!job || !job->terminal.wanted)
         return true;
     if (!pty_open(&job->terminal, init->channel, 0, &init->job.tty, error) ||
-        !fork_command(init, false, error))
+        !fork_command(init, NETWORK_DONE, error))
         return false;
     return (setpgid(init->job.pid, 0) == 0 &&
             (job->terminal.in_background || pty_give(init->job.tty, init->job.pid))) ||
@@ -237,14 +240,14 @@ static bool (*const steps[])(struct init *, struct error *) = {
     /* clang-format on */
 };
 
-void init_main(const struct launch *launch, int channel, bool born_in_cgroup, struct arena *arena)
+void init_main(const struct launch *launch, int channel, struct birth birth, struct arena *arena)
 {
     struct init init = {
         .launch = launch,
         .plan = launch->plan,
         .arena = arena,
         .channel = channel,
-        .born_in_cgroup = born_in_cgroup,
+        .birth = birth,
         .handles = sandbox_empty(),
         .job = {.gate = -1, .tty = -1},
     };

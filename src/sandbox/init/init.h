@@ -3,5 +3,10 @@
 
 #include "sandbox/sandbox.h"
 
-_Noreturn void init_main(const struct launch *launch, int channel, bool born_in_cgroup,
+/* Where init is from its birth on. It moves itself to the others. */
+struct birth {
+    bool in_cgroup, in_network;
+};
+
+_Noreturn void init_main(const struct launch *launch, int channel, struct birth birth,
                          struct arena *arena);

@@ -13,12 +13,22 @@
 
 #define COVERS STASH "/covers"
 
-bool root_prepare_for_guards(const struct root *root, struct error *error)
+/* A prepared root cannot be written to, so there the stash is a tmpfs of its own. */
+static bool make_stash(struct root *root)
+{
+    if (!root->is_prepared)
+        return mkdirat(root->base, STASH, 0) == 0;
+    int stash = tree_create_at("tmpfs", "mode=0", MOUNT_WRITABLE, STASH);
+    *list_push(root->arena, &root->to_seal) = stash;
+    return stash >= 0;
+}
+
+bool root_prepare_for_guards(struct root *root, struct error *error)
 {
     struct stat status;
-    if (fstatat(root->base, STASH, &status, 0) == 0)
+    if (fstatat(root->base, STASH "/pile", &status, 0) == 0)
         return true;
-    if (mkdirat(root->base, STASH, 0) < 0 || mkdirat(root->base, STASH "/pile", 0) < 0 ||
+    if (!make_stash(root) || mkdirat(root->base, STASH "/pile", 0) < 0 ||
         mkdirat(root->base, STASH "/folder", 0555) < 0 ||
         mknodat(root->base, STASH "/file", S_IFREG | 0444, 0) < 0)
         return fail_errno(error, "create the covers for hidden files");
@@ -114,7 +124,7 @@ static bool change_mode(const struct root *root, int dest, mode_t mode)
     return chmod(arena_printf(root->arena, "/proc/self/fd/%d", dest), mode & ~S_IFMT) == 0;
 }
 
-bool apply_cover(const struct root *root, const struct mount *mount, struct error *error)
+bool apply_cover(struct root *root, const struct mount *mount, struct error *error)
 {
     scoped_fd dest = dest_open(root, mount->dest, true);
     if (dest < 0)

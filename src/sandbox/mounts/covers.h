@@ -6,7 +6,7 @@
 /* A folder of mode 000 on the read-only root: init's capabilities open it, and nothing else. */
 #define STASH ".hutch"
 
-bool apply_cover(const struct root *root, const struct mount *mount, struct error *error);
+bool apply_cover(struct root *root, const struct mount *mount, struct error *error);
 
 /* Attaches a tree where no command can reach it. The stash must have been prepared. */
 bool stash_tree(const struct root *root, int tree);

@@ -47,6 +47,8 @@ const char *dest_make_by_name(const struct root *root, const struct mount *mount
     const char *path = mount->dest + 1;
     if (!root->plan || root->has_aliases || !*path || !mount->has_plain_way)
         return NULL;
+    if (root->is_prepared && !mount->below)
+        return path;
     bool made = make_entry(root->base, path, mode, mount->source) ||
                 (errno == ENOENT &&
                  make_directories(root->base, path_parent(root->arena, mount->dest) + 1,

@@ -17,7 +17,7 @@ static int open_layer(const char *path)
 }
 
 /* Kernels before 6.15 take only layers that are attached somewhere. */
-static int make_throwaway_layer(const struct root *root, uint64_t size)
+static int make_throwaway_layer(struct root *root, uint64_t size)
 {
     const char *options = size ? arena_printf(root->arena, "size=%" PRIu64, size) : NULL;
     scoped_fd layer = tree_create("tmpfs", options, MOUNT_WRITABLE);
@@ -31,7 +31,7 @@ static int make_throwaway_layer(const struct root *root, uint64_t size)
 /* The layers are named by descriptor, which also keeps their paths out of the options' syntax. */
 #define BY_FD "/proc/self/fd/%d"
 
-int overlay_create(const struct root *root, const struct mount *mount)
+int overlay_create(struct root *root, const struct mount *mount)
 {
     scoped_fd lower = -1, upper = -1, work = -1, throwaway = -1;
     if ((lower = open_layer(mount->source)) < 0 ||

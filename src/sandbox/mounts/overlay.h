@@ -8,4 +8,4 @@
  * `upper`. Without it `upper`, if there is one, is a second read-only layer, and any writes go to a
  * tmpfs of `size` that ends with the sandbox.
  */
-int overlay_create(const struct root *root, const struct mount *mount);
+int overlay_create(struct root *root, const struct mount *mount);

@@ -22,15 +22,19 @@ static mode_t mode_or(const struct mount *mount, mode_t usual)
 }
 
 /* The new root is stacked on the old one, where it hides nothing: lookups start underneath. */
-bool root_create(struct root *root, const struct plan *plan, struct sandbox *handles,
+bool root_create(struct root *root, const struct launch *launch, struct sandbox *handles,
                  struct arena *arena, struct error *error)
 {
+    const struct plan *plan = launch->plan;
     *root = (struct root){.plan = plan, .handles = handles, .arena = arena};
     unsigned long propagation = plan->loosened.follow_host_mounts ? MS_SLAVE : MS_PRIVATE;
     if (mount(NULL, "/", NULL, MS_REC | propagation, NULL) < 0)
         return fail_as(error, ERROR_PROPAGATION, "make the mounts private");
 
-    root->top = root->base = tree_create("tmpfs", "mode=0755", MOUNT_WRITABLE);
+    root->is_prepared = launch->root && (root->base = tree_clone(AT_FDCWD, launch->root, 0)) >= 0;
+    if (!root->is_prepared)
+        root->base = tree_create("tmpfs", "mode=0755", MOUNT_WRITABLE);
+    root->top = root->base;
     if (root->base < 0 || !tree_attach(root->base, AT_FDCWD, "/") || fchdir(root->base) < 0)
         return fail_errno(error, "mount the new root");
     return true;
@@ -39,7 +43,7 @@ bool root_create(struct root *root, const struct plan *plan, struct sandbox *han
 /* The root is still empty, so no link lies on the way. Programs can do without this mount. */
 void root_show_cgroup(const struct root *root)
 {
-    static const char path[] = "sys/fs/cgroup";
+    const char *path = &CGROUP_PATH[1];
     scoped_fd leaf = make_directories(root->base, path, 0755)
                          ? tree_create_at("cgroup2", NULL, MOUNT_NOEXEC, path)
                          : -1;
@@ -180,7 +184,9 @@ static bool write_data(int dir, const char *name, const struct mount *mount, mod
 
 static bool mount_data(struct root *root, const struct mount *mount, struct error *error)
 {
-    const char *name = ".hutch-data";
+    const char *name = root->is_prepared ? STASH "/data" : ".hutch-data";
+    if (root->is_prepared && !root_prepare_for_guards(root, error))
+        return false;
     scoped_fd tree =
         write_data(root->base, name, mount, 0644) ? tree_clone(root->base, name, mount->flags) : -1;
     if (tree < 0)
@@ -226,28 +232,10 @@ static bool create_entry(struct root *root, const struct mount *mount, struct er
            fail_errno(error, "create %s", mount->dest);
 }
 
-void root_show_etc(struct root *root, const char *prepared)
-{
-    scoped_fd tree = tree_clone(AT_FDCWD, prepared, 0);
-    root->has_prepared_etc =
-        tree >= 0 && mkdirat(root->base, "etc", 0755) == 0 && tree_attach(tree, root->base, "etc");
-}
-
-/* A prepared /etc is read-only, and has a mount point for each entry that it does not hold. */
-static bool add_to_etc(struct root *root, const struct mount *mount, struct error *error)
-{
-    if (mount->flags & MOUNT_PREPARED)
-        return true;
-    if (mount->kind == MOUNT_FILE)
-        return mount_data(root, mount, error);
-    return tree_bind_at(mount->source, mount->dest + 1, mount->flags) || dest_is_excused(mount) ||
-           fail_errno(error, "mount %s", mount->source);
-}
-
 bool root_apply(struct root *root, const struct mount *mount, struct error *error)
 {
-    if (root->has_prepared_etc && path_within(mount->dest, "/etc"))
-        return add_to_etc(root, mount, error);
+    if (root->is_prepared && mount_is_prepared(mount))
+        return true;
     switch (mount->kind) {
     case MOUNT_BIND:
         return mount_bind(root, mount, error);
