@@ -39,7 +39,7 @@ struct box {
     struct gateway *gateway;
     struct launch launch;
     struct sandbox sandbox;
-    struct pollfd init_event, limits_event, gateway_event;
+    struct pollfd init_event, unlinking_event, limits_event, gateway_event;
 
     bool has_stood, has_failed;
     bool needs_diagnosis; /* the host may be at fault */

@@ -63,12 +63,23 @@ void job_connect(struct box *box, struct job *job)
         lapses_begin(&box->lapses);
 }
 
-static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
+/* If this starts a search for hard links, the job waits for that and then comes here again. */
+static bool check_guards(struct box *box, struct job *job, struct error *error)
 {
+    if (box->unlinking.helper.pid && !hard_links_finish(&box->unlinking, &job->result, error))
+        return false;
     /* The process confines itself on another cpu while the guards are checked. */
     if (!box_fork_spare(box, error) ||
         (!job->has_fresh_plan && !replan_before_job(box, &job->result, error)))
         return false;
+    if (job->has_fresh_plan || job->has_waited_for_links)
+        return true;
+    job->has_waited_for_links = true;
+    return hard_links_start(&box->unlinking, box->newest, error);
+}
+
+static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
+{
     /* What background processes have run into meanwhile is not this job's doing. */
     if (box->is_busy) {
         box->evidence = evidence_read(&box->plan, &box->sandbox);
@@ -93,7 +104,10 @@ static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
 void job_start(struct box *box, struct job *job)
 {
     struct error error;
-    if (!hand_to_spare(box, job, &error)) {
+    bool is_checked = check_guards(box, job, &error);
+    if (is_checked && box->unlinking.helper.pid)
+        return;
+    if (!is_checked || !hand_to_spare(box, job, &error)) {
         job_fail(NULL, job, &error);
         job_finish(box, job);
         return;

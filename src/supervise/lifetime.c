@@ -95,10 +95,16 @@ static bool start_init(struct supervisor *supervisor, struct error *error)
 
 static enum progress advance(struct box *box, struct result *notes, struct error *error)
 {
-    enum progress progress =
-        hard_links_advance(&box->unlinking, &box->plan, &box->wait, notes, error);
-    return progress == PROGRESS_DONE ? prepare_advance(box->prepared, &box->wait, notes, error)
-                                     : progress;
+    struct unlinking *unlinking = &box->unlinking;
+    if (!unlinking->plan && !hard_links_start(unlinking, &box->plan, error))
+        return PROGRESS_FAILED;
+    if (unlinking->helper.pid && !helper_has_ended(&unlinking->helper)) {
+        box->wait = (struct wait){unlinking->helper.fd, NEVER};
+        return PROGRESS_WAITING;
+    }
+    if (unlinking->helper.pid && !hard_links_finish(unlinking, notes, error))
+        return PROGRESS_FAILED;
+    return prepare_advance(box->prepared, &box->wait, notes, error);
 }
 
 void prepare_box(struct supervisor *supervisor)

@@ -96,8 +96,7 @@ bool replan_before_job(struct box *box, struct result *result, struct error *err
     lapses_report(box, result);
     if (box->state != BOX_STANDING)
         return fail(error, "%s", box->cause);
-    if (replan(box, result, error) && hard_links_break(box->newest, result, error) &&
-        prepare_renew(box->prepared, box->newest, error) &&
+    if (replan(box, result, error) && prepare_renew(box->prepared, box->newest, error) &&
         guards_renew(&box->guards, &box->sandbox, box->newest, error))
         return true;
     return fail_within(error, "cannot check the guards");

@@ -216,6 +216,8 @@ static void start_waiting_jobs(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
     for (struct job *job; box->state == BOX_STANDING && (job = first_waiting(supervisor));) {
+        if (box->unlinking.helper.pid && !helper_has_ended(&box->unlinking.helper))
+            break;
         const char *replaced = job->has_fresh_plan ? NULL : replaced_source(box);
         if (replaced) {
             box_lose(box, arena_printf(box->arena, "%s was replaced from outside", replaced));
@@ -279,6 +281,8 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
         leftovers_watch(&box->leftovers, loop);
         lapses_watch(&box->lapses, loop);
         loopback_watch(&box->loopback, &box->sandbox, loop);
+        if (box->unlinking.helper.pid && first_waiting(supervisor))
+            loop_watch(loop, &box->unlinking_event, box->unlinking.helper.fd, POLLIN);
     }
 
     for (struct job *job = supervisor->jobs; job; job = job->next) {

@@ -60,7 +60,7 @@ static void check_folder(struct check *check, const struct autorun_watch *watch)
     autorun_files files =
         autorun_files_in(check->arena, &check->plan->git->autoruns, watch->folder, &names);
 
-    const struct autorun *last_row = NULL;
+    const struct autorun *last_row = check->plan->git->autoruns.items;
     size_t notes = 0;
     each (file, &files) {
         const struct stamp *before = table_get(&watch->before, file->path);

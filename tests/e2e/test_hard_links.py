@@ -1,5 +1,6 @@
 """No write through a package manager's hard link changes another project."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ import time
 import pytest
 
 from git_layouts import inside, make_repository, sh
+from mcp_client import Client
 
 SITE = ".venv/lib/python3/site-packages"
 
@@ -65,6 +67,21 @@ def test_a_later_install_is_noticed(user, first, later):
     stored = link(user, later)
     inside(user, append(later))
     assert stored.read_text() == "shared\n"
+
+
+def test_a_server_answers_while_it_waits_to_replace_new_links(user):
+    user.write("node_modules/a.js")
+    with Client(user) as client:
+        client.output("true")
+        stored = link(user, "node_modules/b.js")
+        with open(next(user.home.rglob("unshared.lock"))) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            call = client.begin(append("node_modules/b.js"))
+            assert client.tools()
+            assert stored.stat().st_nlink == 2
+        client.finish(call)
+    assert stored.read_text() == "shared\n"
+    assert (user.project / "node_modules/b.js").read_text() == "shared\nchanged\n"
 
 
 def test_copies_that_take_room_get_a_note_once(user):

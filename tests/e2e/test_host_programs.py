@@ -205,10 +205,12 @@ def test_a_setting_that_finds_its_program_in_the_workspace_gets_a_note(user):
 
 def test_settings_that_run_nothing_freeze_nothing(user):
     make_repository(user)
-    sh(user, """touch .gitignore log; git config user.name README
+    sh(user, """touch .gitignore log delta; git config user.name README
                 git config alias.ignore '!echo $1 >> .gitignore'; git config alias.l log
+                git config credential.helper helper.sh; git config core.pager delta
                 git config gitflow.prefix.feature feature/; git config branch.x.merge src/new""")
-    result = user.result("-c", "set -e; mkdir feature; touch README .gitignore log src/new")
+    script = "mkdir feature && touch README .gitignore log delta src/new helper.sh"
+    result = user.result("-c", script)
     assert result["exit_code"] == 0 and result["notes"] == []
 
 

@@ -3,6 +3,7 @@
 
 #include "workspace/git/formats/config.h"
 #include "workspace/git/formats/pattern.h"
+#include "workspace/git/formats/shell.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -33,6 +34,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
         const char *path = entry->value ? entry->value : "";
         assert(pattern_matches(&arena, pattern_escape(&arena, path), path, false));
+
+        shell_words words = {0};
+        shell_split(&arena, path, (char *[]){"HOME=/home/a b", NULL}, &words);
+        each (word, &words)
+            assert(word->text[0]);
     }
     return 0;
 }

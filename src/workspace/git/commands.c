@@ -16,8 +16,8 @@ static const char data_keys[] =
     "core.worktree core.excludesfile core.attributesfile format.pretty http.extraheader";
 
 static const char command_variables[] =
-    "GIT_EDITOR GIT_SEQUENCE_EDITOR GIT_PAGER GIT_SSH GIT_SSH_COMMAND GIT_ASKPASS SSH_ASKPASS "
-    "GIT_EXTERNAL_DIFF GIT_PROXY_COMMAND VISUAL EDITOR PAGER";
+    "GIT_EDITOR=* GIT_SEQUENCE_EDITOR=* GIT_PAGER=* GIT_SSH=* GIT_SSH_COMMAND=* GIT_ASKPASS=* "
+    "SSH_ASKPASS=* GIT_EXTERNAL_DIFF=* GIT_PROXY_COMMAND=* VISUAL=* EDITOR=* PAGER=*";
 
 static const char interpreters[] =
     "sh bash dash zsh . source python* pypy* node deno perl ruby php lua awk gawk";
@@ -41,8 +41,11 @@ static bool looks_like_script(const char *word)
 /* Words such as origin/main and s/a/b/ name no file, and a command may well create those paths. */
 static bool must_stay_absent(const struct shell_word *word, const char *path)
 {
-    return !ends_with(path, "/") && (is_one_of(path, "/* ./* ../*") || looks_like_script(path) ||
-                                     (!word->program && strchr(path, '/')));
+    if (ends_with(path, "/"))
+        return false;
+    /* A program without a slash is looked up on the PATH, and not in the work tree. */
+    return word->program ? is_one_of(path, "/* ./* ../*") || looks_like_script(path)
+                         : strchr(path, '/') != NULL;
 }
 
 static void guard_word(const struct command_setting *setting, const struct shell_word *word,
@@ -51,6 +54,9 @@ static void guard_word(const struct command_setting *setting, const struct shell
     struct survey *survey = setting->survey;
     const char *path = configured_path(survey, text);
     bool is_interpreted = word->program && is_one_of(path_name(word->program), interpreters);
+    /* `core.pager = delta` does not run a file of that name that the project builds. */
+    if (!word->program && !strpbrk(path, "/."))
+        return;
     /* An alias may well edit .gitignore, which is no reason to freeze that in every project. */
     if (!path[0] || path[0] == '-' || strstr(path, "://") ||
         (setting->is_alias && !is_interpreted && !strchr(path, '/') && !looks_like_script(path)))
@@ -85,10 +91,18 @@ static const char *find_unnamed_code(struct arena *arena, const shell_words *wor
     return NULL;
 }
 
+/* These are in the settings of most users, and would cost each run a dozen lookups. */
+static bool is_plainly_harmless(const char *value)
+{
+    return !value[strspn(value, "0123456789")] || is_one_of(value, "true false") ||
+           same(value, "git-lfs clean -- %f") || same(value, "git-lfs smudge -- %f") ||
+           same(value, "git-lfs filter-process");
+}
+
 static bool guard_command(const struct command_setting *setting, const char *command)
 {
     struct survey *survey = setting->survey;
-    if (!command[strspn(command, "0123456789")] || is_one_of(command, "true false"))
+    if (is_plainly_harmless(command))
         return true;
     shell_words words = {0};
     shell_split(survey->arena, command + (command[0] == '!'), survey->plan->caller.env, &words);
@@ -146,12 +160,12 @@ bool guard_commands(struct git *git, const struct repository *repository)
 {
     struct survey *survey = git->survey;
     for (char *const *entry = survey->plan->caller.env; *entry; entry++) {
-        const char *equals =
-            is_one_of(*entry, "GIT_* SSH_ASK* VISUAL* EDITOR* PAGER*") ? strchr(*entry, '=') : NULL;
-        const char *name =
-            equals ? arena_strndup(git->arena, *entry, (size_t)(equals - *entry)) : "";
-        if (is_one_of(name, command_variables) &&
-            !guard_command(&(struct command_setting){survey, repository->top, name}, equals + 1))
+        if (!is_one_of(*entry, command_variables))
+            continue;
+        size_t size = strcspn(*entry, "=");
+        struct command_setting setting = {survey, repository->top,
+                                          arena_strndup(git->arena, *entry, size)};
+        if (!guard_command(&setting, *entry + size + 1))
             return false;
     }
     return guard_settings(survey, repository->top, &git->user) &&

@@ -49,4 +49,4 @@ void show_outside_data(struct survey *survey, struct repository *repository);
 void guard_all_hooks(struct git *git, const struct repository *repository);
 bool guard_commands(struct git *git, const struct repository *repository);
 void pass_git_variables(struct git *git);
-void set_up_commits(struct git *git, struct buffer *settings_inside);
+void set_up_commits(struct git *git, struct buffer *out);

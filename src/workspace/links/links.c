@@ -6,11 +6,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
@@ -167,16 +167,15 @@ static bool copy_files(struct unlinking *unlinking, const char *folder, const st
     return true;
 }
 
-static bool clear_folder(struct unlinking *unlinking, size_t position, struct buffer *out,
+static bool clear_folder(struct unlinking *unlinking, const char *folder, struct buffer *out,
                          struct error *error)
 {
-    const char *folder = unlinking->plan->git->maybe_linked.items[position];
     scoped_arena arena = {0};
     struct scan scan;
     if (!scan_folder(&scan, unlinking->plan, folder, &arena, error))
         return false;
     if (scan.linked.count) {
-        unlinking->last_folder = position;
+        snprintf(unlinking->last_folder, sizeof unlinking->last_folder, "%s", folder);
         /* Copying changes the witnesses. A second search spares the next run its own. */
         if (!copy_files(unlinking, folder, &scan, &arena, error) ||
             !scan_folder(&scan, unlinking->plan, folder, &arena, error))
@@ -211,8 +210,8 @@ static bool clear_folders(void *data, struct error *error)
     each (record, &records)
         if (is_unchanged(record))
             add_folder(&out, record->folder, record->witnesses.at, reader_left(&record->witnesses));
-    for (size_t i = 0; i < plan->git->maybe_linked.count; i++)
-        if (!clear_folder(unlinking, i, &out, error))
+    each (folder, &plan->git->maybe_linked)
+        if (!clear_folder(unlinking, *folder, &out, error))
             return false;
     memory_store(file, out.bytes, out.size);
     return true;
@@ -220,47 +219,25 @@ static bool clear_folders(void *data, struct error *error)
 
 /* In the supervisor. */
 
-static bool start(struct unlinking *unlinking, const struct plan *plan, struct error *error)
+bool hard_links_start(struct unlinking *unlinking, const struct plan *plan, struct error *error)
 {
-    unlinking->plan = plan;
+    if (!plan->git->maybe_linked.count)
+        return true;
+    *unlinking = (struct unlinking){.plan = plan};
     struct helper_task task = {"the search for hard links", clear_folders, unlinking,
                                offsetof(struct unlinking, plan)};
     return helper_start(&unlinking->helper, &task, error);
 }
 
-static bool finish(struct unlinking *unlinking, struct result *result, struct error *error)
+bool hard_links_finish(struct unlinking *unlinking, struct result *result, struct error *error)
 {
-    unlinking->is_done = true;
     if (!helper_wait(&unlinking->helper, error))
         return false;
-    scoped_arena arena = {0};
     /* The command sees no difference. What the user may notice is the room that the copies take. */
     if (unlinking->bytes >= MIB)
-        result_note(
-            result,
-            "Replaced %s of hard links with copies, so that no write can change another project. "
-            "The last were in %s.",
-            format_rough_size(&arena, unlinking->bytes),
-            unlinking->plan->git->maybe_linked.items[unlinking->last_folder]);
+        result_note(result,
+                    "Replaced %s of hard links with copies, so that no write can change another "
+                    "project. The last were in %s.",
+                    format_rough_size(result->arena, unlinking->bytes), unlinking->last_folder);
     return true;
-}
-
-enum progress hard_links_advance(struct unlinking *unlinking, const struct plan *plan,
-                                 struct wait *wait, struct result *result, struct error *error)
-{
-    if (unlinking->is_done || !plan->git->maybe_linked.count)
-        return PROGRESS_DONE;
-    if (!unlinking->plan && !start(unlinking, plan, error))
-        return PROGRESS_FAILED;
-    *wait = (struct wait){unlinking->helper.fd, NEVER};
-    if (!helper_has_ended(&unlinking->helper))
-        return PROGRESS_WAITING;
-    return finish(unlinking, result, error) ? PROGRESS_DONE : PROGRESS_FAILED;
-}
-
-bool hard_links_break(const struct plan *plan, struct result *result, struct error *error)
-{
-    struct unlinking unlinking = {0};
-    return !plan->git->maybe_linked.count ||
-           (start(&unlinking, plan, error) && finish(&unlinking, result, error));
 }

@@ -6,27 +6,26 @@
 #pragma once
 
 #include "base/helper.h"
-#include "store/prepare.h"
+#include "plan/plan.h"
+#include "spec/result.h"
 
 struct survey;
 
 /* Lists in the plan the folders of packages and objects that may have gained links. */
 void plan_hard_links(struct survey *survey, const string_list *packages, const string_list *nested);
 
-/* The zero value has not begun. */
+/* The work of a helper, which has a pid until hard_links_finish. The zero value has not begun. */
 struct unlinking {
     /* The helper sends these back. */
-    uint64_t bytes;     /* that were copied */
-    size_t last_folder; /* the position in the plan's list of the last one that had any */
+    uint64_t bytes; /* that were copied */
+    char last_folder[512];
 
-    const struct plan *plan;
+    const struct plan *plan; /* for the helper, which has its own copy */
     struct helper helper;
-    bool is_done;
 };
 
-/* Copies the files in a helper. It never asks for a new plan. */
-enum progress hard_links_advance(struct unlinking *unlinking, const struct plan *plan,
-                                 struct wait *wait, struct result *result, struct error *error);
+/* Starts the helper, unless the plan lists no folder. */
+bool hard_links_start(struct unlinking *unlinking, const struct plan *plan, struct error *error);
 
-/* The same, and waits for the end. */
-bool hard_links_break(const struct plan *plan, struct result *result, struct error *error);
+/* Once the helper has ended. */
+bool hard_links_finish(struct unlinking *unlinking, struct result *result, struct error *error);
