@@ -56,12 +56,24 @@ def test_npm_installs_offline_from_what_an_earlier_run_fetched(me):
     assert "ENOTCACHED" in me.run("--cache", "fresh", "npm", "ci", "--offline").stderr
 
 
-@pytest.mark.parametrize("first", ["inside", "outside"])
-def test_yarn_in_two_phases(me, first):
-    me.env["PATH"] = f"{TOOLS}/bin:{me.env['PATH']}"  # before any Yarn 1
-    assert me.need("yarn")
+def need_yarn(me):
     if not (TOOLS / "bin/yarn").exists():
         pytest.skip("Yarn 4 is not installed; scripts/test installs it with micromamba")
+    me.env["PATH"] = f"{TOOLS}/bin:{me.env['PATH']}"  # before any Yarn 1
+
+
+def test_yarn_keeps_a_node_modules_that_the_users_own_settings_ask_for(me):
+    need_yarn(me)
+    me.write(me.home / ".yarnrc.yml",
+             "enableTelemetry: false\nnodeLinker: node-modules\nnpmAuthToken: decoy\n")
+    me.shell("yarn")
+    done = me.run("-c", "yarn && node -r answer -e 0 && cat ~/.yarnrc.yml", check=True)
+    assert "decoy" not in done.stdout
+
+
+@pytest.mark.parametrize("first", ["inside", "outside"])
+def test_yarn_in_two_phases(me, first):
+    need_yarn(me)
     me.write(".yarnrc.yml", "enableTelemetry: false\n")
     me.outside(*([me.binary, "run", "-p", "install"] if first == "inside" else []), "yarn",
                check=True)

@@ -61,7 +61,7 @@ def measure_npm(bench: Bench, npm: str) -> None:
     write(top, {"package.json": json.dumps(project),
                 "package-lock.json": json.dumps({"lockfileVersion": 3, "packages": locked})})
     offline = ["--offline", "--no-audit", "--no-update-notifier"]
-    for before in [], [bench.hutch, "run"]:
+    for before in ["env"], [bench.hutch, "run"]:
         subprocess.run([*before, npm, "cache", "add", *offline,
                         *(f"./{name}.tgz" for name in names)], cwd=top, check=True)
     compare(bench, top, [npm, "ci", *offline], 7)

@@ -1,9 +1,13 @@
 /*
  * Some settings decide whether a toolchain works at all (the mirror that cargo's registry came
- * from, the versions that mise's shims run), yet share a file with tokens. Only they go inside.
+ * from, the versions that mise's shims run), or whether it deletes a node_modules that it takes for
+ * the wrong kind. They share a file with tokens, so only they go inside.
  */
+#include "base/stamp.h"
 #include "base/text.h"
 #include "planner/toolchains/toolchains.h"
+
+enum { MAX_SETTINGS_SIZE = 1 << 20 };
 
 static bool may_be_credential(const char *line)
 {
@@ -47,4 +51,32 @@ const char *toml_excerpt(struct arena *arena, char *text, const string_list *tab
             buffer_printf(&excerpt, "%s\n", line);
     }
     return buffer_text(&excerpt);
+}
+
+/* `key = value` as in an npmrc, or `key: value` at the top level of YAML. */
+static const char *flat_excerpt(struct arena *arena, char *text, const string_list *keys)
+{
+    struct buffer excerpt = {.arena = arena};
+    text += starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
+    for (char *line; (line = strsep(&text, "\n"));) {
+        line[strcspn(line, "#;\r")] = '\0';
+        size_t size = strcspn(line, " \t=:[");
+        each (key, keys)
+            if (strlen(*key) == size && starts_with(line, *key) && !may_be_credential(line))
+                buffer_printf(&excerpt, "%s\n", line);
+    }
+    return buffer_text(&excerpt);
+}
+
+const char *read_excerpt(struct planner *planner, const char *path, const string_list *names)
+{
+    const char *real = is_settled(planner, path) ? NULL : resolve(planner, path, NULL);
+    struct stamp stamp;
+    char *text = real ? read_stamped(planner->arena, real, MAX_SETTINGS_SIZE, &stamp) : NULL;
+    if (!text)
+        return "";
+    const char *excerpt =
+        (ends_with(path, ".toml") ? toml_excerpt : flat_excerpt)(planner->arena, text, names);
+    explicit_bzero(text, stamp.size); /* It may hold tokens, and every fork gets a copy. */
+    return excerpt;
 }

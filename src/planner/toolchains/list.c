@@ -49,5 +49,5 @@ const char *place_of(struct search *search, const char *root, const char *word)
 const char *usual_root(struct search *search, const struct toolchain *toolchain)
 {
     string_list roots = words_of(search, toolchain, "root");
-    return place_of(search, "/", roots.items[roots.count - 1]);
+    return place_of(search, "/", roots.count ? roots.items[roots.count - 1] : ".");
 }

@@ -66,5 +66,9 @@ void pin_pnpm_store(struct search *search, const struct choice *pnpm)
     /* Unlike a variable, these yield to the project's own settings. The second is for pnpm 10. */
     add_setting(search, pnpm, "~/.config/pnpm/config.yaml",
                 arena_printf(arena, "storeDir: '%s'\n", store));
-    add_setting(search, pnpm, "~/.config/pnpm/rc", arena_printf(arena, "store-dir='%s'\n", store));
+    string_list keys = words_of(search, pnpm->toolchain, "layout");
+    const char *rc = place_of(search, "/", "~/.config/pnpm/rc");
+    const char *layout =
+        planner->spec->toolchains == TOOLCHAINS_AUTO ? read_excerpt(planner, rc, &keys) : "";
+    add_setting(search, pnpm, rc, arena_printf(arena, "%sstore-dir='%s'\n", layout, store));
 }

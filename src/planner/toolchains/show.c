@@ -5,12 +5,9 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
-#include "base/stamp.h"
 #include "base/text.h"
 #include "plan/credentials.h"
 #include "planner/toolchains/toolchains.h"
-
-enum { MAX_SETTINGS_SIZE = 1 << 20 };
 
 bool is_ruled(const struct planner *planner, const char *path)
 {
@@ -96,19 +93,14 @@ void select_path(struct search *search, const char *path, const char *fence, str
 
 static void show_excerpt(struct search *search, const struct choice *choice, const char *path)
 {
-    struct planner *planner = search->planner;
     string_list words = words_of(search, choice->toolchain, "excerpt");
-    path = in_real_home(planner, path);
-    const char *real = is_settled(planner, path) ? NULL : resolve(planner, path, NULL);
-    struct stamp stamp;
-    char *text = real ? read_stamped(planner->arena, real, MAX_SETTINGS_SIZE, &stamp) : NULL;
-    if (!text)
-        return;
-    string_list tables = {.items = words.items + 1, .count = words.count - 1};
-    const char *excerpt = toml_excerpt(planner->arena, text, &tables);
-    explicit_bzero(text, stamp.size); /* It may hold tokens, and every fork gets a copy. */
-    if (*excerpt)
-        add_data(planner, path, excerpt, choice->origin);
+    const char *excerpt =
+        read_excerpt(search->planner, path, &(string_list){words.items + 1, words.count - 1});
+    /* Scripts append to npm's and Yarn's files, so those are plain files and not mounts. */
+    if (*excerpt && ends_with(path, ".toml"))
+        add_data(search->planner, path, excerpt, choice->origin);
+    else if (*excerpt)
+        add_file(search->planner, path, excerpt, choice->origin);
 }
 
 /* A folder above the workspace may once have been a workspace itself, so no link is followed. */

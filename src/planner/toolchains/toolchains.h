@@ -94,6 +94,9 @@ const char *venv_home(struct arena *arena, const char *venv);
  */
 const char *toml_excerpt(struct arena *arena, char *text, const string_list *tables);
 
+/* The named tables or keys of a host file that is not shown otherwise; "" if it has none. */
+const char *read_excerpt(struct planner *planner, const char *path, const string_list *names);
+
 /* downloads.c */
 
 void plan_downloads(struct search *search);
