@@ -145,7 +145,7 @@ static void report_walls(struct box *box, struct job *job)
         evidence_report(&box->plan, &box->sandbox, job->before, box->evidence, result);
         hint_at_hidden_files(box->newest, box->sandbox.covers, result);
         if (result->exit_code != 0)
-            hint_at_named_paths(&box->plan, argv, result);
+            hint_at_named_paths(box->newest, argv, result);
         remember_written_secrets(box->newest, argv, job->wrote_blocks, result);
     }
     referrals_report(&box->referrals, result);

@@ -50,6 +50,23 @@ def test_a_hidden_file_that_was_read(anyone, command):
     assert pasted(anyone, "-c", command) == "--ro .env"
 
 
+@pytest.mark.parametrize("command, hint", [
+    ("echo A=1 >>a/.env", "--rw a/.env"), ("true && cp /etc/passwd a/.env", "--rw a/.env"),
+    ("rm -rf a", "--secrets show"), ("mv a/.env b", "--secrets show"),
+])
+def test_a_hidden_file_that_was_to_change(user, command, hint):
+    plant(user, "a/.env")
+    user.write("script", command)
+    assert hint in user.result("--why", "sh", "script")["notes"][0]
+    assert pasted(user, "-c", command) == hint
+
+
+def test_why_names_a_hidden_folder_that_was_looked_into(user):
+    plant(user, "private/file")
+    result = user.result("--why", "--hide", "private", "cat", "private/file")
+    assert result["notes"] == ["private is hidden by --hide."]
+
+
 def test_a_hidden_file_that_was_not_read_is_not_named(anyone):
     plant(anyone, ".env")
     assert anyone.run("-c", "ls -lA; stat .env; test -s .env").stderr == ""
@@ -174,6 +191,15 @@ def test_a_name_that_was_looked_up(me):
     code = "import socket; socket.create_connection(('api.test', 8080))"
     assert pasted(me, "python3", "-c", code) == "--net host"
     assert hints(me, "--allow-host", "api.test:8080", "python3", "-c", code) == [None]
+
+
+def test_a_damaged_query_is_no_name(user):
+    code = r"""from socket import *
+for body in b'', b'\77a', b'\3a b\0\0\1\0\1', b'\1a' * 200 + bytes(5), b'\1a\0', bytes(9):
+    socket(AF_INET, SOCK_DGRAM).sendto(bytes(12) + body, ('127.0.0.1', 53))
+socket(AF_INET, SOCK_DGRAM).sendto(bytes(12) + b'\2OK\0\0\1\0\1', ('127.0.0.1', 53))"""
+    [entry] = user.result("python3", "-c", code)["blocked"]
+    assert entry["detail"].startswith("a lookup of ok ")
 
 
 @pytest.mark.slow

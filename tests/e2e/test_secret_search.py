@@ -93,6 +93,14 @@ def test_a_secret_that_was_found_once_stays_hidden(user):
     assert visible(user, names) == []
 
 
+def test_what_the_first_release_found_stays_hidden(user):
+    names = plant(user, ".env", "node_modules/mine/.env")
+    assert visible(user, names) == names[1:]
+    [memory] = (user.home / ".local/state/hutch").glob("workspaces/*/search")
+    memory.write_bytes(b"hutch search 1\n\0knode_modules/mine/.env\0rhide .env\n\0f\0" + bytes(32))
+    assert visible(user, names) == []
+
+
 def test_what_is_remembered_never_misses_a_change(user):
     make_repository(user)
     sh(user, "for n in $(seq 30); do mkdir -p a/$n; (cd a/$n; touch $(seq 60)); done")

@@ -30,7 +30,7 @@ static const char *as_typed(struct arena *arena, const struct plan *plan, const 
 }
 
 static const char *option_for(struct arena *arena, const struct plan *plan,
-                              const struct mount *cover)
+                              const struct mount *cover, const char *flag)
 {
     /* Nobody is told to undo their own --hide. */
     if (cover->origin.kind == ORIGIN_FLAG || cover->origin.kind == ORIGIN_PROFILE)
@@ -38,14 +38,14 @@ static const char *option_for(struct arena *arena, const struct plan *plan,
     const struct mount *below = cover->below;
     while (below && below->kind != MOUNT_BIND && below->kind != MOUNT_OVERLAY)
         below = below->below;
-    if (!below || strstr(cover->dest, ":/") || strstr(cover->dest, ":~"))
+    if (!flag || !below || strstr(cover->dest, ":/") || strstr(cover->dest, ":~"))
         return "--secrets show";
 
     /* Under a draft the workspace's mount may show a copy. */
     bool is_workspace = plan->workspace && same(below->dest, plan->workspace_dest);
     const char *source = path_join(arena, is_workspace ? plan->workspace : below->source,
                                    path_below(cover->dest, below->dest));
-    return arena_printf(arena, "--ro %s",
+    return arena_printf(arena, "%s %s", flag,
                         same(source, cover->dest)
                             ? as_typed(arena, plan, source)
                             : text_quote(arena, arena_printf(arena, "%s:%s", source, cover->dest)));
@@ -58,9 +58,21 @@ static void tell(const struct plan *plan, const char *detail, const char *option
     if (!plan->spec->why)
         result_block(result, WALL_PATH, detail, option);
     else if (option)
-        result_note(result, "%s; %s shows it.", detail, option);
+        result_note(result, "%s; %s allows it.", detail, option);
     else
         result_note(result, "%s.", detail);
+}
+
+/* `flag` is the one to name its path with, or NULL if that would not do. */
+static void tell_of_cover(const struct plan *plan, const struct mount *cover, const char *effect,
+                          const char *flag, struct result *result)
+{
+    scoped_arena arena = {0};
+    const char *option = option_for(&arena, plan, cover, flag);
+    tell(plan,
+         arena_printf(&arena, "%s is hidden%s%s%s", as_typed(&arena, plan, cover->dest),
+                      option ? "" : " by ", option ? "" : cover->origin.label, effect),
+         option, result);
 }
 
 void hint_at_hidden_files(const struct plan *plan, int covers, struct result *result)
@@ -82,12 +94,13 @@ void hint_at_hidden_files(const struct plan *plan, int covers, struct result *re
              has_option ? "--secrets show" : NULL, result);
         return;
     }
-    each (cover, &read) {
-        const char *option = option_for(&arena, plan, *cover);
-        tell(plan,
-             arena_printf(&arena, "%s is hidden%s%s, and was read as empty",
-                          as_typed(&arena, plan, (*cover)->dest), option ? "" : " by ",
-                          option ? "" : (*cover)->origin.label),
-             option, result);
-    }
+    each (cover, &read)
+        tell_of_cover(plan, *cover, ", and was read as empty", "--ro", result);
+}
+
+void hint_at_cover(const struct plan *plan, const struct mount *cover, bool was_to_go,
+                   struct result *result)
+{
+    /* --rw would make it a mount point, which cannot be removed either. */
+    tell_of_cover(plan, cover, "", was_to_go ? NULL : "--rw", result);
 }

@@ -14,8 +14,14 @@ void hint_at_lookup(const struct plan *plan, const string_list *argv, const char
 /* For a port that refused a connection inside. It is a wall only if the host has a server there. */
 void hint_at_port(uint16_t port, struct result *result);
 
-/* hidden.c: names the hidden files that were read, going by their covers in that folder. */
+/* hidden.c */
+
+/* Names the hidden files that were read, going by their covers in that folder. */
 void hint_at_hidden_files(const struct plan *plan, int covers, struct result *result);
+
+/* For a cover that stood in the way of a write or a removal, or that hides a whole folder. */
+void hint_at_cover(const struct plan *plan, const struct mount *cover, bool was_to_go,
+                   struct result *result);
 
 /* paths.c */
 
@@ -37,7 +43,8 @@ void hint_at_special_file(const struct plan *plan, const char *path, struct resu
 
 /* words.c: what can be told from the paths in a command line, once the job has ended. */
 
-/* For a job that failed: the host's sockets, devices and programs that it names. */
+/* For a job that failed: the host's sockets, devices and programs that it names, and the hidden
+ * files that it says to change. */
 void hint_at_named_paths(const struct plan *plan, const string_list *argv, struct result *result);
 
 /* For a sandbox that has ended. `fd` is open on one of its scratch mounts. */

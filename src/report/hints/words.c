@@ -12,27 +12,74 @@
 
 enum { MAX_PATHS = 64 };
 
+static const char *path_of(struct arena *arena, const struct plan *plan, const char *word)
+{
+    return path_clean(arena, starts_with(word, "~/") || starts_with(word, "$HOME/")
+                                 ? path_join(arena, plan->home, strchr(word, '/') + 1)
+                                 : path_join(arena, plan->cwd, word));
+}
+
 /* What looks like a path among the words, in shell text too, or after "=" or ":" in an option. */
 static string_list paths_in(struct arena *arena, const struct plan *plan, const string_list *argv)
 {
     string_list paths = {0};
     each (word, argv) {
         string_list pieces = text_split(arena, *word, " \t\n=:,;&|<>()'\"`");
-        each (piece, &pieces) {
-            const char *path = starts_with(*piece, "~/") || starts_with(*piece, "$HOME/")
-                                   ? path_join(arena, plan->home, strchr(*piece, '/') + 1)
-                                   : path_join(arena, plan->cwd, *piece);
+        each (piece, &pieces)
             if ((strchr(*piece, '/') || strstr(*piece, ".sock")) && paths.count < MAX_PATHS)
-                *list_push(arena, &paths) = path_clean(arena, path);
-        }
+                *list_push(arena, &paths) = path_of(arena, plan, *piece);
     }
     return paths;
+}
+
+static void hint_at_target(struct arena *arena, const struct plan *plan, const char *word,
+                           bool was_to_go, struct result *result)
+{
+    const char *path = path_of(arena, plan, word);
+    each (mount, &plan->mounts)
+        if (mount->kind == MOUNT_HIDE &&
+            (was_to_go ? path_within(mount->dest, path) : same(mount->dest, path))) {
+            hint_at_cover(plan, mount, was_to_go, result);
+            return;
+        }
+}
+
+/*
+ * The kernel keeps no trace of a refused write, so this goes by the few commands that say plainly
+ * what they change. After a `cd` their paths are anyone's guess.
+ */
+static void hint_at_changes(struct arena *arena, const struct plan *plan, const string_list *argv,
+                            struct result *result)
+{
+    bool is_shell = argv->count > 2 && same(argv->items[1], "-c");
+    const char *text = is_shell ? argv->items[2] : text_join(arena, argv, " ");
+    string_list commands = text_split(arena, text, ";&|\n()");
+    for (size_t i = 0; i < commands.count && i < MAX_PATHS; i++) {
+        string_list sides = text_split(arena, commands.items[i], ">");
+        for (size_t side = 0; side < sides.count && side < MAX_PATHS; side++) {
+            string_list words = text_split(arena, sides.items[side], " \t'\"");
+            const char *first = words.count ? words.items[0] : "";
+            if (side == 0 && is_one_of(first, "cd pushd"))
+                return;
+            if (side > 0 && is_shell)
+                hint_at_target(arena, plan, first, false, result);
+            for (size_t at = 1; side == 0 && at < words.count && at < MAX_PATHS; at++) {
+                bool is_last = at == words.count - 1;
+                if (same(first, "tee") || (same(first, "cp") && is_last))
+                    hint_at_target(arena, plan, words.items[at], false, result);
+                else if (same(first, "rm") || (same(first, "mv") && !is_last))
+                    hint_at_target(arena, plan, words.items[at], true, result);
+            }
+        }
+    }
 }
 
 void hint_at_named_paths(const struct plan *plan, const string_list *argv, struct result *result)
 {
     scoped_arena arena = {0};
     string_list paths = paths_in(&arena, plan, argv);
+    if (plan->hidden.count && !plan->spec->why)
+        hint_at_changes(&arena, plan, argv, result);
     each (path, &paths) {
         hint_at_special_file(plan, *path, result);
         const char *options = result->exit_code == EXIT_NOT_FOUND && !plan->spec->why

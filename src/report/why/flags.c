@@ -255,7 +255,9 @@ void why_report(struct why *why, struct result *result)
     const struct plan *plan = why->plan;
     each (path, &why->special_files)
         hint_at_special_file(plan, *path, result);
-    why->special_files.count = 0;
+    each (met, &why->covers)
+        hint_at_cover(plan, met->mount, met->was_to_go, result);
+    why->special_files.count = why->covers.count = 0;
     if (!why->refusals.count)
         return;
     scoped_arena arena = {0};

@@ -130,6 +130,15 @@ static void undo(struct why *why, const char *path)
             refusal->undone = true;
 }
 
+static void record_cover(struct why *why, struct cover_met met)
+{
+    each (known, &why->covers)
+        if (known->mount == met.mount && known->was_to_go == met.was_to_go)
+            return;
+    if (why->covers.count < MAX_BLOCKED)
+        *list_push(why->arena, &why->covers) = met;
+}
+
 static void judge(struct why *why, struct arena *arena, int root, const struct attempt *attempt,
                   const struct walk *walk)
 {
@@ -142,7 +151,10 @@ static void judge(struct why *why, struct arena *arena, int root, const struct a
     bool in_place = attempt->intent == INTENT_CHANGE ||
                     (attempt->intent == INTENT_WRITE && attempt->follow && exists);
     const char *needed = attempt->intent == INTENT_READ || in_place ? path : parent;
-    if (exists || (creates && same(parent, walk->reached))) {
+    const struct mount *top = plan_mount_at(why->plan, path);
+    if (top && top->kind == MOUNT_HIDE) {
+        record_cover(why, (struct cover_met){top, exists && !in_place});
+    } else if (exists || (creates && same(parent, walk->reached))) {
         if (is_read_only(root, needed))
             judge_write(why, arena, path, needed);
         else if (!exists)

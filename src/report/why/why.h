@@ -38,12 +38,19 @@ struct refusal {
     size_t count;
 };
 
+/* A hidden file or folder that was in the way. */
+struct cover_met {
+    const struct mount *mount;
+    bool was_to_go;
+};
+
 /* Starts with a plan and an arena. */
 struct why {
     const struct plan *plan;
     struct arena *arena;
     LIST(struct refusal) refusals;
     bool overflowed;
+    LIST(struct cover_met) covers;
     string_list special_files; /* what may be a socket or a device of the host's */
 };
 
