@@ -255,8 +255,8 @@ def test_a_device_of_the_hosts(root):
     missing = sorted(set(found) - set(root.run("find", "/dev").stdout.split()))
     device = missing[0] if missing else pytest.skip("the sandbox has every device of this host's")
     root.write("probe.sh", f"test -c {device}")
-    assert pasted(root, "test", "-c", device) == f"--rw {device}"
-    assert pasted(root, "sh", "probe.sh", flags=["--why"]) == f"--rw {device}"
+    assert pasted(root, "test", "-c", device) == f"--device {device}"
+    assert pasted(root, "sh", "probe.sh", flags=["--why"]) == f"--device {device}"
 
 
 def test_the_systems_own_devices_are_no_wall(user):

@@ -123,6 +123,13 @@ static bool is_named_by_rule(const struct plan *plan, const char *path)
     return false;
 }
 
+/* One of its nodes is of no use without the others, and without its driver's files. */
+static bool is_gpu(const char *device)
+{
+    return starts_with(device, "/dev/nvidia") ||
+           path_matches(device, "/dev/kfd /dev/dxg /dev/dri/");
+}
+
 void hint_at_special_file(const struct plan *plan, const char *path, struct result *result)
 {
     scoped_arena arena = {0};
@@ -148,5 +155,7 @@ void hint_at_special_file(const struct plan *plan, const char *path, struct resu
         access(real, R_OK) == 0)
         result_block(result, WALL_PATH,
                      arena_printf(&arena, "%s is a device of the host's", quoted),
-                     S_ISBLK(status.st_mode) ? NULL : arena_printf(&arena, "--rw %s", quoted));
+                     S_ISBLK(status.st_mode) ? NULL
+                     : is_gpu(real)          ? "--gpu"
+                                             : arena_printf(&arena, "--device %s", quoted));
 }
