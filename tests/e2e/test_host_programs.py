@@ -134,6 +134,15 @@ def test_a_switch_that_leaves_a_hook_behind_says_how_to_mend_it(user):
     assert user.result("--git", "rw", "git", "commit", "-qam", "mine")["notes"] == []
 
 
+def test_a_switch_that_leaves_hutchs_own_settings_behind_says_so(user):
+    make_repository(user)
+    sh(user, """echo '# one' > .hutch.conf; git add -A; git commit -qm one; git branch other
+                echo '# two' > .hutch.conf; git commit -qam two""")
+    notes = user.result("--git", "rw", "git", "switch", "other")["notes"]
+    sh(user, notes[-1].split("run outside: ")[1])
+    assert (user.project / ".hutch.conf").read_text() == "# one\n"
+
+
 # A key and its value, the file that they lead to, and what makes git run it.
 SETTINGS = [
     ("pager.status", "tools/s", "tools/s", "script -qc 'git status' /dev/null"),

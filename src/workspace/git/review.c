@@ -66,6 +66,10 @@ void watch_guarded_entries(struct survey *survey)
     for (size_t i = 0; git->index_watches.count && i < git->frozen.count; i++)
         if (!strstr(git->frozen.items[i], "/.git/") && !ends_with(git->frozen.items[i], "/.git"))
             *list_push(survey->arena, &in_work_trees) = git->frozen.items[i];
+    /* A later step of the planner makes this one read-only. */
+    if (git->autorun_watches.count && list_has(&git->autorun_watches.items->names, ".hutch.conf"))
+        *list_push(survey->arena, &in_work_trees) =
+            path_join(survey->arena, survey->workspace, ".hutch.conf");
     each (watch, &git->index_watches) {
         each (path, &in_work_trees)
             if (watch->writable && path_within(*path, watch->top))
@@ -81,7 +85,7 @@ void watch_guarded_entries(struct survey *survey)
 static void note_left_behind(struct check *check, const char *path, const char *remedy)
 {
     result_note(check->result,
-                "Git could not update %s, which is read-only inside because git runs or reads it. "
+                "Git could not update %s, which is read-only inside. "
                 "It no longer agrees with git's index, so the next `git commit -a` would undo the "
                 "change. If you trust the change, run outside: %s %s",
                 path, remedy, text_quote(check->arena, path));
