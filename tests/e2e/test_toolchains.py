@@ -355,8 +355,8 @@ def test_only_the_harmless_part_of_cargos_settings_comes_inside(user):
 def test_only_the_layout_of_npms_and_pnpms_settings_comes_inside(anyone, file):
     layout = "node-linker = hoisted\npublic-hoist-pattern[]=*eslint*\n"
     anyone.write("pnpm-lock.yaml")
-    anyone.write(anyone.home / file, f"\ufeff{layout}//m/:_authToken={SECRET}\nkey={SECRET}\n"
-                 f"shamefully-hoist=true;{SECRET}\n".replace("\n", "\r\n"))
+    anyone.write(anyone.home / file, f"\ufeff{layout}//m/:_authToken={SECRET}\nkey=decoy\n"
+                 "shamefully-hoist=true;decoy\n".replace("\n", "\r\n"))
     done = anyone.run("-c", f"echo more >> ~/{file} && grep -v store-dir ~/{file}",
                       env=on_path(install(anyone, "tools", "node")))
     assert done.stdout == layout + "shamefully-hoist=true\nmore\n", done.stderr
