@@ -106,6 +106,12 @@ static struct section list_limits(struct arena *arena, const struct plan *plan,
                 limits[i].value ? limits[i].format(arena, limits[i].value) : "none",
                 limits[i].value ? limits[i].by : NULL,
                 spec_origin(plan->spec, limits[i].name).label);
+    bool is_watched = values->disk != DISK_UNGUARDED;
+    add_row(arena, &section, "disk",
+            !is_watched    ? "none"
+            : values->disk ? format_size(arena, values->disk)
+                           : "auto",
+            is_watched ? "watch" : NULL, spec_origin(plan->spec, "disk").label);
     return section;
 }
 
@@ -149,6 +155,12 @@ static struct section list_process(struct arena *arena, const struct plan *plan)
     add_row(arena, &section, "cache", keeps_cache ? "keep" : "fresh", NULL,
             spec_origin(spec, "cache").label);
     add_row(arena, &section, "filter", "allowlist", NULL, "syscalls.list");
+    add_row(arena, &section, "nesting", spec->nesting ? "yes" : "no", NULL,
+            spec_origin(spec, "nesting").label);
+    for (const char *const *wall = thinned_by_nesting; spec->nesting && *wall; wall++)
+        add_row(arena, &section, "thinned", *wall, NULL, spec_origin(spec, "nesting").label);
+    if (spec->if_inside == INSIDE_RUN)
+        add_row(arena, &section, "if-inside", "run", NULL, spec_origin(spec, "if-inside").label);
     each (rule, &spec->syscalls)
         add_row(arena, &section, rule->allow ? "allow-syscall" : "deny-syscall", rule->name, NULL,
                 rule->origin.label);

@@ -16,10 +16,12 @@ static struct limits new_limits(struct arena *arena, const struct limit_values *
         .amount[LIMIT_PIDS] = wanted->pids ? wanted->pids + own_processes : 0,
         .amount[LIMIT_CPUS] = wanted->millicpus,
         .own_processes = own_processes,
+        .kills_alone = wanted->kills_alone,
         .birth_cgroup = -1,
         .event_fd = -1,
         .next_event = NEVER,
         .next_sample = NEVER,
+        .next_disk_check = NEVER,
     };
 }
 
@@ -172,18 +174,29 @@ int limits_event_fd(const struct limits *limits)
 
 int64_t limits_next_check(const struct limits *limits)
 {
-    return MIN(limits->next_event, limits->next_sample);
+    return MIN(MIN(limits->next_event, limits->next_sample), limits->next_disk_check);
 }
 
 bool limits_exceeded(struct limits *limits)
 {
+    bool is_over = false;
     if (limits->by[LIMIT_MEMORY] == BY_CGROUP2)
-        limits->out_of_memory |= cgroup2_exceeded(limits);
+        is_over |= cgroup2_exceeded(limits);
     if (limits->by[LIMIT_MEMORY] == BY_CGROUP1)
-        limits->out_of_memory |= cgroup1_exceeded(limits);
+        is_over |= cgroup1_exceeded(limits);
     if (clock_now() >= limits->next_sample)
-        limits->out_of_memory |= watch_exceeded(limits);
-    return limits->out_of_memory;
+        is_over |= watch_exceeded(limits);
+    limits->out_of_memory |= is_over && !limits->kills_alone;
+    if (clock_now() >= limits->next_disk_check)
+        disk_check(limits);
+    return limits->out_of_memory || disk_ends(limits->disk_usage);
+}
+
+bool limits_killed_one(struct limits *limits)
+{
+    bool is_news = limits->kills > limits->kills_told;
+    limits->kills_told = limits->kills;
+    return is_news;
 }
 
 /* A cgroup counts the forks that it refuses. The other mechanisms have only this evidence. */
@@ -202,7 +215,12 @@ struct limit_usage limits_usage(struct limits *limits)
         cgroup2_usage(limits, &usage);
     if (limits->cgroup1)
         cgroup1_usage(limits, &usage);
-    usage.out_of_memory |= limits->out_of_memory;
+    if (limits->disk)
+        disk_settle(limits);
+    usage.disk = limits->disk_usage;
+    if (limits->kills_alone)
+        usage.processes_killed = MAX(limits->kills, usage.out_of_memory);
+    usage.out_of_memory = !limits->kills_alone && (usage.out_of_memory || limits->out_of_memory);
     return usage;
 }
 
@@ -217,4 +235,6 @@ void limits_close(struct limits *limits)
         cgroup1_close(limits->cgroup1);
     if (limits->watch)
         watch_close(limits->watch);
+    if (limits->disk)
+        disk_close(limits->disk);
 }

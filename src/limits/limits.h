@@ -1,4 +1,4 @@
-/* Limits on memory, processes and cpu, each held by the best mechanism that this host has. */
+/* Limits on memory, processes, cpu and disk, each held by the best mechanism that this host has. */
 #pragma once
 
 #include "spec/result.h"
@@ -10,6 +10,8 @@ struct limits;
 struct limit_usage {
     bool out_of_memory;
     bool outer_memory; /* what ran out was the caller's cgroup's, or the host's */
+    struct disk_usage disk;
+    uint64_t processes_killed; /* one by one, under `kills_alone` */
     uint64_t forks_refused;
     uint64_t peak_memory; /* 0 if the mechanism does not know */
     double cpu_seconds;   /* 0 if the mechanism does not know */
@@ -17,6 +19,12 @@ struct limit_usage {
 
 /* What limits_open would choose. Changes nothing. */
 void limits_predict(const struct limit_values *wanted, enum mechanism by[LIMIT_COUNT]);
+
+/* Whether the kernel keeps a command that has mounted its own cgroup from changing its limits. */
+bool limits_resist_nesting(void);
+
+/* For such a command, after limits_open: a cgroup that it made would keep the leaf from going. */
+bool limits_forbid_children(const struct limits *limits, struct error *error);
 
 /* Whether a cgroup can hold this limit. It makes one to find out, and `error` says why not. */
 bool limits_try_cgroup(enum limit limit, struct error *error);
@@ -40,6 +48,15 @@ bool limits_enter_scope(struct error *error);
  */
 struct limits *limits_open(struct arena *arena, const struct limit_values *wanted,
                            unsigned own_processes, struct error *error);
+
+/* After that. `size` is that of --disk, and `folders` are all on the host that can be written. */
+void limits_watch_disk(struct limits *limits, uint64_t size, const string_list *folders);
+
+/* Before a job in an idle sandbox: what has been written meanwhile is the host's doing. */
+void limits_resume(struct limits *limits);
+
+/* Before fallocate, on the file that `link` in /proc leads to. If false, the sandbox must end. */
+bool limits_allow_reserving(struct limits *limits, const char *link, int64_t offset, int64_t size);
 
 enum mechanism limits_mechanism(const struct limits *limits, enum limit limit);
 
@@ -66,8 +83,11 @@ void limits_attach(struct limits *limits, int proc, const int *scratch, size_t s
 int limits_event_fd(const struct limits *limits);
 int64_t limits_next_check(const struct limits *limits);
 
-/* True if the sandbox went over its memory and must end. */
+/* True if the sandbox went over its memory or disk, and must end. */
 bool limits_exceeded(struct limits *limits);
+
+/* After that: whether a process has been killed alone since this was last asked. */
+bool limits_killed_one(struct limits *limits);
 
 /* Evidence from inside: the command had at least this many processes at once. */
 void limits_saw_processes(struct limits *limits, uint64_t processes);

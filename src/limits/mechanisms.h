@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "limits/limits.h"
 
 /* The kernel has no more process ids than this. */
@@ -28,16 +29,29 @@ struct limits {
     struct cgroup2 *cgroup2;
     struct cgroup1 *cgroup1;
     struct watch *watch;
+    struct disk *disk;
 
     struct inside inside;
-    int birth_cgroup;      /* the v2 leaf, or -1 */
-    int event_fd;          /* readable when a cgroup's memory may have run out, or -1 */
-    int64_t next_event;    /* when to ask a cgroup about its memory in any case, or NEVER */
-    int64_t next_sample;   /* when watch measures next, or NEVER */
+    int birth_cgroup;    /* the v2 leaf, or -1 */
+    int event_fd;        /* readable when a cgroup's memory may have run out, or -1 */
+    int64_t next_event;  /* when to ask a cgroup about its memory in any case, or NEVER */
+    int64_t next_sample; /* when watch measures next, or NEVER */
+    int64_t next_disk_check;
+    struct disk_usage disk_usage;
     uint64_t times_full;   /* how often the sandbox was seen with no room for another process */
     uint64_t sampled_peak; /* the most memory that watch has seen */
+    bool kills_alone;
+    uint64_t kills, kills_told; /* of single processes for want of memory, under `kills_alone` */
     bool out_of_memory;
 };
+
+/* For the cost of a measurement, which a busy machine does not add to. */
+static inline int64_t own_cpu_time(void)
+{
+    struct timespec spent = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
+    return spent.tv_sec * SECOND + spent.tv_nsec;
+}
 
 /* Whether a limit was asked for, and no mechanism has taken it yet. */
 static inline bool is_left(const struct limits *limits, enum limit limit)
@@ -75,3 +89,8 @@ bool watch_confine(const struct watch *watch, struct error *error);
 void watch_attach(struct limits *limits);
 bool watch_exceeded(struct limits *limits);
 void watch_close(struct watch *watch);
+
+/* The first two set `disk_usage`. disk_settle is for the end of a job. */
+void disk_check(struct limits *limits);
+void disk_settle(struct limits *limits);
+void disk_close(struct disk *disk);

@@ -123,6 +123,9 @@ static void add_limits(struct buffer *out, const struct plan *plan, uint64_t max
             arena_printf(arena, "%s of memory", format_size(arena, limits->memory));
     if (limits->pids)
         *list_push(arena, &items) = arena_printf(arena, "%" PRIu64 " processes", limits->pids);
+    if (limits->disk && limits->disk != DISK_UNGUARDED)
+        *list_push(arena, &items) =
+            arena_printf(arena, "%s of new files", format_size(arena, limits->disk));
     if (limits->millicpus)
         *list_push(arena, &items) =
             arena_printf(arena, "%s cpu", format_cpus(arena, limits->millicpus));

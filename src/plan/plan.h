@@ -149,6 +149,7 @@ struct plan {
     struct limit_values limits;
     unsigned core_limit; /* the RLIMIT_CORE that stops core dumps on this host */
     LIST(struct sock_fprog) extra_filters;
+    bool nesting; /* the command may mount, so /proc has no covers and Landlock no file rules */
     struct loosened loosened;
 
     /* What the rest of hutch needs to know about it. */

@@ -9,6 +9,7 @@ typedef bool step(struct planner *planner);
 /* Guards act on whatever is mounted, so they follow the mounts. The user's variables win last. */
 static step *const steps[] = {
     plan_identity,
+    plan_nesting,
     plan_rules,
     plan_system,
     plan_etc,
@@ -37,6 +38,7 @@ static bool locate(struct planner *planner, const struct context *context)
 {
     const struct spec *spec = planner->spec;
     *planner->plan = (struct plan){.spec = spec, .context = context, .limits = spec->limits};
+    planner->plan->limits.kills_alone = context->command.interactive;
     return plan_caller(planner) && plan_workspace(planner);
 }
 

@@ -14,3 +14,6 @@ bool plan_locate(struct plan *plan, const struct spec *spec, const struct contex
 /* Opens --result or --log for writing, without following a link that a run could have planted. */
 int open_output_file(const struct spec *spec, const struct context *context, const char *path,
                      int flags, struct error *error);
+
+/* What --nesting gives up, in a few words each. Ends with NULL. */
+extern const char *const thinned_by_nesting[];

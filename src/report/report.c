@@ -95,6 +95,8 @@ json_t *report_json(const struct result *result)
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         json_object_set_new(limits_by, limit_name(limit),
                             json_text(mechanism_name(result->limits_by[limit])));
+    if (result->disk_by)
+        json_object_set_new(limits_by, "disk", json_text(mechanism_name(result->disk_by)));
 
     /* clang-format off */
     return json_pack("{s:s, s:i, s:s?, s:b, s:o, s:o, s:o, s:o, s:I, s:I, s:b, s:{s:o, s:I}, s:o, s:o, s:o}",

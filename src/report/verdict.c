@@ -63,12 +63,32 @@ static void judge_memory(struct result *result, bool was_outer, uint64_t limit)
         block_size(result, WALL_MEMORY, "--memory", limit);
 }
 
+static void judge_disk(struct result *result, struct disk_usage usage, uint64_t limit)
+{
+    struct arena *arena = result->arena;
+    conclude(result, STATUS_SIGNALED, EXIT_SIGNALED + SIGKILL, SIGKILL, "Killed: the command %s.",
+             usage.is_over ? arena_printf(arena, "needed more than its %s of disk space",
+                                          format_size(arena, limit))
+                           : arena_printf(arena, "was about to fill the disk that holds %s",
+                                          text_quote(arena, usage.filled)));
+    result->disk_by = BY_WATCH;
+    if (usage.is_over)
+        block_size(result, WALL_DISK, "--disk", limit);
+    else
+        result_block(result, WALL_DISK, "the last of the disk's space is kept free", "--disk none");
+}
+
 void verdict(struct result *result, const struct ending *ending, const struct limit_values *limits,
              uint64_t timeout_ms)
 {
     int signal = ending->cancelled_by;
-    if (ending->out_of_memory)
+    if (ending->lost_a_process)
+        block_size(result, WALL_MEMORY, "--memory", limits->memory);
+    if (ending->out_of_memory ||
+        (ending->lost_a_process && ending->wait_status == SIGKILL && !signal && !ending->expired))
         judge_memory(result, ending->outer_memory, limits->memory);
+    else if (disk_ends(ending->disk))
+        judge_disk(result, ending->disk, limits->disk);
     else if (signal)
         conclude(result, STATUS_CANCELLED, EXIT_SIGNALED + signal, signal,
                  "Cancelled: hutch received %s.", signal_name(result->arena, signal));

@@ -10,6 +10,8 @@ enum { EXIT_TIMEOUT = 124, EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127, EXIT
 struct ending {
     const struct error *error;        /* why its command never ran, or NULL */
     const struct mount *failed_mount; /* the one that `error` is about, or NULL */
+    struct disk_usage disk;
+    bool lost_a_process; /* to the memory limit, while the others went on */
     bool out_of_memory;
     bool outer_memory; /* what ran out was not the sandbox's own limit */
     bool fork_refused;

@@ -126,7 +126,8 @@ bool fence_sockets(const struct plan *plan, struct error *error)
         return fail_errno(error, "ask for Landlock's version");
 
     struct landlock_ruleset handled = {0};
-    if (version >= LANDLOCK_FENCES_PATHS)
+    /* Any rule about files forbids mounting too. */
+    if (version >= LANDLOCK_FENCES_PATHS && !plan->nesting)
         handled.files = LANDLOCK_RESOLVE_UNIX | LANDLOCK_REFER;
     if (version >= LANDLOCK_FENCES_ABSTRACT && !has_own_network(plan))
         handled.scoped = LANDLOCK_ABSTRACT_UNIX;

@@ -85,6 +85,8 @@ const struct option_entry option_table[] = {
      SET_COUNT, AT(limits.open_files), 4, 1 << 30},
     {"file-size", 0, "SIZE", POLICY, "the largest file that a process can write",
      SET_SIZE, AT(limits.file_size), 1},
+    {"disk", 0, "SIZE", POLICY, "what may be added to the workspace and kept folders",
+     SET_DISK, AT(limits.disk), 64 * KIB, .unlimited = DISK_UNGUARDED},
     {"limits-by", 0, "auto|cgroup|watch", POLICY, "what holds the limits",
      SET_CHOICE, AT(limits.by)},
 
@@ -117,6 +119,10 @@ const struct option_entry option_table[] = {
      ALLOW_SYSCALL},
     {"deny-syscall", 0, "NAME", POLICY, "refuse a system call",
      DENY_SYSCALL},
+    {"nesting", 0, "yes|no", POLICY, "whether the command may build sandboxes of its own",
+     SET_SWITCH, AT(nesting)},
+    {"if-inside", 0, "fail|run", ONE_RUN, "in a sandbox without nesting, run the command as it is",
+     SET_CHOICE, AT(if_inside)},
 
     {"json", 0, NULL, FOR_RUN | FOR_EXPLAIN | FOR_DRAFT | FOR_DOCTOR | FOR_PRUNE,
      "print one JSON object",

@@ -21,6 +21,17 @@ enum limit { LIMIT_MEMORY, LIMIT_PIDS, LIMIT_CPUS, LIMIT_COUNT };
 
 enum mechanism { BY_NOTHING, BY_CGROUP2, BY_CGROUP1, BY_RLIMIT, BY_AFFINITY, BY_WATCH };
 
+/* Why a sandbox must end for what it wrote. */
+struct disk_usage {
+    bool is_over;       /* the size of --disk */
+    const char *filled; /* a path on the disk whose last space it was taking, or NULL */
+};
+
+static inline bool disk_ends(struct disk_usage usage)
+{
+    return usage.is_over || usage.filled;
+}
+
 struct blocked {
     enum wall wall;
     const char *detail;
@@ -49,7 +60,7 @@ struct result {
     bool is_imitated;    /* it had a line there that begins as hutch's do */
     double cpu_seconds;
     uint64_t peak_memory;
-    enum mechanism limits_by[LIMIT_COUNT];
+    enum mechanism limits_by[LIMIT_COUNT], disk_by;
     LIST(struct blocked) blocked;
     string_list notes;
     size_t notes_said; /* the first ones, which were printed before the command started */

@@ -71,13 +71,19 @@ enum downloads_mode { DOWNLOADS_RO, DOWNLOADS_KEEP };
 enum cache_mode { CACHE_KEEP, CACHE_FRESH }; /* unless it is given, the planner decides */
 enum draft_method { DRAFT_AUTO, DRAFT_OVERLAY, DRAFT_COPY };
 enum limits_mode { LIMITS_AUTO, LIMITS_CGROUP, LIMITS_WATCH };
+enum inside_mode { INSIDE_FAIL, INSIDE_RUN };
 enum net_mode { NET_NONE, NET_HOST };
 
 /* 0 is no limit. */
 struct limit_values {
     uint64_t memory, pids, millicpus, timeout_ms, open_files, file_size;
+    uint64_t disk; /* with 0, a sandbox may still not take the last of a disk's space */
     enum limits_mode by;
+    bool kills_alone; /* a process that goes over the memory limit does not end the sandbox */
 };
+
+/* --disk none */
+#define DISK_UNGUARDED UINT64_MAX
 
 struct spec {
     struct path_rule workspace; /* no path: find it from the current directory */
@@ -108,6 +114,8 @@ struct spec {
     port_list publish, reach;
 
     LIST(struct syscall_rule) syscalls;
+    bool nesting;
+    enum inside_mode if_inside;
     uint64_t user; /* 0: the caller's */
 
     bool why;

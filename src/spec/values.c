@@ -91,6 +91,12 @@ static bool set_memory(const struct assignment *to)
     return true;
 }
 
+static bool set_disk(const struct assignment *to)
+{
+    *(uint64_t *)to->field = 0;
+    return find_choice("auto", to->value) == 0 || set_limit(to, parse_size, format_size);
+}
+
 static bool set_user(const struct assignment *to)
 {
     uint64_t *user = to->field;
@@ -225,6 +231,7 @@ static bool assign(const struct assignment *to)
     case SET_TIME:      return set_limit(to, parse_time, format_time);
     case SET_CPUS:      return set_limit(to, parse_cpus, format_cpus);
     case SET_MEMORY:    return set_memory(to);
+    case SET_DISK:      return set_disk(to);
     case SET_USER:      return set_user(to);
     case SET_WORKSPACE: return set_workspace(to);
     case ADD_PROFILE:   return profile_apply(to->invocation, to->arena, to->value, to->error);

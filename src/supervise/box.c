@@ -26,6 +26,7 @@ struct filter_request box_filter_request(const struct plan *plan, enum mechanism
         .fixed_affinity = cpus_by == BY_AFFINITY,
         .fixed_core_limit = plan->core_limit != 0,
         .acts_as_root = plan->identity.host_uid == 0 && writes_within_reach(plan),
+        .nesting = plan->nesting,
         .report_paths = plan->spec->why,
         .report_renames = workspace && workspace->kind == MOUNT_OVERLAY,
     };
@@ -55,6 +56,17 @@ static bool open_gateway(struct box *box, struct error *error)
     return !box->needs_diagnosis;
 }
 
+static void watch_disk(struct box *box)
+{
+    string_list folders = {0};
+    each (mount, &box->plan.mounts) {
+        const char *folder = mount->kind == MOUNT_BIND ? mount->source : mount->upper;
+        if (folder && mount->flags & MOUNT_WRITABLE && !(mount->flags & MOUNT_DEVICES))
+            *list_push(box->arena, &folders) = folder;
+    }
+    limits_watch_disk(box->limits, box->plan.limits.disk, &folders);
+}
+
 bool box_equip(struct box *box, struct error *error)
 {
     const struct plan *plan = &box->plan;
@@ -62,6 +74,10 @@ bool box_equip(struct box *box, struct error *error)
         (plan->network && !open_gateway(box, error)))
         return false;
 
+    if (plan->nesting && !limits_forbid_children(box->limits, error))
+        return false;
+    if (plan->spec)
+        watch_disk(box);
     box->launch = (struct launch){
         .plan = plan,
         .limits = box->limits,

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/nsfs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -47,7 +48,9 @@ static int inspect_fallocate(struct referrals *referrals, const struct seccomp_n
                      arena_printf(arena, "--file-size %s", format_size(arena, end)));
         return EFBIG;
     }
-    return LET_THROUGH;
+    return limits_allow_reserving(referrals->limits, link_to(call, 0).path, offset, size)
+               ? LET_THROUGH
+               : ENOSPC;
 }
 
 /* For root. A mapping that is read-only now can be made writable, if the descriptor is. */
@@ -146,9 +149,22 @@ static int change_owner(const struct plan *plan, uid_t uid, gid_t gid, struct re
     return EPERM;
 }
 
+/* Such a process has other ids. Its user namespace is not a child of ours, but a grandchild. */
+static bool is_nested(const struct seccomp_notif *call)
+{
+    scoped_arena arena = {0};
+    scoped_fd own = open(arena_printf(&arena, "/proc/%u/ns/user", call->pid), O_RDONLY | O_CLOEXEC);
+    scoped_fd parent = ioctl(own, NS_GET_PARENT);
+    struct stat above, ours;
+    return fstat(parent, &above) == 0 && stat("/proc/self/ns/user", &ours) == 0 &&
+           above.st_ino != ours.st_ino;
+}
+
 static int inspect_chown(struct referrals *referrals, const struct seccomp_notif *call,
                          struct result *result)
 {
+    if (referrals->plan->nesting && is_nested(call))
+        return LET_THROUGH;
     const __u64 *ids = &call->data.args[call->data.nr == SYS_fchownat ? 2 : 1];
     return change_owner(referrals->plan, (uid_t)ids[0], (gid_t)ids[1], result);
 }

@@ -35,6 +35,8 @@ bool job_open(struct box *box, struct job *job, struct slot *slot, struct error 
     const struct plan *plan = &box->plan;
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         job->result.limits_by[limit] = limits_mechanism(box->limits, limit);
+    job->result.disk_by =
+        plan->limits.disk && plan->limits.disk != DISK_UNGUARDED ? BY_WATCH : BY_NOTHING;
     job->began = clock_now();
     job->deadline = job->timeout_ms ? job->began + (int64_t)job->timeout_ms * MILLISECOND : NEVER;
     job->give_up = job->timeout_ms ? job->deadline + patience(job, box) : NEVER;
@@ -84,6 +86,8 @@ static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
     if (box->is_busy) {
         box->evidence = evidence_read(&box->plan, &box->sandbox);
         box->evidence.forks_refused = limits_usage(box->limits).forks_refused;
+    } else {
+        limits_resume(box->limits);
     }
 
     struct slot *slot = box->spare;
@@ -154,6 +158,8 @@ static void report_walls(struct box *box, struct job *job)
 void job_conclude(struct box *box, struct job *job, const struct limit_usage *usage)
 {
     struct ending *ending = &job->ending;
+    ending->disk = usage->disk;
+    ending->lost_a_process = usage->processes_killed > 0;
     ending->out_of_memory = usage->out_of_memory;
     ending->outer_memory = usage->outer_memory;
     ending->fork_refused = usage->forks_refused > job->before.forks_refused;

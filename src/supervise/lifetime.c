@@ -211,7 +211,9 @@ static void conclude_running_jobs(struct supervisor *supervisor, int status,
     if (supervisor->is_lasting && box->cause)
         result_note(notes_of(supervisor),
                     "The sandbox ended because %s, and a new one takes its place. %s",
-                    usage.out_of_memory ? "it ran out of memory" : box->cause,
+                    usage.out_of_memory     ? "it ran out of memory"
+                    : disk_ends(usage.disk) ? "it took too much of the disk"
+                                            : box->cause,
                     what_is_lost(supervisor->spec));
     else if (box->lapses.has_failed)
         result_note(notes_of(supervisor), "The sandbox was ended because %s.", box->cause);

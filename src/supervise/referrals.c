@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
@@ -20,7 +21,8 @@ static const struct call *call_by_number(struct referrals *referrals, int number
     return NULL;
 }
 
-static int deny(const struct call *call, const struct seccomp_data *data, struct result *result)
+static int deny(const struct plan *plan, const struct call *call, const struct seccomp_data *data,
+                struct result *result)
 {
     const char *detail = call->name;
     const char *allow_with = arena_printf(result->arena, "--allow-syscall %s", call->name);
@@ -31,6 +33,13 @@ static int deny(const struct call *call, const struct seccomp_data *data, struct
         detail = "clone, with a new namespace";
     } else if (call->verdict == CALL_ALLOW) {
         detail = arena_printf(result->arena, "%s, of family %d", call->name, (int)data->args[0]);
+    }
+    if ((same(call->name, "clone") || same(call->name, "unshare")) &&
+        data->args[0] & CLONE_NEWUSER && !call->by_request) {
+        /* The kernel refuses this pair too. With it a hutch inside asks whether it may nest. */
+        if (same(call->name, "clone") && data->args[0] & CLONE_FS)
+            return EPERM;
+        allow_with = plan->identity.host_uid == 0 ? NULL : "--nesting yes";
     }
     result_block(result, WALL_SYSCALL, detail, allow_with);
     return EPERM;
@@ -74,7 +83,7 @@ static int decide(struct referrals *referrals, int listener, const struct seccom
         return ENOSYS;
     }
     return call->verdict == CALL_PATHS ? observe(referrals, listener, referral)
-                                       : deny(call, &referral->data, result);
+                                       : deny(referrals->plan, call, &referral->data, result);
 }
 
 void referrals_answer(struct referrals *referrals, int listener, struct result *result)

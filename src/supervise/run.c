@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "planner/planner.h"
 #include "report/report.h"
+#include "supervise/as_is.h"
 #include "supervise/signals.h"
 #include "supervise/supervisor.h"
 
@@ -65,9 +66,12 @@ void run_command(const struct invocation *invocation, enum run_streams streams,
     struct error error;
     struct records records;
     scoped_fd signals = -1;
+    bool is_as_is = invocation->spec.if_inside == INSIDE_RUN && streams == STREAMS_CALLER &&
+                    is_inside_without_nesting();
     if (!open_records(&invocation->spec, &context, &records, &error) ||
-        (signals = signals_open(&error)) < 0) {
+        (is_as_is ? !run_as_is(invocation, result, &error) : (signals = signals_open(&error)) < 0))
         result_fail(result, &error);
+    if (signals < 0) {
         write_records(invocation, &(struct plan){0}, &records, result);
         return;
     }

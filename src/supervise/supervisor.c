@@ -2,10 +2,13 @@
 
 #include <ctype.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/text.h"
+#include "spec/units.h"
 #include "supervise/gateway.h"
 #include "supervise/steps.h"
 
@@ -104,7 +107,7 @@ static void one_job_ended(struct supervisor *supervisor, struct job *job, const 
         count_survivors(box);
     struct limit_usage usage = limits_usage(box->limits);
     /* Without room no job could ever run again, not even one to kill the others. */
-    if (usage.out_of_memory || (had_no_room && is_last)) {
+    if (usage.out_of_memory || disk_ends(usage.disk) || (had_no_room && is_last)) {
         box_lose(box, "its background processes left no room for a command");
         return;
     }
@@ -309,15 +312,24 @@ static void serve_job(struct box *box, struct job *job)
         fd_close(&job->slot->listener);
 }
 
-static void check_memory(struct supervisor *supervisor)
+static void check_limits(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
     bool is_due = loop_take(&box->limits_event) ||
                   (box->is_busy && clock_now() >= limits_next_check(box->limits));
-    if (!is_due || !limits_exceeded(box->limits))
+    if (!is_due)
+        return;
+    bool is_exceeded = limits_exceeded(box->limits);
+    if (limits_killed_one(box->limits) && supervisor->context->shows_progress) {
+        say("The shell went over its %s of memory, so its largest process was killed.",
+            format_size(box->arena, box->plan.limits.memory));
+        if (isatty(STDERR_FILENO))
+            write_all(STDERR_FILENO, "\r", 1); /* the terminal is raw */
+    }
+    if (!is_exceeded)
         return;
     if (supervisor->is_lasting || !sandbox_has_init(&box->plan))
-        box_lose(box, "it ran out of memory");
+        box_lose(box, "it went over a limit");
     else
         job_end_at(box, supervisor->jobs, clock_now());
 }
@@ -372,7 +384,7 @@ void supervisor_serve(struct supervisor *supervisor)
     }
 
     if (box->state == BOX_STANDING)
-        check_memory(supervisor);
+        check_limits(supervisor);
     if (box->state == BOX_STANDING)
         lapses_serve(box);
     if (is_alive(box))

@@ -1,5 +1,6 @@
 """Memory, processes and cpus, under each mechanism that this machine has."""
 
+import json
 import os
 import shutil
 import signal
@@ -487,3 +488,19 @@ def test_a_later_run_sweeps_dead_leaves_and_spares_live_ones(root):
             wait_until(swept)
         assert live.returncode == 0
         assert leaves_of(folders) == set()
+
+
+def test_in_a_shell_the_command_that_goes_over_dies_alone(holder):
+    hog = "python3 -S -c 'import time; block = b\"x\" * (200 << 20); time.sleep(20)'"
+    done = holder.user.hutch(
+        "shell", "--limits-by", holder.mode, "--memory", "64M", "--result", "../result.json",
+        input=f"sleep 60 &\n{hog}; echo $?\n{hog}; echo $?\nsleep 0.1; kill $! && echo alive\n")
+    assert (done.returncode, done.stdout.split()) == (0, ["137", "137", "alive"]), done.stderr
+    assert "over its 64M of memory, so its largest process was killed" in done.stderr
+    assert walls(json.loads((holder.user.home / "result.json").read_text())) == ["memory"]
+
+
+def test_a_shell_that_goes_over_by_itself_is_out_of_memory(holder):
+    done = holder.user.hutch("shell", "--limits-by", holder.mode, "--memory", "32M",
+                             input="text=$(head -c 100M /dev/zero | tr '\\0' x); sleep 20\n")
+    assert done.returncode == 137 and "needed more than its 32M" in done.stderr

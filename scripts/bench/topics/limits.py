@@ -1,6 +1,7 @@
 """Limits without a cgroup: how far watch overshoots, what it costs, and 10,000 runs in a row."""
 
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from core import REPOSITORY, Bench
 
 LIMIT_MIB = 256
+DISK_MIB = 64
 
 # Read now, because the user who measures may not be allowed into the repository.
 STRESS = (REPOSITORY / "tests/e2e/fixtures/stress.py").read_text()
@@ -41,6 +43,19 @@ def overshoot_mib(bench: Bench, processes: int) -> int:
     return filled - LIMIT_MIB
 
 
+def disk_overshoot_mib(bench: Bench, command: str) -> float:
+    """Each command stops by itself at a gibibyte."""
+    folder = bench.project / "filled"
+    folder.mkdir()
+    done = subprocess.run([bench.hutch, "run", "-q", "--disk", f"{DISK_MIB}M", "--chdir", folder,
+                           "-c", command])
+    taken = sum(file.stat().st_blocks for file in folder.iterdir()) / 2048
+    shutil.rmtree(folder)
+    if done.returncode != 137:
+        raise RuntimeError("--disk did not stop the command")
+    return taken - DISK_MIB
+
+
 def percent_of_a_core(bench: Bench, memory: str, processes: int) -> float:
     text = f"for i in $(seq {processes - 1}); do sleep 60 & done; echo; read -r line; true"
     with subprocess.Popen([bench.hutch, "run", "--limits-by", "watch", "--memory", memory,
@@ -60,6 +75,13 @@ def measure(bench: Bench) -> None:
         bench.report(f"overshoot of {LIMIT_MIB}M by {who}, median",
                      statistics.median(overshoots), "MiB")
         bench.report(f"overshoot of {LIMIT_MIB}M by {who}, worst", max(overshoots), "MiB")
+
+    for command, what in (("dd if=/dev/zero of=f bs=1M count=1024", "one file"),
+                          ("head -c 1G /dev/zero | split -b 64K -a 4", "files of 64K")):
+        overshoots = [round(disk_overshoot_mib(bench, command)) for _ in range(9)]
+        name = f"overshoot of --disk {DISK_MIB}M in {what}"
+        bench.report(f"{name}, median", statistics.median(overshoots), "MiB")
+        bench.report(f"{name}, worst", max(overshoots), "MiB")
 
     for memory, processes in ("256M", 1), ("256M", 20), ("4G", 500):
         bench.report(f"watching {processes} far below {memory}",

@@ -154,9 +154,10 @@ bool cgroup1_exceeded(struct limits *limits)
     eventfd_t count;
     bool has_event = limits->event_fd >= 0 && eventfd_read(limits->event_fd, &count) == 0;
     limits->next_event = has_event || limits->event_fd < 0 ? clock_now() + 20 * MILLISECOND : NEVER;
-    return leaf_read(dir, "memory.oom_control", "oom_kill") ||
-           (has_event &&
-            leaf_read(dir, "memory.max_usage_in_bytes", NULL) + MIB > limits->amount[LIMIT_MEMORY]);
+    uint64_t kills = leaf_read(dir, "memory.oom_control", "oom_kill");
+    limits->kills = limits->kills_alone ? kills : 0;
+    return kills || (has_event && leaf_read(dir, "memory.max_usage_in_bytes", NULL) + MIB >
+                                      limits->amount[LIMIT_MEMORY]);
 }
 
 void cgroup1_usage(const struct limits *limits, struct limit_usage *usage)

@@ -11,6 +11,7 @@
 #include "limits/cgroup2/parent.h"
 #include "limits/leaf.h"
 #include "limits/mechanisms.h"
+#include "spec/units.h"
 
 struct cgroup2 {
     struct parent parent;
@@ -86,7 +87,7 @@ static bool host_has_swap(void)
 }
 
 /* Makes the memory limit a wall: no way round it through swap, and no survivor when it is hit. */
-static bool seal_memory(int leaf, struct error *error)
+static bool seal_memory(int leaf, bool kills_alone, struct error *error)
 {
     if (!set_number(leaf, "memory.swap.max", 0, error)) {
         if (error->code != ENOENT)
@@ -95,7 +96,7 @@ static bool seal_memory(int leaf, struct error *error)
             return fail(error, "this kernel cannot keep a cgroup out of swap; boot it with "
                                "swapaccount=1, or use --limits-by watch");
     }
-    return set_number(leaf, "memory.oom.group", 1, error);
+    return kills_alone || set_number(leaf, "memory.oom.group", 1, error);
 }
 
 bool cgroup2_open(struct limits *limits, struct error *error)
@@ -120,7 +121,22 @@ bool cgroup2_open(struct limits *limits, struct error *error)
     if (parent->bounds.most[BOUND_CPU] != UNLIMITED && !keep_cpu_controller(leaf))
         return fail_errno(error, "keep the cpu controller");
     return bounds_write(&parent->bounds, leaf, error) &&
-           (limits->by[LIMIT_MEMORY] != BY_CGROUP2 || seal_memory(leaf, error));
+           (limits->by[LIMIT_MEMORY] != BY_CGROUP2 ||
+            seal_memory(leaf, limits->kills_alone, error));
+}
+
+/* With nsdelegate, the root of a cgroup namespace cannot be changed from within. */
+bool limits_resist_nesting(void)
+{
+    scoped_arena arena = {0};
+    const char *mounts = read_file(&arena, AT_FDCWD, "/proc/self/mounts", 16 * MIB, NULL);
+    const char *line = mounts ? strstr(mounts, " " CGROUP2_ROOT " cgroup2 ") : NULL;
+    return line && has_word(arena_strndup(&arena, line, strcspn(line, "\n")), "nsdelegate");
+}
+
+bool limits_forbid_children(const struct limits *limits, struct error *error)
+{
+    return !limits->cgroup2 || set_number(limits->birth_cgroup, "cgroup.max.descendants", 0, error);
 }
 
 void cgroup2_attach(struct limits *limits)
@@ -156,8 +172,10 @@ bool cgroup2_exceeded(struct limits *limits)
 
     /* Reading the file also clears its signal. */
     char events[256] = "";
-    return pread(limits->cgroup2->memory_events, events, sizeof events - 1, 0) > 0 &&
-           tells_of_oom(events);
+    if (pread(limits->cgroup2->memory_events, events, sizeof events - 1, 0) <= 0)
+        return false;
+    limits->kills = limits->kills_alone ? text_field(events, "oom_kill") : 0;
+    return tells_of_oom(events);
 }
 
 void cgroup2_usage(struct limits *limits, struct limit_usage *usage)

@@ -15,13 +15,6 @@
 /* A pause is this many times as long as a measurement, far from the limit and near it. */
 enum { PAUSE_FACTOR_FAR = 250, PAUSE_FACTOR_NEAR = 20 };
 
-static int64_t cpu_time(void)
-{
-    struct timespec spent = {0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
-    return spent.tv_sec * SECOND + spent.tv_nsec;
-}
-
 static int64_t pause_factor(const struct sampler *sampler)
 {
     return sampler->used > sampler->limit / 2 ? PAUSE_FACTOR_NEAR : PAUSE_FACTOR_FAR;
@@ -29,20 +22,20 @@ static int64_t pause_factor(const struct sampler *sampler)
 
 static void update_exactly(struct sampler *sampler, const struct inside *inside)
 {
-    int64_t start = cpu_time();
+    int64_t start = own_cpu_time();
     sampler->used = measure_exactly(&sampler->gauge, inside, sampler->limit);
-    sampler->exact_cost = cpu_time() - start;
+    sampler->exact_cost = own_cpu_time() - start;
     sampler->exact_again =
         clock_now() + MIN(sampler->exact_cost * pause_factor(sampler), LONGEST_EXACT_PAUSE);
 }
 
 bool sampler_check(struct sampler *sampler, const struct inside *inside)
 {
-    int64_t start = cpu_time();
+    int64_t start = own_cpu_time();
     struct sample before = sampler->last, *now = &sampler->last;
     if (!measure_roughly(sampler->limit ? &sampler->gauge : NULL, inside, now))
         return false;
-    sampler->cost = cpu_time() - start;
+    sampler->cost = own_cpu_time() - start;
     sampler->exact_cost = 0;
     if (!sampler->limit)
         return false;

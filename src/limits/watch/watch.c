@@ -1,6 +1,7 @@
 /* Limits with no cgroup: an rlimit for processes, a mask for cpus, and samples of the memory. */
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -22,6 +23,7 @@ struct watch {
     struct affinity *affinity; /* NULL unless watch has the cpu limit */
     uint64_t tasks;            /* 0 unless watch has the process limit */
     int outer_pid_max;         /* open if a range of pids holds that limit */
+    const char *victim;        /* the process that was last killed alone, until it is gone */
     bool forks_are_unchecked;  /* only samples hold it */
 };
 
@@ -118,10 +120,45 @@ static void end_if_too_many(const struct watch *watch, const struct inside *insi
     sys_pidfd_send_signal(init, SIGKILL);
 }
 
+/* Its files are closed only after its memory is freed, which takes a while. */
+static bool is_dying(int proc, const char *process)
+{
+    char status[256];
+    return process && read_entry(proc, process, "status", status, sizeof status) &&
+           !strstr(status, "\nState:\tZ");
+}
+
+/* The kernel chooses in the same way. */
+static void kill_largest(struct limits *limits)
+{
+    scoped_arena arena = {0};
+    process_list processes = {0};
+    list_processes(&arena, &limits->inside, &processes);
+    const char *largest = NULL;
+    uint64_t most = 0;
+    each (process, &processes) {
+        uint64_t size =
+            process->private + process->shared + process->page_tables +
+            find_nameless(&arena, &limits->inside, &(process_list){process, 1}, 0).in_memory;
+        largest = size > most ? process->dir : largest;
+        most = MAX(most, size);
+    }
+    if (!largest)
+        return;
+    const char *pid = arena_strndup(limits->arena, largest, strcspn(largest, "/"));
+    scoped_fd process = openat(limits->inside.proc, pid, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    limits->kills += sys_pidfd_send_signal(process, SIGKILL) == 0;
+    limits->watch->victim = pid;
+}
+
 bool watch_exceeded(struct limits *limits)
 {
     struct watch *watch = limits->watch;
+    if (!is_dying(limits->inside.proc, watch->victim))
+        watch->victim = NULL;
     bool over = sampler_check(&watch->sampler, &limits->inside);
+    if (over && limits->kills_alone && !watch->victim)
+        kill_largest(limits);
     limits->sampled_peak = MAX(limits->sampled_peak, watch->sampler.used);
     if (watch->tasks && watch->sampler.last.tasks >= watch->tasks)
         limits->times_full++;

@@ -15,7 +15,7 @@ import pytest
 
 from ._program import Invocation, complaint
 
-LIMITS = "memory", "pids", "cpus", "timeout", "open-files", "file-size"
+LIMITS = "memory", "pids", "cpus", "timeout", "open-files", "file-size", "disk"
 
 # The other options that the ini file may set, and the only value that it may give each, if any.
 TIGHTENING = {"hide": None, "deny-syscall": None, "tmp-exec": "no", "home": "ro", "net": "none",
@@ -65,7 +65,9 @@ def explain(flags: list[str]) -> Any:
 
 def amount(limit: str) -> float:
     match = re.fullmatch(r"([0-9.]+)([a-zA-Z]*)", limit)
-    return float(match[1]) * UNITS[match[2]] if match else float("inf")
+    if match:
+        return float(match[1]) * UNITS[match[2]]
+    return sys.float_info.max if limit == "auto" else float("inf")
 
 
 def check_tighter(plan: Any, baseline: Any) -> None:

@@ -59,7 +59,8 @@ static struct diagnosis refusal(struct arena *arena, const struct host_facts *fa
 {
     bool at_clone = facts->unmet == NEED_NAMESPACES;
     if (at_clone && facts->filtered && facts->inside_hutch)
-        return (struct diagnosis){"this is a hutch sandbox already, and one cannot hold another"};
+        return (struct diagnosis){"this is a hutch sandbox already; give the outer hutch --nesting "
+                                  "yes, or this one --if-inside run"};
     if (at_clone && facts->userns_clone_off && !facts->root)
         return (struct diagnosis){
             "user namespaces are switched off (kernel.unprivileged_userns_clone is 0)",

@@ -18,8 +18,8 @@ static bool read_row(struct arena *arena, const string_list *row, call_list *cal
                      struct error *error)
 {
     static const char *const verdicts[] = {
-        [CALL_ALLOW] = "allow", [CALL_PATHS] = "paths",     [CALL_INSPECT] = "inspect",
-        [CALL_DENY] = "deny",   [CALL_DECLINE] = "decline",
+        [CALL_ALLOW] = "allow",     [CALL_PATHS] = "paths", [CALL_INSPECT] = "inspect",
+        [CALL_NESTING] = "nesting", [CALL_DENY] = "deny",   [CALL_DECLINE] = "decline",
     };
     size_t verdict = 0;
     while (!same(row->items[0], verdicts[verdict]))
@@ -78,6 +78,9 @@ bool list_calls(struct arena *arena, const struct filter_request *request, call_
     each (row, &rows)
         if (!read_row(arena, row, calls, error))
             return false;
+    each (call, calls)
+        if (call->verdict == CALL_NESTING)
+            call->verdict = request->nesting ? CALL_ALLOW : CALL_DENY;
     for (size_t i = 0; i < request->rule_count; i++)
         if (!apply_rule(arena, &request->rules[i], calls, error))
             return false;

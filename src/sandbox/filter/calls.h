@@ -3,7 +3,15 @@
 
 #include "sandbox/filter/filter.h"
 
-enum call_verdict { CALL_ALLOW, CALL_PATHS, CALL_INSPECT, CALL_DENY, CALL_DECLINE, CALL_ABSENT };
+enum call_verdict {
+    CALL_ALLOW,
+    CALL_PATHS,
+    CALL_INSPECT,
+    CALL_NESTING,
+    CALL_DENY,
+    CALL_DECLINE,
+    CALL_ABSENT
+};
 
 struct call {
     const char *name;

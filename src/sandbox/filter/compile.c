@@ -101,7 +101,7 @@ static bpf_label check_arguments(struct bpf *bpf, const struct filter_request *r
     const uint32_t namespaces = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID |
                                 CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
     bpf_label deny = refer(bpf, EPERM);
-    if (same(call->name, "clone") && !call->by_request)
+    if (same(call->name, "clone") && !call->by_request && !request->nesting)
         return if_any_bit(bpf, LOW(0), namespaces, deny, pass);
     if (same(call->name, "socket") && !call->by_request)
         return check_family(bpf, pass, deny);
@@ -192,6 +192,8 @@ const char *filter_key(struct arena *arena, const struct filter_request *request
     struct buffer key = {.arena = arena};
     buffer_printf(&key, "%d%d%d%d%d", request->acts_as_root, request->fixed_affinity,
                   request->fixed_core_limit, request->report_paths, request->report_renames);
+    if (request->nesting)
+        buffer_add_text(&key, " nesting");
     for (size_t i = 0; i < request->rule_count; i++)
         buffer_printf(&key, " %c%s", request->rules[i].allow ? '+' : '-', request->rules[i].name);
     return buffer_text(&key);

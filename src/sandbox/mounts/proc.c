@@ -49,6 +49,9 @@ bool guard_proc(int proc, const struct plan *plan, struct arena *arena, struct e
     if (entry.st_uid == plan->identity.uid && !guard_from_root(proc, arena, error))
         return false;
 
-    /* It lists the caller's keys by name. A kernel without keyrings has no such file. */
-    return cover(proc, "keys", true, error) || error->code == ENOENT;
+    /*
+     * It lists the caller's keys by name. A kernel without keyrings has no such file. While any
+     * entry is covered, the kernel refuses a nested sandbox a /proc of its own.
+     */
+    return plan->nesting || cover(proc, "keys", true, error) || error->code == ENOENT;
 }

@@ -1,0 +1,362 @@
+/*
+ * --disk, and the guard against a sandbox that fills a disk. A user can set no quota, so three
+ * measures are put together:
+ *
+ *   growth   of a file system. It is cheap to ask for, but other programs add to it and mask it.
+ *   writes   of the sandbox's processes. They are its own, but count what is overwritten too.
+ *   a tally  of its folders. That is exact, and takes a walk.
+ *
+ * The first two say when a tally is due, and a sandbox is never charged with more than they show.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/param.h>
+#include <sys/statfs.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "limits/disk/tally.h"
+#include "limits/watch/processes.h"
+#include "spec/units.h"
+
+/* A few processes can fill the page cache at about this rate. */
+#define BYTES_PER_MILLISECOND ((int64_t)(4 * MIB))
+
+/* The guard looks closely at a file system that has less than this left. */
+#define NEAR ((int64_t)(4 * GIB))
+
+/* A sandbox that has taken less than this has not filled anything. */
+#define TRIFLE ((int64_t)MIB)
+
+#define SHORTEST_PAUSE MILLISECOND
+#define LONGEST_PAUSE (2 * SECOND)
+
+/* What has happened since some moment, in bytes. */
+struct change {
+    int64_t growth, writes;
+};
+
+struct volume {
+    fsid_t id;
+    int64_t used, free, reserve;
+
+    /* The guard judges a file system's growth step by step. */
+    struct tally tally;
+    struct change step, tallied_step; /* the one under way, and the one that is being judged */
+    int64_t added;                    /* by the last tally */
+    int64_t taken; /* by the sandbox, in the latest steps in all of which it had a main part */
+};
+
+struct disk {
+    LIST(struct volume) volumes;
+    bool counts_characters; /* on some volume the kernel does not count the blocks that are written
+                             */
+    int64_t writes;         /* of the live processes at the last sample, or -1 if not asked */
+    int64_t reserved;       /* by fallocate since then */
+
+    /* For --disk. */
+    int64_t limit; /* or 0 */
+    struct tally tally;
+    int64_t added;
+    int64_t activity; /* the larger of growth and writes, over all samples */
+    int64_t tallied_activity,
+        activity_at_start;   /* at the start of the last tally, and of this one */
+    struct change meanwhile; /* since the tally began */
+    int64_t rest_until;      /* after a tally that found nothing new */
+};
+
+static void read_space(struct volume *volume, const struct statfs *system)
+{
+    int64_t total = (int64_t)system->f_blocks * system->f_frsize;
+    volume->free = (int64_t)system->f_bavail * system->f_frsize;
+    volume->used = total - (int64_t)system->f_bfree * system->f_frsize +
+                   (int64_t)(system->f_files - system->f_ffree) * ENTRY_COST;
+    volume->reserve = MIN(MAX(total / 16, MIN(total / 4, 16 * TRIFLE)), 256 * TRIFLE);
+}
+
+static bool counts_blocks(const struct statfs *system)
+{
+    uint32_t type = (uint32_t)system->f_type;
+    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+           type == F2FS_SUPER_MAGIC;
+}
+
+static void add_folder(struct disk *disk, struct arena *arena, const char *folder)
+{
+    struct statfs system;
+    if (statfs(folder, &system) < 0)
+        return;
+    struct volume *volume = NULL;
+    each (known, &disk->volumes)
+        if (memcmp(&known->id, &system.f_fsid, sizeof known->id) == 0)
+            volume = known;
+    if (!volume) {
+        volume = list_push(arena, &disk->volumes);
+        *volume = (struct volume){system.f_fsid, .tally.since = disk->tally.since};
+        read_space(volume, &system);
+        disk->counts_characters |= !counts_blocks(&system);
+    }
+    *list_push(arena, &volume->tally.folders) = folder;
+    *list_push(arena, &disk->tally.folders) = folder;
+}
+
+static int64_t time_to_fill(int64_t bytes)
+{
+    return MIN(bytes / BYTES_PER_MILLISECOND, LONGEST_PAUSE / MILLISECOND) * MILLISECOND;
+}
+
+/* The most that the sandbox can have added by now. */
+static int64_t at_most(const struct disk *disk)
+{
+    return disk->added + disk->activity - disk->tallied_activity;
+}
+
+static void schedule(struct limits *limits, int64_t cost)
+{
+    const struct disk *disk = limits->disk;
+    int64_t pause = LONGEST_PAUSE;
+    if (disk->limit)
+        pause = disk->tally.is_running ? 0 : time_to_fill(disk->limit - at_most(disk));
+    each (volume, &disk->volumes) {
+        if (volume->tally.is_running)
+            pause = 0;
+        else if (volume->reserve && volume->free > TRIFLE)
+            pause = MIN(pause, time_to_fill(MAX(volume->free - NEAR, volume->free / 4)));
+    }
+    limits->next_disk_check =
+        clock_now() + MAX(MAX(pause, SHORTEST_PAUSE), MIN(4 * cost, LONGEST_PAUSE));
+}
+
+void limits_watch_disk(struct limits *limits, uint64_t size, const string_list *folders)
+{
+    if (size == DISK_UNGUARDED)
+        return;
+    struct arena *arena = limits->arena;
+    struct disk *disk = arena_alloc(arena, sizeof *disk);
+    *disk = (struct disk){.limit = (int64_t)size};
+    clock_gettime(CLOCK_REALTIME_COARSE, &disk->tally.since);
+
+    struct table all = {0}, taken = {0};
+    each (folder, folders)
+        table_add(arena, &all, *folder);
+    each (folder, folders)
+        if ((same(*folder, "/") || !table_get_above(&all, path_parent(arena, *folder))) &&
+            table_add(arena, &taken, *folder))
+            add_folder(disk, arena, *folder);
+    if (!disk->volumes.count)
+        return;
+
+    limits->disk = disk;
+    /* The first walk of a large tree goes on beside the command. */
+    if (disk->limit) {
+        tally_start(&disk->tally);
+        tally_finish(&disk->tally, NULL, clock_now() + 20 * MILLISECOND, &(int64_t){0});
+    }
+    schedule(limits, 0);
+}
+
+/* A process's count includes the children that it has reaped. False if one keeps it to itself. */
+static bool count_writes(const struct disk *disk, const struct inside *inside, int64_t *writes)
+{
+    scoped_arena arena = {0};
+    process_list processes = {0};
+    bool is_whole = list_processes(&arena, inside, &processes);
+    *writes = 0;
+    each (process, &processes) {
+        char text[256];
+        if (!read_entry(inside->proc, process->dir, "io", text, sizeof text))
+            is_whole &= errno == ESRCH || !read_status(&arena, inside->proc, process);
+        *writes += (int64_t)MAX(text_field(text, "write_bytes:"),
+                                disk->counts_characters ? text_field(text, "wchar:") : 0);
+    }
+    return is_whole;
+}
+
+/* Adds what has happened since the last sample to each volume's step, and to the activity. */
+static void sample(struct disk *disk, const struct inside *inside)
+{
+    int64_t growth = 0;
+    bool is_near = false;
+    each (volume, &disk->volumes) {
+        struct statfs system;
+        int64_t before = volume->used;
+        if (statfs(volume->tally.folders.items[0], &system) == 0)
+            read_space(volume, &system);
+        growth += MAX(volume->used - before, 0);
+        volume->step.growth += volume->used - before;
+        disk->meanwhile.growth += volume->used - before;
+        is_near |= volume->free < NEAR;
+    }
+
+    int64_t before = disk->writes, writes = disk->reserved;
+    disk->reserved = 0;
+    if (!is_near && !disk->limit)
+        disk->writes = -1;
+    else if (!count_writes(disk, inside, &disk->writes))
+        writes = growth;
+    else if (before >= 0)
+        writes += MAX(disk->writes - before, 0);
+    disk->activity += MAX(growth, writes);
+    disk->meanwhile.writes += writes;
+    each (volume, &disk->volumes)
+        volume->step.writes += writes;
+}
+
+/* Takes the result of a tally that has ended by `moment`. True if it is more than `room`. */
+static bool finds_more_than(struct disk *disk, const struct inside *inside, int64_t room,
+                            int64_t moment)
+{
+    int64_t added, now = clock_now();
+    if (!tally_finish(&disk->tally, inside, moment, &added))
+        return false;
+    added = MIN(added, disk->activity);
+    disk->rest_until = added > disk->added ? 0 : now + 4 * (now - disk->tally.began);
+    disk->added = added;
+    disk->tallied_activity = disk->activity_at_start;
+    return added > room;
+}
+
+/* Whether the sandbox has added more than `room`. If that is not known by `moment`, it has not. */
+static bool has_added(struct disk *disk, const struct inside *inside, int64_t room, int64_t moment)
+{
+    if (finds_more_than(disk, inside, room, at_most(disk) > room ? moment : 0))
+        return true;
+    if (at_most(disk) <= room || disk->tally.is_running ||
+        (moment != NEVER && clock_now() < disk->rest_until))
+        return false;
+    disk->activity_at_start = disk->activity;
+    disk->meanwhile = (struct change){0};
+    tally_start(&disk->tally);
+    return finds_more_than(disk, inside, room, moment);
+}
+
+/* In a large tree a fast writer would get far during the walk, and leaves little doubt without it.
+ */
+static bool outruns_tally(const struct disk *disk)
+{
+    int64_t room = MAX(disk->limit - disk->added, 64 * TRIFLE);
+    return disk->tally.is_running && MIN(disk->meanwhile.growth, disk->meanwhile.writes) > room;
+}
+
+/* A quarter, so that several sandboxes which fill a disk together are all ended. */
+static bool is_main_part(int64_t part, int64_t growth)
+{
+    return part >= growth / 4;
+}
+
+/* It must also have taken more than is left, so that a disk which was nearly full can be used. */
+static bool takes_the_last(const struct volume *volume, int64_t taken)
+{
+    return volume->free < volume->reserve && taken >= MAX(volume->free, TRIFLE);
+}
+
+static void begin_judging(struct volume *volume)
+{
+    struct change step = volume->step;
+    if (step.growth >= 0 && volume->free < NEAR &&
+        (volume->tally.is_running || step.growth < MAX(volume->free / 8, TRIFLE / 4)))
+        return;
+    volume->step = (struct change){0};
+    if (step.growth < 0) {
+        volume->taken = MAX(volume->taken + step.growth, 0);
+    } else if (volume->free >= NEAR || !is_main_part(step.writes, step.growth)) {
+        volume->taken = 0;
+    } else {
+        volume->tallied_step = step;
+        tally_start(&volume->tally);
+    }
+}
+
+static bool is_filling(struct volume *volume, const struct inside *inside)
+{
+    begin_judging(volume);
+    struct change step = volume->step, judged = volume->tallied_step;
+    int64_t added;
+    bool has_news = tally_finish(&volume->tally, inside, clock_now() + MILLISECOND, &added);
+    if (has_news) {
+        int64_t part = added == TALLY_UNKNOWN ? added : added - volume->added;
+        part = MIN(part, MIN(judged.growth, judged.writes));
+        volume->taken = is_main_part(part, judged.growth) ? volume->taken + part : 0;
+        volume->added = added == TALLY_UNKNOWN ? volume->added : added;
+    } else if (volume->tally.is_running) {
+        step = (struct change){step.growth + judged.growth, step.writes + judged.writes};
+    }
+    /* A long walk is not waited for, where the last one found the sandbox at work. */
+    bool goes_on = step.growth > 0 && is_main_part(step.writes, step.growth);
+    return volume->taken > 0 && (has_news || goes_on) &&
+           takes_the_last(volume, volume->taken + MIN(step.growth, step.writes));
+}
+
+void disk_check(struct limits *limits)
+{
+    struct disk *disk = limits->disk;
+    int64_t began = own_cpu_time();
+    sample(disk, &limits->inside);
+    int64_t cost = own_cpu_time() - began;
+    if (disk->limit && (has_added(disk, &limits->inside, disk->limit, clock_now() + MILLISECOND) ||
+                        outruns_tally(disk)))
+        limits->disk_usage.is_over = true;
+    each (volume, &disk->volumes)
+        if (is_filling(volume, &limits->inside))
+            limits->disk_usage.filled = volume->tally.folders.items[0];
+    schedule(limits, cost);
+}
+
+/* A short job ends between two samples. */
+void disk_settle(struct limits *limits)
+{
+    struct disk *disk = limits->disk;
+    if (!disk->limit || limits->disk_usage.is_over)
+        return;
+    sample(disk, &limits->inside);
+    limits->disk_usage.is_over = has_added(disk, &limits->inside, disk->limit, NEVER);
+}
+
+void limits_resume(struct limits *limits)
+{
+    struct disk *disk = limits->disk;
+    if (!disk || !disk->limit)
+        return;
+    int64_t activity = disk->activity;
+    sample(disk, &limits->inside);
+    disk->activity = activity;
+}
+
+bool limits_allow_reserving(struct limits *limits, const char *link, int64_t offset, int64_t size)
+{
+    struct disk *disk = limits->disk;
+    struct stat file;
+    struct statfs system;
+    if (!disk || stat(link, &file) < 0 || statfs(link, &system) < 0 || !S_ISREG(file.st_mode) ||
+        is_scratch(&limits->inside, file.st_dev) || is_memfd(AT_FDCWD, link))
+        return true;
+
+    /* The blocks that the file has are taken to lie at its start. */
+    int64_t more =
+        MIN(size, TALLY_UNKNOWN) - MIN(size, MAX(file.st_blocks * DEV_BSIZE - offset, 0));
+    struct volume after;
+    read_space(&after, &system);
+    after.free -= more;
+    if (disk->limit && more > 0 && has_added(disk, &limits->inside, disk->limit - more, NEVER))
+        limits->disk_usage.is_over = true;
+    else if (after.reserve && takes_the_last(&after, more))
+        limits->disk_usage.filled = read_link(limits->arena, AT_FDCWD, link) ?: "its file";
+    else
+        disk->reserved += more;
+
+    /* The pauses allow for the speed of writing, and this is faster. */
+    bool is_allowed = !disk_ends(limits->disk_usage);
+    if (!is_allowed || disk->reserved >= TRIFLE)
+        limits->next_disk_check = 0;
+    return is_allowed;
+}
+
+void disk_close(struct disk *disk)
+{
+    helper_stop(&disk->tally.helper);
+    each (volume, &disk->volumes)
+        helper_stop(&volume->tally.helper);
+}
