@@ -164,6 +164,9 @@ static struct section list_process(struct arena *arena, const struct plan *plan)
     each (rule, &spec->syscalls)
         add_row(arena, &section, rule->allow ? "allow-syscall" : "deny-syscall", rule->name, NULL,
                 rule->origin.label);
+    if (spec->merge_output)
+        add_row(arena, &section, "merge-output", "yes", NULL,
+                spec_origin(spec, "merge-output").label);
     if (spec->escapes)
         add_row(arena, &section, "escapes", spec->escapes == ESCAPES_ALL ? "all" : "clipboard",
                 NULL, spec_origin(spec, "escapes").label);

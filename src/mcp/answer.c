@@ -1,5 +1,7 @@
 #include "mcp/answer.h"
 
+#include <sys/param.h>
+
 #include "base/text.h"
 #include "report/report.h"
 
@@ -9,13 +11,40 @@ static void end_line(struct buffer *text)
         buffer_add_text(text, "\n");
 }
 
-static void add_stream(struct buffer *text, const char *name, const struct captured *stream)
+/* Where a stretch ends in what was kept of its stream, moved on to the end of a line. */
+static size_t kept_end(const struct output *output, uint64_t end)
 {
-    if (!stream->size)
-        return;
-    buffer_printf(text, "%s:\n", name);
-    buffer_add_utf8(text, stream->bytes, stream->size);
-    end_line(text);
+    const struct captured *kept = &output->account;
+    if (!kept->size)
+        return 0;
+    size_t head = capture_settled(&output->capture);
+    uint64_t after = kept->written - MIN(end, kept->written);
+    size_t at = end <= head ? end : after < kept->size - head ? kept->size - after : head;
+    const char *newline = at ? memchr(kept->bytes + at - 1, '\n', kept->size - at + 1) : NULL;
+    return newline ? (size_t)(newline + 1 - kept->bytes) : at ? kept->size : 0;
+}
+
+/* A heading stands wherever the stream changes. */
+static void add_streams(struct buffer *text, const struct job *job)
+{
+    const char *const headings[] = {job->streams[2].route == ROUTE_MERGE ? "output" : "stdout",
+                                    "stderr"};
+    const struct relay *relay = &job->relay;
+    size_t shown[2] = {0}, count = relay->stretches.count;
+    int last = -1;
+    for (size_t i = 0; i < count + 2; i++) {
+        struct stretch stretch =
+            i < count ? relay->stretches.items[i] : (struct stretch){(int)(i - count), UINT64_MAX};
+        const struct output *output = &relay->outputs[stretch.output];
+        size_t start = shown[stretch.output], end = kept_end(output, stretch.end);
+        if (end <= start)
+            continue;
+        if (stretch.output != last)
+            buffer_printf(text, "%s:\n", headings[stretch.output]);
+        buffer_add_utf8(text, output->account.bytes + start, end - start);
+        end_line(text);
+        shown[last = stretch.output] = end;
+    }
 }
 
 static void add_remark(struct buffer *text, const char *remark)
@@ -47,8 +76,6 @@ static void add_account(struct buffer *text, const struct result *result)
         add_remark(text, *note);
     if (imitates(&result->out) || imitates(&result->err))
         add_remark(text, "This is hutch's last line. The command printed those below.");
-    add_stream(text, "stdout", &result->out);
-    add_stream(text, "stderr", &result->err);
 }
 
 static void add_diff(struct buffer *text, const struct result *result)
@@ -66,16 +93,22 @@ static json_t *answer(json_t *text, bool is_error)
                      is_error);
 }
 
-json_t *answer_with_result(enum tool tool, struct result *result)
+json_t *answer_with_result(enum tool tool, const struct job *job, bool is_structured)
 {
+    const struct result *result = &job->result;
     struct buffer text = {.arena = result->arena};
-    if (tool == TOOL_CHANGES && result->exit_code == 0)
+    if (tool == TOOL_CHANGES && result->exit_code == 0) {
         add_diff(&text, result);
-    else
+    } else {
         add_account(&text, result);
+        /* A program that has asked for all of its data is not sent it twice. */
+        if (!job->streams[1].limit)
+            add_streams(&text, job);
+    }
 
     json_t *whole = answer(json_stringn_nocheck(text.bytes, text.size), result->exit_code != 0);
-    json_object_set_new(whole, "structuredContent", report_json(result));
+    if (is_structured)
+        json_object_set_new(whole, "structuredContent", report_json(result));
     return whole;
 }
 

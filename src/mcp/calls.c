@@ -18,7 +18,7 @@ struct tool_call {
     size_t size;
     struct tool_use use;
     struct job job;
-    bool started, withdrawn;
+    bool started, withdrawn, is_structured;
 
     struct supervisor *supervisor; /* where it runs, unless it is show_changes */
     struct changes changes;
@@ -88,7 +88,8 @@ static struct tool_call *enqueue(struct calls *calls, struct address from, size_
     struct arena arena = {0};
     struct tool_call *call = arena_alloc(&arena, sizeof *call);
     call->arena = arena;
-    call->from = (struct address){json_incref(from.id), from.stateless};
+    call->from = from;
+    json_incref(from.id);
     call->size = size;
     call->job = (struct job){
         .streams = {{.fd = -1}, {ROUTE_CAPTURE}, {ROUTE_CAPTURE}, {.fd = -1}},
@@ -141,7 +142,8 @@ static json_t *reply_to(struct calls *calls, struct tool_call *call)
     warn(calls, result);
     return call->withdrawn
                ? NULL
-               : protocol_result(call->from, answer_with_result(call->use.tool, result));
+               : protocol_result(call->from, answer_with_result(call->use.tool, &call->job,
+                                                                call->is_structured));
 }
 
 static void retire_finished(struct calls *calls)
@@ -152,9 +154,7 @@ static void retire_finished(struct calls *calls)
             continue;
         }
         *link = call->next;
-        json_t *reply = reply_to(calls, call);
-        if (reply)
-            outbox_send(calls->outbox, reply);
+        outbox_send(calls->outbox, call->from.batch, reply_to(calls, call));
         calls->running -= call->started;
         calls->count--;
         calls->bytes -= call->size;
@@ -206,17 +206,25 @@ void calls_add(struct calls *calls, const struct demand *demand, size_t size)
     else if (!toolbox_find(calls->toolbox, demand->tool, &use.tool, &error))
         refusal = protocol_error(from, RPC_INVALID_PARAMS, NULL, "%s", error.text);
     else if (!tool_read_arguments(&use, demand->arguments, &error) ||
-             !admit(calls, &use, size, &error))
+             !tool_read_meta(&use, demand->meta, &error) || !admit(calls, &use, size, &error))
         refusal = protocol_result(from, answer_with_refusal(&error));
 
     if (refusal) {
-        outbox_send(calls->outbox, refusal);
+        outbox_send(calls->outbox, from.batch, refusal);
         return;
     }
     struct tool_call *call = enqueue(calls, from, size);
     call->use = use;
     call->arguments = json_incref(demand->arguments);
-    calls->accepted++;
+    enum structure_mode mode = calls->toolbox->invocation->mcp.structured;
+    call->is_structured = use.max_output || (mode == STRUCTURE_AUTO ? !demand->shows_structure
+                                                                    : mode == STRUCTURE_YES);
+    /* Only one pipe keeps the exact order, which tells a model more than which stream was which. */
+    if (use.tool != TOOL_CHANGES &&
+        (!call->is_structured || calls->toolbox->plan->spec->merge_output))
+        call->job.streams[2].route = ROUTE_MERGE;
+    if (!calls->accepted++ && calls->toolbox->inherited)
+        result_note(&call->job.result, "%s", calls->toolbox->inherited);
     advance(calls);
 }
 
@@ -227,17 +235,17 @@ void calls_open_sandbox(struct calls *calls, struct address from)
     if (has_room(calls, 0, &error))
         enqueue(calls, from, 0)->job.runs_nothing = true;
     else
-        outbox_send(calls->outbox,
+        outbox_send(calls->outbox, from.batch,
                     protocol_error(from, RPC_INTERNAL_ERROR, NULL, "%s", error.text));
     advance(calls);
 }
 
-static void cancel(struct tool_call *call, int signal)
+static void cancel(struct tool_call *call, int signal, int64_t grace)
 {
     if (call->job.state == JOB_FINISHED)
         return;
     if (call->supervisor)
-        supervisor_cancel(call->supervisor, &call->job, signal, 0);
+        supervisor_cancel(call->supervisor, &call->job, signal, grace);
     else
         changes_cancel(&call->changes, &call->job, signal);
 }
@@ -248,8 +256,16 @@ void calls_cancel(struct calls *calls, const json_t *id)
     if (!call || call->job.runs_nothing)
         return;
     call->withdrawn = true;
-    cancel(call, SIGINT);
+    cancel(call, SIGTERM, CANCEL_GRACE);
     advance(calls);
+}
+
+void calls_cancel_all(struct calls *calls, int signal)
+{
+    for (struct tool_call *call = calls->first; call; call = call->next)
+        if (!call->withdrawn)
+            cancel(call, signal, CANCEL_GRACE);
+    retire_finished(calls);
 }
 
 void calls_watch(struct calls *calls, struct loop *loop)
@@ -284,7 +300,7 @@ void calls_close(struct calls *calls, int signal)
         if (call->supervisor && !call->supervisor->is_lasting) {
             supervisor_close(call->supervisor, signal, &last);
         }
-        cancel(call, signal);
+        cancel(call, signal, 0);
     }
     retire_finished(calls);
 

@@ -26,8 +26,12 @@ struct calls {
 void calls_add(struct calls *calls, const struct demand *demand, size_t size);
 void calls_open_sandbox(struct calls *calls, struct address from);
 
-/* The call ends and gets no reply. An id that is not in progress is ignored. */
+/* The call gets SIGTERM, ends within a few seconds, and gets no reply. An id that is not in
+ * progress is ignored. */
 void calls_cancel(struct calls *calls, const json_t *id);
+
+/* For a server that is stopping: gives the signal to the calls that run, and ends the others. */
+void calls_cancel_all(struct calls *calls, int signal);
 
 void calls_watch(struct calls *calls, struct loop *loop);
 void calls_serve(struct calls *calls);

@@ -6,6 +6,7 @@
 #include "base/stamp.h"
 #include "base/text.h"
 #include "spec/units.h"
+#include "store/draft/view.h"
 
 /* Every word is paid for in each of the model's turns, and some clients cut at 2,048 characters. */
 enum { MOST_NAMED = 8 };
@@ -133,7 +134,7 @@ static void add_limits(struct buffer *out, const struct plan *plan, uint64_t max
         *list_push(arena, &items) = arena_printf(arena, "%" PRIu64 " calls in all", max_calls);
 
     buffer_printf(out, "\nLimits: %s.", items.count ? text_join(arena, &items, ", ") : "none");
-    if (plan->spec->max_output)
+    if (plan->spec->max_output && plan->spec->max_output < UINT64_MAX)
         buffer_printf(out, " Output over %" PRIu64 " bytes loses its middle.",
                       plan->spec->max_output);
 }
@@ -173,11 +174,29 @@ const char *describe_tool(const struct toolbox *toolbox, enum tool tool, struct 
                             arena);
 }
 
-const char *describe_server(const struct plan *plan, struct arena *arena)
+/* What cannot be opened here is reported by the first call. */
+const char *describe_inherited(const struct toolbox *toolbox, struct arena *arena)
 {
+    const char *name = toolbox->plan->spec->draft;
+    scoped_arena scratch = {0};
+    scoped_draft draft = NO_DRAFT;
+    scoped_view view = {0};
+    struct error ignored;
+    if (!name || !draft_open(&draft, toolbox->plan, name, USE_READ, &scratch, &ignored) ||
+        !view_open(&view, &draft, &scratch, &ignored) || !(view.bases.count || draft.since))
+        return NULL;
+    return arena_printf(arena, "The draft %s %s changes from before this connection%s.", name,
+                        view.bases.count ? "holds" : "may hold",
+                        toolbox->offers[TOOL_CHANGES] ? "; show_changes shows them" : "");
+}
+
+const char *describe_server(const struct toolbox *toolbox, struct arena *arena)
+{
+    const struct plan *plan = toolbox->plan;
     return arena_printf(arena,
                         "These tools run commands in a sandbox. Its workspace %s %s. A result says "
                         "when a command hit one of the sandbox's walls. Only the user can move a "
-                        "wall, by starting the server with other options.",
-                        text_escape(arena, plan->workspace_dest), workspace_terms(plan));
+                        "wall, by starting the server with other options.%s%s",
+                        text_escape(arena, plan->workspace_dest), workspace_terms(plan),
+                        toolbox->inherited ? " " : "", toolbox->inherited ?: "");
 }

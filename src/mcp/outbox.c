@@ -12,8 +12,25 @@ static int add_bytes(const char *bytes, size_t size, void *lines)
     return 0;
 }
 
-void outbox_send(struct outbox *outbox, json_t *message)
+/* Gives all the replies if this was the last, unless there are none. */
+static json_t *gather(struct batch *batch, json_t *reply)
 {
+    json_t *replies = batch->replies;
+    if (reply)
+        json_array_append_new(replies, reply);
+    if (--batch->awaited)
+        return NULL;
+    arena_free_with_owner(batch->arena);
+    if (json_array_size(replies))
+        return replies;
+    json_decref(replies);
+    return NULL;
+}
+
+void outbox_send(struct outbox *outbox, struct batch *batch, json_t *message)
+{
+    if (!(message = batch ? gather(batch, message) : message))
+        return;
     outbox->lines.arena = &outbox->arena;
     outbox->broken |= json_dump_callback(message, add_bytes, &outbox->lines,
                                          JSON_COMPACT | JSON_REAL_PRECISION(9)) < 0;

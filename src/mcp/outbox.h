@@ -14,8 +14,15 @@ struct outbox {
     bool broken; /* nobody reads any more */
 };
 
-/* Takes over the message. */
-void outbox_send(struct outbox *outbox, json_t *message);
+/* The replies to a batch of messages go out together, when the last one is there. */
+struct batch {
+    json_t *replies;
+    size_t awaited;
+    struct arena arena; /* holds the batch itself */
+};
+
+/* Takes over the message, which is NULL for a request that gets no reply. `batch` may be NULL. */
+void outbox_send(struct outbox *outbox, struct batch *batch, json_t *message);
 
 /* A line for a person, as `say` prints it. It is dropped if many are waiting already. */
 void outbox_say(struct outbox *outbox, const char *words);

@@ -6,8 +6,9 @@
 
 static const char stateless_version[] = "2026-07-28";
 
-/* The newest comes first. To a server that has only tools they are all alike. */
-static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
+/* The newest comes first. */
+static const char batch_version[] = "2025-03-26";
+static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", batch_version,
                                                  "2024-11-05"};
 
 const char *protocol_string(const json_t *value)
@@ -73,6 +74,14 @@ static json_t *introduction(const struct protocol *protocol)
                      json_text(protocol->instructions));
 }
 
+/* No capability says this, so it goes by the names of the clients that are known to do it. */
+static bool shows_structure(const json_t *client_info)
+{
+    const char *name = protocol_string(json_object_get(client_info, "name")) ?: "";
+    return same(name, "codex-mcp-client") || same(name, "claude-code") ||
+           starts_with(name, "Visual Studio Code");
+}
+
 static struct demand initialize(const struct request *request)
 {
     const char *wanted = protocol_string(json_object_get(request->params, "protocolVersion"));
@@ -82,8 +91,10 @@ static struct demand initialize(const struct request *request)
     const char *agreed = handshake_versions[0];
     for (size_t i = 0; i < COUNT(handshake_versions); i++)
         if (same(wanted, handshake_versions[i]))
-            agreed = wanted;
-    request->protocol->initialized = true;
+            agreed = handshake_versions[i];
+    request->protocol->version = agreed;
+    request->protocol->shows_structure =
+        shows_structure(json_object_get(request->params, "clientInfo"));
 
     json_t *result = introduction(request->protocol);
     json_object_set_new(result, "protocolVersion", json_string(agreed));
@@ -120,7 +131,15 @@ static struct demand call_tool(const struct request *request)
         return refuse(request->from, RPC_INVALID_PARAMS, "tools/call needs the name of a tool");
     if (arguments && !json_is_object(arguments))
         return refuse(request->from, RPC_INVALID_PARAMS, "the arguments must be an object");
-    return (struct demand){DEMAND_CALL, request->from, .tool = tool, .arguments = arguments};
+    const json_t *meta = json_object_get(request->params, "_meta");
+    return (struct demand){DEMAND_CALL,
+                           request->from,
+                           .tool = tool,
+                           arguments,
+                           meta,
+                           request->from.stateless
+                               ? shows_structure(json_object_get(meta, META("clientInfo")))
+                               : request->protocol->shows_structure};
 }
 
 static struct demand open_sandbox(const struct request *request)
@@ -177,9 +196,9 @@ static struct demand read_request(struct request *request, const char *name)
     const json_t *meta = json_object_get(request->params, "_meta");
     request->from.stateless =
         json_object_get(meta, META("protocolVersion")) && !same(name, "initialize");
-    enum stage stage = request->from.stateless          ? STATELESS
-                       : request->protocol->initialized ? INITIALIZED
-                                                        : UNOPENED;
+    enum stage stage = request->from.stateless      ? STATELESS
+                       : request->protocol->version ? INITIALIZED
+                                                    : UNOPENED;
 
     bool served = method && method->stages & stage;
     bool needs_meta = stage == STATELESS || (method && !served);
@@ -205,7 +224,13 @@ static struct demand read_notification(const char *name, const json_t *params)
     return (struct demand){DEMAND_NOTHING};
 }
 
-struct demand protocol_read(struct protocol *protocol, const struct frame *frame)
+bool protocol_is_batch(const struct protocol *protocol, const struct frame *frame)
+{
+    size_t size = json_array_size(frame->message);
+    return protocol->version == batch_version && size && size <= MAX_BATCH;
+}
+
+static struct demand read_message(struct protocol *protocol, const struct frame *frame)
 {
     const json_t *message = frame->message;
     if (!message)
@@ -221,7 +246,9 @@ struct demand protocol_read(struct protocol *protocol, const struct frame *frame
     if (!name && (json_object_get(message, "result") || json_object_get(message, "error")))
         return (struct demand){DEMAND_NOTHING};
     if (json_is_array(message))
-        return refuse(from, RPC_INVALID_REQUEST, "send each message on its own line, not a batch");
+        return reply(protocol_error(from, RPC_INVALID_REQUEST, NULL,
+                                    "a batch needs protocol %s, and 1 to %d messages",
+                                    batch_version, MAX_BATCH));
     if (!name || !version || !same(version, "2.0"))
         return refuse(from, RPC_INVALID_REQUEST,
                       "a message must be an object with \"jsonrpc\": \"2.0\" and a method");
@@ -232,4 +259,14 @@ struct demand protocol_read(struct protocol *protocol, const struct frame *frame
     if (params && !json_is_object(params) && !json_is_null(params))
         return refuse(from, RPC_INVALID_PARAMS, "params must be an object");
     return read_request(&(struct request){protocol, from, params}, name);
+}
+
+/* For an id that is not known JSON-RPC has null, which MCP has forbidden since 2025-11-25. */
+struct demand protocol_read(struct protocol *protocol, const struct frame *frame)
+{
+    struct demand demand = read_message(protocol, frame);
+    if (json_is_null(json_object_get(demand.reply, "id")) &&
+        (!protocol->version || strcmp(protocol->version, "2025-11-25") >= 0))
+        json_object_del(demand.reply, "id");
+    return demand;
 }

@@ -18,13 +18,15 @@ enum rpc_code {
 struct protocol {
     json_t *tools; /* the array that tools/list gives */
     const char *instructions;
-    bool initialized;
+    const char *version;  /* that `initialize` agreed on, or NULL */
+    bool shows_structure; /* what its client does: see `demand` */
 };
 
 /* Whom a reply goes to, and in which generation's form. */
 struct address {
     json_t *id;
     bool stateless;
+    struct batch *batch; /* that the request came in, or NULL; the server sets it */
 };
 
 enum demand_kind {
@@ -42,7 +44,14 @@ struct demand {
     json_t *reply;
     const char *tool;
     json_t *arguments;
+    const json_t *meta;
+    bool shows_structure; /* the client gives its model `structuredContent` in place of the text */
 };
+
+enum { MAX_BATCH = 100 };
+
+/* Whether each member of the frame's message is to be read as a message of its own. */
+bool protocol_is_batch(const struct protocol *protocol, const struct frame *frame);
 
 struct demand protocol_read(struct protocol *protocol, const struct frame *frame);
 

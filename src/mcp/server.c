@@ -13,7 +13,8 @@
 
 /*
  * The end of the input means that the client has gone. But `echo REQUEST | hutch mcp` should still
- * get its answer, so calls have this long to finish, and their replies as long again to be read.
+ * get its answer, so calls have this long to finish. Then they have as long to tidy up after a
+ * signal, and their replies as long to be read.
  */
 #define GRACE SECOND
 
@@ -28,24 +29,40 @@ struct server {
     int signal;      /* the one that stopped the server */
 };
 
-static void obey(struct server *server, const struct frame *frame)
+static void obey(struct server *server, const struct frame *frame, struct batch *batch)
 {
     struct demand demand = protocol_read(&server->protocol, frame);
-    if (demand.kind == DEMAND_REPLY)
-        outbox_send(&server->outbox, demand.reply);
-    else if (demand.kind == DEMAND_CALL)
-        calls_add(&server->calls, &demand, frame->size);
-    else if (demand.kind == DEMAND_CANCEL)
+    demand.from.batch = batch;
+    if (demand.kind == DEMAND_CANCEL)
         calls_cancel(&server->calls, demand.from.id);
+    if (demand.kind == DEMAND_CALL)
+        calls_add(&server->calls, &demand, frame->size);
     else if (demand.kind == DEMAND_OPEN)
         calls_open_sandbox(&server->calls, demand.from);
+    else
+        outbox_send(&server->outbox, batch, demand.reply);
+}
+
+static void obey_batch(struct server *server, const struct frame *frame)
+{
+    size_t count = json_array_size(frame->message);
+    struct arena arena = {0};
+    struct batch *batch = arena_alloc(&arena, sizeof *batch);
+    *batch = (struct batch){json_array(), count, arena};
+    for (size_t i = 0; i < count; i++)
+        obey(server,
+             &(struct frame){json_array_get(frame->message, i), .size = frame->size / count},
+             batch);
 }
 
 static void take_bytes(struct server *server, const char *bytes, size_t size)
 {
     for (struct frame frame; framer_next(&server->framer, &bytes, &size, &frame);
          frame_free(&frame))
-        obey(server, &frame);
+        if (protocol_is_batch(&server->protocol, &frame))
+            obey_batch(server, &frame);
+        else
+            obey(server, &frame, NULL);
 }
 
 static void read_input(struct server *server)
@@ -77,7 +94,8 @@ static bool take_turn(struct server *server, int64_t limit, struct error *error)
     struct pollfd input, output, warnings, signals;
     bool reading = server->closing == NEVER && !outbox_is_full(&server->outbox);
     loop_watch(loop, &input, reading ? STDIN_FILENO : -1, POLLIN);
-    loop_watch(loop, &output, server->outbox.fd, server->outbox.lines.size ? POLLOUT : 0);
+    loop_watch(loop, &output, server->outbox.broken ? -1 : server->outbox.fd,
+               server->outbox.lines.size ? POLLOUT : 0);
     loop_watch(loop, &warnings, server->warnings.lines.size ? STDERR_FILENO : -1, POLLOUT);
     loop_watch(loop, &signals, server->signals, POLLIN);
     loop_wake_at(loop, limit);
@@ -108,9 +126,15 @@ static bool serve(struct server *server, struct error *error)
     bool ok = true;
     while (ok && is_wanted(server, server->closing))
         ok = take_turn(server, server->closing, error);
-    calls_close(&server->calls, server->signal ? server->signal : SIGHUP);
 
-    int64_t last = clock_now() + GRACE;
+    int signal = server->signal ?: SIGHUP;
+    int64_t last = server->closing = clock_now() + GRACE;
+    calls_cancel_all(&server->calls, signal);
+    while (ok && server->calls.first && clock_now() < last)
+        ok = take_turn(server, last, error);
+    calls_close(&server->calls, signal);
+
+    last = clock_now() + GRACE;
     while (ok && is_wanted(server, last))
         ok = take_turn(server, last, error);
     return ok;
@@ -138,6 +162,7 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
     if (!plan_make(&plan, spec, &context, arena, error) ||
         !toolbox_fill(&toolbox, &plan, invocation, arena, error))
         return false;
+    toolbox.inherited = describe_inherited(&toolbox, arena);
     /* Every call plans anew. A `git init` in a subfolder must not move the workspace there. */
     spec->workspace.path = plan.workspace;
 
@@ -150,7 +175,7 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
         .framer = {.limit = MAX_MESSAGE_SIZE},
         .outbox = {.fd = STDOUT_FILENO},
         .warnings = {.fd = STDERR_FILENO, .broken = invocation->quiet},
-        .protocol = {toolbox_list(&toolbox, arena), describe_server(&plan, arena)},
+        .protocol = {toolbox_list(&toolbox, arena), describe_server(&toolbox, arena)},
         .calls = {&toolbox, &server.outbox, &server.warnings, log},
         .signals = signals,
         .closing = NEVER,

@@ -189,6 +189,39 @@ bool tool_read_arguments(struct tool_use *use, json_t *arguments, struct error *
     return true;
 }
 
+static const char base64_digits[] =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+bool tool_read_meta(struct tool_use *use, const json_t *meta, struct error *error)
+{
+    const json_t *most = json_object_get(meta, "hutch/maxOutput");
+    use->max_output = (uint64_t)json_integer_value(most);
+    if (most && (!use->max_output || use->max_output > GIB))
+        return fail(error, "hutch/maxOutput must be a number of bytes, from 1 to 1G");
+
+    use->input_is_base64 = use->input && json_is_true(json_object_get(meta, "hutch/stdinIsBase64"));
+    if (!use->input_is_base64)
+        return true;
+    size_t digits = strspn(use->input, base64_digits), padding = strspn(use->input + digits, "=");
+    bool is_valid = digits + padding == use->input_size && use->input_size % 4 == 0 && padding <= 2;
+    use->input_size = digits;
+    return is_valid || fail(error, "the argument \"stdin\" is not base64");
+}
+
+static void decode_input(struct tool_use *use, struct arena *arena)
+{
+    char *bytes = arena_alloc(arena, use->input_size);
+    size_t size = 0;
+    unsigned bits = 0;
+    for (size_t i = 0; i < use->input_size; i++) {
+        bits = bits << 6 | (unsigned)(strchr(base64_digits, use->input[i]) - base64_digits);
+        if (i % 4)
+            bytes[size++] = (char)(bits >> (6 - 2 * (i % 4)));
+    }
+    use->input = bytes;
+    use->input_size = size;
+}
+
 /* The command that each call becomes. */
 
 string_list tool_command(const struct toolbox *toolbox, const struct tool_use *use,
@@ -251,9 +284,16 @@ bool tool_prepare_job(const struct toolbox *toolbox, const struct tool_use *use,
     job->timeout_ms =
         allowed_timeout(use->timeout_ms, toolbox->plan->limits.timeout_ms, &job->result);
 
+    /* A profile's cap is there to spare a model. Only a flag caps a program's data too. */
+    if (spec_origin(toolbox->plan->spec, "max-output").kind != ORIGIN_FLAG)
+        job->streams[1].limit = job->streams[2].limit = use->max_output;
+
+    scoped_arena scratch = {0};
+    if (use->input_is_base64)
+        decode_input(&passed, &scratch);
     if (size > MAX_JOB_WORD && !give_file(&job->streams[SCRIPT_FD], use->source, size))
         return fail_errno(error, "store the source");
-    if (use->input && !give_file(&job->streams[0], use->input, use->input_size))
+    if (use->input && !give_file(&job->streams[0], passed.input, passed.input_size))
         return fail_errno(error, "store the input");
     return true;
 }

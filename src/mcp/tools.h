@@ -12,6 +12,7 @@ struct toolbox {
     const struct plan *plan;
     const struct invocation *invocation;
     bool offers[TOOL_COUNT];
+    const char *inherited; /* says that the draft had changes at the start, or NULL */
 };
 
 /* A call's arguments, checked. The strings are borrowed from the JSON. */
@@ -22,6 +23,10 @@ struct tool_use {
     const char *input;  /* or NULL */
     size_t input_size;
     uint64_t timeout_ms; /* as asked; 0 if it was not */
+
+    /* From the request's `_meta`, which a program can set and a model cannot. */
+    bool input_is_base64;
+    uint64_t max_output; /* 0 if it was not set */
 };
 
 bool toolbox_fill(struct toolbox *toolbox, const struct plan *plan,
@@ -36,6 +41,9 @@ bool toolbox_find(const struct toolbox *toolbox, const char *name, enum tool *to
 
 /* Fills in the rest of a `use` whose tool is set. `arguments` may be NULL. */
 bool tool_read_arguments(struct tool_use *use, json_t *arguments, struct error *error);
+
+/* After that: reads what hutch knows of `_meta`, which may be NULL. */
+bool tool_read_meta(struct tool_use *use, const json_t *meta, struct error *error);
 
 /* The command line as it would be if an argument could have any size. */
 string_list tool_command(const struct toolbox *toolbox, const struct tool_use *use,

@@ -81,6 +81,7 @@ enum request_kind {
     REQUEST_RELEASE,
     REQUEST_FORK,   /* a process that confines itself, and waits on the socket that is sent along */
     REQUEST_SIGNAL, /* `value`, to the process group of the job's command */
+    REQUEST_CANCEL, /* the same, and once the command has exited its other processes are killed */
     REQUEST_NAMESPACE, /* for a sandbox that has not sent its mount namespace with REPORT_READY */
     REQUEST_SUSPEND,   /* until REQUEST_RESUME */
     REQUEST_RESUME,    /* `value` says whether in the foreground of its terminal */

@@ -11,10 +11,13 @@ struct command_line {
     bool interactive;       /* hutch shell */
 };
 
+enum structure_mode { STRUCTURE_AUTO, STRUCTURE_YES, STRUCTURE_NO };
+
 struct mcp_arguments {
     const char *tools;
     uint64_t max_calls;
     bool fresh;
+    enum structure_mode structured;
 };
 
 struct draft_arguments {

@@ -131,6 +131,8 @@ const struct option_entry option_table[] = {
      SET_PATH, AT(result_file)},
     {"max-output", 0, "SIZE", POLICY, "keep only the head and tail of each stream",
      SET_SIZE, AT(max_output), 1, 1 * GIB, .unlimited = UINT64_MAX},
+    {"merge-output", 0, NULL, POLICY, "capture both streams as one, in their order",
+     SET_SWITCH, AT(merge_output)},
     {"escapes", 0, "safe|clipboard|all", POLICY, "what the command may ask of your terminal",
      SET_CHOICE, AT(escapes)},
     {"log", 0, "FILE", POLICY, "append one JSON line for each run",
@@ -151,6 +153,8 @@ const struct option_entry option_table[] = {
      SET_COUNT, ARGUMENT(mcp.max_calls), 1},
     {"fresh", 0, NULL, FOR_MCP, "give each call a sandbox of its own",
      SET_SWITCH, ARGUMENT(mcp.fresh)},
+    {"structured", 0, "auto|yes|no", FOR_MCP, "whether replies have the result object too",
+     SET_CHOICE, ARGUMENT(mcp.structured)},
     {0},
 };
 /* clang-format on */

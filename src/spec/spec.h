@@ -119,6 +119,7 @@ struct spec {
     uint64_t user; /* 0: the caller's */
 
     bool why;
+    bool merge_output;
     enum escapes_mode escapes;
     uint64_t max_output; /* 0: everything */
     const char *result_file, *log_file;

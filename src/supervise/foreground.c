@@ -5,9 +5,6 @@
 #include "supervise/signals.h"
 #include "supervise/supervisor.h"
 
-/* How long a cancelled command has to tidy up. A second signal cuts that short. */
-static const int64_t cancel_grace = 3 * SECOND;
-
 /* Takes the terminal if it is ours to take, and lets the command go on accordingly. */
 static void resume(struct supervisor *supervisor, struct job *job, bool wants_terminal)
 {
@@ -47,13 +44,14 @@ static void command_stopped(struct supervisor *supervisor, struct job *job, int 
     }
 }
 
+/* A second signal cuts the grace short. */
 static void take_signals(struct supervisor *supervisor, struct job *job, int signals)
 {
     bool typed;
     for (int signal; job->state != JOB_FINISHED && (signal = signals_next(signals, &typed));) {
         job->result.interrupted |= signal == SIGINT && typed;
         if (signal_cancels(signal))
-            supervisor_cancel(supervisor, job, signal, job->ending.cancelled_by ? 0 : cancel_grace);
+            supervisor_cancel(supervisor, job, signal, job->ending.cancelled_by ? 0 : CANCEL_GRACE);
         else if (signal == SIGTSTP)
             suspend(supervisor, job, false);
         else if (signal == SIGCONT)

@@ -52,7 +52,9 @@ static struct job describe_job(const struct invocation *invocation, enum run_str
     bool is_captured = streams == STREAMS_CAPTURED || invocation->json;
     enum route out = is_captured ? ROUTE_CAPTURE : ROUTE_RELAY;
     return (struct job){
-        .streams = {{streams == STREAMS_CALLER ? ROUTE_RELAY : ROUTE_NONE, 0}, {out, 1}, {out, 2}},
+        .streams = {{streams == STREAMS_CALLER ? ROUTE_RELAY : ROUTE_NONE, 0},
+                    {out, 1},
+                    {is_captured && spec->merge_output ? ROUTE_MERGE : out, 2}},
         .timeout_ms = spec->limits.timeout_ms,
         .wants_evidence = is_captured || spec->result_file || spec->log_file || spec->why,
     };

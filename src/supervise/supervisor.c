@@ -414,10 +414,8 @@ void supervisor_cancel(struct supervisor *supervisor, struct job *job, int signa
     } else if (job->state == JOB_WAITING || job->state == JOB_DELIVERING) {
         job_cut_short(box, job);
     } else if (job->state == JOB_RUNNING && is_alive(box)) {
-        if (grace) {
-            supervisor_ask(supervisor, job, REQUEST_SIGNAL, signal);
-            supervisor_ask(supervisor, job, REQUEST_SIGNAL, SIGCONT);
-        }
+        if (grace)
+            supervisor_ask(supervisor, job, REQUEST_CANCEL, signal);
         job_end_at(box, job, clock_now() + grace);
     }
     advance(supervisor);

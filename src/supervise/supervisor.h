@@ -50,6 +50,9 @@ void supervisor_add(struct supervisor *supervisor, struct job *job);
 void supervisor_watch(struct supervisor *supervisor, struct loop *loop);
 void supervisor_serve(struct supervisor *supervisor);
 
+/* How long a cancelled command has to tidy up. */
+#define CANCEL_GRACE (3 * SECOND)
+
 /* With a `grace`, the command first gets the signal and has that long to end by itself. */
 void supervisor_cancel(struct supervisor *supervisor, struct job *job, int signal, int64_t grace);
 

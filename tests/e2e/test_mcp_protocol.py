@@ -95,8 +95,55 @@ def test_bad_input_gets_an_error_and_the_server_goes_on(user, name):
         client.initialize()
         client.write(line() + b"\n")
         reply = client.read()
-        assert (reply["error"]["code"], reply["id"]) == (code, id)
+        assert (reply["error"]["code"], reply.get("id", "absent")) == (code, id or "absent")
         assert client.output("echo alive") == "alive\n"
+
+
+@pytest.mark.parametrize("version, has_id", [(None, False), ("2025-06-18", True)])
+def test_only_the_older_versions_get_a_null_id(user, version, has_id):
+    with Client(user, meta=None) as client:
+        if version:
+            client.initialize(version)
+        client.write(b"hello\n")
+        assert ("id" in client.read()) == has_id
+
+
+def test_the_version_that_has_batches_gets_them(user):
+    def message(method, id=None, **params):
+        return {"jsonrpc": "2.0", "method": method, "params": params, **({"id": id} if id else {})}
+
+    def shell(id, command):
+        return message("tools/call", id, name="run_shell", arguments={"command": command})
+
+    def exchange(*batch):
+        client.write(json.dumps(batch).encode() + b"\n")
+        return client.read()
+
+    with Client(user, meta=None) as client:
+        assert client.initialize("2025-03-26")["protocolVersion"] == "2025-03-26"
+        client.write(json.dumps([message("notifications/initialized")]).encode() + b"\n")
+        replies = exchange(shell("slow", "sleep 0.1; echo a"), message("ping", "ping"), 42, [],
+                           shell("gone", "sleep 60"), message("tools/call", "bad", name="nope"),
+                           message("notifications/cancelled", requestId="gone"))
+        assert [reply["id"] for reply in replies] == ["ping", None, None, "bad", "slow"]
+        assert text_of(replies[-1]["result"]).endswith("a\n")
+        assert len(exchange(*(shell(n + 1, "true") for n in range(100)))) == 100
+        for batch in [], [message("ping", 1)] * 101:
+            assert exchange(*batch)["error"]["code"] == -32600
+
+
+@pytest.mark.parametrize("name, options, is_structured", [
+    ("codex-mcp-client", [], False), ("claude-code", ["--structured", "yes"], True),
+    ("other", [], True), ("other", ["--structured", "no"], False)])
+def test_a_client_that_shows_its_model_the_object_gets_only_the_text(user, name, options,
+                                                                     is_structured):
+    info = {"name": name, "version": "1"}
+    for meta in None, {**META, "io.modelcontextprotocol/clientInfo": info}:
+        with Client(user, *options, meta=meta) as client:
+            if not meta:
+                client.request("initialize", protocolVersion="2025-11-25", clientInfo=info)
+            answer = client.call("run_shell", command="true")
+        assert (text_of(answer), "structuredContent" in answer) == ("exit code 0\n", is_structured)
 
 
 def test_what_is_not_a_request_gets_no_reply(user):

@@ -120,6 +120,23 @@ def test_ending_a_call_ends_all_that_it_started_and_nothing_else(anyone, how):
         assert not client.early
 
 
+@either_way
+@pytest.mark.parametrize("how", ["cancel", "cancel and stop", "stop"])
+def test_a_cancelled_call_runs_its_trap_and_leaves_nothing(user, way, how):
+    sleeper = Sleeper()
+    with Client(user, *way) as client:
+        id = client.begin(f"trap 'sleep 0.1; touch tidied' EXIT; setsid {sleeper} & {sleeper}")
+        wait_until(lambda: sleeper.count() == 2)
+        if "cancel" in how:
+            client.cancel(id)
+            client.tools()
+        if "stop" in how:
+            client.process.terminate()
+            client.process.wait(30)
+        wait_until(lambda: sleeper.count() == 0)
+        assert (user.project / "tidied").exists()
+
+
 HOLDS_A_LOCK = """
 import ctypes, fcntl, os, threading, time
 lock = open("/tmp/lock", "w")

@@ -56,6 +56,49 @@ def test_a_result_is_the_same_object_as_a_runs(user, way):
     assert text_of(answer) == "exit code 3\nstdout:\nout\nstderr:\nerr\n"
 
 
+def test_the_text_keeps_the_order_between_the_streams(user):
+    def text(*steps):
+        return text_of(client.call("run_shell", command="; sleep 0.1; ".join(steps)))
+
+    with Client(user, "--max-output", "100") as client:
+        assert text("echo 1 >&2", "printf 2", "echo 3 >&2", "echo 2; echo 4") == (
+            "exit code 0\nstderr:\n1\nstdout:\n22\nstderr:\n3\nstdout:\n4\n")
+        cut = text("seq 5000", "echo middle >&2", "seq 5001 9999", "echo late >&2", "echo end")
+        assert "\nstderr:\nmiddle\nstdout:\n[... " in cut
+        assert cut.endswith("\n9999\nstderr:\nlate\nstdout:\nend\n")
+
+
+@either_way
+def test_merged_output_has_the_exact_order(user, way):
+    script = "for n in {1..500}; do echo $n >&$((n % 2 + 1)); done"
+    with Client(user, "--merge-output", *way) as client:
+        for result in client.shell(script), user.result("--merge-output", "-c", script):
+            assert result["stdout"].split() == [str(n) for n in range(1, 501)]
+    with Client(user, "--structured", "no", *way) as client:
+        assert text_of(client.call("run_shell", command="echo 1; echo 2 >&2; echo 3")) == (
+            "exit code 0\noutput:\n1\n2\n3\n")
+
+
+def test_what_a_program_asks_for_is_checked(user):
+    with Client(user) as client:
+        for key, value in ("maxOutput", -1), ("maxOutput", "1"), ("stdinIsBase64", True):
+            meta = {f"hutch/{key}": value}
+            answer = client.request("tools/call", name="run_shell", _meta={**client.meta, **meta},
+                                    arguments={"command": "true", "stdin": "a\0a="})["result"]
+            assert text_of(answer).startswith("Nothing was run")
+
+
+@pytest.mark.parametrize("method", ["overlay", "copy"])
+def test_a_new_connection_is_told_of_the_drafts_earlier_changes(user, method):
+    user.write("file")
+    for command, is_told in ("true", False), ("touch new", False), ("true", True):
+        with Client(user, "--draft", "task", "--draft-by", method) as client:
+            instructions = client.request("server/discover")["result"]["instructions"]
+            for said in instructions, str(client.shell(command)["notes"]):
+                assert ("changes from before this connection" in said) == is_told
+            assert client.shell("true")["notes"] == []
+
+
 @either_way
 def test_input_and_directory(user, way):
     user.write("sub dir/file")

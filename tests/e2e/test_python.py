@@ -45,6 +45,23 @@ def python(dev):
     return run
 
 
+def test_a_programs_data_goes_in_and_comes_out_whole(python):
+    python("""
+        import hashlib
+        with hutch.Sandbox() as box:
+            for data in b"", b"\\xff", b"\\0\\xfe", b"abc", bytes(range(256)) * 4000:
+                assert box.run("md5sum", input=data).stdout[:32] == hashlib.md5(data).hexdigest()
+            assert box.run("cat", input="caf\\xe9").stdout == "caf\\xe9"
+            assert len(box.run("seq 300000").stdout) == 1988895
+            assert not box.run_python("print('x' * 9000)").truncated
+            call = {"type": "tool_use", "id": "1", "name": "run_shell",
+                    "input": {"command": "seq 300000"}}
+            assert len(box.dispatch(call)["content"]) < 8400
+        with hutch.Sandbox(max_output=100) as box:
+            assert box.run("seq 1000").truncated
+    """)
+
+
 def test_a_sandboxs_notes_are_logged(python):
     python("""
         import io, logging

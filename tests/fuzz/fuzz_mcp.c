@@ -30,7 +30,8 @@ static void check_call(const struct demand *demand, json_t *transcript)
     struct tool_use use = {0};
     struct error error;
     if (!toolbox_find(&toolbox, demand->tool, &use.tool, &error) ||
-        !tool_read_arguments(&use, demand->arguments, &error)) {
+        !tool_read_arguments(&use, demand->arguments, &error) ||
+        !tool_read_meta(&use, demand->meta, &error)) {
         check_reply(protocol_error(demand->from, RPC_INVALID_PARAMS, NULL, "%s", error.text),
                     transcript);
         return;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import shlex
 import threading
@@ -19,6 +20,9 @@ from ._tools import Format, ToolCall, define
 
 S = TypeVar("S", bound="Sandbox")
 A = TypeVar("A", bound="AsyncSandbox")
+
+# A profile's cap on output is meant for a model, and would cut a program's data.
+FOR_A_PROGRAM = {"hutch/maxOutput": 64 << 20}
 
 
 def text_of(reply: Any) -> str:
@@ -62,13 +66,17 @@ class Requests:
         return self._connection.request(method, **params)
 
     def _shell(self, command: Command, timeout: float | str | None, cwd: PathName | None,
-               input: str | None) -> Future[Any]:
+               input: str | bytes | None) -> Future[Any]:
         text = command if isinstance(command, str) else shlex.join(map(os.fsdecode, command))
-        return self._request("tools/call", name="run_shell", arguments={
+        meta = FOR_A_PROGRAM
+        if input is not None and not isinstance(input, str):
+            meta = {**meta, "hutch/stdinIsBase64": True}
+            input = base64.b64encode(input).decode()
+        return self._request("tools/call", name="run_shell", _meta=meta, arguments={
             "command": text, "timeout": timeout, "cwd": cwd and os.fspath(cwd), "stdin": input})
 
     def _python(self, code: str, timeout: float | str | None) -> Future[Any]:
-        return self._request("tools/call", name="execute_python",
+        return self._request("tools/call", name="execute_python", _meta=FOR_A_PROGRAM,
                              arguments={"code": code, "timeout": timeout})
 
     def _tool(self, call: ToolCall) -> Future[Any]:
@@ -113,7 +121,7 @@ class Sandbox(Requests):
         self._close()
 
     def run(self, command: Command, *, timeout: float | str | None = None,
-            cwd: PathName | None = None, input: str | None = None) -> Result:
+            cwd: PathName | None = None, input: str | bytes | None = None) -> Result:
         """Runs a list of words, or a string in the shell. `cwd` is a path inside."""
         return result_of(wait(self._shell(command, timeout, cwd, input)))
 
@@ -179,7 +187,7 @@ class AsyncSandbox(Requests):
         await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self._close))
 
     async def run(self, command: Command, *, timeout: float | str | None = None,
-                  cwd: PathName | None = None, input: str | None = None) -> Result:
+                  cwd: PathName | None = None, input: str | bytes | None = None) -> Result:
         return result_of(await wait_async(self._shell(command, timeout, cwd, input)))
 
     async def run_python(self, code: str, *, timeout: float | str | None = None) -> Result:

@@ -26,7 +26,7 @@ struct slot {
     int tty;        /* or -1. Init leads the session of an only job's terminal */
     int64_t end_at; /* when its processes are next to be killed */
     unsigned quiet_sweeps;
-    bool suspended;
+    bool suspended, cancelled;
     struct job_end end;
 };
 
@@ -91,7 +91,9 @@ static void child_changed(const struct init *init, struct slot *slot, int status
     slot->end.wrote_blocks = usage->ru_oublock != 0;
     slot->end.cpu_seconds = cpu_seconds_of(usage);
     slot->end.peak_memory = (uint64_t)usage->ru_maxrss * 1024;
-    if (!slot->end.expired)
+    if (slot->cancelled && !init->launch->only_job)
+        slot->end_at = 0;
+    else if (!slot->end.expired)
         finish(init, slot);
 }
 
@@ -211,6 +213,11 @@ static void serve_request(struct init *init)
         break;
     case REQUEST_SIGNAL:
         pass_signal(init, slot, (int)request.value);
+        break;
+    case REQUEST_CANCEL:
+        slot->cancelled = true;
+        pass_signal(init, slot, (int)request.value);
+        pass_signal(init, slot, SIGCONT);
         break;
     case REQUEST_NAMESPACE:
         send_namespace(init);

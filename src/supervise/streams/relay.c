@@ -95,8 +95,10 @@ static bool open_stream(struct opening *opening, int fd)
 {
     const struct stream *stream = &opening->streams[fd];
     opening->setup->fds[fd] = stream->route == ROUTE_DIRECT ? stream->fd : FD_NONE;
+    if (stream->route == ROUTE_MERGE)
+        opening->setup->fds[fd] = opening->setup->fds[1];
     if (stream->route == ROUTE_CAPTURE)
-        return open_pipe(opening, fd, capture_limit(opening->plan->spec));
+        return open_pipe(opening, fd, stream->limit ?: capture_limit(opening->plan->spec));
     if (stream->route != ROUTE_RELAY || fd == SCRIPT_FD)
         return true;
 
@@ -165,14 +167,31 @@ void relay_watch(struct relay *relay, struct loop *loop)
         output_watch(&relay->outputs[i], loop);
 }
 
+static void add_stretch(struct relay *relay, int index)
+{
+    enum { MOST_STRETCHES = 4096 };
+    const struct output *output = &relay->outputs[index];
+    size_t count = relay->stretches.count;
+    if (count && relay->stretches.items[count - 1].output == index)
+        relay->stretches.items[count - 1].end = output->account.written;
+    else if (count < MOST_STRETCHES)
+        *list_push(output->capture.arena, &relay->stretches) =
+            (struct stretch){index, output->account.written};
+}
+
 void relay_serve(struct relay *relay)
 {
     if (loop_take(&relay->input.event))
         input_serve(&relay->input);
     if (loop_take(&relay->terminal.event))
         terminal_serve(&relay->terminal);
-    for (int i = 0; i < OUTPUT_COUNT; i++)
-        output_serve(&relay->outputs[i]);
+    for (int i = 0; i < OUTPUT_COUNT; i++) {
+        struct output *output = &relay->outputs[i];
+        uint64_t before = output->account.written;
+        output_serve(output);
+        if (output->kind == SINK_NONE && output->account.written > before)
+            add_stretch(relay, i);
+    }
 }
 
 void relay_end(struct relay *relay)

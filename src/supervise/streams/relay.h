@@ -11,6 +11,7 @@ enum route {
     ROUTE_NONE,  /* /dev/null; for the script, no descriptor */
     ROUTE_RELAY, /* to or from `fd`, through a pipe, or a terminal of the job's own if it is one */
     ROUTE_CAPTURE, /* into the result */
+    ROUTE_MERGE,   /* for standard error: wherever standard output goes */
     ROUTE_DIRECT,  /* the command gets `fd` itself, and with it every right that it carries */
 };
 
@@ -18,6 +19,13 @@ enum route {
 struct stream {
     enum route route;
     int fd;
+    size_t limit; /* of a capture; 0 for the spec's */
+};
+
+/* A stretch of captured output that came from one stream, and ends at that count of its bytes. */
+struct stretch {
+    int output;
+    uint64_t end;
 };
 
 enum { OUTPUT_OUT, OUTPUT_ERR, OUTPUT_TERMINAL, OUTPUT_COUNT };
@@ -27,8 +35,9 @@ struct relay {
     struct input input;
     struct terminal terminal;
     struct output outputs[OUTPUT_COUNT];
-    int writers[2];   /* the command's ends of the first two, until it has them */
-    int via_terminal; /* which of those two the terminal's output stands for, or -1 */
+    LIST(struct stretch) stretches; /* in the order of their arrival; the last may be missing */
+    int writers[2];                 /* the command's ends of the first two, until it has them */
+    int via_terminal;               /* which of those two the terminal's output stands for, or -1 */
 };
 
 /* Fills in the setup's descriptors and terminal. Call relay_close even if it fails. */
