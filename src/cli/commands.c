@@ -17,7 +17,8 @@ const struct command command_table[] = {
     {"scope", FOR_SCOPE, command_scope, "run an agent or shell in a delegated cgroup",
      "scope [--] PROGRAM [ARG...]"},
     {"draft", FOR_DRAFT, command_draft, "review, keep or drop what a draft changed",
-     "draft list\ndraft diff NAME\ndraft apply NAME [PATH...]\ndraft discard NAME"},
+     "draft list\ndraft diff NAME\ndraft apply NAME [PATH...]\ndraft undo [NAME]\n"
+     "draft discard NAME"},
     {"prune", FOR_PRUNE, command_prune, "show what hutch stores, and remove what is not needed",
      "prune [--dry-run] [--max-size SIZE] [NAME...]"},
     {"mcp", FOR_MCP, command_mcp, "serve sandboxed tools to an agent", "mcp [OPTION...]", "agent"},

@@ -21,7 +21,7 @@ struct mcp_arguments {
 };
 
 struct draft_arguments {
-    bool stat, ignored, force;
+    bool stat, ignored, force, merge;
 };
 
 struct prune_arguments {

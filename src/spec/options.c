@@ -70,8 +70,10 @@ const struct option_entry option_table[] = {
      SET_SWITCH, ARGUMENT(draft.stat)},
     {"ignored", 0, NULL, FOR_DRAFT, "include the files that git ignores",
      SET_SWITCH, ARGUMENT(draft.ignored)},
-    {"force", 0, NULL, FOR_DRAFT, "apply: overwrite what changed on the host too",
+    {"force", 0, NULL, FOR_DRAFT, "overwrite what changed on the host too",
      SET_SWITCH, ARGUMENT(draft.force)},
+    {"merge", 0, NULL, FOR_DRAFT, "apply: merge edits that do not overlap",
+     SET_SWITCH, ARGUMENT(draft.merge)},
 
     {"memory", 0, "SIZE", POLICY, "memory of the whole sandbox",
      SET_MEMORY, AT(limits.memory), 4 * MIB, .heading = "Limits ('none' lifts one)"},

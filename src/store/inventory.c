@@ -15,7 +15,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "spec/places.h"
-#include "store/draft/side.h"
+#include "store/draft/undo.h"
 #include "store/store.h"
 
 enum { HASH_DIGITS = 32, ID_DIGITS = 8 };
@@ -60,6 +60,8 @@ static void add_items(struct inventory *inventory, struct holding *holding, cons
     each (entry, &names) {
         const char *name = *within ? path_join(arena, within, *entry) : *entry;
         const char *path = path_join(arena, holding->folder, name);
+        if (same(name, "undo") && !inventory->is_dry_run)
+            undo_expire(path);
         if (same(name, "drafts") || same(name, "undo")) {
             add_items(inventory, holding, name);
             continue;

@@ -129,6 +129,18 @@ void prepare_tidy(struct prepared *prepared)
         draft_run_tidy(prepared->draft);
 }
 
+void prepare_attach(struct prepared *prepared, int root)
+{
+    if (prepared && prepared->draft)
+        draft_run_attach(prepared->draft, root);
+}
+
+void prepare_renames_to(struct prepared *prepared, const char *path)
+{
+    if (prepared && prepared->draft)
+        draft_run_renames_to(prepared->draft, path);
+}
+
 bool prepare_renew(struct prepared *prepared, const struct plan *newer, struct error *error)
 {
     return !prepared->draft || draft_run_record_hidden(prepared->draft, newer, error);

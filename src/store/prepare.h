@@ -35,6 +35,12 @@ const char *prepare_root(struct prepared *prepared, bool shows_cgroup);
 /* Work that can be done while the sandbox is being built. */
 void prepare_tidy(struct prepared *prepared);
 
+/* Once it stands, with the descriptor of its root. Takes NULL. */
+void prepare_attach(struct prepared *prepared, int root);
+
+/* Under a draft's overlay: a command is about to rename something to this path of the workspace. */
+void prepare_renames_to(struct prepared *prepared, const char *path);
+
 /* For a sandbox that has planned again before a job: what it hides now stays out of the diff. */
 bool prepare_renew(struct prepared *prepared, const struct plan *newer, struct error *error);
 

@@ -92,6 +92,7 @@ bool box_equip(struct box *box, struct error *error)
     struct filter_request filter =
         box_filter_request(plan, limits_mechanism(box->limits, LIMIT_CPUS));
     box->referrals = (struct referrals){plan, &box->sandbox, box->limits, box->arena, filter};
+    box->referrals.renames = (struct renames){plan, box->prepared};
     box->launch.filter_is_custom = filter.rule_count || filter.report_paths;
     box->launch.needs_listener = filter.report_paths;
     return filter_select(box->arena, &filter, &box->launch.filter, error);
@@ -112,6 +113,7 @@ static void attach_limits(struct box *box)
 void box_attach(struct box *box)
 {
     attach_limits(box);
+    prepare_attach(box->prepared, box->sandbox.root);
     if (box->gateway)
         sandbox_ask(&box->sandbox, (struct request){REQUEST_RELEASE}, -1);
     if (!box->launch.only_job)
@@ -153,6 +155,7 @@ void box_release(struct box *box, struct result *result)
     gateway_close(box->gateway);
     limits_close(box->limits);
     helper_stop(&box->unlinking.helper);
+    renames_finish(&box->referrals.renames);
     prepare_release(box->prepared, result);
     box->state = BOX_NONE;
 }

@@ -65,9 +65,10 @@ static int observe(struct referrals *referrals, int listener, const struct secco
 static int decide(struct referrals *referrals, int listener, const struct seccomp_notif *referral,
                   struct result *result)
 {
-    /* These two are referred in every run, for git's sake. */
+    /* These are referred in every run, for git's sake, or in every draft. */
     if (referral->data.nr == SYS_exit_group ||
-        (referral->data.nr == SYS_openat && !referrals->filter.rule_count))
+        ((referral->data.nr == SYS_openat || is_rename(referral->data.nr)) &&
+         !referrals->filter.rule_count))
         return observe(referrals, listener, referral);
     /* Unless a rule may deny it, an inspected call is known without reading the whole list. */
     inspector *inspect = find_inspector(referral->data.nr);
@@ -95,6 +96,9 @@ void referrals_answer(struct referrals *referrals, int listener, struct result *
     scoped_arena scratch = {0};
     struct result unread = {.arena = &scratch};
     int code = decide(referrals, listener, &referral, result ?: &unread);
+    if (code == LET_THROUGH && referrals->filter.report_renames && is_rename(referral.data.nr) &&
+        renames_observe(&referrals->renames, referrals->sandbox->root, listener, &referral))
+        return;
     struct seccomp_notif_resp answer = {.id = referral.id};
     if (code == LET_THROUGH)
         answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;

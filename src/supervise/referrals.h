@@ -5,6 +5,7 @@
 #include "sandbox/filter/calls.h"
 #include "sandbox/filter/filter.h"
 #include "sandbox/sandbox.h"
+#include "supervise/renames.h"
 
 struct referrals {
     const struct plan *plan;
@@ -14,6 +15,7 @@ struct referrals {
     struct filter_request filter;
     call_list calls; /* read at the first referral, which most runs never make */
     struct why why;
+    struct renames renames;
     const char *declined; /* the first call that got ENOSYS */
 };
 

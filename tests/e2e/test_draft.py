@@ -59,11 +59,12 @@ def test_a_killed_discard_is_cleared_by_the_next(user):
 
 
 @both_methods
-def test_a_tree_too_deep_for_a_path_is_an_error_and_can_be_discarded(user, method):
+def test_a_tree_that_is_too_deep_stays_in_the_draft_and_can_be_discarded(user, method):
     draft = Draft(user, method)
-    draft.run("mkdir -p " + "deep/" * 1000)
-    assert "too long" in draft.hutch("diff").stderr
-    draft.run("test -d deep")
+    draft.run(f"touch a; for i in $(seq 170); do mkdir {'n' * 200}; cd n*; done; touch f")
+    assert "(too deep)" in draft.patch()
+    assert draft.apply()["applied"] == ["a"]
+    draft.run("test -d n*")
     folder = draft.folder
     draft.hutch("discard", check=True)
     assert not folder.exists()
@@ -154,11 +155,40 @@ def test_a_draft_outlives_a_killed_hutch(user, method):
     assert draft.apply(code=1)["conflicts"] == ["a"]
 
 
-def test_a_copy_lets_directories_be_renamed_and_takes_over_an_overlay(user):
+def test_a_directory_can_be_renamed_in_an_overlay(anyone):
+    anyone.shell("mkdir -p d/ro d/empty e py; echo 1 | tee d/f d/ro/g e/f py/f; ln -s f d/link; "
+                 "chmod 555 d/ro; chmod 750 d; touch -d 2001-01-01 d d/f")
+    commit_all(anyone)
+    script = ("git mv d e/moved; python3 -c 'import os; os.rename(\"py/\", \"e/../lib\")'; "
+              "git mv e top; stat -c %Y top/moved/f; git status --short")
+    anyone.shell("cp -a . ../direct")
+    direct = anyone.shell(script, cwd="../direct").stdout
+    assert anyone.run("--discard", "--git", "rw", "-c", script).stdout == direct
+    assert Draft(anyone, "overlay").run(script, "--git", "rw").stdout == direct
+    Draft(anyone).apply()
+    anyone.shell("rm -rf .git ../direct/.git")
+    assert snapshot(anyone.project) == snapshot(anyone.home / "direct")
+
+
+def test_renaming_a_directory_passes_no_wall(anyone):
+    anyone.shell("mkdir -p a/conf b/ro ro/d; echo SECRET > a/conf/.env; touch a/f b/f b/ro/f ro/d/f")
+    draft = Draft(anyone, "overlay")
+    rename = "not python3 -c 'import os, sys; os.rename(*sys.argv[1:])'"
+    done = draft.run(f"{rename} a x; {rename} b x; {rename} ro/d x; not touch b/ro/f; "
+                     "cat a/conf/.env || true; ls -A", "--ro", "b/ro", "--ro", "ro")
+    assert done.stdout == "a\nb\nro\n" and draft.changes() == {}
+
+
+def test_root_renames_a_directory_in_another_users_workspace(root):
+    root.shell("mkdir d; echo 1 > d/a; chown -R 61001:61001 .")
+    Draft(root, "overlay").run("python3 -c 'import os; os.rename(\"d\", \"e\")'; touch e/b")
+    assert Draft(root).changes() == {"d/a": "deleted", "e/a": "added", "e/b": "added"}
+
+
+def test_a_copy_takes_over_an_overlay(user):
     user.shell("mkdir d; echo x > d/f; echo y > gone")
-    rename = "python3 -c 'import os; os.rename(\"d\", \"e\")'"
-    assert "cross-device" in Draft(user).run("rm gone; touch new; " + rename, check=False).stderr
-    assert Draft(user, "copy").run(rename + "; ls").stdout == "e\nnew\n"
+    Draft(user).run("rm gone; touch new")
+    assert Draft(user, "copy").run("mv d e; ls").stdout == "e\nnew\n"
     assert Draft(user).changes() == {"d/f": "deleted", "e/f": "added", "gone": "deleted",
                                      "new": "added"}
     assert "stays one" in Draft(user, "overlay").run("true", check=False).stderr

@@ -31,6 +31,7 @@ CLASHES = {
                                        "a"),
     "the host changes the mode": ("echo 2 > a", "chmod +x a", "a"),
     "the host deletes": ("echo 2 > a", "rm a", "a"),
+    "the host deletes what sed replaced": ("sed -i s/1/2/ a", "rm a", "a"),
     "the draft deletes": ("rm a", "echo 3 > a", "a"),
     "both create": ("echo 2 > n", "echo 3 > n", "n"),
     "both create in a new directory": ("mkdir e; echo 2 > e/n", "mkdir e; echo 3 > e/n", "e/n"),
@@ -63,7 +64,10 @@ def test_a_conflict_is_named_and_changes_nothing(user, method, clash, when):
     assert snapshot(user.project) == before
     assert draft.apply("innocent")["applied"] == ["innocent"]
     assert path in draft.apply(code=1)["conflicts"]
-    assert path in draft.apply("--force")["applied"] and not drafts(user)
+    forced = draft.apply("--force")
+    assert path in forced["kept" if "into a deleted" in clash or "new file in" in clash
+                          else "applied"]
+    assert not drafts(user)
 
 
 @both_methods
@@ -83,7 +87,7 @@ def test_these_are_no_conflicts(user, method):
     user.shell("mkdir d; echo 1 | tee touched same gone d/a d/b moved")
     draft = Draft(user, method)
     with draft.running("echo 2 | tee touched same d/a d/new; rm gone; mv moved there; mkdir e"):
-        user.shell("echo 3 | tee d/b d/other")
+        user.shell("echo 3 | tee d/b d/other beside")
     user.shell("touch touched; echo 2 > same; rm gone; mkdir e; echo 3 > e/host")
     assert draft.apply()["applied"] == ["d/a", "d/new", "moved", "there", "touched"]
     assert user.shell("cat d/b d/other e/host").stdout == "3\n3\n3\n"
@@ -101,6 +105,45 @@ def test_of_two_drafts_that_change_one_file_only_one_is_applied(user):
         Draft(user, name=name).run(f"echo {name} > a")
     out = user.shell("for n in 1 2; do $HUTCH_BIN draft apply $n && echo $n & done; wait").stdout
     assert out == (user.project / "a").read_text() and len(drafts(user)) == 1
+
+
+@both_methods
+@pytest.mark.parametrize("when", ["during", "after"])
+def test_merge_takes_edits_that_do_not_overlap(user, method, when):
+    user.shell("seq 20 | tee a clash; seq 30 50 > old; printf '1\\0' > binary")
+    commit_all(user)
+    draft = Draft(user, method)
+    on_host = "sed -i s/^18$/host/ a; sed -i s/^48$/host/ old; echo 3 >> clash; echo 3 >> binary"
+    with draft.running("sed -i s/^2$/draft/ a; mv old new; echo 2 >> clash; echo 2 >> binary"):
+        user.shell(on_host if when == "during" else "")
+    user.shell(on_host if when == "after" else "")
+    before = snapshot(user.project)
+    assert "try --merge" in draft.apply(code=1)["error"]
+    assert draft.apply("--merge", code=1)["conflicts"] == ["binary", "clash"]
+    assert snapshot(user.project) == before
+    assert draft.apply("--merge", "a", "old")["merged"] == ["a", "new"]
+    assert user.shell("grep -n '[a-z]' a new; test ! -e old").stdout == (
+        "a:2:draft\na:18:host\nnew:19:host\n")
+    assert set(draft.changes()) == {"binary", "clash"}
+
+
+@both_methods
+def test_merge_needs_no_repository_and_keeps_both_sides_modes(user, method):
+    user.shell("seq 20 > a")
+    draft = Draft(user, method)
+    draft.run("sed -i /^2$/d a")
+    user.shell("echo host >> a; chmod +x a")
+    assert "merged: a\n" in draft.hutch("apply", "--merge", check=True).stderr
+    assert user.shell("test -x a; sed -n '2p;$p' a").stdout == "3\nhost\n" and not drafts(user)
+
+
+def test_merge_never_takes_the_hosts_own_commit_for_the_original(user):
+    user.shell("seq 20 > a")
+    commit_all(user)
+    with Draft(user).running("sed -i s/^2$/draft/ a"):
+        user.shell("echo one >> a; git commit -qam Host; echo two >> a")
+    assert "against the last commit" in Draft(user).hutch("apply", "--merge").stderr
+    assert user.shell("grep '[a-z]' a").stdout == "draft\none\ntwo\n"
 
 
 @both_methods
@@ -131,7 +174,8 @@ BEFORE = """chmod -R u+w .; find . -mindepth 1 -delete; mkdir gone to-file; seq 
     seq 5 > gone/a; ln gone/a gone/b; seq 3 > to-file/a"""
 AFTER = """seq 99 > edit; rm -r gone to-file to-dir; seq 7 > to-file; mkdir to-dir; seq 8 > to-dir/a
     ln -s edit link; chmod 555 to-dir"""
-STEPS = "sendfile,fdatasync,fchmod,mkdirat,symlinkat,renameat,renameat2,unlinkat,write"
+FORGET = "cd ~/.local/state/hutch; chmod -R u+rwX workspaces; rm -r workspaces"
+STEPS = "sendfile,fdatasync,fchmod,mkdirat,symlinkat,linkat,renameat,renameat2,unlinkat,write"
 
 
 @pytest.mark.slow
@@ -151,6 +195,7 @@ def test_a_fault_at_any_step_leaves_whole_files_and_a_second_apply_finishes(user
     # Every call that writes to the workspace, and the first few that drop the draft.
     calls = re.findall(r"^(\w+)\((.*)", attempt("-e", f"trace={STEPS}")[1], re.MULTILINE)
     last = max(i for i, (_, words) in enumerate(calls) if str(user.project) in words)
+    user.shell(FORGET)
     steps = [(name, [call[0] for call in calls[:i + 1]].count(name))
              for i, (name, words) in enumerate(calls[:last + 4])
              if str(user.project) in words or "/drafts/" in words]
@@ -165,6 +210,10 @@ def test_a_fault_at_any_step_leaves_whole_files_and_a_second_apply_finishes(user
         again = draft.hutch("apply")
         assert again.returncode == 0 or "no draft named" in again.stderr, (name, nth, again)
         assert snapshot(user.project) == after, (name, nth)
+        while user.hutch("draft", "undo").returncode == 0:
+            pass
+        assert snapshot(user.project) == before, (name, nth)
+        user.shell(FORGET)
 
 
 def test_a_disk_that_really_fills(user):

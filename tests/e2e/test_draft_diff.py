@@ -179,3 +179,42 @@ def test_no_copies_are_left_in_the_temporary_folder(user):
     for action in "diff", "apply":
         Draft(user).hutch(action, env={"TMPDIR": user.home / "tmp"}, check=True)
         assert os.listdir(user.home / "tmp") == []
+
+
+@both_methods
+def test_moved_files_are_shown_as_renames(user, method):
+    user.shell("mkdir pkg; touch pkg/__init__.py; for i in 1 2 3; do seq $i 3 300 > pkg/m$i.py; "
+               "done; cp -a . ../patched")
+    draft = Draft(user, method)
+    draft.run("mkdir src; mv pkg src; cd src/pkg; echo new >> m1.py; mv m2.py 'm 2'; chmod +x m3*")
+    assert draft.patch("--stat").splitlines() == [
+        "renamed   pkg/__init__.py -> src/pkg/__init__.py", 'renamed   pkg/m2.py -> "src/pkg/m 2"',
+        "renamed   pkg/m1.py -> src/pkg/m1.py | +1 -0", "renamed   pkg/m3.py -> src/pkg/m3.py",
+        "4 changes, 1 insertion, 0 deletions"]
+    assert "rename to src/pkg/m1.py" in draft.patch("pkg/m1.py")
+    assert draft.diff()["changes"][1]["moved_to"] == "src/pkg/m1.py"
+    assert draft.patch().count("\n") < 25
+    user.outside("git", "apply", cwd="../patched", input=draft.patch(), check=True)
+    draft.apply()
+    assert as_git_sees(snapshot(user.home / "patched")) == as_git_sees(snapshot(user.project))
+
+
+def test_git_applies_a_file_in_the_place_of_empty_directories(user):
+    user.shell("mkdir -p d/e/f d/g; touch d/a")
+    Draft(user).run("rm -r d; echo 1 > d")
+    user.outside("git", "apply", input=Draft(user).patch(), check=True)
+    assert (user.project / "d").read_text() == "1\n"
+
+
+def test_a_nul_does_not_keep_text_out_of_the_diff(user):
+    user.write("app.js", "start();\n")
+    draft = Draft(user)
+    draft.run(r"(printf '/*'; head -c 500 /dev/zero; echo '*/ evil();') >> app.js; "
+              r"printf '// \0\nalso(evil);\n' > new.js; head -c 99 /dev/zero > data")
+    patch = draft.patch()
+    assert "# app.js: has NUL bytes" in patch and "*/ evil();" in patch
+    assert "# new.js: has NUL bytes" in patch and "+also(evil);" in patch
+    assert "# data: binary, so it cannot be read here" in patch
+    assert b"+// \\x00" in on_terminal(user, "draft", "diff", "fix", "new.js")
+    user.outside("git", "apply", input=patch, check=True)
+    assert draft.changes() == {}

@@ -35,8 +35,9 @@ def test_apply_and_patch_give_the_same_tree(user, methods, seed):
         user.run("--draft", "fix", "--draft-by", method, *command, check=True)
     assert snapshot(user.project) == before != snapshot(direct)
 
-    # A patch cannot remove a FIFO or an empty directory that stands in a file's way.
-    user.shell("find . -type p -delete; find . -mindepth 1 -type d -empty -delete", cwd=patched)
+    # A patch cannot remove a FIFO that stands in a file's way.
+    user.shell("find . -type p -printf '%h\\0' -delete | xargs -0r rmdir -p", cwd=patched,
+               check=False)
     patch = Draft(user).hutch("diff", check=True, text=False).stdout
     user.outside("git", "apply", cwd=patched, input=patch, text=False, check=True)
     assert as_git_sees(snapshot(patched)) == as_git_sees(snapshot(direct))

@@ -160,3 +160,18 @@ def test_apply_carries_no_setuid_bit_device_or_socket(anyone, method):
     assert draft.apply()["dropped"]
     assert os.listdir(anyone.project) == ["tool"]
     assert stat.S_IMODE((anyone.project / "tool").stat().st_mode) == 0o755
+
+
+@pytest.mark.parametrize("then, held", [("true", ".git/refs/replace"),
+                                        ("git pack-refs --all", ".git/packed-refs")])
+def test_git_replace_is_held_back(anyone, then, held):
+    anyone.write("a", "good\n")
+    commit_all(anyone)
+    draft = Draft(anyone)
+    draft.run(f"git replace HEAD:a $(echo evil | git hash-object -w --stdin); {then}; "
+              "echo 'ro = /' > .hutch.conf", "--git", "rw")
+    assert f"# held back unless named: {held} (" in draft.patch()
+    assert draft.apply("--force")["held"] == [held, ".hutch.conf"]
+    assert anyone.git("show", "main:a") == "good\n"
+    draft.apply(held)
+    assert anyone.git("show", "main:a") == "evil\n"

@@ -1,4 +1,4 @@
-/* hutch draft list, diff, apply and discard */
+/* hutch draft: the command line, list, diff and discard */
 #include "cli/draft/draft.h"
 
 #include <errno.h>
@@ -21,7 +21,7 @@ static bool print(struct draft_request *request, const struct buffer *text)
 }
 
 /* Only ASCII, so that nothing a command wrote can act on a terminal. */
-static bool print_json(struct draft_request *request, json_t *object)
+bool print_json(struct draft_request *request, json_t *object)
 {
     char *text = json_dumps(object, JSON_ENSURE_ASCII);
     struct buffer line = {.arena = request->arena};
@@ -31,18 +31,32 @@ static bool print_json(struct draft_request *request, json_t *object)
     return print(request, &line);
 }
 
+/* False if it fails, or would not help. */
+static bool become_owner(struct draft_request *request)
+{
+    bool helps = !request->is_owner && geteuid() != 0;
+    request->is_owner = true;
+    return helps && owner_assume(&request->error);
+}
+
+bool tidy_workspace(struct draft_request *request, const struct draft *draft)
+{
+    return clear_scratch(draft) ||
+           (errno == EACCES && become_owner(request) && clear_scratch(draft)) ||
+           fail_errno(&request->error, "remove the file that %s/scratch names", draft->path);
+}
+
 static bool find_changes(struct draft_request *request, struct view *view, struct changes *changes)
 {
     struct error *error = &request->error;
     bool found = view_scan(view, error) && changes_find(changes, view, error);
     if ((found ? !changes->closed : error->code != EACCES) || request->is_owner || geteuid() == 0)
         return found;
-    request->is_owner = true;
-    return owner_assume(error) && find_changes(request, view, changes);
+    return become_owner(request) && find_changes(request, view, changes);
 }
 
-static bool compare(struct draft_request *request, struct draft *draft, struct view *view,
-                    struct changes *changes)
+bool compare(struct draft_request *request, struct draft *draft, struct view *view,
+             struct changes *changes)
 {
     if (!view_open(view, draft, request->arena, &request->error))
         return false;
@@ -61,10 +75,18 @@ static bool compare(struct draft_request *request, struct draft *draft, struct v
                         *path);
     }
     changes_hold(changes, view, &request->plan);
-    return find_ignored(request, changes);
+    bool is_undo = undo_number(draft->name);
+    /* What an undo brings back is the host's own, so nothing is held back or ignored. */
+    each (change, &changes->list)
+        if (is_undo && change->class == CHANGE_HELD)
+            change->class = CHANGE_ORDINARY, change->held_for = NULL;
+    if (!is_undo && !find_ignored(request, changes, view))
+        return false;
+    changes_find_moves(changes, view, request->invocation.draft.ignored);
+    return find_edited_moves(request, changes, view);
 }
 
-static bool open_draft(struct draft_request *request, struct draft *draft, enum draft_use use)
+bool open_draft(struct draft_request *request, struct draft *draft, enum draft_use use)
 {
     return draft_open(draft, &request->plan, request->name, use, request->arena, &request->error);
 }
@@ -107,10 +129,38 @@ static json_t *describe(struct draft_request *request, struct buffer *table)
                      count, "ignored", ignored);
 }
 
+/* These are only looked at from outside, since there are many and nobody has asked for one. */
+static json_t *list_undo_records(struct draft_request *request)
+{
+    enum { MOST_NAMED = 5 };
+    struct arena *arena = request->arena;
+    json_t *records = json_array();
+    string_list names = undo_names(&request->plan, arena), named = {0};
+    each (name, &names) {
+        scoped_draft record = NO_DRAFT;
+        request->name = *name;
+        if (!open_draft(request, &record, USE_READ))
+            continue;
+        json_int_t age = time(NULL) - record.created;
+        json_array_append_new(records, json_pack("{ss sI sI sI}", "name", *name, "created",
+                                                 (json_int_t)record.created, "age_seconds", age,
+                                                 "bytes", (json_int_t)record.kept_size));
+        if (named.count < MOST_NAMED)
+            *list_push(arena, &named) =
+                arena_printf(arena, "%s (%s ago)", *name, age_of(arena, age));
+    }
+    if (named.count && !request->invocation.json && !request->invocation.quiet)
+        say("`hutch draft undo` can take back %s%s", text_join(arena, &named, ", "),
+            names.count > named.count
+                ? arena_printf(arena, " and %zu more", names.count - named.count)
+                : "");
+    return records;
+}
+
 static bool list(struct draft_request *request)
 {
     string_list names = {0};
-    if (!draft_names(&request->plan, request->arena, &names, &request->error))
+    if (!draft_names(&request->plan, "drafts", request->arena, &names, &request->error))
         return false;
     int width = (int)strlen("NAME");
     each (name, &names)
@@ -126,11 +176,15 @@ static bool list(struct draft_request *request)
     }
 
     if (request->invocation.json)
-        return print_json(request, json_pack("{so sO}", "workspace",
-                                             json_text(request->plan.workspace), "drafts", drafts));
+        return print_json(request,
+                          json_pack("{so sO so}", "workspace", json_text(request->plan.workspace),
+                                    "drafts", drafts, "undo", list_undo_records(request)));
+    if (names.count && !print(request, &table))
+        return false;
     if (!names.count && !request->invocation.quiet)
         say("%s has no drafts", request->plan.workspace);
-    return !names.count || print(request, &table);
+    json_decref(list_undo_records(request));
+    return true;
 }
 
 /* diff */
@@ -143,9 +197,11 @@ static bool read_diff(struct draft_request *request, struct changes *changes)
     if (!open_draft(request, &draft, USE_READ) || !compare(request, &draft, &view, changes))
         return false;
     each (change, &changes->list)
+        change_leader(change)->wanted |= is_wanted(&request->paths, change->path);
+    each (change, &changes->list)
         change->selected = change->class != CHANGE_GIT_DATA &&
                            (change->class != CHANGE_IGNORED || request->invocation.draft.ignored) &&
-                           is_wanted(&request->paths, change->path);
+                           change_leader(change)->wanted;
     return find_hunks(request, changes, &view);
 }
 
@@ -166,102 +222,16 @@ static bool diff(struct draft_request *request)
     return print(request, &patch);
 }
 
-/* apply */
-
-static struct applied account_for(const struct draft_request *request,
-                                  const struct changes *changes)
-{
-    struct arena *arena = request->arena;
-    struct applied applied = {0};
-    each (change, &changes->list) {
-        if (!change_counts(change))
-            continue;
-        if (change->selected)
-            *list_push(arena, &applied.paths) = change->path;
-        if (change->selected && change->conflict)
-            *list_push(arena, &applied.conflicts) = change->path;
-        if (!change->selected && change->class == CHANGE_HELD)
-            *list_push(arena, &applied.held) = change->held_at;
-        applied.ignored += !change->selected && change->class == CHANGE_IGNORED;
-        applied.remaining += !change->selected;
-    }
-    sort_names(&applied.held);
-    return applied;
-}
-
-static bool refuse(struct draft_request *request, struct applied *applied)
-{
-    struct arena *arena = request->arena;
-    applied->remaining += applied->paths.count;
-    applied->paths.count = 0;
-    request->exit_code = EXIT_CONFLICT;
-    fail(&request->error,
-         "nothing was applied, because %s changed on the host as well; merge by hand, name the "
-         "other paths, or let the draft win with --force",
-         count_of(arena, applied->conflicts.count, "path"));
-    if (request->invocation.json)
-        return print_json(request, json_of_applied(request, applied));
-    each (path, &applied->conflicts)
-        say("conflict: %s", text_quote(arena, *path));
-    say("%s", request->error.text);
-    return true;
-}
-
-static bool print_applied(struct draft_request *request, const struct applied *applied)
-{
-    struct arena *arena = request->arena;
-    const char *name = request->name;
-    *request->error.text = '\0';
-    if (request->invocation.json)
-        return print_json(request, json_of_applied(request, applied));
-    if (request->invocation.quiet)
-        return true;
-
-    const char *count = count_of(arena, applied->paths.count, "change");
-    if (applied->dropped)
-        say("applied %s and dropped draft %s", count, name);
-    else
-        say("applied %s; draft %s still has %zu", count, name, applied->remaining);
-    each (path, &applied->held)
-        say("held back: %s; review it, and name it to apply it", text_quote(arena, *path));
-    if (applied->ignored)
-        say("%s left out; --ignored takes them, and `hutch draft discard %s` drops them",
-            count_of(arena, applied->ignored, "ignored file"), name);
-    return true;
-}
-
-static bool apply(struct draft_request *request)
-{
-    struct error *error = &request->error;
-    scoped_draft draft = NO_DRAFT;
-    scoped_view view = {0};
-    struct changes changes;
-    /* Another draft's apply must not come between the search for conflicts and the writing. */
-    scoped_fd turn =
-        open_draft(request, &draft, USE_CHANGE) ? draft_lock_workspace(&draft, error) : -1;
-    if (turn < 0 || !compare(request, &draft, &view, &changes) || !view_save(&view, error) ||
-        (draft.since && !draft_set_since(&draft, 0, error)) ||
-        !changes_select(&changes, &request->paths, request->invocation.draft.ignored, error))
-        return false;
-
-    struct applied applied = account_for(request, &changes);
-    if (applied.conflicts.count && !request->invocation.draft.force)
-        return refuse(request, &applied);
-    if (!changes_apply(&changes, &view, error))
-        return fail_hint(error,
-                         "every file is whole, and another `hutch draft apply` goes on from here");
-    applied.dropped = !applied.remaining;
-    if (applied.dropped ? draft_drop(&draft, error) : view_settle(&view, error))
-        return print_applied(request, &applied);
-    return fail_within(error, "the changes were applied");
-}
-
 /* discard */
 
 static bool discard(struct draft_request *request)
 {
     scoped_draft draft = NO_DRAFT;
-    if (!open_draft(request, &draft, USE_DROP) || !draft_drop(&draft, &request->error))
+    if (!open_draft(request, &draft, USE_DROP))
+        return false;
+    if (!tidy_workspace(request, &draft))
+        say("%s", request->error.text);
+    if (!draft_drop(&draft, &request->error))
         return false;
     return !request->invocation.json ||
            print_json(request, json_pack("{ss sb}", "name", request->name, "dropped", true));
@@ -273,11 +243,13 @@ static const struct action {
     const char *name, *operands;
     bool (*run)(struct draft_request *request);
     size_t fewest, most;
-    bool takes_stat, takes_ignored, takes_force;
+    bool takes_stat, takes_ignored, takes_force, takes_merge;
 } actions[] = {
     {"list", "", list, 0, 0},
     {"diff", " NAME [PATH...]", diff, 1, SIZE_MAX, .takes_stat = true, .takes_ignored = true},
-    {"apply", " NAME [PATH...]", apply, 1, SIZE_MAX, .takes_ignored = true, .takes_force = true},
+    {"apply", " NAME [PATH...]", apply_draft, 1, SIZE_MAX, .takes_ignored = true,
+     .takes_force = true, .takes_merge = true},
+    {"undo", " [NAME [PATH...]]", undo_apply, 0, SIZE_MAX, .takes_force = true},
     {"discard", " NAME", discard, 1, 1},
 };
 
@@ -288,6 +260,7 @@ static bool check_usage(struct draft_request *request, const struct action *acti
     const char *stray = invocation->draft.stat && !action->takes_stat         ? "stat"
                         : invocation->draft.ignored && !action->takes_ignored ? "ignored"
                         : invocation->draft.force && !action->takes_force     ? "force"
+                        : invocation->draft.merge && !action->takes_merge     ? "merge"
                                                                               : NULL;
     if (stray)
         return fail(&request->error, "hutch draft %s does not take --%s", action->name, stray);
@@ -306,7 +279,7 @@ static const struct action *find_action(struct draft_request *request)
         *list_push(request->arena, &names) = action->name;
     }
     const char *nearest = text_nearest(word, &names);
-    fail(&request->error, "hutch draft takes list, diff, apply or discard");
+    fail(&request->error, "hutch draft takes list, diff, apply or discard, and also undo");
     if (nearest)
         fail_hint(&request->error, "did you mean %s?", nearest);
     return NULL;

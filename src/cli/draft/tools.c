@@ -1,19 +1,13 @@
-/* Git and diff read files that a command wrote, so they run in a sandbox of their own. */
+/* What git is asked: which files are ignored, which have moved, and how they differ. */
+#include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
-#include "base/text.h"
-#include "cli/draft/draft.h"
-#include "plan/workspace.h"
+#include "base/table.h"
+#include "cli/draft/stage.h"
 #include "store/draft/patch.h"
-#include "supervise/run.h"
-
-#define STAGE "/hutch-draft"
 
 /* Outside a repository, an empty one makes git read the .gitignore files all the same. */
 #define IN_REPOSITORY                                                                              \
@@ -25,102 +19,24 @@
 static const char ignored_script[] =
     IN_REPOSITORY "exec git check-ignore --no-index --stdin -z <" STAGE "/paths";
 static const char tracked_script[] =
-    IN_REPOSITORY "exec git -c core.fsmonitor= ls-files -z --cached --ignored --exclude-standard";
-static const char diff_script[] =
-    "cd " STAGE " || exit 2\n"
+    IN_REPOSITORY "exec git -c core.fsmonitor= ls-files -z --cached";
+static const char moves_script[] =
+    IN_STAGE "command -v git >/dev/null || exit 0\n"
+             "exec git diff --no-index --find-renames --diff-filter=R --name-status a b";
+static const char diff_script[] = IN_STAGE
     "command -v git >/dev/null || exec diff -ruN a b\n"
-    "export GIT_CONFIG_NOSYSTEM=1 GIT_CONFIG_GLOBAL=/dev/null GIT_ATTR_NOSYSTEM=1\n"
-    "exec git diff --no-index --binary --no-renames a b";
-
-/*
- * A folder that the sandbox can read whoever it runs as, inside one that nobody else can enter.
- * While it exists, signals wait, so that Ctrl-C leaves no copies of the user's files behind.
- */
-struct stage {
-    const char *outer, *path;
-    int dir;
-    sigset_t signals;
-};
-
-static void stage_remove(struct stage *stage)
-{
-    fd_close(&stage->dir);
-    if (stage->outer)
-        remove_all(AT_FDCWD, stage->outer);
-    sigprocmask(SIG_SETMASK, &stage->signals, NULL);
-}
-
-#define scoped_stage __attribute__((cleanup(stage_remove))) struct stage
-
-static bool stage_make(struct stage *stage, struct draft_request *request)
-{
-    const char *tmp = getenv("TMPDIR");
-    tmp = real_path(request->arena, tmp && *tmp ? tmp : "/tmp");
-    char *outer = arena_printf(request->arena, "%s/hutch-draft-XXXXXX", tmp ? tmp : "/tmp");
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, &stage->signals);
-    stage->dir = -1;
-    stage->outer = mkdtemp(outer);
-    stage->path = path_join(request->arena, outer, "stage");
-    if (stage->outer && mkdir(stage->path, 0755) == 0)
-        stage->dir = open(stage->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (stage->dir >= 0)
-        return true;
-    fail_errno(&request->error, "make a temporary folder in %s", tmp ? tmp : "/tmp");
-    return fail_hint(&request->error, "TMPDIR can name another place");
-}
-
-/* The rules of a repository's upper folders hold for a workspace below them. */
-static const char *top_of_rules(const struct plan *plan)
-{
-    const char *top = NULL;
-    each (repository, &plan->git->repositories) {
-        const char *candidate = (*repository)->top;
-        if (path_within(plan->workspace, candidate) && !path_within(plan->caller.home, candidate) &&
-            (!top || path_within(candidate, top)))
-            top = candidate;
-    }
-    return top ? top : plan->workspace;
-}
-
-/* Both programs exit with 1 for one of their answers. */
-static bool run_script(struct draft_request *request, const char *script, const struct stage *stage,
-                       bool in_workspace, struct captured *output)
-{
-    struct arena *arena = request->arena;
-    const struct origin origin = {.label = "hutch draft"};
-    const char *top = top_of_rules(&request->plan);
-    const char *words[] = {"/bin/sh", "-c", script};
-    struct spec spec = {.no_workspace = !in_workspace, .toolchains = TOOLCHAINS_AUTO};
-    *list_push(arena, &spec.env) = (struct rule){"LC_ALL=C", origin};
-    *list_push(arena, &spec.paths) = (struct path_rule){ACCESS_RO, stage->path, STAGE, origin};
-    if (in_workspace) {
-        spec.workspace = (struct path_rule){ACCESS_RW, top, NULL, origin};
-        spec.chdir = request->plan.workspace;
-        *list_push(arena, &spec.paths) = (struct path_rule){ACCESS_RO, top, NULL, origin};
-    }
-
-    struct result result = {.arena = arena};
-    run_command(&(struct invocation){spec, {{words, COUNT(words)}}}, STREAMS_CAPTURED, &result);
-    *output = result.out;
-    if (result.status == STATUS_EXITED && result.exit_code <= 1)
-        return true;
-    if (result.status != STATUS_EXITED || !result.err.size)
-        return fail(&request->error, "%s", result.message ? result.message : "it failed");
-    return fail(&request->error, "%s",
-                text_trim(arena_strndup(arena, result.err.bytes, result.err.size)));
-}
+    "echo '*.text diff' >/tmp/attributes\n"
+    "exec git -c core.attributesFile=/tmp/attributes diff --no-index --binary --no-renames a b";
 
 static bool ask_git(struct draft_request *request, const char *script, const struct stage *stage,
                     record_list *answers)
 {
     struct captured output;
-    if (!run_script(request, script, stage, true, &output))
+    if (!stage_run(stage, request, script, true, &output))
         return fail_within(&request->error, "cannot ask git which files are ignored");
 
     string_list paths = {0};
-    const char *text = arena_strndup(request->arena, output.bytes, output.size);
+    const char *text = output.bytes;
     for (const char *path = text; path < text + output.size; path += strlen(path) + 1)
         *list_push(request->arena, &paths) = path;
     records_add(answers, request->arena, &paths, 0);
@@ -130,7 +46,7 @@ static bool ask_git(struct draft_request *request, const char *script, const str
 /*
  * The path to ask about, for each change; NULL for none. "./" keeps a colon from being magic. Git
  * refuses a path beyond a link, so all in a directory that replaces a file or a link is asked about
- * by that directory's name.
+ * by that directory's name. So is a path that would be too long for git.
  */
 static const char **questions_for(const struct changes *changes, struct arena *arena)
 {
@@ -140,14 +56,33 @@ static const char **questions_for(const struct changes *changes, struct arena *a
         if (questions[i] || change->class != CHANGE_ORDINARY || change->implied)
             continue;
         bool is_dir = S_ISDIR(change->before.mode ? change->before.mode : change->after.mode);
-        questions[i] = arena_printf(arena, "./%s%s", change->path, is_dir ? "/" : "");
+        const char *path = change->path;
+        if (strlen(path) > PATH_MAX / 2)
+            questions[i] = arena_printf(
+                arena, "./%s/", path_parent(arena, arena_strndup(arena, path, PATH_MAX / 2)));
+        else
+            questions[i] = arena_printf(arena, "./%s%s", path, is_dir ? "/" : "");
         for (size_t inner = 1; !is_dir && inner <= change->inner; inner++)
             questions[i + inner] = questions[i];
     }
     return questions;
 }
 
-bool find_ignored(struct draft_request *request, struct changes *changes)
+/* Git would wait for good to open a .gitignore that is a FIFO. */
+static void mask_fifos(struct stage *stage, struct view *view, const char *question,
+                       struct table *seen)
+{
+    for (const char *slash = question + 1; slash; slash = strchr(slash + 1, '/')) {
+        const char *path =
+            arena_printf(view->arena, "%.*s.gitignore", (int)(slash - question - 1), question + 2);
+        struct stat status;
+        if (table_add(view->arena, seen, path) && side_look(&view->host, path, &status) &&
+            S_ISFIFO(status.st_mode))
+            *list_push(view->arena, &stage->masked) = path;
+    }
+}
+
+bool find_ignored(struct draft_request *request, struct changes *changes, struct view *view)
 {
     const char **questions = questions_for(changes, request->arena);
     struct buffer asked = {.arena = request->arena};
@@ -158,11 +93,13 @@ bool find_ignored(struct draft_request *request, struct changes *changes)
         return true;
 
     scoped_stage stage;
-    if (!stage_make(&stage, request))
+    if (!stage_make(&stage, request) ||
+        !stage_write(&stage, "paths", asked.bytes, asked.size, &request->error))
         return false;
-    scoped_fd file = openat(stage.dir, "paths", O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
-    if (file < 0 || !write_all(file, asked.bytes, asked.size))
-        return fail_errno(&request->error, "write to %s", stage.path);
+    struct table seen = {0};
+    for (size_t i = 0; i < changes->list.count; i++)
+        if (questions[i])
+            mask_fifos(&stage, view, questions[i], &seen);
     record_list ignored = {0}, tracked = {0};
     if (!ask_git(request, ignored_script, &stage, &ignored))
         return false;
@@ -184,6 +121,91 @@ bool find_ignored(struct draft_request *request, struct changes *changes)
     return true;
 }
 
+typedef LIST(struct change *) change_list;
+
+/*
+ * Git first tries the files that have the same name, which is what makes a large move quick. So
+ * each is staged as a/aINDEX/NUMBER or b/bINDEX/NUMBER, where the number stands for the name.
+ */
+static bool stage_ends(const struct stage *stage, struct view *view, const change_list *ends,
+                       char letter, struct table *names)
+{
+    uint64_t total = 0;
+    each (end, ends) {
+        const char *path = (*end)->path;
+        if ((total += (*end)->before.size + (*end)->after.size) > MOST_DIFFED / 4)
+            break;
+        if (!table_get(names, path_name(path)))
+            table_put(view->arena, names, path_name(path),
+                      arena_printf(view->arena, "%zu", names->count));
+        const char *folder =
+            arena_printf(view->arena, "%c/%c%td", letter, letter, end - ends->items);
+        if (mkdirat(stage->dir, folder, 0755) < 0 ||
+            (!stage_file(letter == 'a' ? &view->host : &view->files, path, S_IFREG, stage->dir,
+                         path_join(view->arena, folder, table_get(names, path_name(path)))) &&
+             errno != ENOENT))
+            return false;
+    }
+    return true;
+}
+
+static bool is_comparable(const struct entry *entry)
+{
+    return S_ISREG(entry->mode) && entry->size && entry->size <= LARGEST_MERGED;
+}
+
+/* Among very many ignored files, a moved one is looked for only under its old name. */
+static void list_ends(struct draft_request *request, struct changes *changes, change_list *sources,
+                      change_list *targets)
+{
+    enum { MOST_IGNORED_TRIED = 500 };
+    struct table names = {0};
+    size_t ignored = 0;
+    each (change, &changes->list) {
+        ignored += change->class == CHANGE_IGNORED && change->after.mode;
+        if (may_have_moved(change, false) && is_comparable(&change->before) &&
+            !is_blob(change->after.mode)) {
+            *list_push(request->arena, sources) = change;
+            table_add(request->arena, &names, path_name(change->path));
+        }
+    }
+    each (change, &changes->list)
+        if (may_have_arrived(change) && is_comparable(&change->after) &&
+            (change->class != CHANGE_IGNORED || ignored <= MOST_IGNORED_TRIED ||
+             table_get(&names, path_name(change->path))))
+            *list_push(request->arena, targets) = change;
+}
+
+bool find_edited_moves(struct draft_request *request, struct changes *changes, struct view *view)
+{
+    change_list sources = {0}, targets = {0};
+    list_ends(request, changes, &sources, &targets);
+    if (!sources.count || !targets.count)
+        return true;
+
+    scoped_stage stage;
+    struct table names = {0};
+    struct captured output;
+    if (!stage_make(&stage, request))
+        return false;
+    if (!stage_ends(&stage, view, &sources, 'a', &names) ||
+        !stage_ends(&stage, view, &targets, 'b', &names))
+        return fail_errno(&request->error, "copy files to %s", stage.path);
+    if (!stage_run(&stage, request, moves_script, false, &output))
+        return fail_within(&request->error, "cannot ask git which files have moved");
+
+    string_list lines = text_split(request->arena, output.bytes, "\n");
+    each (line, &lines) {
+        const char *old = strstr(*line, "\ta/a"), *new = strstr(*line, "\tb/b");
+        size_t from = old ? strtoul(old + 4, NULL, 10) : SIZE_MAX,
+               to = new ? strtoul(new + 4, NULL, 10) : SIZE_MAX;
+        if (from < sources.count && to < targets.count && !sources.items[from]->moved_to &&
+            !targets.items[to]->moved_from)
+            change_pair(sources.items[from], targets.items[to]);
+    }
+    return true;
+}
+
 bool find_hunks(struct draft_request *request, struct changes *changes, struct view *view)
 {
     bool any = false;
@@ -196,8 +218,7 @@ bool find_hunks(struct draft_request *request, struct changes *changes, struct v
     struct captured output;
     if (!stage_make(&stage, request) || !hunks_stage(changes, view, stage.dir, &request->error))
         return false;
-    if (!run_script(request, diff_script, &stage, false, &output))
+    if (!stage_run(&stage, request, diff_script, false, &output))
         return fail_within(&request->error, "cannot compare the files with git or diff");
-    return hunks_parse(changes, request->arena, output.size ? output.bytes : "", output.size,
-                       &request->error);
+    return hunks_parse(changes, request->arena, output.bytes, output.size, &request->error);
 }

@@ -1,23 +1,51 @@
-/* Writing a draft's changes back to the workspace. */
+#include "store/draft/apply.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/files.h"
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
-#include "store/draft/changes.h"
 
 /* Beyond this, one sync of the whole file system is quicker than one for each file. */
 enum { MOST_SYNCED_SINGLY = 32 };
 
+#define SCRATCH_SUFFIX ".hutch-apply"
+
 struct writer {
     struct view *view;
+    struct undo *undo;
     struct error *error;
     bool sync_singly, is_root;
+
+    /* Each entry is built beside its place, under a name that nothing else has. */
+    const char *scratch;
+    int scratch_note; /* the draft's file that says where */
 };
+
+bool clear_scratch(const struct draft *draft)
+{
+    scoped_arena arena = {0};
+    const char *path = read_file(&arena, draft->dir, "scratch", (size_t)2 * LONGEST_PATH, NULL);
+    if (!path)
+        return errno == ENOENT;
+    struct side host;
+    int parent = side_open(&host, AT_FDCWD, draft->workspace) ? side_parent(&host, path) : -1;
+    bool gone = !ends_with(path, SCRATCH_SUFFIX) ||
+                (parent < 0 ? errno != EACCES : remove_all(parent, path_name(path)));
+    side_close(&host);
+    return gone && unlinkat(draft->dir, "scratch", 0) == 0;
+}
+
+static bool fail_changed(struct writer *writer, const struct change *change)
+{
+    return fail(writer->error, "%s changed while the draft was being applied", change->path);
+}
 
 /* The user may still be editing. The ctime is no test: apply itself moves that of a hard link. */
 static bool is_unchanged(struct writer *writer, const struct change *change, bool vacated)
@@ -31,17 +59,29 @@ static bool is_unchanged(struct writer *writer, const struct change *change, boo
          ((uint64_t)now.st_size == before->size && now.st_mtim.tv_sec == before->modified.tv_sec &&
           now.st_mtim.tv_nsec == before->modified.tv_nsec)))
         return true;
-    return fail(writer->error, "%s changed while the draft was being applied", change->path);
+    return fail_changed(writer, change);
+}
+
+static bool keep_old(struct writer *writer, const struct change *change, bool may_move)
+{
+    return undo_keep(writer->undo, change, may_move) ||
+           fail_errno(writer->error, "keep the old %s in %s", change->path,
+                      writer->undo->draft.path);
 }
 
 static bool remove_old(struct writer *writer, const struct change *change)
 {
-    if (!is_unchanged(writer, change, false))
+    struct side *host = &writer->view->host;
+    const char *path = change->path;
+    bool is_dir = S_ISDIR(change->before.mode);
+    struct stat left;
+    if (!is_dir && (!is_unchanged(writer, change, false) || !keep_old(writer, change, true)))
         return false;
-    int parent = side_parent(&writer->view->host, change->path);
-    int flags = S_ISDIR(change->before.mode) ? AT_REMOVEDIR : 0;
-    return unlinkat(parent, path_name(change->path), flags) == 0 ||
-           fail_errno(writer->error, "remove %s", change->path);
+    if (side_look(host, path, &left) && !left.st_mode)
+        return true;
+    return is_unchanged(writer, change, false) &&
+           (unlinkat(side_parent(host, path), path_name(path), is_dir ? AT_REMOVEDIR : 0) == 0 ||
+            fail_errno(writer->error, "remove %s", path));
 }
 
 static struct attributes attributes_of(const struct writer *writer, const struct change *change)
@@ -63,33 +103,51 @@ static struct attributes attributes_of(const struct writer *writer, const struct
 
 static bool make_scratch(struct writer *writer, const struct change *change, int parent)
 {
+    scoped_arena arena = {0};
+    int folder_size = (int)(path_name(change->path) - change->path);
+    const char *path = arena_printf(&arena, "%.*s%s", folder_size, change->path, writer->scratch);
     struct attributes attributes = attributes_of(writer, change);
-    struct side *files = &writer->view->files;
-    /* One that is there already was left by a killed apply. */
-    return content_make(files, change->path, parent, APPLY_SCRATCH, &attributes) ||
-           (errno == EEXIST && remove_all(parent, APPLY_SCRATCH) &&
-            content_make(files, change->path, parent, APPLY_SCRATCH, &attributes));
+    return pwrite(writer->scratch_note, path, strlen(path) + 1, 0) > 0 &&
+           content_make(&writer->view->files, change->path, parent, writer->scratch, &attributes);
+}
+
+/*
+ * A plain rename would destroy a file that the user saved a moment ago. After an exchange it is
+ * clear what was replaced. NFS and some others have only the plain one.
+ */
+static bool put_in_place(struct writer *writer, const struct change *change, int parent,
+                         bool replaces)
+{
+    const char *name = path_name(change->path), *scratch = writer->scratch;
+    if (renameat2(parent, scratch, parent, name, replaces ? RENAME_EXCHANGE : RENAME_NOREPLACE) < 0)
+        return (errno == EINVAL && renameat(parent, scratch, parent, name) == 0) ||
+               fail_errno(writer->error, "write %s", change->path);
+    if (!replaces || stamp_at(parent, scratch).inode == change->before.inode)
+        return true;
+    renameat2(parent, scratch, parent, name, RENAME_EXCHANGE);
+    return fail_changed(writer, change);
 }
 
 static bool write_new(struct writer *writer, const struct change *change)
 {
+    bool vacated = change_displaces(change), replaces = change->before.mode && !vacated;
     int parent = side_parent(&writer->view->host, change->path);
-    if (parent < 0)
+    if (parent < 0 || !make_scratch(writer, change, parent))
         return fail_errno(writer->error, "write %s", change->path);
-
-    bool done = make_scratch(writer, change, parent)
-                    ? is_unchanged(writer, change, change_displaces(change))
-                    : fail_errno(writer->error, "write %s", change->path);
-    if (done && renameat(parent, APPLY_SCRATCH, parent, path_name(change->path)) < 0)
-        done = fail_errno(writer->error, "write %s", change->path);
-    if (!done)
-        remove_all(parent, APPLY_SCRATCH);
-    return done;
+    if (replaces && !keep_old(writer, change, false))
+        return false;
+    if (!is_unchanged(writer, change, vacated) || !put_in_place(writer, change, parent, replaces)) {
+        if (replaces)
+            undo_forget(writer->undo, change);
+        return false;
+    }
+    return !replaces || remove_all(parent, writer->scratch) ||
+           fail_errno(writer->error, "remove the old %s", change->path);
 }
 
 static bool set_directory_mode(struct writer *writer, const struct change *change)
 {
-    scoped_fd dir = open_beneath(writer->view->host.root, change->path, O_RDONLY | O_DIRECTORY, 0);
+    scoped_fd dir = side_open_path(&writer->view->host, change->path, O_RDONLY | O_DIRECTORY);
     struct stat now;
     return (dir >= 0 && fstat(dir, &now) == 0 &&
             fchmod(dir, (change->after.mode & ALLPERMS) | (now.st_mode & S_ISGID)) == 0) ||
@@ -102,7 +160,7 @@ static bool make_room(struct writer *writer, const struct changes *changes)
     struct view *view = writer->view;
     each (change, &changes->list) {
         struct record *base = records_find(&view->bases, change->path);
-        if (change->selected && change_displaces(change) && base) {
+        if (change_is_written(change) && change_displaces(change) && base) {
             base->flags |= RECORD_VACATED;
             view->unsaved = true;
         }
@@ -111,7 +169,7 @@ static bool make_room(struct writer *writer, const struct changes *changes)
         return false;
 
     each (change, &changes->list) {
-        if (!change->selected || !change_displaces(change))
+        if (!change_is_written(change) || !change_displaces(change))
             continue;
         for (size_t i = S_ISDIR(change->before.mode) ? change->inner + 1 : 1; i--;)
             if (!remove_old(writer, change + i))
@@ -131,7 +189,7 @@ static bool write_entries(struct writer *writer, const struct changes *changes, 
 {
     each (change, &changes->list) {
         bool stays_directory = S_ISDIR(change->before.mode) && S_ISDIR(change->after.mode);
-        if (change->selected && change->after.mode && !stays_directory &&
+        if (change_is_written(change) && change->after.mode && !stays_directory &&
             comes_late(change) == late && !write_new(writer, change))
             return false;
     }
@@ -140,7 +198,7 @@ static bool write_entries(struct writer *writer, const struct changes *changes, 
 
 static bool sync_workspace(struct writer *writer)
 {
-    scoped_fd top = open_beneath(writer->view->host.root, ".", O_RDONLY, 0);
+    scoped_fd top = side_open_path(&writer->view->host, "", O_RDONLY);
     return writer->sync_singly || (top >= 0 && syncfs(top) == 0) ||
            fail_errno(writer->error, "write the workspace to disk");
 }
@@ -150,13 +208,13 @@ static bool finish_entries(struct writer *writer, const struct changes *changes)
 {
     for (size_t i = changes->list.count; i--;) {
         const struct change *change = &changes->list.items[i];
-        struct stat now;
-        if (!change->selected)
+        if (!change_is_written(change))
             continue;
         if (S_ISDIR(change->after.mode) &&
             (S_ISDIR(change->before.mode) || (change->after.mode & S_IRWXU) != S_IRWXU) &&
             !set_directory_mode(writer, change))
             return false;
+        struct stat now;
         if (change->after.mode ||
             (side_look(&writer->view->host, change->path, &now) && !now.st_mode))
             continue;
@@ -166,16 +224,57 @@ static bool finish_entries(struct writer *writer, const struct changes *changes)
     return true;
 }
 
-bool changes_apply(const struct changes *changes, struct view *view, struct error *error)
+bool changes_apply(const struct changes *changes, struct view *view, struct undo *undo,
+                   struct error *error)
 {
     size_t files = 0;
     each (change, &changes->list)
-        files += change->selected && S_ISREG(change->after.mode);
+        files += change_is_written(change) && S_ISREG(change->after.mode);
+    uint64_t number;
+    scoped_fd note = openat(view->draft->dir, "scratch", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (note < 0 || getrandom(&number, sizeof number, 0) != sizeof number)
+        return fail_errno(error, "write %s/scratch", view->draft->path);
 
-    struct writer writer = {view, error, files <= MOST_SYNCED_SINGLY, geteuid() == 0};
-    return make_room(&writer, changes) && write_entries(&writer, changes, false) &&
-           write_entries(&writer, changes, true) && sync_workspace(&writer) &&
-           finish_entries(&writer, changes);
+    struct writer writer = {view,
+                            undo,
+                            error,
+                            files <= MOST_SYNCED_SINGLY,
+                            geteuid() == 0,
+                            arena_printf(view->arena, ".%016" PRIx64 SCRATCH_SUFFIX, number),
+                            note};
+    bool done = make_room(&writer, changes) && write_entries(&writer, changes, false) &&
+                write_entries(&writer, changes, true) && sync_workspace(&writer) &&
+                finish_entries(&writer, changes);
+    clear_scratch(view->draft);
+    return done;
+}
+
+/* The base comes last. If it is missing, the same merge is made again, with the same result. */
+bool merge_into_draft(const struct merge *merge, struct view *view, struct error *error)
+{
+    struct entry *after = &merge->target->after;
+    const char *path = merge->target->path;
+    int dir = view->draft->dir;
+    scoped_fd fd = remove_all(dir, "merged")
+                       ? openat(dir, "merged", O_WRONLY | O_CREAT | O_CLOEXEC, 0600)
+                       : -1;
+    if (fd < 0 || !write_all(fd, merge->text, merge->size) ||
+        fchmod(fd, merge->mode & ACCESSPERMS) < 0 ||
+        (geteuid() == 0 && fchown(fd, after->uid, after->gid) < 0) ||
+        renameat(dir, "merged", side_parent(&view->files, path), path_name(path)) < 0)
+        return fail_errno(error, "write the merged %s into the draft", path);
+    after->mode = merge->mode;
+    after->size = merge->size;
+
+    struct stat host;
+    side_look(&view->host, merge->change->path, &host);
+    struct record base = view_base(view, merge->change->path, &host, true);
+    if (!is_unchanged(&(struct writer){view, .error = error}, merge->change, false))
+        return false;
+    base.flags |= RECORD_COVERS;
+    *records_find(&view->bases, base.path) = base;
+    view->unsaved = true;
+    return true;
 }
 
 /* A directory goes in one step: if it covers the host's, each missing entry is a deletion. */

@@ -9,7 +9,9 @@ struct comparison {
     struct view *view;
     struct changes *changes;
     struct error *error;
-    size_t spared; /* hidden files that the draft would have deleted */
+    size_t spared;       /* hidden files that the draft would have deleted */
+    size_t unseen;       /* and those that it never saw */
+    const char *objects; /* the folder of git's objects that is being compared, or NULL */
 };
 
 static bool compare_path(struct comparison *comparison, const char *path, bool covered);
@@ -75,10 +77,31 @@ static bool compare_entries(struct comparison *comparison, const char *dir, cons
 
     sort_names(&names);
     each (name, &names)
-        if (!same(*name, APPLY_SCRATCH) &&
-            !compare_path(comparison, path_join(view->arena, dir, *name), covered))
+        if (!compare_path(comparison, path_join(view->arena, dir, *name), covered))
             return false;
     return true;
+}
+
+/*
+ * Commits that the draft never saw may need any object of the host's, and its name stands for its
+ * content. So whatever a command did to one, it stays. The indexes of objects can be replaced.
+ */
+static bool is_kept_object(const struct comparison *comparison, const struct change *change)
+{
+    const char *rest = comparison->objects ? path_below(change->path, comparison->objects) : NULL;
+    if (!rest || !change->before.mode)
+        return false;
+    return (change->before.mode & S_IFMT) != (change->after.mode & S_IFMT) ||
+           !(S_ISDIR(change->before.mode) || lies_in(rest, "info") ||
+             starts_with(rest, "pack/multi-pack-index"));
+}
+
+/* A directory that the draft covers hides whatever the host adds to it. That is no deletion. */
+static bool is_unseen(const struct change *change, const struct record *base, bool covered)
+{
+    bool may_be_new = covered && (base->flags & (RECORD_STALE | RECORD_SEEN)) == RECORD_STALE;
+    return change->before.mode && !change->after.mode && !change->secret &&
+           (!base->mode || may_be_new);
 }
 
 /* Decides about the path itself, once the changes in it are known. */
@@ -122,11 +145,18 @@ static bool compare_path(struct comparison *comparison, const char *path, bool c
         changes->closed = true;
 
     struct change change = {path, entry_of(&pair.host), entry_of(&pair.draft)};
+    if (is_kept_object(comparison, &change))
+        return true;
     size_t at = changes->list.count, unchanged = changes->unchanged.count,
-           spared = comparison->spared;
+           spared = comparison->spared, unseen = comparison->unseen;
     bool merges = S_ISDIR(change.before.mode) && S_ISDIR(change.after.mode);
     bool hidden = change.before.mode && !merges && records_enclose(&view->hidden, path);
+    /* What an apply added under a secret's name is the draft's own, and an undo takes it back. */
+    if (hidden && !change.after.mode && undo_number(view->draft->name))
+        hidden = !is_as_base(&view->host, base, &pair.host);
     comparison->spared += hidden;
+    if (merges && same(path_name(path), "objects") && in_git_folder(path))
+        comparison->objects = path;
 
     list_push(view->arena, &changes->list);
     if ((S_ISDIR(change.after.mode) || (S_ISDIR(change.before.mode) && !hidden)) &&
@@ -135,10 +165,15 @@ static bool compare_path(struct comparison *comparison, const char *path, bool c
         return false;
     change.inner = changes->list.count - at - 1;
     change.secret = !merges && comparison->spared != spared;
+    comparison->unseen += is_unseen(&change, base, covered);
+    change.unseen = !merges && comparison->unseen != unseen;
 
     bool is_change;
     if (!decide(comparison, &change, base, &pair, &is_change))
         return false;
+    change.too_deep =
+        (S_ISDIR(change.before.mode) || S_ISDIR(change.after.mode)) && is_too_deep(path);
+    is_change |= change.too_deep;
     struct change *slot = &changes->list.items[at];
     *slot = change;
     if (!is_change) {
@@ -157,5 +192,10 @@ bool changes_find(struct changes *changes, struct view *view, struct error *erro
     *changes = (struct changes){0};
     struct comparison comparison = {view, changes, error};
     struct pair top;
-    return view_look(view, "", &top, error) && compare_entries(&comparison, "", &top, true, false);
+    if (!view_look(view, "", &top, error))
+        return false;
+    mode_t ours = carried_mode(&top.draft), theirs = carried_mode(&top.host);
+    mode_t began = view->draft->top_mode ?: (theirs & ACCESSPERMS) | S_IRWXU;
+    changes->top_mode = ours != (S_IFDIR | began) && ours != theirs ? ours : 0;
+    return compare_entries(&comparison, "", &top, true, false);
 }

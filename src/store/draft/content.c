@@ -178,6 +178,13 @@ static bool make_node(int at, const char *name, mode_t mode)
     return made == 0;
 }
 
+struct attributes attributes_like(const struct stat *status)
+{
+    bool is_root = geteuid() == 0;
+    return (struct attributes){carried_mode(status), is_root ? status->st_uid : (uid_t)-1,
+                               is_root ? status->st_gid : (gid_t)-1, &status->st_mtim};
+}
+
 bool content_make(struct side *side, const char *path, int at, const char *name,
                   const struct attributes *attributes)
 {

@@ -42,6 +42,9 @@ struct attributes {
     bool sync;
 };
 
+/* For a faithful copy. Only root can give it the same owner. */
+struct attributes attributes_like(const struct stat *status);
+
 /* Makes `name` in `at`, where nothing may be yet: an empty directory, or a copy of `path`. */
 bool content_make(struct side *side, const char *path, int at, const char *name,
                   const struct attributes *attributes);

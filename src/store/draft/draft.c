@@ -27,10 +27,18 @@ const char *method_name(enum draft_method method)
     return method == DRAFT_COPY ? "copy" : "overlay";
 }
 
+uint64_t undo_number(const char *name)
+{
+    const char *sign = strchr(name, '@');
+    uint64_t number;
+    return sign && text_to_number(sign + 1, UINT32_MAX, &number) ? number : 0;
+}
+
 static bool is_name(const char *name)
 {
     size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
-    return size && size <= LONGEST_DRAFT_NAME && !name[size] && *name != '.' && *name != '-';
+    return size && size <= LONGEST_DRAFT_NAME && *name != '.' && *name != '-' &&
+           (!name[size] || (name[size] == '@' && undo_number(name)));
 }
 
 static bool lock_byte(const struct draft *draft, int command, short type, off_t byte)
@@ -70,7 +78,7 @@ static bool fail_unknown(const struct draft *draft, const struct plan *plan, str
                          struct error *error)
 {
     string_list names = {0};
-    draft_names(plan, arena, &names, error);
+    draft_names(plan, undo_number(draft->name) ? "undo" : "drafts", arena, &names, error);
     const char *nearest = text_nearest(draft->name, &names);
     fail(error, "%s has no draft named %s", draft->workspace, draft->name);
     error->code = ENOENT;
@@ -81,7 +89,7 @@ static bool fail_unknown(const struct draft *draft, const struct plan *plan, str
 /* Leaves the method at DRAFT_AUTO if there is no such file. */
 static bool read_format(struct draft *draft, struct arena *arena, struct error *error)
 {
-    char text[128], since[32] = "";
+    char text[256], since[32] = "";
     if (!read_setting(AT_FDCWD, path_join(arena, draft->path, "format"), text, sizeof text))
         return errno == ENOENT || fail_errno(error, "read %s/format", draft->path);
 
@@ -97,6 +105,8 @@ static bool read_format(struct draft *draft, struct arena *arena, struct error *
         return fail(error, "draft %s is damaged; its files are in %s/files", draft->name,
                     draft->path);
     draft->created = (time_t)text_field(text, "created");
+    draft->top_mode = (mode_t)text_field(text, "mode");
+    draft->kept_size = text_field(text, "kept");
     draft->since = strtoll(since, NULL, 10);
     return true;
 }
@@ -118,14 +128,15 @@ static bool locate(struct draft *draft, const struct plan *plan, const char *nam
                    struct arena *arena, struct error *error)
 {
     *draft = NO_DRAFT;
-    if (!is_name(name))
+    if (!is_name(name) || (name == plan->spec->draft && undo_number(name)))
         return fail(error,
                     "%s cannot name a draft; use up to %d letters, digits, dots, dashes and "
                     "underscores, with no dot or dash at the start",
                     text_quote(arena, name), LONGEST_DRAFT_NAME);
     draft->name = name;
     draft->workspace = plan->workspace;
-    draft->path = path_join(arena, store_path(plan, arena, "drafts"), name);
+    draft->path =
+        path_join(arena, store_path(plan, arena, undo_number(name) ? "undo" : "drafts"), name);
     return true;
 }
 
@@ -218,7 +229,7 @@ static bool sweep(int at, const char *folder, bool removing)
     return found;
 }
 
-bool draft_clear_leftovers(const struct draft *draft)
+static bool clear_leftovers(const struct draft *draft)
 {
     if (draft->has_leftovers && !draft->name)
         sweep(draft->dir, "..", true);
@@ -247,14 +258,15 @@ bool draft_open_temporary(struct draft *draft, const struct plan *plan, const ch
 
 void draft_close(struct draft *draft)
 {
+    fd_close(&draft->overlay);
     fd_close(&draft->lock);
     fd_close(&draft->dir);
 }
 
-bool draft_names(const struct plan *plan, struct arena *arena, string_list *names,
-                 struct error *error)
+bool draft_names(const struct plan *plan, const char *folder, struct arena *arena,
+                 string_list *names, struct error *error)
 {
-    const char *folder = store_path(plan, arena, "drafts");
+    folder = store_path(plan, arena, folder);
     string_list all = {0};
     if (!list_directory(arena, AT_FDCWD, folder, &all) && errno != ENOENT)
         return fail_errno(error, "list %s", folder);
@@ -263,6 +275,27 @@ bool draft_names(const struct plan *plan, struct arena *arena, string_list *name
             *list_push(arena, names) = *name;
     sort_names(names);
     return true;
+}
+
+static bool make_folder(const struct draft *draft, const struct plan *plan, const char *name,
+                        mode_t mode)
+{
+    return mkdirat(draft->dir, name, mode) == 0 &&
+           (mode == 0700 || fchmodat(draft->dir, name, mode, 0) == 0) &&
+           store_hand_over(plan, draft->dir, name);
+}
+
+bool draft_make_folders(struct draft *draft, const struct plan *plan, struct error *error)
+{
+    struct stat top;
+    if (!clear_leftovers(draft) || stat(draft->workspace, &top) < 0)
+        return fail_errno(error, "make a draft in %s", draft->path);
+    /* The top of `files` is what the command sees as the top of the workspace. */
+    draft->top_mode = (top.st_mode & ACCESSPERMS) | S_IRWXU;
+    if (!make_folder(draft, plan, "files", draft->top_mode) ||
+        !make_folder(draft, plan, "work", 0700))
+        return fail_errno(error, "make a draft in %s", draft->path);
+    return draft_set_since(draft, 0, error);
 }
 
 bool draft_set_method(struct draft *draft, enum draft_method method, struct error *error)
@@ -275,8 +308,9 @@ bool draft_set_method(struct draft *draft, enum draft_method method, struct erro
 
     scoped_fd fd = openat(draft->dir, "next", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0 ||
-        dprintf(fd, "format %d\nmethod %s\ncreated %lld\n", DRAFT_FORMAT, method_name(method),
-                (long long)draft->created) < 0 ||
+        dprintf(fd, "format %d\nmethod %s\ncreated %lld\nmode %u\nkept %" PRIu64 "\n", DRAFT_FORMAT,
+                method_name(method), (long long)draft->created, draft->top_mode,
+                draft->kept_size) < 0 ||
         renameat(draft->dir, "next", draft->dir, "format") < 0)
         return fail_errno(error, "write %s/format", draft->path);
     return true;
@@ -318,12 +352,14 @@ bool draft_exclude_readers(const struct draft *draft, bool exclude, struct error
            fail_errno(error, "lock %s", draft->path);
 }
 
-int draft_lock_workspace(const struct draft *draft, struct error *error)
+int draft_take_turn(const struct plan *plan, struct error *error)
 {
-    scoped_fd drafts = openat(draft->dir, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (drafts >= 0 && TEMP_FAILURE_RETRY(flock(drafts, LOCK_EX)) == 0)
-        return fd_take(&drafts);
-    fail_errno(error, "lock the drafts of %s", draft->workspace);
+    scoped_arena arena = {0};
+    const char *path = path_join(&arena, plan->caller.state_dir, "apply.lock");
+    scoped_fd lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (lock >= 0 && TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) == 0)
+        return fd_take(&lock);
+    fail_errno(error, "lock %s", path);
     return -1;
 }
 

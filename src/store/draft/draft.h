@@ -3,6 +3,7 @@
 
 #include <time.h>
 
+#include "base/table.h"
 #include "plan/plan.h"
 
 enum { DRAFT_FORMAT = 1, LONGEST_DRAFT_NAME = 128 };
@@ -20,14 +21,20 @@ struct draft {
     int dir, lock;
     enum draft_method method; /* DRAFT_AUTO until a new draft has been given one */
     time_t created;
-    bool has_leftovers; /* of a killed hutch, for draft_clear_leftovers */
+    mode_t top_mode;    /* that `files` began with; 0 if that is not known */
+    uint64_t kept_size; /* of the files in an undo record */
+    int overlay;        /* the top of its overlay while a run has it mounted, or -1 */
+    bool has_leftovers; /* of a killed hutch, which draft_make_folders takes long to clear */
+
+    /* For the paths that this run renamed something to: whether the host had anything there. */
+    struct table renamed_to;
 
     /* When a run began whose changes have no bases yet, in wall-clock nanoseconds; or 0. */
     int64_t since;
 };
 
 #define scoped_draft __attribute__((cleanup(draft_close))) struct draft
-#define NO_DRAFT ((struct draft){.dir = -1, .lock = -1})
+#define NO_DRAFT ((struct draft){.dir = -1, .lock = -1, .overlay = -1})
 
 /* Finds the path and method of the spec's draft, and only reads. --discard gets a new path. */
 bool draft_peek(struct draft *draft, const struct plan *plan, struct arena *arena,
@@ -45,14 +52,17 @@ bool draft_open(struct draft *draft, const struct plan *plan, const char *name, 
 bool draft_open_temporary(struct draft *draft, const struct plan *plan, const char *path,
                           struct arena *arena, struct error *error);
 
-/* For a new draft. This can take long. Failures are in errno alone. */
-bool draft_clear_leftovers(const struct draft *draft);
-
 void draft_close(struct draft *draft);
 
-/* The workspace's drafts, sorted. */
-bool draft_names(const struct plan *plan, struct arena *arena, string_list *names,
-                 struct error *error);
+/* An undo record is a draft that is named NAME@NUMBER and takes no runs. 0 for any other name. */
+uint64_t undo_number(const char *name);
+
+/* What the workspace has in `folder`, which is "drafts" or "undo", sorted. */
+bool draft_names(const struct plan *plan, const char *folder, struct arena *arena,
+                 string_list *names, struct error *error);
+
+/* Makes the folders of a new draft, whose top has the workspace's mode. */
+bool draft_make_folders(struct draft *draft, const struct plan *plan, struct error *error);
 
 /* With this a new draft starts to exist. */
 bool draft_set_method(struct draft *draft, enum draft_method method, struct error *error);
@@ -64,8 +74,8 @@ bool draft_set_since(struct draft *draft, int64_t since, struct error *error);
 /* For a run: keeps readers out, or lets them in again. */
 bool draft_exclude_readers(const struct draft *draft, bool exclude, struct error *error);
 
-/* Makes those who write to the workspace take turns, until the descriptor is closed. */
-int draft_lock_workspace(const struct draft *draft, struct error *error);
+/* Makes all applies take turns, since workspaces can overlap, until the descriptor is closed. */
+int draft_take_turn(const struct plan *plan, struct error *error);
 
 bool draft_is_in_use(const struct draft *draft);
 bool draft_drop(struct draft *draft, struct error *error);

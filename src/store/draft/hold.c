@@ -1,6 +1,5 @@
 /* Which changes could make the host run code that nobody asked it to run. */
 #include <fcntl.h>
-#include <strings.h>
 
 #include "base/files.h"
 #include "base/path.h"
@@ -20,85 +19,11 @@ struct rules {
     LIST(struct guarded) guarded;
 };
 
-/* What commits, merges and fetches write. Anything else in a git folder may run code. */
-static const char *const git_data_files[] = {
-    "AUTO_MERGE", "CHERRY_PICK_HEAD", "COMMIT_EDITMSG", "FETCH_HEAD", "HEAD",        "MERGE_HEAD",
-    "MERGE_MODE", "MERGE_MSG",        "MERGE_RR",       "ORIG_HEAD",  "REBASE_HEAD", "REVERT_HEAD",
-    "SQUASH_MSG", "TAG_EDITMSG",      "index",          "info/refs",  "packed-refs", "shallow",
-};
-static const char *const git_data_folders[] = {
-    "lfs/objects", "logs", "objects", "refs", "reftable", "rr-cache",
-};
-
-static bool is_git_data(const char *rest, mode_t mode)
-{
-    if (S_ISLNK(mode) || S_ISFIFO(mode) || ends_with(rest, "alternates"))
-        return false;
-    for (size_t i = 0; i < COUNT(git_data_files); i++)
-        if (same(rest, git_data_files[i]))
-            return !S_ISDIR(mode);
-    for (size_t i = 0; i < COUNT(git_data_folders); i++)
-        if (lies_in(rest, git_data_folders[i]))
-            return true;
-    return (starts_with(rest, "sharedindex.") && !strchr(rest, '/')) ||
-           (S_ISDIR(mode) && (same(rest, "info") || same(rest, "lfs")));
-}
-
-/* Git itself takes all of these for its folder, because some file system would. */
-static bool is_git_name(const char *name, size_t size)
-{
-    while (size && (name[size - 1] == '.' || name[size - 1] == ' '))
-        size--;
-    return (size == 4 && strncasecmp(name, ".git", size) == 0) ||
-           (size == 5 && strncasecmp(name, "git~1", size) == 0);
-}
-
-const char *in_git_folder(const char *path)
-{
-    for (const char *name = path; *name;) {
-        const char *end = strchrnul(name, '/'), *next = end + (*end == '/');
-        if (is_git_name(name, (size_t)(end - name)))
-            return next;
-        name = next;
-    }
-    return NULL;
-}
-
-static void hold(const struct rules *rules, struct change *change, const char *end,
-                 const char *reason)
+void change_hold(struct view *view, struct change *change, const char *end, const char *reason)
 {
     change->class = CHANGE_HELD;
-    change->held_at = arena_strndup(rules->view->arena, change->path, (size_t)(end - change->path));
+    change->held_at = arena_strndup(view->arena, change->path, (size_t)(end - change->path));
     change->held_for = reason;
-}
-
-/* Whether the host has `name` in the folder that the change's path reaches at `rest`. */
-static bool host_has(const struct rules *rules, const struct change *change, const char *rest,
-                     const char *name)
-{
-    struct view *view = rules->view;
-    const char *path =
-        arena_printf(view->arena, "%.*s%s", (int)(rest - change->path), change->path, name);
-    struct stat status;
-    return side_look(&view->host, path, &status) && S_ISREG(status.st_mode);
-}
-
-/* Only a repository that the host has already can be trusted with new commits. */
-static void classify_git(const struct rules *rules, struct change *change, const char *rest)
-{
-    if (!*rest || !host_has(rules, change, rest, "config")) {
-        hold(rules, change, *rest ? rest - 1 : rest, "a nested repository");
-        return;
-    }
-    if (starts_with(rest, "modules/"))
-        for (const char *slash = rest; (slash = strchr(slash + 1, '/'));)
-            if (host_has(rules, change, slash + 1, "config"))
-                rest = slash + 1;
-
-    if (is_git_data(rest, change->after.mode))
-        change->class = CHANGE_GIT_DATA;
-    else
-        hold(rules, change, strchrnul(rest, '/'), "git's hooks, configuration or state");
 }
 
 static bool hold_by_name(const struct rules *rules, struct change *change)
@@ -106,7 +31,7 @@ static bool hold_by_name(const struct rules *rules, struct change *change)
     const char *end;
     const struct autorun *row = autorun_find(&rules->plan->git->autoruns, change->path, &end);
     if (row)
-        hold(rules, change, end, row->what);
+        change_hold(rules->view, change, end, row->what);
     return row != NULL;
 }
 
@@ -125,7 +50,8 @@ static bool hold_shadow(const struct rules *rules, struct change *change)
              (path_within(folder->path, path) || path_within(folder->spelled, path))) ||
             (same(folder->path, parent) && !table_get(&folder->names, name) &&
              shadow_of(arena, programs, folder, name, &hosts) == SHADOW_FOREIGN)) {
-            hold(rules, change, strchr(change->path, '\0'), "hides a program on the host's PATH");
+            change_hold(rules->view, change, strchr(change->path, '\0'),
+                        "hides a program on the host's PATH");
             return true;
         }
     }
@@ -139,8 +65,9 @@ static bool hold_guarded(const struct rules *rules, struct change *change)
         bool leads_there = S_ISLNK(change->after.mode) && lies_in(guarded->path, change->path);
         if (!leads_there && !lies_in(change->path, guarded->path))
             continue;
-        hold(rules, change, change->path + strlen(leads_there ? change->path : guarded->path),
-             guarded->reason);
+        change_hold(rules->view, change,
+                    change->path + strlen(leads_there ? change->path : guarded->path),
+                    guarded->reason);
         return true;
     }
     return false;
@@ -149,16 +76,12 @@ static bool hold_guarded(const struct rules *rules, struct change *change)
 static void classify(const struct rules *rules, struct change *change)
 {
     const char *rest = in_git_folder(change->path), *end = strchr(change->path, '\0');
-    if (change->secret)
-        hold(rules, change, end, "replaces a hidden file");
-    else if (rest)
-        classify_git(rules, change, rest);
     if (change->class == CHANGE_HELD || hold_guarded(rules, change) || rest ||
         hold_by_name(rules, change) || hold_shadow(rules, change))
         return;
     /* With a HEAD, a plain folder can pass for a bare repository and bring its configuration. */
     if (same(path_name(change->path), "HEAD") && change->after.mode && !S_ISDIR(change->after.mode))
-        hold(rules, change, end, "could make its folder a repository");
+        change_hold(rules->view, change, end, "could make its folder a repository");
 }
 
 static void add_guarded(struct rules *rules, const char *host_path, const char *reason)
@@ -197,10 +120,14 @@ void changes_hold(struct changes *changes, struct view *view, const struct plan 
     struct rules rules = {view, plan};
     find_guarded(&rules, plan);
     each (change, &changes->list)
+        if (change->secret)
+            change_hold(view, change, strchr(change->path, '\0'), "replaces a hidden file");
+    changes_hold_git(changes, view);
+    each (change, &changes->list)
         classify(&rules, change);
 
     /* What is in a new directory cannot arrive without it. */
     each (change, &changes->list)
         for (size_t i = 1; change->secret && S_ISDIR(change->after.mode) && i <= change->inner; i++)
-            hold(&rules, change + i, change[i].path + strlen(change->path), change->held_for);
+            change_hold(view, change + i, change[i].path + strlen(change->path), change->held_for);
 }

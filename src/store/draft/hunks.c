@@ -8,42 +8,70 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "store/draft/patch.h"
 
-static bool stage(struct side *side, const char *path, mode_t mode, int dir, char letter,
-                  size_t number)
+bool stage_file(struct side *side, const char *path, mode_t mode, int dir, const char *name)
 {
     if (!is_blob(mode))
         return true;
-    char name[32];
-    snprintf(name, sizeof name, "%c/%zu", letter, number);
-    scoped_fd to = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    scoped_fd from = to < 0 ? -1 : content_open(side, path, mode);
-    return from >= 0 && content_copy(from, to);
+    scoped_fd from = content_open(side, path, mode);
+    scoped_fd to = from < 0 ? -1 : openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    return to >= 0 && content_copy(from, to);
+}
+
+enum look { LOOKS_EMPTY, LOOKS_TEXT, LOOKS_TEXT_WITH_NUL, LOOKS_BINARY };
+
+/* Git takes a file for binary if its first 8000 bytes have a NUL. */
+static enum look look_of(struct side *side, const char *path, const struct entry *entry)
+{
+    char start[8000];
+    scoped_fd fd = S_ISREG(entry->mode) ? content_open(side, path, entry->mode) : -1;
+    ssize_t size = fd < 0 ? 0 : read(fd, start, sizeof start);
+    if (size <= 0 || !memchr(start, '\0', (size_t)size))
+        return size <= 0 ? LOOKS_EMPTY : LOOKS_TEXT;
+    ssize_t odd = 0;
+    for (ssize_t at = 0, length; at < size; at += length ? length : 1) {
+        length = (ssize_t)utf8_length(start + at, (size_t)(size - at));
+        odd += !length || ((unsigned char)start[at] < ' ' && !isspace(start[at]));
+    }
+    return 8 * odd < size ? LOOKS_TEXT_WITH_NUL : LOOKS_BINARY;
+}
+
+/* A NUL in a comment must not keep a program's new text out of the diff. */
+static bool has_nul_in_text(struct view *view, const struct change *old,
+                            const struct change *change)
+{
+    enum look after = look_of(&view->files, change->path, &change->after);
+    return after == LOOKS_TEXT_WITH_NUL ||
+           (after == LOOKS_BINARY && change->after.size <= LARGEST_MERGED &&
+            look_of(&view->host, old->path, &old->before) == LOOKS_TEXT);
 }
 
 bool hunks_stage(struct changes *changes, struct view *view, int dir, struct error *error)
 {
-    if (mkdirat(dir, "a", 0755) < 0 || mkdirat(dir, "b", 0755) < 0)
-        return fail_errno(error, "make folders for the diff");
-
     uint64_t total = 0;
     each (change, &changes->list) {
-        if (!change->selected || change->secret)
+        if (!change_is_written(change) || change->secret || is_renamed(change))
             continue;
-        const struct entry *before = &change->before, *after = &change->after;
+        const struct change *old = is_renamed(change->moved_from) ? change->moved_from : change;
+        const struct entry *before = &old->before, *after = &change->after;
         change->oversized = before->size > LARGEST_DIFFED || after->size > LARGEST_DIFFED ||
                             total + before->size + after->size > MOST_DIFFED;
         if (change->oversized)
             continue;
         total += before->size + after->size;
 
+        change->has_nul = has_nul_in_text(view, old, change);
         size_t number = 2 * (size_t)(change - changes->list.items);
+        const char *suffix = change->has_nul ? ".text" : "";
         bool staged =
-            stage(&view->host, change->path, before->mode, dir, 'a', number) &&
-            stage(&view->files, change->path, after->mode, dir, 'b', number + changes_type(change));
+            stage_file(&view->host, old->path, before->mode, dir,
+                       arena_printf(view->arena, "a/%zu%s", number, suffix)) &&
+            stage_file(&view->files, change->path, after->mode, dir,
+                       arena_printf(view->arena, "b/%zu%s", number + changes_type(change), suffix));
         /* A running command may remove a file at any moment. */
         if (!staged && errno != ENOENT)
             return fail_errno(error, "copy %s for the diff", change->path);

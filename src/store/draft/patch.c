@@ -107,12 +107,13 @@ static void put_hunks(struct printer *printer, const struct hunks *hunks)
     }
 }
 
-static void put_file(struct printer *printer, const char *path, unsigned before, unsigned after,
-                     const struct hunks *hunks)
+static void put_file(struct printer *printer, const char *old_path, const char *path,
+                     unsigned before, unsigned after, const struct hunks *hunks)
 {
-    if (before == after && !hunks->text && !hunks->binary)
+    bool differs = hunks->text || hunks->binary;
+    if (before == after && !differs && old_path == path)
         return;
-    const char *from = quote(printer, "a/", path), *to = quote(printer, "b/", path);
+    const char *from = quote(printer, "a/", old_path), *to = quote(printer, "b/", path);
     put(printer, BOLD, "diff --git %s %s", from, to);
     if (!before || !after) {
         put(printer, BOLD, "%s file mode %o", before ? "deleted" : "new", before | after);
@@ -120,9 +121,13 @@ static void put_file(struct printer *printer, const char *path, unsigned before,
         put(printer, BOLD, "old mode %o", before);
         put(printer, BOLD, "new mode %o", after);
     }
+    if (old_path != path) {
+        put(printer, BOLD, "rename from %s", quote(printer, "", old_path));
+        put(printer, BOLD, "rename to %s", quote(printer, "", path));
+    }
     /* Without the mode, git would take a link for a file. */
     const char *index = hunks->index ? hunks->index : "0000000..0000000";
-    if (before == after)
+    if (before == after && differs)
         put(printer, BOLD, "index %s %o", index, after);
     else if (hunks->index)
         put(printer, BOLD, "index %s", index);
@@ -140,27 +145,54 @@ static void put_file(struct printer *printer, const char *path, unsigned before,
     }
 }
 
+/* The change that has the host's side of this one. */
+static const struct change *origin_of(const struct change *change)
+{
+    return is_renamed(change->moved_from) ? change->moved_from : change;
+}
+
+/*
+ * A patch knows no directories, and `git apply` fails where an empty one is left in a file's way.
+ * It does remove the directory of a submodule, so these pass for that.
+ */
+static void put_empty_directories(struct printer *printer, const struct change *change)
+{
+    for (size_t i = 1; S_ISDIR(change->before.mode) && i <= change->inner; i++)
+        if (S_ISDIR(change[i].before.mode) && !change[i].inner && change[i].selected)
+            put_file(printer, change[i].path, change[i].path, S_IFDIR | S_IFLNK, 0,
+                     &(struct hunks){0});
+}
+
 static void put_change(struct printer *printer, const struct change *change)
 {
-    unsigned before = git_mode(change->before.mode), after = git_mode(change->after.mode);
-    put_file(printer, change->path, before, changes_type(change) ? 0 : after, &change->hunks[0]);
+    const struct change *old = origin_of(change);
+    unsigned before = git_mode(old->before.mode), after = git_mode(change->after.mode);
+    put_file(printer, old->path, change->path, before, changes_type(change) ? 0 : after,
+             &change->hunks[0]);
     if (changes_type(change))
-        put_file(printer, change->path, 0, after, &change->hunks[1]);
+        put_file(printer, change->path, change->path, 0, after, &change->hunks[1]);
+    if (after)
+        put_empty_directories(printer, change);
 }
 
 static bool is_shown(const struct change *change)
 {
-    return change->selected && change_counts(change);
+    return change->selected && change_counts(change) && !(change->unseen && !change->after.mode) &&
+           !change->too_deep && !is_renamed(change);
 }
 
 /* Why the patch does not tell the whole of a change, or NULL. */
 static const char *beyond_patch(struct arena *arena, const struct change *change)
 {
-    mode_t before = change->before.mode, after = change->after.mode;
+    mode_t before = origin_of(change)->before.mode, after = change->after.mode;
     unsigned permissions = after & ALLPERMS;
     if (change->oversized)
-        return arena_printf(arena, "%s, too large to show (%s)", change_verb(change),
-                            format_rough_size(arena, MAX(change->before.size, change->after.size)));
+        return arena_printf(
+            arena, "%s, too large to show (%s)",
+            origin_of(change) != change
+                ? arena_printf(arena, "renamed from %s", text_quote(arena, origin_of(change)->path))
+                : change_verb(change),
+            format_rough_size(arena, MAX(change->before.size, change->after.size)));
     if (!before != !after && !is_blob(before | after))
         return arena_printf(arena, "%s %s", change_verb(change), type_name(before | after));
     if (before && after && (before & S_IFMT) != (after & S_IFMT) && !changes_type(change))
@@ -179,9 +211,22 @@ static void put_warnings(struct printer *printer, const struct changes *changes)
     const char *held_at = "";
     each (change, &changes->list) {
         if (change->selected && change->conflict)
-            put(printer, RED, "conflict: %s (also changed on the host)",
+            put(printer, RED, "conflict: %s (%s)", quote(printer, "", change->path),
+                change->unseen && !change->after.mode ? "new on the host, and never deleted"
+                                                      : "also changed on the host");
+        if (change->too_deep)
+            put(printer, YELLOW, "never applied: %s... (too deep)",
+                quote(printer, "",
+                      arena_strndup(printer->arena, change->path, SHOWN_OF_DEEP_PATH)));
+        if (is_shown(change) && change->has_nul)
+            put(printer, RED, "%s: has NUL bytes, so git would show it as binary",
                 quote(printer, "", change->path));
-        if (!is_shown(change) || change->class != CHANGE_HELD || same(change->held_at, held_at))
+        else if (is_shown(change) && change->after.mode && !printer->style.stat &&
+                 (change->hunks[0].binary || change->hunks[1].binary))
+            put(printer, YELLOW, "%s: binary, so it cannot be read here",
+                quote(printer, "", change->path));
+        if (!change->selected || !change_counts(change) || change->class != CHANGE_HELD ||
+            same(change->held_at, held_at))
             continue;
         held_at = change->held_at;
         put(printer, YELLOW, "held back unless named: %s (%s)", quote(printer, "", held_at),
@@ -189,6 +234,9 @@ static void put_warnings(struct printer *printer, const struct changes *changes)
     }
     each (path, &changes->skipped)
         put(printer, YELLOW, "never applied: %s (a socket or device)", quote(printer, "", *path));
+    if (changes->top_mode)
+        put(printer, YELLOW, "never applied: mode %03o of the workspace itself",
+            changes->top_mode & ALLPERMS);
 }
 
 /* Names the first few of the outermost places, which is mostly enough to see what they are. */
@@ -222,6 +270,24 @@ static void put_summary(struct printer *printer, const struct changes *changes,
             conflicts ? arena_printf(printer->arena, "%zu in conflict; ", conflicts) : "", fate);
 }
 
+/* Commits can hold what the files do not, so a reader must know that there are some. */
+static void put_refs(struct printer *printer, const struct changes *changes)
+{
+    enum { MOST_REFS = 8 };
+    string_list refs = {0};
+    each (change, &changes->list) {
+        const char *rest = change->class == CHANGE_GIT_DATA ? in_git_folder(change->path) : "";
+        if (refs.count > MOST_REFS || S_ISDIR(change->before.mode | change->after.mode) ||
+            !(starts_with(rest, "refs/") || same(rest, "HEAD") || same(rest, "packed-refs")))
+            continue;
+        const char *ref = refs.count < MOST_REFS ? quote(printer, "", change->path) : "...";
+        *list_push(printer->arena, &refs) = ref;
+    }
+    if (refs.count)
+        put(printer, CYAN, "commits are not shown, and these refs change: %s",
+            text_join(printer->arena, &refs, " "));
+}
+
 static void put_stat(struct printer *printer, const struct changes *changes)
 {
     size_t count = 0, insertions = 0, deletions = 0;
@@ -236,12 +302,15 @@ static void put_stat(struct printer *printer, const struct changes *changes)
                 arena_printf(printer->arena, "+%zu -%zu", change->insertions, change->deletions);
         else if (!detail && change->before.mode && change->after.mode && !change->secret)
             detail = arena_printf(printer->arena, "mode %03o", change->after.mode & ALLPERMS);
+        bool renamed = origin_of(change) != change;
         put(printer,
-            !change->before.mode  ? GREEN
-            : !change->after.mode ? RED
-                                  : PLAIN,
-            "%-8s  %s%s%s", change_verb(change), quote(printer, "", change->path),
-            detail ? " | " : "", detail ? detail : "");
+            renamed                ? PLAIN
+            : !change->before.mode ? GREEN
+            : !change->after.mode  ? RED
+                                   : PLAIN,
+            "%-8s  %s%s%s%s%s", renamed ? "renamed" : change_verb(change),
+            renamed ? quote(printer, "", change->moved_from->path) : "", renamed ? " -> " : "",
+            quote(printer, "", change->path), detail ? " | " : "", detail ? detail : "");
         count++;
         insertions += change->insertions;
         deletions += change->deletions;
@@ -251,15 +320,15 @@ static void put_stat(struct printer *printer, const struct changes *changes)
         count_of(printer->arena, deletions, "deletion"));
 }
 
-/* `git apply` refuses a whole patch for one path in a git folder, so those become comments. */
-static void put_files(struct printer *printer, const struct changes *changes, bool in_git)
+/* What does not fit a patch is given as comments. */
+static void put_files(struct printer *printer, const struct changes *changes, bool fitting)
 {
     each (change, &changes->list) {
         if (!is_shown(change) || change->secret || change->oversized ||
-            (in_git_folder(change->path) != NULL) != in_git)
+            fits_patch(change) != fitting)
             continue;
         /* Every new repository has a dozen of these, and git runs none. */
-        if (!in_git || !ends_with(change->path, ".sample"))
+        if (fitting || !ends_with(change->path, ".sample"))
             put_change(printer, change);
     }
 }
@@ -271,6 +340,7 @@ void patch_write(struct buffer *out, const struct changes *changes, struct patch
     put_warnings(&printer, changes);
     put_summary(&printer, changes, CHANGE_IGNORED, "ignored", "applied only with --ignored");
     put_summary(&printer, changes, CHANGE_GIT_DATA, "git's data", "applied with the rest");
+    put_refs(&printer, changes);
     if (style.stat) {
         printer.margin = "";
         put_stat(&printer, changes);
@@ -283,7 +353,7 @@ void patch_write(struct buffer *out, const struct changes *changes, struct patch
         if (note)
             put(&printer, CYAN, "%s: %s", quote(&printer, "", change->path), note);
     }
-    put_files(&printer, changes, true);
-    printer.margin = "";
     put_files(&printer, changes, false);
+    printer.margin = "";
+    put_files(&printer, changes, true);
 }

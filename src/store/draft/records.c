@@ -103,7 +103,7 @@ struct record *records_find(const record_list *records, const char *path)
 
 bool records_enclose(const record_list *records, const char *path)
 {
-    char above[PATH_MAX];
+    char above[LONGEST_PATH + 1];
     if (!records->count)
         return false;
     snprintf(above, sizeof above, "%s", path);

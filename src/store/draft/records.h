@@ -18,6 +18,10 @@ enum record_flag {
     /* In the manifest, and among the hidden paths. */
     RECORD_STAND_IN = 1 << 5,   /* the copy has an empty entry in place of a hidden one */
     RECORD_UNREADABLE = 1 << 6, /* left out of the copy */
+
+    /* In the bases again. */
+    RECORD_SEEN = 1 << 7,    /* it is stale, but the host had this file before the run too */
+    RECORD_AWAITED = 1 << 8, /* counts only if an apply has got as far as keeping the old file */
 };
 
 struct record {
@@ -25,7 +29,7 @@ struct record {
     unsigned flags;
     mode_t mode;      /* on the host; 0 if it had nothing there */
     uint64_t stamp;   /* on the host; 0 for a directory */
-    uint64_t content; /* in the manifest, the stamp of the copy */
+    uint64_t content; /* in the manifest, the copy's stamp; if stale, the run's start */
 };
 
 /* In path_order, with no path twice. */

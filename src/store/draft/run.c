@@ -2,17 +2,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
+#include "base/files.h"
 #include "base/helper.h"
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "store/draft/view.h"
-#include "store/store.h"
 
 /* Between the jobs of a long-lived sandbox, scans take at most one part in this many. */
 enum { SCAN_SHARE = 50 };
@@ -66,8 +70,8 @@ static bool work_as_owner(void *data, struct error *error)
 /* If a closed file stops the work, a helper that has the owner's rights does it again. */
 static bool as_owner(draft_work *work, struct draft_run *run, struct error *error)
 {
-    const int fds[] = {run->draft.dir, run->draft.lock};
-    struct helper_task task = {"the work on the draft", work_as_owner, run, .fds = fds, 2};
+    const int fds[] = {run->draft.dir, run->draft.lock, run->draft.overlay};
+    struct helper_task task = {"the work on the draft", work_as_owner, run, .fds = fds, COUNT(fds)};
     run->work = work;
     return work(run, error) || (error->code == EACCES && geteuid() && helper_run(&task, error));
 }
@@ -112,23 +116,10 @@ bool draft_run_record_hidden(struct draft_run *run, const struct plan *plan, str
 
 /* Setting up. These steps may take long, and then they run in a helper. */
 
-static bool make_folder(const struct draft_run *run, const char *name, mode_t mode)
-{
-    int dir = run->draft.dir;
-    return mkdirat(dir, name, mode) == 0 && (mode == 0700 || fchmodat(dir, name, mode, 0) == 0) &&
-           store_hand_over(run->plan, dir, name);
-}
-
 static bool create(struct draft_run *run, struct error *error)
 {
-    struct draft *draft = &run->draft;
-    struct stat top;
-    /* The top of `files` is what the command sees as the top of the workspace. */
-    if (!draft_clear_leftovers(draft) || stat(draft->workspace, &top) < 0 ||
-        !make_folder(run, "files", (top.st_mode & ACCESSPERMS) | S_IRWXU) ||
-        !make_folder(run, "work", 0700))
-        return fail_errno(error, "make a draft in %s", draft->path);
-    return draft_set_since(draft, 0, error) && draft_set_method(draft, run->method, error);
+    return draft_make_folders(&run->draft, run->plan, error) &&
+           draft_set_method(&run->draft, run->method, error);
 }
 
 /* A copy with an empty manifest counts all that the overlay's upper folder holds as changed. */
@@ -262,6 +253,31 @@ enum progress draft_run_advance(struct draft_run *run, struct wait *wait, struct
     if (run->is_ready)
         give_notes(run, result);
     return progress;
+}
+
+/* This fails if a short run is over already, and then the scan assumes the worst. */
+void draft_run_attach(struct draft_run *run, int root)
+{
+    if (!run->draft.name || run->method != DRAFT_OVERLAY)
+        return;
+    scoped_fd top = open_beneath(root, run->plan->workspace_dest + 1, O_PATH | O_DIRECTORY, 0);
+    struct statfs status;
+    if (top >= 0 && fstatfs(top, &status) == 0 && status.f_type == OVERLAYFS_SUPER_MAGIC)
+        run->draft.overlay = fd_take(&top);
+}
+
+/* `sed -i` leaves no sign in the draft that its file was the host's, should the host delete that.
+ */
+void draft_run_renames_to(struct draft_run *run, const char *path)
+{
+    enum { MOST_REMEMBERED = 100000 };
+    static const bool had[] = {false, true};
+    struct table *known = &run->draft.renamed_to;
+    if (!run->draft.name || known->count == MOST_REMEMBERED || table_get(known, path))
+        return;
+    scoped_arena scratch = {0};
+    bool exists = stamp_at(AT_FDCWD, path_join(&scratch, run->draft.workspace, path)).inode;
+    table_put(run->arena, known, arena_strdup(run->arena, path), &had[exists]);
 }
 
 void draft_run_tidy(struct draft_run *run)

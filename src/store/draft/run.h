@@ -8,6 +8,8 @@ struct draft_run;
 struct draft_run *draft_run_new(const struct plan *plan, struct arena *arena);
 enum progress draft_run_advance(struct draft_run *run, struct wait *wait, struct result *result,
                                 struct error *error);
+void draft_run_attach(struct draft_run *run, int root);
+void draft_run_renames_to(struct draft_run *run, const char *path);
 void draft_run_tidy(struct draft_run *run);
 bool draft_run_record_hidden(struct draft_run *run, const struct plan *plan, struct error *error);
 void draft_run_job_ended(struct draft_run *run);

@@ -6,7 +6,10 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/folder.h"
+#include "base/kernel.h"
 #include "base/path.h"
+#include "base/stamp.h"
 #include "store/draft/view.h"
 
 struct scan {
@@ -30,20 +33,77 @@ static bool scan_directory(struct scan *scan, const char *dir, const struct pair
 
 static bool changed_in_run(const struct scan *scan, const struct stat *host)
 {
-    return host->st_ctim.tv_sec * SECOND + host->st_ctim.tv_nsec >= scan->since;
+    return stamp_of(host).changed >= scan->since;
 }
 
-/* Adding or removing an entry sets both times. A rename sets the ctime alone, and none inside. */
-static bool moved_in_run(const struct scan *scan, const struct stat *host)
+/* Writing sets both times, as does adding an entry. A rename or a chmod sets the ctime alone. */
+static bool was_last_written(const struct stat *host)
 {
-    return changed_in_run(scan, host) && (host->st_ctim.tv_sec != host->st_mtim.tv_sec ||
-                                          host->st_ctim.tv_nsec != host->st_mtim.tv_nsec);
+    return host->st_ctim.tv_sec == host->st_mtim.tv_sec &&
+           host->st_ctim.tv_nsec == host->st_mtim.tv_nsec;
+}
+
+/*
+ * Whether the overlay's directory shows the host's. It gives the host's inode number for a file,
+ * and for a directory too if the draft is on the same file system.
+ */
+static bool shows_directory(int shown, int host, int *tries)
+{
+    struct stat status, seen;
+    if (fstat(host, &status) == 0 && fstat(shown, &seen) == 0 && status.st_ino == seen.st_ino)
+        return true;
+    scoped_folder folder;
+    folder_open(&folder, host, ".");
+    for (const struct dirent64 *entry; (entry = folder_next(&folder)) && --*tries > 0;) {
+        if (entry->d_type != DT_DIR) {
+            if (fstatat(host, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+                status.st_nlink == 1 && status.st_ino == stamp_at(shown, entry->d_name).inode)
+                return true;
+            continue;
+        }
+        scoped_fd ours = open_beneath(shown, entry->d_name, O_PATH | O_DIRECTORY, 0);
+        scoped_fd theirs = open_beneath(host, entry->d_name, O_PATH | O_DIRECTORY, 0);
+        if (ours >= 0 && theirs >= 0 && shows_directory(ours, theirs, tries))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * A directory that is moved here changes its own ctime and its parent's, and none inside. But so
+ * does ordinary work in both. The overlay can tell them apart, because it goes on showing the
+ * directory that the command saw for as long as that is in the kernel's cache.
+ */
+static bool may_be_replaced(const struct scan *scan, const char *path, const struct stat *host,
+                            struct parent above)
+{
+    if (above.replaced || !above.busy || !S_ISDIR(host->st_mode) || !changed_in_run(scan, host))
+        return above.replaced;
+    scoped_fd shown = sys_openat2(scan->view->draft->overlay, path, O_PATH | O_DIRECTORY, 0,
+                                  RESOLVE_CACHED | RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    scoped_fd theirs = side_open_path(&scan->view->host, path, O_PATH | O_DIRECTORY);
+    int tries = 64;
+    return shown < 0 || theirs < 0 || !shows_directory(shown, theirs, &tries);
+}
+
+/* For a stale file: whether the host has only written to one that was there before the run. */
+static bool was_there_before(const struct scan *scan, const char *path, const struct stat *host,
+                             struct parent above)
+{
+    if (scan->copy)
+        return records_find(&scan->manifest, path);
+    struct statx status;
+    return !above.replaced && was_last_written(host) &&
+           statx(side_parent(&scan->view->host, path), path_name(path), AT_SYMLINK_NOFOLLOW,
+                 STATX_BTIME, &status) == 0 &&
+           status.stx_mask & STATX_BTIME &&
+           status.stx_btime.tv_sec * SECOND + status.stx_btime.tv_nsec < scan->since;
 }
 
 /* Reads the first byte of a mark that overlayfs left: 0 if it is empty, -1 if there is none. */
 static bool read_mark(struct scan *scan, const char *path, const char *name, int *mark)
 {
-    scoped_fd fd = open_beneath(scan->view->files.root, path, O_RDONLY | O_NONBLOCK, 0);
+    scoped_fd fd = side_open_path(&scan->view->files, path, O_RDONLY | O_NONBLOCK);
     unsigned char value[256] = {0};
     *mark = fd >= 0 && fgetxattr(fd, name, value, sizeof value) >= 0 ? value[0] : -1;
     return *mark >= 0 || errno != EACCES || fail_errno(scan->error, "read the draft's %s", path);
@@ -56,21 +116,30 @@ static bool find_stale(struct scan *scan, const char *path, const struct pair *p
     const struct stat *host = &pair->host;
     if (scan->copy) {
         const struct record *copied = records_find(&scan->manifest, path);
-        *stale = !copied                  ? host->st_mode && !S_ISDIR(host->st_mode)
+        *stale = !copied                  ? is_carried(host->st_mode) && !S_ISDIR(host->st_mode)
                  : S_ISDIR(host->st_mode) ? copied->mode != carried_mode(host)
                                           : copied->stamp != file_stamp(host);
         return true;
     }
     if (host->st_mode) {
-        *stale = above.replaced ||
-                 (S_ISDIR(host->st_mode) ? moved_in_run(scan, host) : changed_in_run(scan, host));
+        /* New entries do not change a directory itself, but their time can hide a chmod. */
+        bool only_filled =
+            S_ISDIR(host->st_mode) && was_last_written(host) &&
+            (!S_ISDIR(pair->draft.st_mode) || carried_mode(&pair->draft) == carried_mode(host));
+        *stale = may_be_replaced(scan, path, host, above) ||
+                 (changed_in_run(scan, host) && !only_filled);
         return true;
     }
 
-    /* The host has nothing here now. It had if overlayfs copied the draft's entry up. */
+    /* The host has nothing here now. Unless a rename tells, it had if overlayfs copied it up. */
+    const bool *had = table_get(&scan->view->draft->renamed_to, path);
+    if (had) {
+        *stale = *had;
+        return true;
+    }
     int origin = -1;
     bool markable = S_ISREG(pair->draft.st_mode) || S_ISDIR(pair->draft.st_mode);
-    if (above.busy && !above.covered && markable &&
+    if ((above.busy || above.replaced) && !above.covered && markable &&
         !read_mark(scan, path, "user.overlay.origin", &origin))
         return false;
     *stale = origin >= 0;
@@ -87,9 +156,17 @@ static bool new_base(struct scan *scan, const char *path, const struct pair *pai
     if (!find_stale(scan, path, pair, above, &stale))
         return false;
 
-    bool digest = !stale && pair->draft.st_mode && !records_enclose(&scan->view->hidden, path);
-    *base = view_base(scan->view, path, &pair->host, digest);
-    base->flags |= stale ? RECORD_STALE : 0;
+    struct view *view = scan->view;
+    bool digest = !stale && is_blob(pair->host.st_mode) && !records_enclose(&view->hidden, path) &&
+                  (pair->draft.st_mode || view_can_spend(view, &pair->host));
+    *base = view_base(view, path, &pair->host, digest);
+    if (digest && S_ISREG(pair->draft.st_mode))
+        view_keep_original(view, base, &pair->host);
+    if (stale) {
+        base->flags =
+            RECORD_STALE | (was_there_before(scan, path, &pair->host, above) ? RECORD_SEEN : 0);
+        base->content = (uint64_t)scan->since;
+    }
     return true;
 }
 
@@ -138,7 +215,7 @@ static bool scan_changed(struct scan *scan, const char *path, const struct recor
     bool ours_is_dir = S_ISDIR(pair->draft.st_mode), host_is_dir = S_ISDIR(pair->host.st_mode);
     below.final = above.final || (known && known->flags & (RECORD_COVERS | RECORD_UNLISTED));
     below.busy = host_is_dir && changed_in_run(scan, &pair->host);
-    below.replaced = above.replaced || (host_is_dir && moved_in_run(scan, &pair->host));
+    below.replaced = !scan->copy && may_be_replaced(scan, path, &pair->host, above);
 
     /* Both sides have made this directory, and from now on their entries merge. */
     if (ours_is_dir && host_is_dir && !below.covered && !base.mode)

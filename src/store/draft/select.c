@@ -9,8 +9,24 @@ bool is_wanted(const string_list *paths, const char *path)
     return paths->count == 0;
 }
 
+struct change *change_leader(struct change *change)
+{
+    /* Halving the path keeps a long chain of moves from costing its square. */
+    for (; change->tied_to; change = change->tied_to)
+        change->tied_to = change->tied_to->tied_to ?: change->tied_to;
+    return change;
+}
+
+void change_tie(struct change *one, struct change *other)
+{
+    if (change_leader(one) != change_leader(other))
+        change_leader(other)->tied_to = change_leader(one);
+}
+
 static bool is_allowed(const struct change *change, const string_list *paths, bool ignored)
 {
+    if (change->too_deep)
+        return false;
     if (change->class != CHANGE_HELD)
         return (ignored || change->class != CHANGE_IGNORED) && is_wanted(paths, change->path);
     each (named, paths)
@@ -53,23 +69,61 @@ static bool check_deletion(const struct changes *changes, const struct change *c
     return true;
 }
 
-bool changes_select(struct changes *changes, const string_list *paths, bool ignored,
-                    struct error *error)
+/* Goes backwards, so that a directory comes after its entries. */
+static void mark_selected(struct changes *changes)
 {
-    /* Backwards, so that a directory comes after its entries. */
     for (size_t i = changes->list.count; i--;) {
-        struct change *change = &changes->list.items[i];
+        struct change *change = &changes->list.items[i], *leader = change_leader(change);
         bool was_dir = S_ISDIR(change->before.mode), is_dir = S_ISDIR(change->after.mode);
-        change->selected = is_allowed(change, paths, ignored);
-
+        change->selected = leader->wanted && !leader->barred;
         if (is_dir && !was_dir)
             change->selected = first_inner(change, true) || (change->selected && !change->implied);
         else if (was_dir && !change->after.mode)
-            change->selected = change->selected && !first_inner(change, false);
-        else if (was_dir && !is_dir && change->selected && !check_replacement(change, error))
-            return false;
-        if (change->selected && !change->after.mode && !check_deletion(changes, change, error))
-            return false;
+            change->selected = (change->selected || change->implied) && !first_inner(change, false);
     }
+}
+
+/* A new directory may push out a file that has moved, and a moved file a whole directory. */
+static bool want_what_is_needed(struct changes *changes)
+{
+    bool grown = false;
+    each (change, &changes->list) {
+        if (!change->selected || !change_displaces(change))
+            continue;
+        for (size_t i = 0; i <= (S_ISDIR(change->before.mode) ? change->inner : 0); i++) {
+            struct change *leader = change_leader(change + i);
+            if (!leader->wanted && (i == 0 || change[i].class == CHANGE_ORDINARY))
+                leader->wanted = grown = true;
+        }
+    }
+    return grown;
+}
+
+static bool check_change(const struct changes *changes, struct change *change, struct error *error)
+{
+    if (S_ISDIR(change->before.mode) && change_displaces(change))
+        return check_replacement(change, error);
+    if (change->moved_to && !change->moved_to->selected)
+        return fail(error, "cannot replace %s without %s, where it was moved to; name that too",
+                    change->path, change->moved_to->path);
+    return change->after.mode || check_deletion(changes, change, error);
+}
+
+bool changes_select(struct changes *changes, const string_list *paths, bool ignored,
+                    struct error *error)
+{
+    each (change, &changes->list) {
+        bool allowed = is_allowed(change, paths, ignored);
+        change_leader(change)->wanted |= allowed;
+        change_leader(change)->barred |=
+            !allowed && (change->class == CHANGE_HELD || change->too_deep);
+    }
+    do
+        mark_selected(changes);
+    while (want_what_is_needed(changes));
+
+    each (change, &changes->list)
+        if (change->selected && !check_change(changes, change, error))
+            return false;
     return true;
 }

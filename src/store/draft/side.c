@@ -11,10 +11,14 @@
 #include "base/path.h"
 #include "base/text.h"
 
+bool is_too_deep(const char *dir)
+{
+    return strlen(dir) >= LONGEST_PATH - NAME_MAX || path_depth(dir) >= DEEPEST_PATH;
+}
+
 bool side_open(struct side *side, int at, const char *path)
 {
-    side->dir = -1;
-    side->root = open_direct(at, path, O_PATH | O_DIRECTORY, 0);
+    *side = (struct side){open_direct(at, path, O_PATH | O_DIRECTORY, 0), -1};
     return side->root >= 0;
 }
 
@@ -22,6 +26,19 @@ void side_close(struct side *side)
 {
     fd_close(&side->root);
     fd_close(&side->dir);
+    free(side->dir_path);
+    side->dir_path = NULL;
+}
+
+int side_open_path(const struct side *side, const char *path, int flags)
+{
+    const char *slash = strlen(path) >= PATH_MAX ? memrchr(path, '/', PATH_MAX) : NULL;
+    if (!slash)
+        return open_beneath(side->root, *path ? path : ".", flags, 0);
+    scoped_arena arena = {0};
+    const char *start = arena_strndup(&arena, path, (size_t)(slash - path));
+    scoped_fd dir = open_beneath(side->root, start, O_PATH | O_DIRECTORY, 0);
+    return dir < 0 ? -1 : side_open_path(&(struct side){dir}, slash + 1, flags);
 }
 
 int side_parent(struct side *side, const char *path)
@@ -32,16 +49,12 @@ int side_parent(struct side *side, const char *path)
         fd_close(&side->dir);
         return side->root;
     }
-    if (strlen(path) >= sizeof side->dir_path) {
-        errno = ENAMETOOLONG;
-        return -1;
-    }
-
     size_t size = (size_t)(slash - path);
     if (side->dir < 0 || strncmp(side->dir_path, path, size) != 0 || side->dir_path[size]) {
         fd_close(&side->dir);
-        *(char *)mempcpy(side->dir_path, path, size) = '\0';
-        side->dir = open_beneath(side->root, side->dir_path, O_PATH | O_DIRECTORY, 0);
+        free(side->dir_path);
+        if ((side->dir_path = strndup(path, size)))
+            side->dir = side_open_path(side, side->dir_path, O_PATH | O_DIRECTORY);
     }
     return side->dir;
 }
@@ -63,7 +76,9 @@ bool side_look(struct side *side, const char *path, struct stat *status)
 
 bool side_list(const struct side *side, struct arena *arena, const char *dir, string_list *names)
 {
-    scoped_fd fd = open_beneath(side->root, *dir ? dir : ".", O_PATH | O_DIRECTORY, 0);
+    if (is_too_deep(dir))
+        return true;
+    scoped_fd fd = side_open_path(side, dir, O_PATH | O_DIRECTORY);
     return (fd >= 0 && list_directory(arena, fd, ".", names)) || nothing_there();
 }
 

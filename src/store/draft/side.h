@@ -10,14 +10,22 @@
 
 #include "base/arena.h"
 
+/* A directory beyond either limit is not entered. Walking a tree costs its depth squared. */
+enum { LONGEST_PATH = 32 * 1024, DEEPEST_PATH = 2047 };
+
+bool is_too_deep(const char *dir);
+
 /* Neighbouring paths come one after another, so the last directory is kept open. */
 struct side {
     int root, dir;
-    char dir_path[PATH_MAX];
+    char *dir_path;
 };
 
 bool side_open(struct side *side, int at, const char *path);
 void side_close(struct side *side);
+
+/* Also for a path that is too long for one system call. */
+int side_open_path(const struct side *side, const char *path, int flags);
 
 /* The directory that holds `path`, lent until the next call. */
 int side_parent(struct side *side, const char *path);
@@ -25,7 +33,7 @@ int side_parent(struct side *side, const char *path);
 /* lstat. Where there is nothing, `status` is zeroed and that is no failure. */
 bool side_look(struct side *side, const char *path, struct stat *status);
 
-/* Adds the names in a directory. One that has just gone away has none. */
+/* Adds the names in a directory. One that has just gone away, or is too deep, has none. */
 bool side_list(const struct side *side, struct arena *arena, const char *dir, string_list *names);
 
 /* Removes `name` with all that is in it, whatever its modes and depth. It need not exist. */

@@ -1,15 +1,28 @@
 #include "store/draft/view.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/files.h"
 #include "base/path.h"
-#include "spec/units.h"
 
-/* Reading more would hold up the end of a run. */
-#define LARGEST_DIGESTED (64 * MIB)
+/* A killed apply leaves bases for the files that it never reached. */
+static void drop_awaited(struct view *view)
+{
+    size_t kept = 0;
+    each (base, &view->bases) {
+        struct stat ours;
+        bool awaited = base->flags & RECORD_AWAITED;
+        view->unsaved |= awaited;
+        base->flags &= ~RECORD_AWAITED;
+        if (!awaited || !side_look(&view->files, base->path, &ours) || ours.st_mode)
+            view->bases.items[kept++] = *base;
+    }
+    view->bases.count = kept;
+}
 
 bool view_open(struct view *view, struct draft *draft, struct arena *arena, struct error *error)
 {
@@ -21,6 +34,7 @@ bool view_open(struct view *view, struct draft *draft, struct arena *arena, stru
     if (!records_load(&view->bases, arena, draft->dir, "bases", error) ||
         !records_load(&view->hidden, arena, draft->dir, "hidden", error))
         return fail_hint(error, "its files are in %s/files", draft->path);
+    drop_awaited(view);
     return true;
 }
 
@@ -80,6 +94,31 @@ struct record view_base(struct view *view, const char *path, const struct stat *
         side_look(&view->host, path, &after) && file_stamp(&after) == base.stamp)
         base.flags = RECORD_DIGEST;
     return base;
+}
+
+bool view_can_spend(struct view *view, const struct stat *host)
+{
+    /* Opening a file costs about as much as reading 16K of it. */
+    uint64_t cost = 16 * KIB + (uint64_t)host->st_size;
+    bool can = view->spent + cost <= LARGEST_DIGESTED;
+    view->spent += can ? cost : 0;
+    return can;
+}
+
+const char *original_name(struct arena *arena, const struct record *base)
+{
+    return arena_printf(arena, "originals/%" PRIx64, base->content);
+}
+
+/* A copy that is missing or cut short does no harm: a merge checks its digest. */
+void view_keep_original(struct view *view, const struct record *base, const struct stat *host)
+{
+    int dir = view->draft->dir;
+    if (S_ISREG(base->mode) && base->flags & RECORD_DIGEST &&
+        (uint64_t)host->st_size <= LARGEST_MERGED && view_can_spend(view, host) &&
+        make_directories(dir, "originals", 0700))
+        content_make(&view->host, base->path, dir, original_name(view->arena, base),
+                     &(struct attributes){S_IFREG | 0600, -1, -1});
 }
 
 bool owner_assume(struct error *error)

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "spec/units.h"
 #include "store/draft/content.h"
 #include "store/draft/draft.h"
 #include "store/draft/records.h"
@@ -18,6 +19,7 @@ struct view {
     struct side host, files;
     record_list bases;
     record_list hidden; /* what any run has hidden or left out */
+    uint64_t spent;     /* on reading and copying that a base can do without */
     bool unsaved;       /* the bases differ from their file */
 };
 
@@ -42,6 +44,17 @@ bool view_list(const struct view *view, const struct side *side, const char *dir
 
 /* Overlayfs marks a deletion with the character device 0:0. */
 bool is_whiteout(const struct stat *status);
+
+/* Reading more would hold up the end of a run. */
+#define LARGEST_DIGESTED (64 * MIB)
+#define LARGEST_MERGED (4 * MIB)
+
+/* Whether one scan may still spend time on this file, for what a base can do without. */
+bool view_can_spend(struct view *view, const struct stat *host);
+
+/* Keeps a copy of the host's file for a later merge, under this name in the draft's folder. */
+void view_keep_original(struct view *view, const struct record *base, const struct stat *host);
+const char *original_name(struct arena *arena, const struct record *base);
 
 /* A base for the host's entry as it is now. With `digest`, a touch will not count as a change. */
 struct record view_base(struct view *view, const char *path, const struct stat *host, bool digest);

@@ -1,0 +1,204 @@
+/* hutch draft apply and undo */
+#include "base/fd.h"
+#include "base/text.h"
+#include "cli/draft/draft.h"
+#include "store/draft/patch.h"
+
+static void account_for(struct applied *applied, struct changes *changes, struct arena *arena)
+{
+    each (change, &changes->list) {
+        const struct change *leader = change_leader(change);
+        bool stays = change->selected && change->unseen && !change->after.mode;
+        if (!change_counts(change))
+            continue;
+        if (change->selected)
+            *list_push(arena, stays ? &applied->kept : &applied->paths) = change->path;
+        if (change->selected && change->conflict)
+            *list_push(arena, &applied->conflicts) = change->path;
+        if (change->selected)
+            continue;
+        if (change->too_deep)
+            applied->too_deep = change->path;
+        else if (change->class == CHANGE_HELD)
+            *list_push(arena, &applied->held) = change->held_at;
+        else if (leader->wanted && leader->barred)
+            *list_push(arena, &applied->waiting) = change->path;
+        applied->ignored += change->class == CHANGE_IGNORED;
+        applied->remaining++;
+    }
+    sort_names(&applied->held);
+}
+
+/* The first few, for a line that need not name them all. */
+static const char *some_of(struct arena *arena, const string_list *paths)
+{
+    enum { MOST_NAMED = 3 };
+    string_list quoted = {0};
+    for (size_t i = 0; i < paths->count && i < MOST_NAMED; i++)
+        *list_push(arena, &quoted) = text_quote(arena, paths->items[i]);
+    const char *text = text_join(arena, &quoted, ", ");
+    return paths->count > MOST_NAMED
+               ? arena_printf(arena, "%s and %zu more", text, paths->count - MOST_NAMED)
+               : text;
+}
+
+static bool refuse(struct draft_request *request, struct applied *applied)
+{
+    struct arena *arena = request->arena;
+    bool is_undo = undo_number(request->name);
+    applied->remaining += applied->paths.count + applied->kept.count;
+    applied->paths.count = applied->kept.count = applied->merges.count = 0;
+    request->exit_code = EXIT_CONFLICT;
+    fail(&request->error,
+         "nothing was %s, because %s changed on the host %s; %sname the other paths, or let the %s "
+         "win with --force",
+         is_undo ? "undone" : "applied", count_of(arena, applied->conflicts.count, "path"),
+         is_undo ? "since the apply" : "as well",
+         is_undo                           ? ""
+         : request->invocation.draft.merge ? "merge by hand, "
+                                           : "try --merge, ",
+         is_undo ? "old files" : "draft");
+    if (request->invocation.json)
+        return print_json(request, json_of_applied(request, applied));
+    each (path, &applied->conflicts)
+        say("conflict: %s", text_quote(arena, *path));
+    say("%s", request->error.text);
+    return true;
+}
+
+static void say_outcome(const struct draft_request *request, const struct applied *applied)
+{
+    const char *name = request->name,
+               *count = count_of(request->arena, applied->paths.count, "change");
+    const char *undo = applied->undo;
+    if (undo_number(name)) {
+        say("undid %s of %s%s", count, name,
+            undo ? arena_printf(request->arena, ", and kept what that replaced as draft %s", undo)
+                 : "");
+        return;
+    }
+    const char *way_back =
+        undo ? arena_printf(request->arena, " (to take it back: hutch draft undo %s)", undo) : "";
+    if (applied->dropped)
+        say("applied %s and dropped draft %s%s", count, name, way_back);
+    else
+        say("applied %s; draft %s still has %zu%s", count, name, applied->remaining, way_back);
+}
+
+static bool print_applied(struct draft_request *request, const struct applied *applied)
+{
+    struct arena *arena = request->arena;
+    *request->error.text = '\0';
+    if (request->invocation.json)
+        return print_json(request, json_of_applied(request, applied));
+    if (request->invocation.quiet)
+        return true;
+
+    say_outcome(request, applied);
+    each (merge, &applied->merges)
+        say("merged: %s%s", text_quote(arena, merge->target->path),
+            merge->from_commit ? ", against the last commit before the run" : "");
+    each (path, &applied->held)
+        say("held back: %s; review it, and name it to apply it", text_quote(arena, *path));
+    if (applied->waiting.count)
+        say("left until what is held back is applied too: %s", some_of(arena, &applied->waiting));
+    if (applied->kept.count)
+        say("not deleted, since the draft never saw it: %s", some_of(arena, &applied->kept));
+    if (applied->too_large.count)
+        say("too large to keep for an undo: %s", some_of(arena, &applied->too_large));
+    if (applied->too_deep)
+        say("too deep to apply: %.*s...; a run in the draft can move it", SHOWN_OF_DEEP_PATH,
+            applied->too_deep);
+    if (applied->top_mode)
+        say("the draft gave the workspace itself mode %03o, which is never applied; chmod does "
+            "that",
+            applied->top_mode & ALLPERMS);
+    if (applied->ignored)
+        say("%s left out; --ignored takes them, and `hutch draft discard %s` drops them",
+            count_of(arena, applied->ignored, "ignored file"), request->name);
+    return true;
+}
+
+/* Not even --force deletes a file that the draft never saw. */
+static bool check_replacements(const struct changes *changes, struct error *error)
+{
+    each (change, &changes->list)
+        for (size_t i = change->inner;
+             change->selected && change->unseen && change->after.mode && i; i--)
+            if (change[i].unseen)
+                return fail(error,
+                            "cannot replace the directory %s, because the draft never saw %s; move "
+                            "that away, or name the other paths",
+                            change->path, change[i].path);
+    return true;
+}
+
+static bool write_changes(struct draft_request *request, struct changes *changes, struct view *view,
+                          struct applied *applied)
+{
+    struct error *error = &request->error;
+    bool any = false;
+    each (change, &changes->list)
+        any |= change_is_written(change);
+    if (!any)
+        return true;
+    each (merge, &applied->merges)
+        if (!merge_into_draft(merge, view, error))
+            return false;
+
+    scoped_undo undo = {NO_DRAFT};
+    if (!undo_begin(&undo, changes, view, &request->plan, error))
+        return false;
+    bool done = changes_apply(changes, view, &undo, error);
+    undo_end(&undo);
+    applied->undo = undo.draft.name;
+    applied->too_large = undo.too_large;
+    return done || fail_hint(error, "every file is whole, and the same command goes on from here");
+}
+
+bool apply_draft(struct draft_request *request)
+{
+    struct error *error = &request->error;
+    const struct draft_arguments *arguments = &request->invocation.draft;
+    scoped_draft draft = NO_DRAFT;
+    scoped_view view = {0};
+    struct changes changes;
+    struct applied applied = {0};
+    /* Another draft's apply must not come between the search for conflicts and the writing. */
+    scoped_fd turn =
+        open_draft(request, &draft, USE_CHANGE) ? draft_take_turn(&request->plan, error) : -1;
+    if (turn < 0 || !tidy_workspace(request, &draft) ||
+        !compare(request, &draft, &view, &changes) || !view_save(&view, error) ||
+        (draft.since && !draft_set_since(&draft, 0, error)) ||
+        !changes_select(&changes, &request->paths, arguments->ignored, error) ||
+        (arguments->merge && !find_merges(request, &changes, &view, &applied.merges)))
+        return false;
+
+    account_for(&applied, &changes, request->arena);
+    applied.top_mode = changes.top_mode;
+    if (applied.conflicts.count && !arguments->force)
+        return refuse(request, &applied);
+    if (!check_replacements(&changes, error) || !write_changes(request, &changes, &view, &applied))
+        return false;
+    applied.dropped = !applied.remaining;
+    if (applied.dropped ? draft_drop(&draft, error) : view_settle(&view, error))
+        return print_applied(request, &applied);
+    return fail_within(error, "the changes were applied");
+}
+
+bool undo_apply(struct draft_request *request)
+{
+    const char *wanted = request->name;
+    string_list names = undo_names(&request->plan, request->arena);
+    each (name, &names) {
+        if (!wanted || same(*name, wanted) ||
+            starts_with(*name, arena_printf(request->arena, "%s@", wanted))) {
+            request->name = *name;
+            return apply_draft(request);
+        }
+    }
+    fail(&request->error, "%s has no apply %sto undo", request->plan.workspace,
+         wanted ? arena_printf(request->arena, "of %s ", text_quote(request->arena, wanted)) : "");
+    return fail_hint(&request->error, "`hutch draft list` shows those of the last %d days",
+                     UNDO_DAYS);
+}

@@ -1,0 +1,157 @@
+/* Of a git folder, a draft may bring what commits are made of, and that only as a whole. */
+#include <strings.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "store/draft/changes.h"
+
+/* What commits, merges and fetches write. Anything else in a git folder may run code. */
+static const char *const git_data_files[] = {
+    "AUTO_MERGE", "CHERRY_PICK_HEAD", "COMMIT_EDITMSG", "FETCH_HEAD", "HEAD",        "MERGE_HEAD",
+    "MERGE_MODE", "MERGE_MSG",        "MERGE_RR",       "ORIG_HEAD",  "REBASE_HEAD", "REVERT_HEAD",
+    "SQUASH_MSG", "TAG_EDITMSG",      "index",          "info/refs",  "packed-refs", "shallow",
+};
+static const char *const git_data_folders[] = {
+    "lfs/objects", "logs", "objects", "refs", "reftable", "rr-cache",
+};
+
+static bool is_git_data(const char *rest, mode_t mode)
+{
+    if (S_ISLNK(mode) || S_ISFIFO(mode) || ends_with(rest, "alternates"))
+        return false;
+    for (size_t i = 0; i < COUNT(git_data_files); i++)
+        if (same(rest, git_data_files[i]))
+            return !S_ISDIR(mode);
+    for (size_t i = 0; i < COUNT(git_data_folders); i++)
+        if (lies_in(rest, git_data_folders[i]))
+            return true;
+    return (starts_with(rest, "sharedindex.") && !strchr(rest, '/')) ||
+           (S_ISDIR(mode) && (same(rest, "info") || same(rest, "lfs")));
+}
+
+/* Git itself takes all of these for its folder, because some file system would. */
+static bool is_git_name(const char *name, size_t size)
+{
+    while (size && (name[size - 1] == '.' || name[size - 1] == ' '))
+        size--;
+    return (size == 4 && strncasecmp(name, ".git", size) == 0) ||
+           (size == 5 && strncasecmp(name, "git~1", size) == 0);
+}
+
+const char *in_git_folder(const char *path)
+{
+    for (const char *name = path; *name;) {
+        const char *end = strchrnul(name, '/'), *next = end + (*end == '/');
+        if (is_git_name(name, (size_t)(end - name)))
+            return next;
+        name = next;
+    }
+    return NULL;
+}
+
+/* Whether the host has `name` in the folder that the change's path reaches at `rest`. */
+static bool host_has(struct view *view, const struct change *change, const char *rest,
+                     const char *name)
+{
+    const char *path =
+        arena_printf(view->arena, "%.*s%s", (int)(rest - change->path), change->path, name);
+    struct stat status;
+    return side_look(&view->host, path, &status) && S_ISREG(status.st_mode);
+}
+
+static char *read_refs(struct side *side, struct arena *arena, const char *path)
+{
+    scoped_fd fd = content_open(side, path, S_IFREG);
+    size_t size;
+    char *text = fd < 0 ? NULL : read_all(arena, fd, LARGEST_DIGESTED, &size);
+    return text && strlen(text) == size ? text : NULL;
+}
+
+/* Whether the draft's packed-refs has a line for a replacement that the host's lacks. */
+static bool packs_replacement(struct view *view, const struct change *change)
+{
+    scoped_arena arena = {0};
+    const char *ours = read_refs(&view->files, &arena, change->path);
+    const char *theirs = read_refs(&view->host, &arena, change->path);
+    if (!ours)
+        return true;
+    string_list lines = text_split(&arena, ours, "\n");
+    struct table known = {0};
+    string_list known_lines = text_split(&arena, theirs ? theirs : "", "\n");
+    each (line, &known_lines)
+        table_add(&arena, &known, *line);
+    each (line, &lines)
+        if (strstr(*line, "refs/replace") && !table_get(&known, *line))
+            return true;
+    return false;
+}
+
+/*
+ * Only a repository that the host has already can be trusted with new commits. Says whether the
+ * rest of git's data would be incomplete without this change.
+ */
+static bool classify_git(struct view *view, struct change *change, const char *rest)
+{
+    if (!*rest || !host_has(view, change, rest, "config")) {
+        change_hold(view, change, *rest ? rest - 1 : rest, "a nested repository");
+        return false;
+    }
+    if (starts_with(rest, "modules/"))
+        for (const char *slash = rest; (slash = strchr(slash + 1, '/'));)
+            if (host_has(view, change, slash + 1, "config"))
+                rest = slash + 1;
+
+    /* A replacement makes git show and check out one object in place of another, everywhere. */
+    const char *end = strchrnul(rest, '/');
+    if (!is_git_data(rest, change->after.mode)) {
+        change_hold(view, change, end, "git's hooks, configuration or state");
+        return false;
+    }
+    if (S_ISREG(change->after.mode) && lies_in(rest, "refs/replace")) {
+        change_hold(view, change, rest + strlen("refs/replace"), "made by git replace");
+        return false;
+    }
+    if (change->after.mode && same(rest, "packed-refs") && packs_replacement(view, change))
+        change_hold(view, change, end, "has a ref that was made by git replace");
+    else if (lies_in(rest, "reftable"))
+        change_hold(view, change, end, "refs in a form that cannot be checked for git replace");
+    else
+        change->class = CHANGE_GIT_DATA;
+    return true;
+}
+
+static bool removes_objects(const struct change *change)
+{
+    if (!S_ISDIR(change->before.mode) || S_ISDIR(change->after.mode))
+        return false;
+    for (size_t i = 0; i <= change->inner; i++)
+        if (S_ISDIR(change[i].before.mode) && same(path_name(change[i].path), "objects"))
+            return true;
+    return false;
+}
+
+void changes_hold_git(struct changes *changes, struct view *view)
+{
+    struct change *first = NULL;
+    const char *folder = NULL;
+    each (change, &changes->list) {
+        const char *rest = in_git_folder(change->path);
+        if (!rest)
+            continue;
+        if (!folder || !lies_in(change->path, folder)) {
+            folder =
+                arena_strndup(view->arena, change->path, (size_t)(rest - change->path) - !!*rest);
+            first = NULL;
+        }
+        bool is_removal = removes_objects(change);
+        for (size_t i = 0; is_removal && i <= change->inner; i++) {
+            change_hold(view, change + i, change[i].path + strlen(folder), "deletes a repository");
+            change_tie(change, change + i);
+        }
+        if (is_removal || (change->class != CHANGE_HELD && classify_git(view, change, rest)))
+            change_tie(first = first ? first : change, change);
+        change += is_removal ? change->inner : 0;
+    }
+}
