@@ -18,7 +18,7 @@ const struct command command_table[] = {
      "scope [--] PROGRAM [ARG...]"},
     {"draft", FOR_DRAFT, command_draft, "review, keep or drop what a draft changed",
      "draft list\ndraft diff NAME\ndraft apply NAME [PATH...]\ndraft undo [NAME]\n"
-     "draft discard NAME"},
+     "draft copy FROM TO\ndraft discard NAME"},
     {"prune", FOR_PRUNE, command_prune, "show what hutch stores, and remove what is not needed",
      "prune [--dry-run] [--max-size SIZE] [NAME...]"},
     {"mcp", FOR_MCP, command_mcp, "serve sandboxed tools to an agent", "mcp [OPTION...]", "agent"},

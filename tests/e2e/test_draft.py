@@ -109,6 +109,10 @@ def test_a_malformed_name_is_refused(user, name):
     ("", "list, diff, apply or discard"),
     ("apply", "usage: hutch draft apply NAME"),
     ("discard fix a", "usage: hutch draft discard NAME"),
+    ("copy fix fix", "cannot name the copy"),
+    ("copy fix ../x", "cannot name a draft"),
+    ("copy fox x", "no draft named fox"),
+    ("undo fix", "no apply of fix to undo"),
     ("apply fix --stat", "does not take --stat"),
     ("apply fix ../a", "not in the workspace"),
     ("apply fix a typo", "neither the workspace nor draft fix has typo"),
@@ -192,6 +196,27 @@ def test_a_copy_takes_over_an_overlay(user):
     assert Draft(user).changes() == {"d/f": "deleted", "e/f": "added", "gone": "deleted",
                                      "new": "added"}
     assert "stays one" in Draft(user, "overlay").run("true", check=False).stderr
+
+
+@both_methods
+def test_copy_makes_a_checkpoint_and_rolls_back(anyone, method):
+    anyone.shell("mkdir d e; seq 9 | tee a gone same d/old e/f")
+    draft, good = Draft(anyone, method), Draft(anyone, name="good")
+    draft.run("sed -i 1d a; rm -r gone d; mkdir d shut; touch d/new e/g shut/f; chmod 0 shut")
+    listing = "ls -l --time-style=+ . d e | grep -v total; cat a"
+    patch, seen = draft.patch(), draft.run(listing).stdout
+    draft.hutch("copy", "good", check=True)
+    draft.run("echo broken > a; rm -r d e")
+    assert good.patch() == patch and good.run(listing).stdout == seen
+    assert "--force replaces it" in good.hutch("copy", "fix").stderr
+    with draft.running("true"):
+        for done in draft.hutch("copy", "other"), good.hutch("copy", "fix", "--force"):
+            assert done.returncode == 125 and "is in use" in done.stderr
+    assert json.loads(good.hutch("copy", "fix", "--force", "--json").stdout)["replaced"]
+    good.hutch("discard", check=True)
+    assert draft.run(listing).stdout == seen
+    anyone.shell("echo host >> a")
+    assert draft.apply("--merge")["merged"] == ["a"] and not drafts(anyone)
 
 
 def test_falls_back_to_a_copy_and_says_so(user):

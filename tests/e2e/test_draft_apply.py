@@ -174,7 +174,7 @@ BEFORE = """chmod -R u+w .; find . -mindepth 1 -delete; mkdir gone to-file; seq 
     seq 5 > gone/a; ln gone/a gone/b; seq 3 > to-file/a"""
 AFTER = """seq 99 > edit; rm -r gone to-file to-dir; seq 7 > to-file; mkdir to-dir; seq 8 > to-dir/a
     ln -s edit link; chmod 555 to-dir"""
-FORGET = "cd ~/.local/state/hutch; chmod -R u+rwX workspaces; rm -r workspaces"
+FORGET = "cd ~/.local/state/hutch; chmod -R u+rwX workspaces; rm -rf workspaces/*/drafts/*"
 STEPS = "sendfile,fdatasync,fchmod,mkdirat,symlinkat,linkat,renameat,renameat2,unlinkat,write"
 
 
@@ -195,24 +195,24 @@ def test_a_fault_at_any_step_leaves_whole_files_and_a_second_apply_finishes(user
     # Every call that writes to the workspace, and the first few that drop the draft.
     calls = re.findall(r"^(\w+)\((.*)", attempt("-e", f"trace={STEPS}")[1], re.MULTILINE)
     last = max(i for i, (_, words) in enumerate(calls) if str(user.project) in words)
-    user.shell(FORGET)
     steps = [(name, [call[0] for call in calls[:i + 1]].count(name))
              for i, (name, words) in enumerate(calls[:last + 4])
              if str(user.project) in words or "/drafts/" in words]
     assert len(steps) > 20
+    user.hutch("draft", "discard", "fix@1", check=True)
 
     for name, nth in steps:
         before, trace = attempt("-e", f"trace={name}", "-e", f"inject={name}:{fault}:when={nth}")
-        assert "killed by SIGKILL" in trace or "(INJECTED)" in trace
+        assert "killed by SIGKILL" in trace or "(INJECTED)" in trace, (name, nth)
         for path, (mode, content) in snapshot(user.project).items():
             whole = [tree[path][1] for tree in (before, after) if path in tree]
             assert content in whole or (path.endswith(".hutch-apply") and "KILL" in fault)
         again = draft.hutch("apply")
         assert again.returncode == 0 or "no draft named" in again.stderr, (name, nth, again)
         assert snapshot(user.project) == after, (name, nth)
-        while user.hutch("draft", "undo").returncode == 0:
+        while (undone := user.hutch("draft", "undo")).returncode == 0:
             pass
-        assert snapshot(user.project) == before, (name, nth)
+        assert snapshot(user.project) == before, (name, nth, undone.stderr)
         user.shell(FORGET)
 
 

@@ -1,4 +1,4 @@
-/* hutch draft: the command line, list, diff and discard */
+/* hutch draft: the command line, list, diff, copy and discard */
 #include "cli/draft/draft.h"
 
 #include <errno.h>
@@ -208,6 +208,7 @@ static bool read_diff(struct draft_request *request, struct changes *changes)
 static bool diff(struct draft_request *request)
 {
     struct changes changes;
+    request->is_diff = true;
     if (!read_diff(request, &changes))
         return false;
     if (request->invocation.json)
@@ -220,6 +221,35 @@ static bool diff(struct draft_request *request)
     struct buffer patch = {.arena = request->arena};
     patch_write(&patch, &changes, style);
     return print(request, &patch);
+}
+
+/* copy */
+
+static bool copy(struct draft_request *request)
+{
+    struct error *error = &request->error;
+    const char *name = request->invocation.command.words.items[2];
+    scoped_draft from = NO_DRAFT, to = NO_DRAFT;
+    scoped_view view = {0};
+    struct changes changes;
+    if (same(name, request->name) || strchr(name, '@'))
+        return fail(error, "%s cannot name the copy; give it a draft's name of its own",
+                    text_quote(request->arena, name));
+    if (!open_draft(request, &from, USE_CHANGE) ||
+        !view_open(&view, &from, request->arena, error) ||
+        !find_changes(request, &view, &changes) ||
+        !draft_open(&to, &request->plan, name, USE_RUN, request->arena, error))
+        return false;
+    bool replaces = to.method != DRAFT_AUTO;
+    if (replaces && !request->invocation.draft.force)
+        return fail(error, "draft %s exists; --force replaces it, and its changes are lost", name);
+    if (!view_clone(&view, &to, &request->plan, error)) {
+        draft_drop(&to, &(struct error){0});
+        return false;
+    }
+    return !request->invocation.json ||
+           print_json(request, json_pack("{ss ss sb}", "name", name, "from", from.name, "replaced",
+                                         replaces));
 }
 
 /* discard */
@@ -250,6 +280,7 @@ static const struct action {
     {"apply", " NAME [PATH...]", apply_draft, 1, SIZE_MAX, .takes_ignored = true,
      .takes_force = true, .takes_merge = true},
     {"undo", " [NAME [PATH...]]", undo_apply, 0, SIZE_MAX, .takes_force = true},
+    {"copy", " FROM TO", copy, 2, 2, .takes_force = true},
     {"discard", " NAME", discard, 1, 1},
 };
 
@@ -279,7 +310,7 @@ static const struct action *find_action(struct draft_request *request)
         *list_push(request->arena, &names) = action->name;
     }
     const char *nearest = text_nearest(word, &names);
-    fail(&request->error, "hutch draft takes list, diff, apply or discard, and also undo");
+    fail(&request->error, "hutch draft takes list, diff, apply or discard, and also undo or copy");
     if (nearest)
         fail_hint(&request->error, "did you mean %s?", nearest);
     return NULL;
@@ -322,7 +353,7 @@ static bool make_plan(struct draft_request *request, const struct action *action
 
     const string_list *words = &request->invocation.command.words;
     request->name = words->count > 1 ? words->items[1] : NULL;
-    for (size_t i = 2; i < words->count; i++)
+    for (size_t i = 2; i < words->count && action->run != copy; i++)
         if (!add_path(request, words->items[i]))
             return false;
     return true;

@@ -14,7 +14,8 @@ struct draft_request {
     const char *name;
     string_list paths; /* relative to the workspace */
     bool is_owner;     /* since owner_assume */
-    int exit_code;     /* unless it fails */
+    bool is_diff;
+    int exit_code; /* unless it fails */
     struct error error;
 };
 

@@ -57,8 +57,7 @@ static merge_list list_merges(struct changes *changes, struct view *view)
         /* The host's edits follow a file that the draft has renamed. */
         struct change *target = is_renamed(change) ? change->moved_to : change;
         mode_t mode = merged_mode(change, target, records_find(&view->bases, change->path));
-        if (change->selected && change->conflict && mode && !change->moved_from &&
-            (target != change || !change->moved_to))
+        if (change->selected && change->conflict && mode)
             *list_push(view->arena, &merges) = (struct merge){change, target, mode};
     }
     return merges;

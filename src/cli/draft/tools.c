@@ -180,7 +180,11 @@ bool find_edited_moves(struct draft_request *request, struct changes *changes, s
 {
     change_list sources = {0}, targets = {0};
     list_ends(request, changes, &sources, &targets);
-    if (!sources.count || !targets.count)
+    /* Where both halves are applied anyway, only a diff or a merge needs to know of a move. */
+    bool matters = request->is_diff || request->paths.count || request->invocation.draft.merge;
+    each (change, &changes->list)
+        matters |= change->class == CHANGE_HELD || change->class == CHANGE_IGNORED;
+    if (!matters || !sources.count || !targets.count)
         return true;
 
     scoped_stage stage;

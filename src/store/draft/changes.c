@@ -49,6 +49,10 @@ static bool is_conflict(struct view *view, const struct record *base, const stru
     /* Two new directories merge. An interrupted apply leaves just that. */
     if (S_ISDIR(pair->host.st_mode) && S_ISDIR(pair->draft.st_mode) && !S_ISDIR(base->mode))
         return false;
+    /* Or a new directory that is still open to its owner. */
+    if (undo_number(view->draft->name) && S_ISDIR(base->mode) &&
+        carried_mode(&pair->host) == (base->mode | S_IRWXU))
+        return false;
     return !is_as_base(&view->host, base, &pair->host);
 }
 

@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "store/store.h"
 
 static int newest_first(const void *left, const void *right)
 {
@@ -64,6 +65,9 @@ static bool open_new(struct draft *draft, const char *applied, const struct plan
                      struct arena *arena, struct error *error)
 {
     enum { MOST_TRIES = 100 };
+    const char *folder = store_path(plan, arena, "undo");
+    if (!make_directories(AT_FDCWD, folder, 0700))
+        return fail_errno(error, "create %s", folder);
     string_list records = undo_names(plan, arena);
     uint64_t last = records.count ? undo_number(records.items[0]) : 0;
     const char *stem = arena_strndup(arena, applied, strcspn(applied, "@"));
@@ -102,7 +106,7 @@ static struct record base_after(const struct change *change, struct side *files)
 {
     mode_t before = change->before.mode, after = change->after.mode;
     struct record base = {change->path, .mode = after};
-    if (!S_ISDIR(before) || change_displaces(change))
+    if (!S_ISDIR(before))
         base.flags |= RECORD_COVERS;
     if (before && !S_ISDIR(before))
         base.flags |= RECORD_AWAITED;

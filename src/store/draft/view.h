@@ -75,5 +75,8 @@ bool view_scan(struct view *view, struct error *error);
 /* copy.c: makes every path that has no base a copy of the host's. Needs up-to-date bases. */
 bool view_refresh(struct view *view, const struct plan *plan, struct error *error);
 
+/* clone.c: makes `to`, which is open for a run, the same draft. Needs up-to-date bases. */
+bool view_clone(struct view *from, struct draft *to, const struct plan *plan, struct error *error);
+
 /* Clears the line on which view_refresh shows its progress. */
 void view_erase_progress(const struct plan *plan);

@@ -1,0 +1,92 @@
+/* One draft as a copy of another: a checkpoint, a fork, or a rollback. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "store/draft/view.h"
+
+#define OPAQUE "user.overlay.opaque"
+
+static bool clone_entries(struct view *from, struct view *to, const char *dir, struct error *error);
+
+static bool clone_opaque_mark(struct view *from, struct view *to, const char *path)
+{
+    char mark = 0;
+    scoped_fd source = side_open_path(&from->files, path, O_RDONLY | O_DIRECTORY);
+    if (source < 0 || fgetxattr(source, OPAQUE, &mark, 1) < 0)
+        return errno == ENODATA || errno == EOPNOTSUPP;
+    scoped_fd target = side_open_path(&to->files, path, O_RDONLY | O_DIRECTORY);
+    return target >= 0 && fsetxattr(target, OPAQUE, &mark, 1, 0) == 0;
+}
+
+/* A socket is not carried, but in an overlay it still hides what the host has there. */
+static bool clone_entry(struct view *from, struct view *to, const char *path, struct error *error)
+{
+    bool is_overlay = from->draft->method == DRAFT_OVERLAY;
+    struct stat status;
+    if (!side_look(&from->files, path, &status))
+        return fail_errno(error, "look at the draft's %s", path);
+    if (S_ISDIR(status.st_mode) && is_too_deep(path))
+        return fail(error, "draft %s has a directory that is too deep to copy", from->draft->name);
+
+    struct attributes attributes = attributes_like(&status);
+    int parent = side_parent(&to->files, path);
+    bool made = is_carried(status.st_mode)
+                    ? content_make(&from->files, path, parent, path_name(path), &attributes)
+                    : !is_overlay || mknodat(parent, path_name(path), S_IFCHR, 0) == 0;
+    if (!made || (is_overlay && S_ISDIR(status.st_mode) && !clone_opaque_mark(from, to, path)))
+        return fail_errno(error, "copy %s to draft %s", path, to->draft->name);
+    return !S_ISDIR(status.st_mode) || clone_entries(from, to, path, error);
+}
+
+/* Of a copy only the changes are taken. The next run brings the rest from the host. */
+static bool clone_entries(struct view *from, struct view *to, const char *dir, struct error *error)
+{
+    string_list names = {0};
+    if (from->draft->method == DRAFT_COPY)
+        records_list(&from->bases, from->arena, dir, &names);
+    else if (!view_list(from, &from->files, dir, &names, error))
+        return false;
+    each (name, &names)
+        if (!clone_entry(from, to, path_join(from->arena, dir, *name), error))
+            return false;
+    return true;
+}
+
+/* These never change, and a merge can do without one. */
+static void link_originals(struct view *from, const struct draft *to)
+{
+    each (base, &from->bases) {
+        const char *name = original_name(from->arena, base);
+        if (base->flags & RECORD_DIGEST && make_directories(to->dir, "originals", 0700))
+            linkat(from->draft->dir, name, to->dir, name, 0);
+    }
+}
+
+bool view_clone(struct view *from, struct draft *to, const struct plan *plan, struct error *error)
+{
+    scoped_view view = {0};
+    struct stat top;
+    /* Without its format, what is there counts as left over, and is cleared. */
+    to->has_leftovers = true;
+    if (!draft_exclude_readers(to, true, error))
+        return false;
+    if (!remove_all(to->dir, "format") || !side_look(&from->files, "", &top))
+        return fail_errno(error, "replace %s", to->path);
+    if (!draft_make_folders(to, plan, error) || !view_open(&view, to, from->arena, error) ||
+        !clone_entries(from, &view, "", error))
+        return false;
+    if (fchmodat(to->dir, "files", carried_mode(&top) & ALLPERMS, 0) < 0)
+        return fail_errno(error, "set the mode of %s/files", to->path);
+
+    link_originals(from, to);
+    to->created = from->draft->created;
+    to->top_mode = from->draft->top_mode;
+    return records_save(&from->bases, to->dir, "bases", error) &&
+           records_save(&from->hidden, to->dir, "hidden", error) &&
+           draft_set_method(to, from->draft->method, error);
+}
