@@ -69,6 +69,12 @@ class Story:
                 forced.update(os.path.normpath(f"{WORKSPACES[name]}/{path}")
                               for path in answer.get("conflicts", []))
 
+        # What was forced may be a file that another of these applies had just moved there.
+        if forced and len(names) > 1:
+            forced.update(os.path.normpath(f"{WORKSPACES[name]}/{path}")
+                          for name, answer in zip(names, answers)
+                          for path in answer.get("applied", []))
+
         after = snapshot(self.user.project)
         left = tokens(after)
         for token, path in tokens(before).items():

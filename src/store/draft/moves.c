@@ -20,9 +20,8 @@ struct queue {
 
 bool may_have_moved(const struct change *change, bool ignored)
 {
-    return is_blob(change->before.mode) && !change->moved_to && !change->secret &&
-           !change->unseen && !in_git_folder(change->path) &&
-           (ignored || change->class != CHANGE_IGNORED);
+    return is_blob(change->before.mode) && !change->moved_to && !change->unseen &&
+           !in_git_folder(change->path) && (ignored || change->class != CHANGE_IGNORED);
 }
 
 bool may_have_arrived(const struct change *change)
