@@ -93,6 +93,22 @@ def test_these_are_no_conflicts(user, method):
     assert user.shell("cat d/b d/other e/host").stdout == "3\n3\n3\n"
 
 
+@pytest.mark.parametrize("init", ["", "git update-index --index-version 4",
+                                  "rm -rf .git; git init -q --object-format=sha256; git add ."])
+def test_git_status_is_no_conflict_with_the_index_and_staging_is(user, init):
+    user.shell("mkdir d; echo 1 | tee a b d/c d/cd")
+    commit_all(user)
+    user.shell(init)
+    Draft(user).run("echo 2 > a; git add a", "--git", "rw")
+    refresh = "cp .git/index ..; touch -d @$RANDOM b; git status; ! cmp .git/index ../index"
+    user.shell(refresh)
+    Draft(user).apply()
+    user.shell(refresh)
+    user.hutch("draft", "undo", check=True)
+    user.git("update-index", "--chmod=+x", "d/cd")
+    assert Draft(user).apply(code=1)["conflicts"] == [".git/index"]
+
+
 def test_a_write_just_before_the_run_is_no_conflict(user):
     user.shell("""for i in $(seq 20); do echo $i > a; $HUTCH_BIN run --draft fix sh -c 'echo >> a'
                $HUTCH_BIN draft apply fix || exit; done""")

@@ -38,6 +38,8 @@ static bool is_as_base(struct side *side, const struct record *base, const struc
         return false;
     if (!base->mode || S_ISDIR(base->mode) || file_stamp(status) == base->stamp)
         return true;
+    if (base->flags & RECORD_INDEX)
+        return git_index_digest(side, base->path, &digest) && digest == base->content;
     return base->flags & RECORD_DIGEST && content_digest(side, base->path, base->mode, &digest) &&
            digest == base->content;
 }

@@ -37,7 +37,7 @@ static uint64_t mix(uint64_t digest, uint64_t word)
     return digest ^ digest >> 29;
 }
 
-static uint64_t mix_bytes(uint64_t digest, const char *bytes, size_t size)
+uint64_t digest_of(uint64_t digest, const char *bytes, size_t size)
 {
     for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
         uint64_t word = 0;
@@ -56,7 +56,7 @@ uint64_t file_stamp(const struct stat *status)
                               status->st_mode,         status->st_mtim.tv_sec,
                               status->st_mtim.tv_nsec, status->st_ctim.tv_sec,
                               status->st_ctim.tv_nsec};
-    return mix_bytes(1, (const char *)words, sizeof words);
+    return digest_of(1, (const char *)words, sizeof words);
 }
 
 /* A link reads as a file that holds its target, which is how git stores one. */
@@ -102,7 +102,7 @@ bool content_digest(struct side *side, const char *path, mode_t mode, uint64_t *
     for (ssize_t size = CHUNK; size == CHUNK;) {
         if (fd < 0 || (size = read_chunk(fd, chunk)) < 0)
             return false;
-        *digest = mix_bytes(*digest, chunk, (size_t)size);
+        *digest = digest_of(*digest, chunk, (size_t)size);
     }
     return true;
 }

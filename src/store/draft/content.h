@@ -26,6 +26,9 @@ int content_open(struct side *side, const char *path, mode_t mode);
 /* Tells an edit from a touch. It is no defence against a collision that someone wants. */
 bool content_digest(struct side *side, const char *path, mode_t mode, uint64_t *digest);
 
+/* Adds bytes to a digest, which starts as 1. */
+uint64_t digest_of(uint64_t digest, const char *bytes, size_t size);
+
 /* For two entries of the same `mode` and size. */
 bool content_equal(struct side *left, struct side *right, const char *path, mode_t mode,
                    bool *equal);

@@ -1,4 +1,5 @@
 /* Of a git folder, a draft may bring what commits are made of, and that only as a whole. */
+#include <endian.h>
 #include <strings.h>
 
 #include "base/fd.h"
@@ -59,6 +60,44 @@ static bool host_has(struct view *view, const struct change *change, const char 
         arena_printf(view->arena, "%.*s%s", (int)(rest - change->path), change->path, name);
     struct stat status;
     return side_look(&view->host, path, &status) && S_ISREG(status.st_mode);
+}
+
+/* gitformat-index(5). A wrong `hash_size` shows as names that lack their stated length. */
+static bool digest_entries(const char *bytes, size_t size, size_t hash_size, uint64_t *digest)
+{
+    enum { HEADER = 12, MODE_AT = 24, HASH_AT = 40, EXTENDED = 0x40 };
+    uint32_t header[3];
+    memcpy(header, bytes, HEADER);
+    bool is_packed = be32toh(header[1]) == 4; /* each name is an edit of the one before */
+    size_t at = HEADER;
+    *digest = 1;
+    for (uint32_t count = be32toh(header[2]); count; count--) {
+        size_t flags = at + HASH_AT + hash_size, name = flags + 2;
+        if (name + 4 > size)
+            return false;
+        name += bytes[flags] & EXTENDED ? 2 : 0;
+        size_t stated = (size_t)(bytes[flags] & 0xf) << 8 | (unsigned char)bytes[flags + 1];
+        size_t end = name + is_packed + strlen(bytes + name + is_packed);
+        if (is_packed ? end - name > stated + 2 : end - name != stated)
+            return false;
+        *digest = digest_of(digest_of(*digest, bytes + at + MODE_AT, 4), bytes + at + HASH_AT,
+                            end - at - HASH_AT);
+        at += is_packed ? end + 1 - at : (end - at + 8) / 8 * 8;
+    }
+    /* The entries of a split index are in another file. */
+    return at <= size && !starts_with(bytes + at, "link");
+}
+
+bool git_index_digest(struct side *side, const char *path, uint64_t *digest)
+{
+    if (!same(path_name(path), "index") || !in_git_folder(path))
+        return false;
+    scoped_arena arena = {0};
+    scoped_fd fd = content_open(side, path, S_IFREG);
+    size_t size;
+    const char *bytes = fd < 0 ? NULL : read_all(&arena, fd, LARGEST_DIGESTED, &size);
+    return bytes && size > 12 && starts_with(bytes, "DIRC") &&
+           (digest_entries(bytes, size, 20, digest) || digest_entries(bytes, size, 32, digest));
 }
 
 static char *read_refs(struct side *side, struct arena *arena, const char *path)

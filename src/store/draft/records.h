@@ -22,6 +22,7 @@ enum record_flag {
     /* In the bases again. */
     RECORD_SEEN = 1 << 7,    /* it is stale, but the host had this file before the run too */
     RECORD_AWAITED = 1 << 8, /* counts only if an apply has got as far as keeping the old file */
+    RECORD_INDEX = 1 << 9,   /* `content` is the digest of what the host's git index stages */
 };
 
 struct record {

@@ -112,9 +112,8 @@ static struct record base_after(const struct change *change, struct side *files)
         base.flags |= RECORD_AWAITED;
     if (change_displaces(change))
         base.flags |= RECORD_VACATED;
-    if (after && !S_ISDIR(after) && change->after.size <= LARGEST_DIGESTED &&
-        content_digest(files, change->path, after, &base.content))
-        base.flags |= RECORD_DIGEST;
+    if (after && !S_ISDIR(after) && change->after.size <= LARGEST_DIGESTED)
+        view_digest(files, &base);
     return base;
 }
 
@@ -190,7 +189,7 @@ void undo_end(struct undo *undo)
     struct error ignored;
     each (base, &view->bases) {
         struct stat host;
-        if (S_ISREG(base->mode) && !(base->flags & RECORD_DIGEST) &&
+        if (S_ISREG(base->mode) && !(base->flags & (RECORD_DIGEST | RECORD_INDEX)) &&
             side_look(&view->host, base->path, &host)) {
             base->stamp = file_stamp(&host);
             view->unsaved = true;

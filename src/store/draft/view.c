@@ -80,6 +80,15 @@ bool view_list(const struct view *view, const struct side *side, const char *dir
                       *dir ? dir : ".");
 }
 
+bool view_digest(struct side *side, struct record *base)
+{
+    bool is_index = git_index_digest(side, base->path, &base->content);
+    if (!is_index && !content_digest(side, base->path, base->mode, &base->content))
+        return false;
+    base->flags |= is_index ? RECORD_INDEX : RECORD_DIGEST;
+    return true;
+}
+
 struct record view_base(struct view *view, const char *path, const struct stat *host, bool digest)
 {
     struct record base = {.path = path, .mode = carried_mode(host)};
@@ -90,9 +99,9 @@ struct record view_base(struct view *view, const char *path, const struct stat *
     /* The ctime of a file with several names moves whenever one of them comes or goes. */
     struct stat after;
     if ((digest || host->st_nlink > 1) && (uint64_t)host->st_size <= LARGEST_DIGESTED &&
-        content_digest(&view->host, path, base.mode, &base.content) &&
-        side_look(&view->host, path, &after) && file_stamp(&after) == base.stamp)
-        base.flags = RECORD_DIGEST;
+        view_digest(&view->host, &base) &&
+        (!side_look(&view->host, path, &after) || file_stamp(&after) != base.stamp))
+        base.flags = 0;
     return base;
 }
 

@@ -56,6 +56,12 @@ bool view_can_spend(struct view *view, const struct stat *host);
 void view_keep_original(struct view *view, const struct record *base, const struct stat *host);
 const char *original_name(struct arena *arena, const struct record *base);
 
+/* Gives a base the digest of one side's entry, and the flag that says so. */
+bool view_digest(struct side *side, struct record *base);
+
+/* git.c: the same whenever the same is staged, though `git status` rewrites the file. */
+bool git_index_digest(struct side *side, const char *path, uint64_t *digest);
+
 /* A base for the host's entry as it is now. With `digest`, a touch will not count as a change. */
 struct record view_base(struct view *view, const char *path, const struct stat *host, bool digest);
 
