@@ -175,7 +175,7 @@ def test_a_directory_can_be_renamed_in_an_overlay(anyone):
 
 
 def test_renaming_a_directory_passes_no_wall(anyone):
-    anyone.shell("mkdir -p a/conf b/ro ro/d; echo SECRET > a/conf/.env; touch a/f b/f b/ro/f ro/d/f")
+    anyone.shell("mkdir -p a/conf b/ro ro/d; echo SECRET > a/conf/.env; touch {a,b,b/ro,ro/d}/f")
     draft = Draft(anyone, "overlay")
     rename = "not python3 -c 'import os, sys; os.rename(*sys.argv[1:])'"
     done = draft.run(f"{rename} a x; {rename} b x; {rename} ro/d x; not touch b/ro/f; "

@@ -92,6 +92,14 @@ def test_a_swapped_directory_is_a_conflict_and_a_busy_one_is_not(user, shell, on
 
 
 @both_methods
+def test_so_is_a_swapped_workspace(user, method):
+    user.shell("mkdir ../other; echo mine > f; echo other > ../other/f")
+    with Draft(user, method).running("echo d >> f"):
+        user.shell("cd; mv project old; mv other project")
+    assert Draft(user).apply(code=1)["conflicts"] == ["f"]
+
+
+@both_methods
 def test_a_chmod_during_the_run_is_not_reverted(user, method):
     user.shell("mkdir d")
     draft = Draft(user, method)

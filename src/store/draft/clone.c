@@ -57,14 +57,18 @@ static bool clone_entries(struct view *from, struct view *to, const char *dir, s
     return true;
 }
 
-/* These never change, and a merge can do without one. */
-static void link_originals(struct view *from, const struct draft *to)
+/* These never change, so the two drafts can share them. */
+static bool link_originals(struct view *from, const struct draft *to)
 {
-    each (base, &from->bases) {
-        const char *name = original_name(from->arena, base);
-        if (base->flags & RECORD_DIGEST && make_directories(to->dir, "originals", 0700))
-            linkat(from->draft->dir, name, to->dir, name, 0);
+    string_list names = {0};
+    list_directory(from->arena, from->draft->dir, "originals", &names);
+    each (name, &names) {
+        const char *path = path_join(from->arena, "originals", *name);
+        if (!make_directories(to->dir, "originals", 0700) ||
+            linkat(from->draft->dir, path, to->dir, path, 0) < 0)
+            return false;
     }
+    return true;
 }
 
 bool view_clone(struct view *from, struct draft *to, const struct plan *plan, struct error *error)
@@ -80,10 +84,10 @@ bool view_clone(struct view *from, struct draft *to, const struct plan *plan, st
     if (!draft_make_folders(to, plan, error) || !view_open(&view, to, from->arena, error) ||
         !clone_entries(from, &view, "", error))
         return false;
-    if (fchmodat(to->dir, "files", carried_mode(&top) & ALLPERMS, 0) < 0)
-        return fail_errno(error, "set the mode of %s/files", to->path);
+    if (fchmodat(to->dir, "files", carried_mode(&top) & ALLPERMS, 0) < 0 ||
+        !link_originals(from, to))
+        return fail_errno(error, "write to %s", to->path);
 
-    link_originals(from, to);
     to->created = from->draft->created;
     to->top_mode = from->draft->top_mode;
     return records_save(&from->bases, to->dir, "bases", error) &&

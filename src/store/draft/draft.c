@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
 #include "store/draft/side.h"
 #include "store/store.h"
@@ -89,7 +90,7 @@ static bool fail_unknown(const struct draft *draft, const struct plan *plan, str
 /* Leaves the method at DRAFT_AUTO if there is no such file. */
 static bool read_format(struct draft *draft, struct arena *arena, struct error *error)
 {
-    char text[256], since[32] = "";
+    char text[256], since[64] = "", *rest;
     if (!read_setting(AT_FDCWD, path_join(arena, draft->path, "format"), text, sizeof text))
         return errno == ENOENT || fail_errno(error, "read %s/format", draft->path);
 
@@ -107,7 +108,8 @@ static bool read_format(struct draft *draft, struct arena *arena, struct error *
     draft->created = (time_t)text_field(text, "created");
     draft->top_mode = (mode_t)text_field(text, "mode");
     draft->kept_size = text_field(text, "kept");
-    draft->since = strtoll(since, NULL, 10);
+    draft->since = strtoll(since, &rest, 10);
+    draft->top_inode = strtoull(rest, NULL, 10);
     return true;
 }
 
@@ -337,8 +339,10 @@ int64_t draft_clock(const struct draft *draft)
 
 bool draft_set_since(struct draft *draft, int64_t since, struct error *error)
 {
-    char text[32];
-    int size = snprintf(text, sizeof text, "%019" PRId64 "\n", since);
+    char text[64];
+    draft->top_inode = since && draft->name ? stamp_at(AT_FDCWD, draft->workspace).inode : 0;
+    int size =
+        snprintf(text, sizeof text, "%019" PRId64 " %020" PRIu64 "\n", since, draft->top_inode);
     if (draft->name && pwrite(draft->lock, text, (size_t)size, 0) != size)
         return fail_errno(error, "write %s/lock", draft->path);
     draft->since = since;

@@ -31,6 +31,7 @@ struct draft {
 
     /* When a run began whose changes have no bases yet, in wall-clock nanoseconds; or 0. */
     int64_t since;
+    uint64_t top_inode; /* of the workspace at that time; 0 if that is not known */
 };
 
 #define scoped_draft __attribute__((cleanup(draft_close))) struct draft

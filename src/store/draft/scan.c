@@ -314,8 +314,12 @@ bool view_scan(struct view *view, struct error *error)
         return false;
 
     struct pair top;
-    if (!view_look(view, "", &top, error) ||
-        !scan_directory(&scan, "", &top, (struct parent){.busy = changed_in_run(&scan, &top.host)}))
+    if (!view_look(view, "", &top, error))
+        return false;
+    struct parent start = {.busy = changed_in_run(&scan, &top.host),
+                           .replaced = !scan.copy && draft->top_inode &&
+                                       draft->top_inode != top.host.st_ino};
+    if (!scan_directory(&scan, "", &top, start))
         return false;
     view->unsaved = view->unsaved || !records_equal(&view->bases, &scan.found);
     view->bases = scan.found;
