@@ -160,12 +160,14 @@ bool env_file_read(struct invocation *invocation, struct arena *arena, struct pa
     scoped_fd fd = is_descriptor
                        ? open(rule.path, O_RDONLY | O_CLOEXEC | O_NOCTTY)
                        : open_direct(AT_FDCWD, file.source, O_RDONLY | O_NOCTTY | O_NONBLOCK, 0);
-    if (fd < 0 && rule.is_optional && (errno == ENOENT || errno == ENOTDIR))
+    struct stat status = {0};
+    if (fd >= 0 && fstat(fd, &status) < 0)
+        return fail_errno(error, "look at %s", rule.path);
+    /* Some call their virtualenv .env. */
+    if (rule.is_optional &&
+        (fd < 0 ? errno == ENOENT || errno == ENOTDIR : S_ISDIR(status.st_mode)))
         return true;
-
-    struct stat status;
-    if (fd >= 0 && !is_descriptor && (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode)) &&
-        !same(file.source, "/dev/null"))
+    if (fd >= 0 && !is_descriptor && !S_ISREG(status.st_mode) && !same(file.source, "/dev/null"))
         return fail(error, "%s is not a plain file; for a pipe, write <(cat %s)", rule.path,
                     text_quote(arena, rule.path));
     const char *text = typed_file(invocation, arena, fd, rule.path, error);

@@ -125,7 +125,7 @@ def test_optional_paths(user):
     user.run("ln", "-s", user.home / "data", "planted", check=True)
     done = user.run("--ro-try", "absent", "--rw-try", "../data/f/below", "--rw-try", "../data",
                     "--env-file-try", "absent", "--socket-try", "$UNSET", "--socket-try", "absent",
-                    "-c", "touch ../data/new; cat ../data/f")
+                    "--env-file-try", "../data", "-c", "touch ../data/new; cat ../data/f")
     assert (done.stdout, done.stderr) == ("text", "") and (user.home / "data/new").exists()
     assert user.run("--ro-try", "planted", "true").returncode == 125
 
