@@ -26,24 +26,26 @@ struct project {
     const char *trusted;
 };
 
-/* False unless there is a text. The error says why, unless the file is simply not there. */
-static bool read_project(struct project *project, const struct invocation *invocation,
+/* If it finds no text, the error says why, unless the file is simply not there. */
+static void read_project(struct project *project, const struct invocation *invocation,
                          struct arena *arena, struct error *error)
 {
     struct context context = context_here(arena, invocation);
     struct plan plan;
     *project = (struct project){0};
     if (!plan_locate(&plan, &invocation->spec, &context, arena, error))
-        return false;
-    if (!plan.workspace)
-        return fail(error, "a .hutch.conf belongs to a workspace; name it with --workspace DIR");
+        return;
+    if (!plan.workspace) {
+        fail(error, "a .hutch.conf belongs to a workspace; name it with --workspace DIR");
+        return;
+    }
 
     struct stamp stamp;
     project->folder = plan.workspace;
     project->path = path_join(arena, plan.workspace, ".hutch.conf");
     const char *bytes = read_stamped(arena, project->path, MAX_TYPED_SIZE, &stamp);
     if (!bytes && errno == ENOENT && !invocation->revoke)
-        return false;
+        return;
     if (bytes)
         project->text = typed_text(arena, project->path, bytes, stamp.size, error);
     else if (errno == ELOOP || errno == EINVAL || errno == EISDIR || errno == EFBIG)
@@ -52,7 +54,6 @@ static bool read_project(struct project *project, const struct invocation *invoc
         fail_errno(error, "read %s", project->path);
     project->record = store_path(&plan, arena, "trusted.conf");
     project->trusted = read_stamped(arena, project->record, MAX_TYPED_SIZE, NULL);
-    return project->text;
 }
 
 /* The options say which folder is the workspace, and its profile comes before them. */
@@ -68,10 +69,10 @@ bool parse_with_project(struct invocation *invocation, struct arena *arena,
     /* If there is no workspace to be found, planning says why. */
     struct project project;
     struct error why_not;
-    bool has_text = read_project(&project, invocation, arena, &why_not);
+    read_project(&project, invocation, arena, &why_not);
     if (!project.record)
         return true;
-    if (has_text && project.trusted && same(project.text, project.trusted)) {
+    if (project.text && project.trusted && same(project.text, project.trusted)) {
         *invocation = (struct invocation){.spec.project = project.folder,
                                           .project_text = project.text,
                                           .command.interactive = invocation->command.interactive,
@@ -80,13 +81,14 @@ bool parse_with_project(struct invocation *invocation, struct arena *arena,
             return false;
     } else {
         *list_push(arena, &invocation->spec.notes) =
-            !has_text ? arena_printf(arena, "The project's settings are ignored: %s.", why_not.text)
-                      : arena_printf(arena,
-                                     "%s is ignored, because %s. To read it and use it, run `hutch "
-                                     "trust` in its folder, outside any sandbox.",
-                                     project.path,
-                                     project.trusted ? "it has changed since you trusted it"
-                                                     : "you have not trusted it");
+            !project.text
+                ? arena_printf(arena, "The project's settings are ignored: %s.", why_not.text)
+                : arena_printf(arena,
+                               "%s is ignored, because %s. To read it and use it, run `hutch "
+                               "trust` in its folder, outside any sandbox.",
+                               project.path,
+                               project.trusted ? "it has changed since you trusted it"
+                                               : "you have not trusted it");
     }
     *list_push(arena, &invocation->spec.profile_files) = project.path;
     return true;
@@ -129,7 +131,8 @@ static bool trust(struct arena *arena, const struct invocation *invocation, stru
     struct project project;
     if (invocation->command.words.count)
         return fail(error, "hutch trust takes no arguments; name a folder with --workspace DIR");
-    bool has_text = read_project(&project, invocation, arena, error), quiet = invocation->quiet;
+    read_project(&project, invocation, arena, error);
+    bool quiet = invocation->quiet;
     if (project.record && invocation->revoke) {
         if (unlink(project.record) < 0 && errno != ENOENT)
             return fail_errno(error, "remove %s", project.record);
@@ -141,7 +144,7 @@ static bool trust(struct arena *arena, const struct invocation *invocation, stru
         return fail(error, "there is no %s; hutch-profile(5) says how to write one", project.path);
 
     struct invocation trial = {.spec.project = project.folder, .project_text = project.text};
-    if (!has_text || !flags_parse(&trial, arena, FOR_TRUST, NULL, (char *[]){NULL}, error))
+    if (!project.text || !flags_parse(&trial, arena, FOR_TRUST, NULL, (char *[]){NULL}, error))
         return false;
     if (!quiet) {
         print_lines(arena, project.text, project.trusted ?: project.text, '+', true);

@@ -47,7 +47,7 @@ static bool add_linked_entry(struct planner *planner, const char *link, const ch
             add_bind(planner, source, path, MOUNT_OPTIONAL, etc_origin);
         return true;
     }
-    struct stat status;
+    struct stat status = {0};
     if (!path_within(target, "/usr") && !(target = resolve_strictly(planner, path, &status, NULL)))
         return is_absent(planner->error->code);
 
