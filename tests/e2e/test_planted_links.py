@@ -89,8 +89,7 @@ def test_a_pwd_that_leads_elsewhere_is_ignored(planted):
 
 @pytest.mark.slow
 def test_the_records_of_workspaces_that_are_gone_are_swept(user):
-    user.shell("for n in {1..3000}; do mkdir $n; echo \"rw = $n\"; done > all.conf; "
-               "$HUTCH_BIN run -p all.conf true; rmdir [0-9]*; "
-               "for n in a{1..3000}; do mkdir $n; echo \"rw = $n\"; done > all.conf; "
-               "$HUTCH_BIN run -p all.conf true")
+    for names in "{1..3000}", "a{1..3000}":
+        user.shell(f"rm -rf ./*; mkdir {names}; printf 'rw = %s\\n' {names} > all.conf; "
+                   "$HUTCH_BIN run -p all.conf true")
     assert len(os.listdir(user.home / ".local/state/hutch/written")) == 3001
