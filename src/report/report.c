@@ -202,7 +202,8 @@ void report_print(const struct invocation *invocation, const struct result *resu
                                     "hutch's own last words start here.";
     if (!is_ordinary)
         *list_push(arena, &lines) = result->message;
-    each (blocked, &result->blocked) {
+    for (size_t i = result->blocked_said; i < result->blocked.count; i++) {
+        const struct blocked *blocked = &result->blocked.items[i];
         if (result->status == STATUS_NOT_STARTED && blocked->wall == WALL_PATH)
             continue; /* the message has said it */
         *list_push(arena, &lines) = report_blocked(arena, blocked);

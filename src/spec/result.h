@@ -63,7 +63,7 @@ struct result {
     enum mechanism limits_by[LIMIT_COUNT], disk_by;
     LIST(struct blocked) blocked;
     string_list notes;
-    size_t notes_said; /* the first ones, which were printed before the command started */
+    size_t notes_said, blocked_said; /* the first ones, which were printed before the end */
     string_list hosts_reached, hosts_refused; /* for the log */
 };
 

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "supervise/signals.h"
-#include "supervise/supervisor.h"
+#include "supervise/steps.h"
 
 /* Takes the terminal if it is ours to take, and lets the command go on accordingly. */
 static void resume(struct supervisor *supervisor, struct job *job, bool wants_terminal)
@@ -89,6 +89,8 @@ void run_in_foreground(struct supervisor *supervisor, struct job *job, int signa
         if (job->stopped_by && job->state == JOB_RUNNING)
             command_stopped(supervisor, job, job->stopped_by);
         job->stopped_by = 0;
+        if (supervisor->context->command.interactive && supervisor->context->shows_progress)
+            loop_wake_at(&loop, report_interim(&supervisor->box, job));
     }
 
     /* Outside, that Ctrl-C would have reached the script or make that called us too. */

@@ -34,9 +34,10 @@ struct job {
     struct relay relay;
     struct evidence before;
     int64_t began, deadline;
-    int64_t give_up;           /* on init's ending the job, or later on the reader of its output */
-    bool wrote_blocks;         /* to a disk, as far as the kernel counts that */
-    bool has_ended;            /* init has said so */
-    bool has_fresh_plan;       /* its sandbox was planned for it a moment ago */
-    bool has_waited_for_links; /* a search for hard links was started for it */
+    int64_t give_up;   /* on init's ending the job, or later on the reader of its output */
+    bool wrote_blocks; /* to a disk, as far as the kernel counts that */
+    int64_t next_interim, interim_line; /* for report_interim */
+    bool has_ended;                     /* init has said so */
+    bool has_fresh_plan;                /* its sandbox was planned for it a moment ago */
+    bool has_waited_for_links;          /* a search for hard links was started for it */
 };

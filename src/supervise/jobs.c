@@ -137,6 +137,24 @@ void job_fail(const struct box *box, struct job *job, const struct error *error)
         result_fail(&job->result, error);
 }
 
+static void report_evidence(struct box *box, const struct job *job, struct result *result)
+{
+    loopback_serve(&box->loopback, &box->sandbox, box->arena, true);
+    loopback_report(&box->loopback, &box->plan, &job->setup.argv, job->began, result);
+    evidence_report(&box->plan, &box->sandbox, job->before, box->evidence, result);
+    hint_at_hidden_files(box->newest, box->sandbox.covers, result);
+}
+
+void job_report_so_far(struct box *box, struct job *job, struct result *result)
+{
+    box->evidence = evidence_read(&box->plan, &box->sandbox);
+    box->evidence.forks_refused = limits_usage(box->limits).forks_refused;
+    if (box->gateway)
+        gateway_report(box->gateway, result);
+    report_evidence(box, job, result);
+    lapses_report(box, result);
+}
+
 static void report_walls(struct box *box, struct job *job)
 {
     struct result *result = &job->result;
@@ -144,10 +162,7 @@ static void report_walls(struct box *box, struct job *job)
         gateway_report(box->gateway, result);
     if (!job->ending.error && box->plan.spec) {
         const string_list *argv = &job->setup.argv;
-        loopback_serve(&box->loopback, &box->sandbox, box->arena, true);
-        loopback_report(&box->loopback, &box->plan, argv, job->began, result);
-        evidence_report(&box->plan, &box->sandbox, job->before, box->evidence, result);
-        hint_at_hidden_files(box->newest, box->sandbox.covers, result);
+        report_evidence(box, job, result);
         if (result->exit_code != 0)
             hint_at_named_paths(box->newest, argv, result);
         remember_written_secrets(box->newest, argv, job->wrote_blocks, result);

@@ -312,8 +312,23 @@ static void take_byte(struct escapes *escapes, char byte)
         end_character(escapes);
 }
 
+static void keep_line(struct escapes *escapes, const char *shown, size_t size)
+{
+    const char *newline = memrchr(shown, '\n', size);
+    if (newline) {
+        size -= (size_t)(newline + 1 - shown);
+        shown = newline + 1;
+        escapes->line_size = 0;
+        escapes->line_began = clock_now();
+    }
+    if (escapes->line_size + size <= sizeof escapes->line)
+        memcpy(escapes->line + escapes->line_size, shown, size);
+    escapes->line_size += size;
+}
+
 void escapes_filter(struct escapes *escapes, const char *bytes, size_t size)
 {
+    size_t start = escapes->out.size;
     if (escapes->allowed == ESCAPES_ALL)
         buffer_add(&escapes->out, bytes, size);
     for (const char *end = bytes + size; bytes < end;) {
@@ -327,6 +342,23 @@ void escapes_filter(struct escapes *escapes, const char *bytes, size_t size)
             take_byte(escapes, *plain++);
         bytes = plain;
     }
+    keep_line(escapes, buffer_text(&escapes->out) + start, escapes->out.size - start);
+}
+
+bool escapes_can_interject(const struct escapes *escapes)
+{
+    return escapes->state == IN_TEXT && !escapes->character_size &&
+           !(escapes->changed & (1 << SCREEN | 1 << CHARACTER_SET | 1 << SHIFT));
+}
+
+void escapes_interject(struct escapes *escapes, const string_list *lines)
+{
+    struct buffer *out = &escapes->out;
+    bool can_repeat = escapes->line_size <= sizeof escapes->line;
+    buffer_add_text(out, can_repeat ? "\r\033[K" : "\r\n");
+    each (line, lines)
+        buffer_printf(out, "\033[mhutch: %s\033[K\r\n", text_escape(out->arena, *line));
+    buffer_add(out, escapes->line, can_repeat ? escapes->line_size : 0);
 }
 
 void escapes_finish(struct escapes *escapes)

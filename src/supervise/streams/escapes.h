@@ -33,9 +33,19 @@ struct escapes {
     size_t held_size, character_size;
     uint64_t changed;   /* a bit for each setting that is to be undone */
     unsigned keyboards; /* entries on the stack of kitty's keyboard protocol */
+
+    char line[1024]; /* what was shown after the last newline, if it fits */
+    size_t line_size;
+    int64_t line_began;
 };
 
 void escapes_filter(struct escapes *escapes, const char *bytes, size_t size);
+
+/* False in the middle of a sequence, and while a program such as an editor has the screen. */
+bool escapes_can_interject(const struct escapes *escapes);
+
+/* Adds lines of hutch's own in place of the unfinished line, and then that line again. */
+void escapes_interject(struct escapes *escapes, const string_list *lines);
 
 /* Adds what puts the terminal back as it was, which is nothing if the command did so itself. */
 void escapes_finish(struct escapes *escapes);

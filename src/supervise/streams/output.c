@@ -183,6 +183,15 @@ void output_serve(struct output *output)
     }
 }
 
+void output_interject(struct output *output, const string_list *lines)
+{
+    output->escapes->out.size = 0;
+    escapes_interject(output->escapes, lines);
+    output->pending = output->escapes->out.bytes;
+    output->pending_size = output->escapes->out.size;
+    flush(output);
+}
+
 void output_catch_up(struct output *output)
 {
     enum { MOST_STEPS = 64 };

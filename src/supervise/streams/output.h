@@ -31,6 +31,9 @@ struct output {
 void output_watch(struct output *output, struct loop *loop);
 void output_serve(struct output *output);
 
+/* For a terminal with nothing pending: see escapes_interject. */
+void output_interject(struct output *output, const string_list *lines);
+
 /* Moves a little of what is waiting, without a poll. */
 void output_catch_up(struct output *output);
 

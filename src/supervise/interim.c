@@ -1,0 +1,65 @@
+/*
+ * A shell lasts for hours, so its user is told of a wall when the output next pauses, and not at
+ * the end. That is usually at a prompt, which is then drawn again below hutch's lines.
+ */
+#include <sys/param.h>
+
+#include "report/report.h"
+#include "supervise/steps.h"
+
+static void add_hosts(struct arena *arena, string_list *all, const string_list *news)
+{
+    enum { MOST_HOSTS = 1024 };
+    each (host, news)
+        if (all->count < MOST_HOSTS && !list_has(all, *host))
+            *list_push(arena, all) = arena_strdup(arena, *host);
+}
+
+/* Moves the news into the job's result, and gives the lines that the user has not seen yet. */
+static string_list take_news(struct result *result, const struct result *news)
+{
+    string_list lines = {0};
+    add_hosts(result->arena, &result->hosts_reached, &news->hosts_reached);
+    add_hosts(result->arena, &result->hosts_refused, &news->hosts_refused);
+    each (blocked, &news->blocked)
+        result_block(result, blocked->wall, blocked->detail, blocked->allow_with);
+    /* Room is left for the notes of the review, which matter most. */
+    each (note, &news->notes)
+        if (result->notes.count < MAX_NOTES / 2)
+            result_note(result, "%s", *note);
+
+    while (result->blocked_said < result->blocked.count)
+        *list_push(news->arena, &lines) =
+            report_blocked(news->arena, &result->blocked.items[result->blocked_said++]);
+    while (result->notes_said < result->notes.count)
+        *list_push(news->arena, &lines) = result->notes.items[result->notes_said++];
+    return lines;
+}
+
+int64_t report_interim(struct box *box, struct job *job)
+{
+    static const int64_t pause = 30 * MILLISECOND;
+    struct output *output = &job->relay.outputs[OUTPUT_TERMINAL];
+    struct escapes *escapes = output->escapes;
+    if (!escapes || !job->relay.terminal.is_attached || box->state != BOX_STANDING)
+        return NEVER;
+
+    int64_t now = clock_now();
+    if (escapes->line_began != job->interim_line) {
+        job->interim_line = escapes->line_began;
+        job->next_interim = now + pause;
+    }
+    if (!job->next_interim || now < job->next_interim)
+        return job->next_interim ?: NEVER;
+
+    if (escapes_can_interject(escapes) && !output->pending_size) {
+        scoped_arena scratch = {0};
+        struct result news = {&scratch};
+        job_report_so_far(box, job, &news);
+        string_list lines = take_news(&job->result, &news);
+        if (lines.count)
+            output_interject(output, &lines);
+    }
+    /* A command may be waiting at a wall in silence. Ever fewer looks keep an idle shell cheap. */
+    return job->next_interim = now + MAX(SECOND / 2, now - escapes->line_began);
+}
