@@ -19,7 +19,9 @@ enum error_kind {
     ERROR_HOSTNAME,
     ERROR_PROPAGATION,
     ERROR_MOUNT_SOURCE,
-    ERROR_FILE_SYSTEM, /* a new one could not be made */
+    ERROR_FILE_SYSTEM,     /* a new one could not be made */
+    ERROR_OCCUPIED,        /* a link's place is taken; the text says by what */
+    ERROR_USER_NAMESPACES, /* they were to be impossible, and are not */
     ERROR_FILTER,
     ERROR_FORK,
     ERROR_DIRECTORY,

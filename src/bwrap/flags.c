@@ -135,20 +135,33 @@ static bool flag_more_filter(const struct use *use)
     return push_filter(use);
 }
 
-static bool flag_drop_capability(const struct use *use)
+/* Of --cap-add and --cap-drop, the later one wins. */
+static bool flag_capability(const struct use *use)
 {
+    struct line *line = use->line;
     const char *name = use->words[0];
     uint64_t number;
-    if (strcasecmp(name, "ALL") == 0) {
-        use->line->dropped_capabilities = UINT64_MAX;
-        return true;
-    }
     int bit = text_to_number(name, 63, &number)   ? (int)number
               : strncasecmp(name, "CAP_", 4) == 0 ? capng_name_to_capability(name + 4)
                                                   : -1;
-    if (bit < 0)
+    if (bit < 0 && strcasecmp(name, "ALL") != 0)
         return fail(use->error, "unknown cap: %s", name);
-    use->line->dropped_capabilities |= UINT64_C(1) << bit;
+    uint64_t named = bit < 0 ? UINT64_MAX : UINT64_C(1) << bit;
+    line->added_capabilities &= ~named;
+    *(uint64_t *)field_of(use) |= named;
+    return true;
+}
+
+static bool flag_lock_file(const struct use *use)
+{
+    *list_push(use->line->arena, &use->line->lock_files) = use->words[0];
+    return true;
+}
+
+/* Set-up that cannot be done stays an error, which is always safe. */
+static bool flag_ignored(const struct use *use)
+{
+    (void)use;
     return true;
 }
 
@@ -166,6 +179,9 @@ static bool check_modifiers(const struct line *line, unsigned taken, struct erro
         return fail(error, "--perms must be followed by an option that creates a file");
     if (line->size && !(taken & TAKES_SIZE))
         return fail(error, "--size must be followed by --tmpfs");
+    if (line->layers.count && !(taken & TAKES_LAYERS))
+        return fail(error, "--overlay-src must be followed by another --overlay-src or one of "
+                           "--overlay, --tmp-overlay, or --ro-overlay");
     return true;
 }
 
@@ -227,6 +243,14 @@ static const struct flag flags[] = {
      flag_unshare_one, CLONE_NEWCGROUP},
     {"--share-net", "", "keep the host's network after all",
      flag_share_network},
+    {"--userns", "FD", "join this user namespace",
+     flag_descriptor, AT(user_namespace), LAST_WINS},
+    {"--pidns", "FD", "join this pid namespace",
+     flag_descriptor, AT(pid_namespace), LAST_WINS},
+    {"--disable-userns", "", "let the command make no user namespace",
+     flag_turn_on, AT(plan.forbids_user_namespaces)},
+    {"--assert-userns-disabled", "", "fail if it could make one",
+     flag_turn_on, AT(plan.checks_user_namespaces)},
     {"--uid", "UID", "the uid seen inside",
      flag_id, AT(plan.identity.uid), LAST_WINS},
     {"--gid", "GID", "the gid seen inside",
@@ -263,6 +287,14 @@ static const struct flag flags[] = {
      flag_data, MOUNT_WRITABLE, TAKES_PERMS},
     {"--ro-bind-data", "FD DEST", "the same, read-only",
      flag_data, 0, TAKES_PERMS},
+    {"--overlay-src", "SRC", "add a layer on top, for the next overlay",
+     flag_layer, 0, TAKES_LAYERS},
+    {"--overlay", "RWSRC WORKDIR DEST", "mount the layers, with writes going to RWSRC",
+     flag_overlay, MOUNT_WRITABLE, TAKES_LAYERS},
+    {"--tmp-overlay", "DEST", "the same, with writes that are thrown away",
+     flag_overlay, MOUNT_WRITABLE, TAKES_LAYERS},
+    {"--ro-overlay", "DEST", "the same, read-only",
+     flag_overlay, 0, TAKES_LAYERS},
     {"--proc", "DEST", "mount proc",
      flag_proc},
     {"--dev", "DEST", "mount a minimal /dev",
@@ -291,7 +323,9 @@ static const struct flag flags[] = {
     {"--add-seccomp-fd", "FD", "load one more BPF program",
      flag_more_filter},
     {"--cap-drop", "CAP", "take a capability, or ALL, from root",
-     flag_drop_capability},
+     flag_capability, AT(dropped_capabilities)},
+    {"--cap-add", "CAP", "give the command a capability, or ALL",
+     flag_capability, AT(added_capabilities)},
     {"--new-session", "", "leave the caller's terminal",
      flag_turn_on, AT(new_session)},
     {"--die-with-parent", "", "end when the caller does",
@@ -304,28 +338,18 @@ static const struct flag flags[] = {
      flag_descriptor, AT(status_fd), LAST_WINS},
     {"--block-fd", "FD", "start the command when FD can be read",
      flag_descriptor, AT(block_fd), LAST_WINS},
+    {"--lock-file", "DEST", "hold a read lock on DEST while the sandbox is there",
+     flag_lock_file},
+    {"--sync-fd", "FD", "keep FD open while the sandbox is there",
+     flag_descriptor, AT(sync_fd), LAST_WINS},
+    {"--not-a-security-boundary", "", "is taken, and changes nothing",
+     flag_ignored},
 };
 /* clang-format on */
 
 /* Ignoring one of these would build another sandbox than the one that was asked for. */
-static const char *const refused[] = {
-    "--cap-add",
-    "--userns",
-    "--userns2",
-    "--pidns",
-    "--userns-block-fd",
-    "--disable-userns",
-    "--assert-userns-disabled",
-    "--overlay-src",
-    "--overlay",
-    "--tmp-overlay",
-    "--ro-overlay",
-    "--lock-file",
-    "--sync-fd",
-    "--exec-label",
-    "--file-label",
-    "--not-a-security-boundary",
-};
+static const char *const refused[] = {"--userns2", "--userns-block-fd", "--exec-label",
+                                      "--file-label"};
 
 static const struct flag *find_flag(const char *name, struct error *error)
 {
@@ -338,11 +362,6 @@ static const struct flag *find_flag(const char *name, struct error *error)
         if (same(refused[i], name))
             fail(error, "%s is not supported by hutch-bwrap; use bubblewrap for this line", name);
     return NULL;
-}
-
-static size_t count_words(const struct flag *flag)
-{
-    return !flag->words[0] ? 0 : strchr(flag->words, ' ') ? 2 : 1;
 }
 
 static void warn_of_repeat(struct line *line, const struct flag *flag)
@@ -364,6 +383,7 @@ static const char *const *take_words(string_list *words, size_t count)
 
 bool line_apply_flags(struct line *line, string_list *words, struct error *error)
 {
+    static const char *const amounts[] = {"an argument", "two arguments", "three arguments"};
     line->word_count += words->count;
     if (line->word_count > MAX_WORDS)
         return fail(error, "Exceeded maximum number of arguments %d", MAX_WORDS);
@@ -377,13 +397,13 @@ bool line_apply_flags(struct line *line, string_list *words, struct error *error
             return false;
         if (flag->traits & LAST_WINS)
             warn_of_repeat(line, flag);
-        size_t count = count_words(flag);
+        size_t count = text_split(line->arena, flag->words, " ").count;
         if (words->count < count)
-            return fail(error, "%s takes %s", name, count == 1 ? "an argument" : "two arguments");
-        if (!flag->apply(&(struct use){line, flag, take_words(words, count), error}))
+            return fail(error, "%s takes %s", name, amounts[count - 1]);
+        if (!flag->apply(&(struct use){line, flag, take_words(words, count), count, error}))
             return false;
     }
-    return true;
+    return line->action != LINE_RUN || check_modifiers(line, TAKES_PERMS | TAKES_SIZE, error);
 }
 
 const char *line_help(struct arena *arena)
@@ -391,7 +411,7 @@ const char *line_help(struct arena *arena)
     struct buffer help = {.arena = arena};
     buffer_add_text(&help, "usage: bwrap [OPTIONS...] [--] COMMAND [ARGS...]\n\n");
     for (size_t i = 0; i < COUNT(flags); i++)
-        buffer_printf(&help, "    %-26s%s\n",
+        buffer_printf(&help, "    %-29s%s\n",
                       arena_printf(arena, "%s %s", flags[i].name, flags[i].words), flags[i].help);
     buffer_add_text(&help, "\nHUTCH_MEMORY, HUTCH_PIDS, HUTCH_CPUS and HUTCH_TIMEOUT add limits. "
                            "See hutch-bwrap(1).\n");

@@ -14,10 +14,11 @@ struct use {
     struct line *line;
     const struct flag *flag;
     const char *const *words;
+    size_t word_count;
     struct error *error;
 };
 
-enum trait { TAKES_PERMS = 1 << 0, TAKES_SIZE = 1 << 1, LAST_WINS = 1 << 2 };
+enum trait { TAKES_PERMS = 1 << 0, TAKES_SIZE = 1 << 1, TAKES_LAYERS = 1 << 2, LAST_WINS = 1 << 3 };
 
 struct flag {
     const char *name;
@@ -36,6 +37,8 @@ const char *line_help(struct arena *arena);
 /* operations.c */
 bool flag_bind(const struct use *use);
 bool flag_bind_fd(const struct use *use);
+bool flag_layer(const struct use *use);
+bool flag_overlay(const struct use *use);
 bool flag_data(const struct use *use);
 bool flag_file(const struct use *use);
 bool flag_proc(const struct use *use);

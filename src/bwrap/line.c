@@ -55,49 +55,67 @@ static bool settle_namespaces(struct line *line, struct error *error)
     bool changes_uid = plan->identity.uid != plan->caller.uid;
     bool changes_gid = plan->identity.gid != plan->caller.gid;
 
+    bool joins = line->user_namespace >= 0;
+    if (joins && (line->unshared & CLONE_NEWUSER || line->tries_user_namespace))
+        return fail(error, "--userns not compatible with --unshare-user%s",
+                    line->unshared & CLONE_NEWUSER ? "" : "-try");
+    if (plan->forbids_user_namespaces && !(line->unshared & CLONE_NEWUSER))
+        return fail(error, "--disable-userns requires --unshare-user");
+    plan->checks_user_namespaces |= plan->forbids_user_namespaces;
+
     line->user_namespace_is_optional = is_root && line->tries_user_namespace &&
                                        !(line->unshared & CLONE_NEWUSER) && !changes_uid &&
                                        !changes_gid;
-    if (!is_root || line->tries_user_namespace)
+    if ((!is_root && !joins) || line->tries_user_namespace)
         line->unshared |= CLONE_NEWUSER;
 
-    if (!(line->unshared & CLONE_NEWUSER) && (changes_uid || changes_gid))
+    if (!(line->unshared & CLONE_NEWUSER) && !joins && (changes_uid || changes_gid))
         return fail(error, "Specifying %s requires --unshare-user or --userns",
                     changes_uid ? "--uid" : "--gid");
     if (plan->hostname && !(line->unshared & CLONE_NEWUTS))
         return fail(error, "Specifying --hostname requires --unshare-uts");
     if (plan->loosened.no_init && !(line->unshared & CLONE_NEWPID))
         return fail(error, "Specifying --as-pid-1 requires --unshare-pid");
+    if (plan->loosened.no_init && line->lock_files.count)
+        return fail(error, "Specifying --as-pid-1 and --lock-file is not permitted");
 
     /* Only a pid namespace can tell what belongs to the sandbox, and end all of it. */
     if (line_is_limited(line))
         line->unshared |= CLONE_NEWPID;
+    if (line->pid_namespace >= 0 && line->unshared & CLONE_NEWPID)
+        return fail(error, "--pidns is not supported by hutch-bwrap with --unshare-pid or a limit");
     plan->loosened.shared_namespaces = (UNSHARE_ALL | CLONE_NEWUSER) & ~line->unshared;
     return true;
 }
 
-/* Root keeps what it has, and gains nothing from a user namespace. Nobody else keeps any. */
+/* Root keeps what it has, and gains nothing from a user namespace. Others have what they add. */
 static bool settle_capabilities(struct line *line, struct error *error)
 {
-    if (line->plan.caller.uid != 0 || line->dropped_capabilities == UINT64_MAX)
-        return true;
-    if (capng_get_caps_process() < 0)
+    struct loosened *loosened = &line->plan.loosened;
+    uint64_t kept = 0;
+    if (line->plan.caller.uid == 0 && capng_get_caps_process() < 0)
         return fail(error, "Can't read the caller's capabilities");
-    for (unsigned bit = 0; bit < 64; bit++)
+    for (unsigned bit = 0; line->plan.caller.uid == 0 && bit < 64; bit++)
         if (capng_have_capability(CAPNG_EFFECTIVE, bit) == 1)
-            line->plan.loosened.kept_capabilities |= UINT64_C(1) << bit;
-    line->plan.loosened.kept_capabilities &= ~line->dropped_capabilities;
+            kept |= UINT64_C(1) << bit;
+
+    /* With this one the command could raise its limit on user namespaces again. */
+    uint64_t withheld = line->plan.forbids_user_namespaces ? UINT64_C(1) << CAP_SYS_RESOURCE : 0;
+    loosened->ambient_capabilities = line->added_capabilities & ~withheld;
+    loosened->kept_capabilities =
+        ((kept & ~line->dropped_capabilities) | line->added_capabilities) & ~withheld;
     return true;
 }
 
-/* The engine writes data to the tmpfs that it starts from, so that one must stay writable. */
+/* The engine writes data and layers to the tmpfs that it starts from, so that one must stay
+ * writable. */
 static void spare_first_root(struct line *line)
 {
     mount_list *mounts = &line->plan.mounts;
     bool sealed = false, needed = false;
     each (mount, mounts) {
         sealed |= mount->kind == MOUNT_SEAL;
-        needed |= sealed && mount->kind == MOUNT_DATA;
+        needed |= sealed && (mount->kind == MOUNT_DATA || mount->kind == MOUNT_OVERLAY);
     }
     if (!needed)
         return;
@@ -113,11 +131,15 @@ static void settle_mounts(struct line *line)
     size_t scratch_count = 0;
     each (mount, &line->plan.mounts) {
         /* A fresh proc would show the same processes, and only their namespace's root gets one. */
-        if (mount->kind == MOUNT_PROC && !(line->unshared & CLONE_NEWPID)) {
+        if (mount->kind == MOUNT_PROC && !(line->unshared & CLONE_NEWPID) &&
+            line->pid_namespace < 0) {
             mount->kind = MOUNT_BIND;
             mount->source = "/proc";
         }
-        if (mount->kind == MOUNT_TMPFS && line->plan.limits.memory && scratch_count++ < MAX_SCRATCH)
+        bool is_in_memory =
+            mount->kind == MOUNT_TMPFS ||
+            (mount->kind == MOUNT_OVERLAY && mount->flags & MOUNT_WRITABLE && !mount->work);
+        if (is_in_memory && line->plan.limits.memory && scratch_count++ < MAX_SCRATCH)
             mount->flags |= MOUNT_SCRATCH;
     }
 }
@@ -165,6 +187,9 @@ static struct line empty_line(struct arena *arena)
         .info_fd = -1,
         .status_fd = -1,
         .block_fd = -1,
+        .sync_fd = -1,
+        .user_namespace = -1,
+        .pid_namespace = -1,
         .plan.caller = {.uid = uid, .gid = gid},
         .plan.identity = {.uid = uid, .host_uid = uid, .gid = gid, .host_gid = gid},
         .plan.loosened =

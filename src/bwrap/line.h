@@ -15,13 +15,15 @@ struct line {
 
     bool level_prefix, die_with_parent;
     bool user_namespace_is_optional;
-    int info_fd, status_fd, block_fd; /* -1 where there is none */
+    int info_fd, status_fd, block_fd, sync_fd, user_namespace, pid_namespace; /* or -1 */
+    string_list lock_files;                                                   /* inside */
 
     /* What the flags have said so far, for the flags to come and for the last steps. */
     int unshared; /* CLONE_NEW* */
     bool tries_user_namespace, new_session, has_only_filter, in_args;
-    uint64_t dropped_capabilities;
-    mode_t perms; /* with S_IFMT set, or 0 */
+    uint64_t dropped_capabilities, added_capabilities;
+    string_list layers; /* of the next overlay, from the bottom up */
+    mode_t perms;       /* with S_IFMT set, or 0 */
     uint64_t size;
     size_t word_count;
     const char *argv0;
@@ -59,3 +61,8 @@ void message_print(const struct line *line, int level, const char *text);
  */
 bool message_reword(const struct line *line, const struct error *cause, const struct mount *mount,
                     struct error *error);
+
+/* locks.c */
+
+/* Has --lock-file and --sync-fd held for as long as the sandbox, which stands, is there. */
+bool hold_locks(struct line *line, int root, int pidfd, struct error *error);

@@ -26,7 +26,8 @@ static void start(struct run *run)
 {
     struct line *line = run->line;
     run->supervisor.given = &line->plan;
-    run->supervisor.is_held = line->info_fd >= 0 || line->status_fd >= 0 || line->block_fd >= 0;
+    run->supervisor.is_held = line->info_fd >= 0 || line->status_fd >= 0 || line->block_fd >= 0 ||
+                              line->sync_fd >= 0 || line->lock_files.count;
     run->supervisor.withheld_fd = line->info_fd;
     run->job = (struct job){
         .streams = {{ROUTE_DIRECT, 0}, {ROUTE_DIRECT, 1}, {ROUTE_DIRECT, 2}},
@@ -96,6 +97,10 @@ static bool tell_caller(struct run *run, struct error *error)
     if (!send_info(run->line, run->pid, error))
         return false;
     run->pid = 0;
+    const struct box *box = &run->supervisor.box;
+    if (box->state == BOX_STANDING &&
+        !hold_locks(run->line, box->sandbox.root, box->sandbox.pidfd, error))
+        return false;
     if (run->supervisor.is_held && run->line->block_fd < 0)
         supervisor_ask(&run->supervisor, &run->job, REQUEST_RELEASE, 0);
     return true;
@@ -127,9 +132,28 @@ static bool take_turn(struct run *run, struct loop *loop, struct error *error)
     return tell_caller(run, error);
 }
 
+/* The sandbox is then made from inside them. Joining a user namespace gives every capability there.
+ */
+static bool join_namespaces(struct line *line, struct error *error)
+{
+    struct identity *id = &line->plan.identity;
+    if (line->user_namespace >= 0) {
+        if (setns(line->user_namespace, CLONE_NEWUSER) < 0)
+            return fail(error, "Joining the specified user namespace failed: %s", strerror(errno));
+        if (id->gid != id->host_gid && setgid(id->gid) < 0)
+            return fail(error, "unable to switch to gid %u: %s", id->gid, strerror(errno));
+        if (id->uid != id->host_uid && setuid(id->uid) < 0)
+            return fail(error, "unable to switch to uid %u: %s", id->uid, strerror(errno));
+    }
+    return line->pid_namespace < 0 || setns(line->pid_namespace, CLONE_NEWPID) == 0 ||
+           fail(error, "Setting pidns failed: %s", strerror(errno));
+}
+
 static bool supervise(struct run *run, struct error *error)
 {
     struct line *line = run->line;
+    if (!join_namespaces(line, error))
+        return false;
     if (line->die_with_parent && prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return fail_errno(error, "tie the sandbox to its caller");
     /* If the caller ignores it, the kernel throws exit statuses away. */

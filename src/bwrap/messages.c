@@ -27,7 +27,11 @@ static bool reword_mount(const struct mount *mount, const struct error *cause, s
     if (cause->kind == ERROR_MOUNT_SOURCE)
         return fail(error, "Can't find source path %s: %s", mount->source, why);
     if (mount->kind == MOUNT_SYMLINK)
-        return fail(error, "Can't make symlink at %s: %s", dest, why);
+        return fail(error, "Can't make symlink at %s: %s", dest,
+                    cause->kind == ERROR_OCCUPIED ? cause->text : why);
+    if (cause->kind == ERROR_FILE_SYSTEM && mount->kind == MOUNT_OVERLAY)
+        return fail(error, "Can't make overlay mount on %s: %s", dest,
+                    code == ELOOP ? "Overlay directories may not overlap" : why);
     if (mount->kind == MOUNT_SEAL)
         return fail(error, "Can't remount readonly on %s: %s", dest,
                     code == EINVAL ? "it is not a mount point" : why);
@@ -35,7 +39,9 @@ static bool reword_mount(const struct mount *mount, const struct error *cause, s
         return fail(error, "Can't chmod %#o %s: %s", mount->mode & ALLPERMS, dest, why);
     if (code == ELOOP)
         return fail(error, "Can't mount on symlink destination %s", dest);
-    if (code == ENOTDIR || code == EISDIR)
+    if (code == ENOTDIR)
+        return fail(error, "Can't mkdir parents for %s: %s", dest, why);
+    if (code == EEXIST || code == EISDIR)
         return fail(error, "Destination is not a %s %s", code == EISDIR ? "file" : "directory",
                     dest);
     if (code == EROFS || code == EACCES || code == ENOENT)
@@ -73,6 +79,8 @@ bool message_reword(const struct line *line, const struct error *cause, const st
         return fail(error, "Can't chdir to %s: %s", plan->cwd, why);
     if (cause->kind == ERROR_HOSTNAME)
         return fail(error, "Can't set hostname to %s: %s", plan->hostname, why);
+    if (cause->kind == ERROR_USER_NAMESPACES)
+        return fail(error, "creation of new user namespaces was not disabled as requested");
     if (cause->kind == ERROR_FILTER)
         return fail(error, "Unable to set up system call filtering as requested: %s", why);
 

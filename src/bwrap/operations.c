@@ -14,8 +14,7 @@
 /* The last word is always the destination. */
 static const char *dest_of(const struct use *use)
 {
-    const char *word = use->words[strchr(use->flag->words, ' ') ? 1 : 0];
-    return path_clean(use->line->arena, word);
+    return path_clean(use->line->arena, use->words[use->word_count - 1]);
 }
 
 /* A flag that takes no mode gets parents that only their owner can enter, as in bubblewrap. */
@@ -42,15 +41,22 @@ static struct mount *add_with_mode(const struct use *use, enum mount_kind kind, 
     return mount;
 }
 
-static struct mount *add_source(const struct use *use, const char *path)
+static const char *find_source(const struct use *use, const char *path)
 {
     const char *source = real_path(use->line->arena, path);
     if (!source) {
         int code = errno;
         fail(use->error, "Can't find source path %s: %s", path, strerror(code));
         use->error->code = code;
-        return NULL;
     }
+    return source;
+}
+
+static struct mount *add_source(const struct use *use, const char *path)
+{
+    const char *source = find_source(use, path);
+    if (!source)
+        return NULL;
     struct mount *mount = add(use, MOUNT_BIND, dest_of(use));
     mount->source = source;
     mount->flags = use->flag->value & ~(unsigned)MOUNT_OPTIONAL;
@@ -75,6 +81,30 @@ bool flag_bind_fd(const struct use *use)
     mount->flags |= MOUNT_FROM_FD;
     mount->source_fd = fd;
     return true;
+}
+
+bool flag_layer(const struct use *use)
+{
+    return (*list_push(use->line->arena, &use->line->layers) = find_source(use, use->words[0]));
+}
+
+bool flag_overlay(const struct use *use)
+{
+    string_list layers = use->line->layers;
+    use->line->layers = (string_list){0};
+    bool is_writable = use->flag->value & MOUNT_WRITABLE;
+    if (layers.count < (is_writable ? 1 : 2))
+        return fail(use->error, "%s requires at least %s --overlay-src", use->flag->name,
+                    is_writable ? "one" : "two");
+
+    struct mount *mount = add(use, MOUNT_OVERLAY, dest_of(use));
+    mount->flags = use->flag->value;
+    mount->options = "userxattr";
+    mount->source = layers.items[0];
+    for (size_t i = 1; i < layers.count; i++)
+        *list_push(use->line->arena, &mount->layers) = layers.items[i];
+    return use->word_count == 1 || ((mount->upper = find_source(use, use->words[0])) &&
+                                    (mount->work = find_source(use, use->words[1])));
 }
 
 static bool fill(const struct use *use, struct mount *mount)

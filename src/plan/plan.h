@@ -54,6 +54,7 @@ struct mount {
     int source_fd;
     mode_t system_type; /* S_IFDIR or S_IFREG, if no sandbox can write on the way to `source` */
     const char *upper, *work;
+    string_list layers;  /* an overlay's further read-only ones, from `source` upwards */
     const char *options; /* separated by commas */
     const char *data;
     size_t data_size;
@@ -96,13 +97,14 @@ struct identity {
  * value keeps every wall.
  */
 struct loosened {
-    int shared_namespaces;      /* CLONE_NEW* flags of those not to make */
-    bool follow_links;          /* above a destination, within the new root; creates anywhere */
-    bool follow_host_mounts;    /* mounts that the host makes later appear inside */
-    bool keep_descriptors;      /* all but those that are close-on-exec */
-    bool keep_session;          /* the caller's terminal stays the controlling one */
-    bool keep_signals;          /* the caller's mask and ignored signals */
-    uint64_t kept_capabilities; /* a bit for each, which only a command with uid 0 gets */
+    int shared_namespaces;         /* CLONE_NEW* flags of those not to make */
+    bool follow_links;             /* above a destination, within the new root; creates anywhere */
+    bool follow_host_mounts;       /* mounts that the host makes later appear inside */
+    bool keep_descriptors;         /* all but those that are close-on-exec */
+    bool keep_session;             /* the caller's terminal stays the controlling one */
+    bool keep_signals;             /* the caller's mask and ignored signals */
+    uint64_t kept_capabilities;    /* a bit for each, which only a command with uid 0 gets */
+    uint64_t ambient_capabilities; /* those of them that any uid gets */
     bool keep_core_dumps;
     bool keep_unix_sockets; /* no Landlock */
     bool no_filter;
@@ -150,6 +152,8 @@ struct plan {
     unsigned core_limit; /* the RLIMIT_CORE that stops core dumps on this host */
     LIST(struct sock_fprog) extra_filters;
     bool nesting; /* the command may mount, so /proc has no covers and Landlock no file rules */
+    bool forbids_user_namespaces; /* by the kernel's own limit, for a sandbox with no filter */
+    bool checks_user_namespaces;  /* the command does not run if it could make one */
     struct loosened loosened;
 
     /* What the rest of hutch needs to know about it. */

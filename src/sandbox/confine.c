@@ -44,18 +44,25 @@ bool drop_privileges(struct error *error)
 }
 
 /* What uid 0 has after exec is the bounding set and the inheritable one. */
-bool keep_capabilities(uint64_t kept, struct error *error)
+bool keep_capabilities(uint64_t kept, uint64_t ambient, struct error *error)
 {
     capng_setpid(gettid());
     if (capng_get_caps_process() < 0)
         return fail_errno(error, "read the capabilities");
     if (!shrink_bounding_set(kept, error))
         return false;
-    for (unsigned bit = 0; bit < 64; bit++)
-        if (!(kept >> bit & 1))
-            capng_update(CAPNG_DROP, CAPNG_INHERITABLE, bit);
+    for (unsigned bit = 0; bit < 64; bit++) {
+        if (ambient >> bit & 1 &&
+            (capng_have_capability(CAPNG_PERMITTED, bit) != 1 || prctl(PR_CAPBSET_READ, bit) != 1))
+            ambient &= ~(UINT64_C(1) << bit);
+        if (!(kept >> bit & 1) || ambient >> bit & 1)
+            capng_update(ambient >> bit & 1 ? CAPNG_ADD : CAPNG_DROP, CAPNG_INHERITABLE, bit);
+    }
     if (capng_apply(CAPNG_SELECT_CAPS) < 0)
         return fail_errno(error, "drop the inheritable capabilities");
+    for (unsigned long bit = 0; bit < 64; bit++)
+        if (ambient >> bit & 1 && prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, bit, 0, 0) < 0)
+            return fail_errno(error, "pass on capability %lu", bit);
     return forbid_new_privileges(error);
 }
 

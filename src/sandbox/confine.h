@@ -11,8 +11,11 @@ bool drop_privileges(struct error *error);
 /* The same but for the bounding set, which means nothing to a process that will never exec. */
 bool drop_capabilities(struct error *error);
 
-/* Leaves the next program no capability but those with a bit in `kept`, and no new privileges. */
-bool keep_capabilities(uint64_t kept, struct error *error);
+/*
+ * Leaves the next program no capability but those with a bit in `kept`, and no new privileges.
+ * Unless it has uid 0, it gets only those in `ambient`.
+ */
+bool keep_capabilities(uint64_t kept, uint64_t ambient, struct error *error);
 
 bool forbid_new_privileges(struct error *error);
 

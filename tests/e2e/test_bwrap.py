@@ -1,5 +1,6 @@
 """hutch-bwrap: what a comparison of two finished runs cannot show."""
 
+import fcntl
 import json
 import os
 import pty
@@ -120,6 +121,96 @@ def test_init_is_no_way_around_the_filter(user):
             "readlink /proc/1/ns/net 3>/dev/null 4<allow.bpf")
     assert user.shell(line % "", check=False).returncode == 0
     assert user.shell(line % "--seccomp 4", check=False).returncode == 1
+
+
+def test_a_filter_that_allows_only_prctl_does_not_stop_the_next(user):
+    def denying(call):
+        """Load the call's number; if it is `call`, EPERM; else allow."""
+        return struct.pack("HBBI" * 4, 0x20, 0, 0, 0, 0x15, 0, 1, call, 6, 0, 0, 0x50001,
+                           6, 0, 0, 0x7FFF0000)
+    seccomp, uname = {"x86_64": (317, 63), "aarch64": (277, 160)}[os.uname().machine]
+    user.write("first", denying(seccomp))
+    user.write("second", denying(uname))
+    done = user.shell(f"{user.bwrap_binary} --ro-bind / / --add-seccomp-fd 3 --add-seccomp-fd 4 "
+                      "uname 3<first 4<second", check=False)
+    assert done.stderr.startswith("uname: ") and "not permitted" in done.stderr
+
+
+@pytest.mark.parametrize("more", [[], ["--uid", "0", "--cap-add", "ALL"], ["--unshare-pid"]])
+def test_disable_userns_cannot_be_undone(anyone, more):
+    limit = "/proc/sys/user/max_user_namespaces"
+    script = f"test $(cat {limit}) = 0 && echo 9 >{limit}; unshare --user true"
+    line = ("--unshare-user", "--bind", "/proc", "/proc", *more)
+    assert bwrap(anyone, *line, "unshare", "--user", "true").returncode == 0
+    done = bwrap(anyone, *line, "--disable-userns", "sh", "-c", script)
+    assert done.returncode == 1 and "No space left" in done.stderr
+
+
+def test_an_overlay_keeps_its_writes_and_takes_many_layers(user):
+    layers = []
+    for number in range(40 if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 8)
+                        else 12):
+        layers += ["--overlay-src", user.write(f"a:,{number}/top", str(number)).parent]
+    user.outside("mkdir", "upper", "work")
+    done = bwrap(user, *layers, "--overlay", "upper", "work", "/mnt", "sh", "-c",
+                 "cat /mnt/top; echo new >/mnt/top")
+    assert done.stdout == str(number), done.stderr
+    assert (user.project / "upper/top").read_text() == "new\n"
+    assert (user.project / f"a:,{number}/top").read_text() == str(number)
+    done = bwrap(user, *layers[:4], "--ro-overlay", "/mnt", "sh", "-c", "cat /mnt/top; >/mnt/top")
+    assert done.stdout == "1" and "Read-only" in done.stderr
+    done = bwrap(user, "--overlay-src", "upper", "--overlay", "upper", "work", "/mnt", "true")
+    assert "Overlay directories may not overlap" in done.stderr
+
+
+def test_a_tmp_overlay_counts_as_memory(user):
+    done = bwrap(user, "--overlay-src", ".", "--tmp-overlay", "/mnt", "sh", "-c",
+                 "head -c 100M /dev/zero >/mnt/big; sleep 10",
+                 env={"HUTCH_MEMORY": "32M", "HUTCH_LIMITS_BY": "watch"})
+    assert done.returncode == 137
+
+
+@pytest.mark.parametrize("more, script", [
+    ([], "echo; read line"), (["--unshare-pid"], "echo; exec 3<&0; read line <&3 &"),
+])
+def test_the_lock_and_the_descriptor_last_as_long_as_the_sandbox(user, more, script):
+    def is_locked():
+        with open(lock, "a") as file:
+            try:
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                return True
+
+    lock = user.write("lock")
+    ours, theirs = os.pipe2(os.O_NONBLOCK)
+    with open(ours, "rb", 0) as sync, user.start(
+            user.bwrap_binary, *HOST, *more, "--bind", ".", "/mnt", "--lock-file", "/mnt/lock",
+            "--sync-fd", str(theirs), "sh", "-c", script, pass_fds=[theirs],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        os.close(theirs)
+        child.stdout.readline()
+        child.kill()
+        child.wait()
+        assert is_locked() and sync.read(1) is None
+        child.stdin.close()
+        wait_until(lambda: not is_locked() and sync.read(1) == b"")
+
+
+def test_the_command_does_not_run_without_its_lock(user):
+    done = bwrap(user, "--lock-file", "/gone", "echo", "ran")
+    assert (done.returncode, done.stdout) == (1, "") and "Unable to open lock file" in done.stderr
+
+
+def test_another_sandboxs_namespaces_can_be_joined(user):
+    show = "readlink /proc/self/ns/user /proc/self/ns/pid"
+    with user.start("bash", "-c", f"exec {user.bwrap_binary} --ro-bind / / --unshare-pid --uid 7 "
+                    f"--info-fd 3 sh -c '{show}; read line' 3>info", text=True,
+                    stdin=subprocess.PIPE, stdout=subprocess.PIPE) as first:
+        theirs = first.stdout.readline() + first.stdout.readline()
+        pid = json.loads((user.project / "info").read_text())["child-pid"]
+        done = user.shell(f"{user.bwrap_binary} --ro-bind / / --userns 3 --pidns 4 --proc /proc sh "
+                          f"-c '{show}; id -u' 3</proc/{pid}/ns/user 4</proc/{pid}/ns/pid")
+    assert done.stdout == theirs + "7\n"
 
 
 def test_block_fd_holds_the_command_while_the_caller_looks(user):

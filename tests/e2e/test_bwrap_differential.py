@@ -48,6 +48,10 @@ WORKING = [
     "--setenv A 1 --clearenv --setenv B 'x y' --setenv C '' --setenv B =2 --unsetenv NONE",
     "--argv0 other", "--args 8 --dir /after", "--seccomp 6",
     "--add-seccomp-fd 6 --add-seccomp-fd 7 --unshare-pid", "--block-fd 3", "--perms 0700", "--",
+    "--overlay-src dir --tmp-overlay /a --overlay-src dir --overlay-src top --tmp-overlay /b/c",
+    "--overlay-src top --overlay-src dir --tmp-overlay /a --bind file /a/new --remount-ro /",
+    "--lock-file /usr/bin/env --unshare-pid", "--sync-fd 3", "--not-a-security-boundary",
+    "--unshare-user --cap-drop ALL --cap-add CAP_NET_RAW --cap-add cap_chown --cap-drop CAP_CHOWN",
 ]
 
 # The whole message must be the same.
@@ -63,6 +67,10 @@ FAILING = [
     "--file x /a", "--args 77", "--seccomp 77", "--seccomp 3", "--seccomp 6 --add-seccomp-fd 7",
     "--add-seccomp-fd 6 --seccomp 7", "--argv0 a --argv0 b", "--cap-drop chown", "--tmpfs /",
     "--unshare-uts --hostname " + "x" * 65,
+    "--symlink a /b --symlink c /b", "--dir /b --symlink c /b", "--file 3 /a --dir /a/b",
+    "--tmp-overlay /a", "--overlay-src dir --ro-overlay /a", "--overlay-src dir --dir /a",
+    "--overlay-src dir", "--overlay-src gone --tmp-overlay /a",
+    "--disable-userns", "--assert-userns-disabled", "--unshare-pid --as-pid-1 --lock-file /usr",
 ]
 
 
@@ -73,6 +81,7 @@ def lay_out(user):
             shutil.rmtree(entry) if stat.S_ISDIR(entry.lstat().st_mode) else entry.unlink()
     user.write("file", "first file\n")
     user.write("dir/inner", "second file\n")
+    user.write("top/inner", "third file\n")
     user.write("allow.bpf", struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))
     user.write("flags", "--setenv\0FROM\0two words\0--tmpfs\0/from-args\0")
     (user.project / "link").symlink_to("dir/inner")

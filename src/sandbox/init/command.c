@@ -1,9 +1,12 @@
 #include "sandbox/init/command.h"
 
 #include <errno.h>
+#include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 
 #include "base/fd.h"
 #include "base/kernel.h"
@@ -75,7 +78,8 @@ static bool take_limits(struct job_process *job, struct error *error)
 static bool lose_privileges(struct job_process *job, struct error *error)
 {
     uint64_t kept = loosened(job)->kept_capabilities;
-    return kept ? keep_capabilities(kept, error) : drop_privileges(error);
+    return kept ? keep_capabilities(kept, loosened(job)->ambient_capabilities, error)
+                : drop_privileges(error);
 }
 
 static bool load_filters(const struct job_process *job, struct error *error)
@@ -90,9 +94,10 @@ static bool load_filters(const struct job_process *job, struct error *error)
     if (listener >= 0 && !send_descriptor(job->channel, REPORT_LISTENER, job->slot, listener))
         return fail_errno(error, "reach the supervisor");
 
+    /* By prctl, as bubblewrap loads them, since an earlier one may allow that call alone. */
     each (filter, &launch->plan->extra_filters)
-        if (!load_filter(filter, NULL, error))
-            return false;
+        if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) < 0)
+            return fail_as(error, ERROR_FILTER, "load the seccomp filter");
     return true;
 }
 
@@ -119,6 +124,13 @@ static bool wait_at_gate(struct job_process *job, struct error *error)
                fail_errno(error, "receive the command");
     return job->gate < 0 || TEMP_FAILURE_RETRY(read(job->gate, &byte, 1)) == 1 ||
            fail_errno(error, "hear from init");
+}
+
+/* Not before the gate: while the new root is stacked on the old, the kernel refuses them anyway. */
+static bool check_user_namespaces(struct job_process *job, struct error *error)
+{
+    return !job->launch->plan->checks_user_namespaces || unshare(CLONE_NEWUSER) < 0 ||
+           fail_as(error, ERROR_USER_NAMESPACES, "keep the command from making user namespaces");
 }
 
 /* The init of a lasting sandbox has fenced itself, so that all its jobs are behind one fence. */
@@ -210,6 +222,7 @@ static bool (*const steps[])(struct job_process *, struct error *) = {
     lose_privileges,
     load_usual_filter,
     wait_at_gate,
+    check_user_namespaces,
     fence_only_job,
     open_terminal,
     connect_streams,

@@ -46,6 +46,15 @@ static bool take_identity(struct init *init, struct error *error)
     return map_ids(init->plan, init->channel, error);
 }
 
+/* The limit is that of the new user namespace, and only CAP_SYS_RESOURCE there can raise it. */
+static bool forbid_user_namespaces(struct init *init, struct error *error)
+{
+    return !init->plan->forbids_user_namespaces ||
+           (!is_shared(init, CLONE_NEWUSER) &&
+            write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "0")) ||
+           fail_errno(error, "forbid further user namespaces");
+}
+
 /* If the supervisor died before this, report_ready fails, and the command never runs. */
 static bool die_with_supervisor(struct init *init, struct error *error)
 {
@@ -225,6 +234,7 @@ static bool forget_host(struct init *init, struct error *error)
 static bool (*const steps[])(struct init *, struct error *) = {
     /* clang-format off */
     take_identity,
+    forbid_user_namespaces,
     die_with_supervisor,
     enter_limits,
     leave_terminal,

@@ -89,7 +89,7 @@ static int check_type(int fd, mode_t mode)
     if (fstat(fd, &found) == 0) {
         if (!S_ISLNK(found.st_mode) && S_ISDIR(found.st_mode) == S_ISDIR(mode))
             return fd;
-        errno = S_ISLNK(found.st_mode) ? ELOOP : S_ISDIR(mode) ? ENOTDIR : EISDIR;
+        errno = S_ISLNK(found.st_mode) ? ELOOP : S_ISDIR(mode) ? EEXIST : EISDIR;
     }
     fd_close(&fd);
     return -1;

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/files.h"
@@ -11,9 +13,29 @@
 #include "sandbox/mounts/covers.h"
 #include "sandbox/mounts/tree.h"
 
+enum { MAX_JOINED_LAYERS = 12 };
+
 static int open_layer(const char *path)
 {
     return open_direct(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0);
+}
+
+/* The root of hutch-bwrap has only what its flags put there, so no stash may stay in it. */
+#define LAYER_POINT ".hutch-layer"
+
+static bool attach_layer(struct root *root, int layer)
+{
+    struct error unused;
+    if (root->plan->spec)
+        return root_prepare_for_guards(root, &unused) && stash_tree(root, layer);
+    return mkdirat(root->base, LAYER_POINT, 0) == 0 && tree_attach(layer, root->base, LAYER_POINT);
+}
+
+/* The overlay keeps the layer alive. The base is the current directory. */
+static bool detach_layer(const struct root *root)
+{
+    return root->plan->spec || (umount2(LAYER_POINT, MNT_DETACH) == 0 &&
+                                unlinkat(root->base, LAYER_POINT, AT_REMOVEDIR) == 0);
 }
 
 /* Kernels before 6.15 take only layers that are attached somewhere. */
@@ -21,9 +43,8 @@ static int make_throwaway_layer(struct root *root, uint64_t size)
 {
     const char *options = size ? arena_printf(root->arena, "size=%" PRIu64, size) : NULL;
     scoped_fd layer = tree_create("tmpfs", options, MOUNT_WRITABLE);
-    struct error unused;
-    if (layer < 0 || !root_prepare_for_guards(root, &unused) || !stash_tree(root, layer) ||
-        mkdirat(layer, "upper", 0755) < 0 || mkdirat(layer, "work", 0700) < 0)
+    if (layer < 0 || !attach_layer(root, layer) || mkdirat(layer, "upper", 0755) < 0 ||
+        mkdirat(layer, "work", 0700) < 0)
         return -1;
     return fd_take(&layer);
 }
@@ -31,12 +52,44 @@ static int make_throwaway_layer(struct root *root, uint64_t size)
 /* The layers are named by descriptor, which also keeps their paths out of the options' syntax. */
 #define BY_FD "/proc/self/fd/%d"
 
+typedef LIST(int) fd_list;
+
+static void close_all(fd_list *fds)
+{
+    each (fd, fds)
+        fd_close(fd);
+}
+
+/* Opens the read-only layers, from the bottom up. */
+static bool open_lower_layers(struct arena *arena, const struct mount *mount, fd_list *fds)
+{
+    if ((*list_push(arena, fds) = open_layer(mount->source)) < 0)
+        return false;
+    each (layer, &mount->layers)
+        if ((*list_push(arena, fds) = open_layer(*layer)) < 0)
+            return false;
+    return !mount->upper || mount->work || (*list_push(arena, fds) = open_layer(mount->upper)) >= 0;
+}
+
+/* An option has at most 255 bytes. From Linux 6.8 on, each layer can be an option of its own. */
+static void name_lower_layers(struct buffer *options, const fd_list *fds)
+{
+    bool fits = fds->count <= MAX_JOINED_LAYERS;
+    for (size_t i = fds->count; i--;)
+        buffer_printf(options,
+                      !fits           ? ",lowerdir+=" BY_FD
+                      : options->size ? ":" BY_FD
+                                      : "lowerdir=" BY_FD,
+                      fds->items[i]);
+}
+
 int overlay_create(struct root *root, const struct mount *mount)
 {
-    scoped_fd lower = -1, upper = -1, work = -1, throwaway = -1;
-    if ((lower = open_layer(mount->source)) < 0 ||
-        (mount->upper && (upper = open_layer(mount->upper)) < 0) ||
-        (mount->work && (work = open_layer(mount->work)) < 0) ||
+    __attribute__((cleanup(close_all))) fd_list lower = {0};
+    scoped_fd upper = -1, work = -1, throwaway = -1;
+    if (!open_lower_layers(root->arena, mount, &lower) ||
+        (mount->work &&
+         ((upper = open_layer(mount->upper)) < 0 || (work = open_layer(mount->work)) < 0)) ||
         (!mount->work && mount->flags & MOUNT_WRITABLE &&
          (throwaway = make_throwaway_layer(root, mount->size)) < 0))
         return -1;
@@ -52,15 +105,13 @@ int overlay_create(struct root *root, const struct mount *mount)
     }
 
     struct buffer options = {.arena = root->arena};
-    if (upper >= 0 && work < 0)
-        buffer_printf(&options, "lowerdir=" BY_FD ":" BY_FD, upper, lower);
-    else
-        buffer_printf(&options, "lowerdir=" BY_FD, lower);
+    name_lower_layers(&options, &lower);
     if (work >= 0)
         buffer_printf(&options, ",upperdir=" BY_FD ",workdir=" BY_FD, upper, work);
     if (throwaway >= 0)
         buffer_printf(&options, ",upperdir=" BY_FD "/upper,workdir=" BY_FD "/work", throwaway,
                       throwaway);
     buffer_printf(&options, ",%s", mount->options ? mount->options : "");
-    return tree_create("overlay", buffer_text(&options), mount->flags);
+    scoped_fd tree = tree_create("overlay", buffer_text(&options), mount->flags);
+    return tree >= 0 && (throwaway < 0 || detach_layer(root)) ? fd_take(&tree) : -1;
 }

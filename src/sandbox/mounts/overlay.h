@@ -4,8 +4,8 @@
 #include "sandbox/mounts/root.h"
 
 /*
- * An unattached overlay on the mount's `source`, or -1 with errno set. With `work`, writes go to
- * `upper`. Without it `upper`, if there is one, is a second read-only layer, and any writes go to a
+ * An unattached overlay on `source` and `layers`, or -1 with errno set. With `work`, writes go to
+ * `upper`. Without it `upper`, if there is one, is the top read-only layer, and any writes go to a
  * tmpfs of `size` that ends with the sandbox.
  */
 int overlay_create(struct root *root, const struct mount *mount);

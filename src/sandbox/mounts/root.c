@@ -171,7 +171,7 @@ static bool mount_overlay(struct root *root, const struct mount *mount, struct e
     scoped_fd tree = overlay_create(root, mount);
     if (tree < 0)
         return mount->flags & MOUNT_OPTIONAL ||
-               fail_errno(error, "mount an overlay on %s", mount->dest);
+               fail_as(error, ERROR_FILE_SYSTEM, "mount an overlay on %s", mount->dest);
     return attach(root, mount, tree, error);
 }
 
@@ -204,11 +204,19 @@ static bool create_directory(struct root *root, const struct mount *mount, struc
            fail_errno(error, "create %s", mount->dest);
 }
 
-static bool links_there_already(struct root *root, int parent, const struct mount *mount)
+/* The same link may be asked for twice. */
+static bool check_occupant(struct root *root, int parent, const struct mount *mount,
+                           struct error *error)
 {
     const char *target = read_link(root->arena, parent, path_name(mount->dest));
-    errno = EEXIST;
-    return target && same(target, mount->source);
+    if (!target)
+        fail(error, "destination exists and is not a symlink");
+    else if (same(target, mount->source))
+        return true;
+    else
+        fail(error, "existing destination is %s", target);
+    error->kind = ERROR_OCCUPIED;
+    return root->plan->spec && fail_within(error, "cannot create %s", mount->dest);
 }
 
 static bool create_entry(struct root *root, const struct mount *mount, struct error *error)
@@ -223,13 +231,14 @@ static bool create_entry(struct root *root, const struct mount *mount, struct er
     root->has_aliases |= root->plan->loosened.follow_links;
     scoped_fd parent = dest_open_parent(root, mount);
     const char *name = path_name(mount->dest);
-    bool made =
-        parent >= 0 && (mount->kind == MOUNT_FILE
-                            ? write_data(parent, name, mount, 0644)
-                            : symlinkat(mount->source, parent, name) == 0 ||
-                                  (errno == EEXIST && links_there_already(root, parent, mount)));
-    return made || (is_optional && (errno == EEXIST || errno == ELOOP)) ||
-           fail_errno(error, "create %s", mount->dest);
+    if (parent >= 0 && (mount->kind == MOUNT_FILE ? write_data(parent, name, mount, 0644)
+                                                  : symlinkat(mount->source, parent, name) == 0))
+        return true;
+    if (is_optional && (errno == EEXIST || errno == ELOOP))
+        return true;
+    if (parent >= 0 && errno == EEXIST)
+        return check_occupant(root, parent, mount, error);
+    return fail_errno(error, "create %s", mount->dest);
 }
 
 bool root_apply(struct root *root, const struct mount *mount, struct error *error)
