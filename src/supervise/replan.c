@@ -21,7 +21,7 @@ static void note_source(struct box *box, const char *path)
         *list_push(box->arena, &box->sources) = (struct source){path, status.st_dev, status.st_ino};
 }
 
-/* What lies in the workspace and is shown at its own place needs no mount to be seen. */
+/* What lies in the workspace and is shown at its own place needs no mount, but for a socket. */
 void note_sources(struct box *box)
 {
     const struct plan *plan = &box->plan;
@@ -29,7 +29,8 @@ void note_sources(struct box *box)
         note_source(box, plan->workspace);
     each (mount, &plan->mounts)
         if (mount->kind == MOUNT_BIND && mount->rule &&
-            !(plan->workspace && path_within(mount->source, plan->workspace) && !mount->rule->dest))
+            (mount->flags & MOUNT_SOCKET || mount->rule->dest || !plan->workspace ||
+             !path_within(mount->source, plan->workspace)))
             note_source(box, mount->source);
 }
 

@@ -97,12 +97,17 @@ def test_what_is_no_socket_is_an_error(user, stack):
         assert done.returncode == 125 and words in done.stderr
 
 
-def test_each_call_of_a_long_lived_sandbox_reaches_it(user, stack):
-    path = listen(stack, user, user.base / "run/s")
-    with Client(user, "--socket", path) as client:
-        for _ in range(2):
-            result = client.shell(f"python3 -ISc '{CONNECT[2]}' {path}")
-            assert result["stdout"] == "ok\n"
+@pytest.mark.parametrize("place", ["run/s", "home/project/s"])
+def test_a_long_lived_sandbox_follows_a_server_that_restarts(user, place):
+    path = user.base / place
+    with contextlib.ExitStack() as first, contextlib.ExitStack() as second:
+        with Client(user, "--socket", listen(first, user, path)) as client:
+            script = f"python3 -ISc '{CONNECT[2]}' {path}"
+            assert [client.shell(script)["stdout"] for _ in range(2)] == ["ok\n"] * 2
+            first.close()
+            path.unlink()
+            listen(second, user, path)
+            assert client.shell(script)["stdout"] == "ok\n"
 
 
 def test_redis(user, stack):
