@@ -145,6 +145,12 @@ def test_downloads_are_kept_where_no_overlay_can_be_written(with_cargo):
                                    "echo new > cache/new")
         assert result["exit_code"] == 0 and "without it" in " ".join(result["notes"])
         assert output(with_cargo, *LOOK) == "new\nold\n"
+
+        with_cargo.write("pnpm-lock.yaml")
+        old = with_cargo.write(with_cargo.home / ".local/share/pnpm/old", "old\n")
+        done = with_cargo.run(*DOWNLOAD, "-c", f"echo new >> {old} && cat {old}")
+        assert done.stdout == "old\nnew\n" and "do not last" in done.stderr
+        assert output(with_cargo, "cat", old) == old.read_text() == "old\n"
     finally:
         subprocess.run(["rm", "-rf", state], check=True)
 

@@ -184,10 +184,17 @@ static void plan_store(struct search *search, const struct choice *choice, enum 
         cache.store =
             path_join(search->arena, store, word_of(search, choice->toolchain, "toolchain"));
 
-    size_t before = planner->plan->mounts.count;
-    if (store && writes == WRITES_KEPT && (!cache.users || can_keep_layer(search->arena, &cache)))
+    if (store && writes == WRITES_KEPT && (!cache.users || can_keep_layer(search->arena, &cache))) {
         mount_kept(planner, &cache);
-    else if (!cache.users || cache.owned)
+        return;
+    }
+    if (store && writes == WRITES_KEPT)
+        *list_push(search->arena, &search->plan->notes) = arena_printf(
+            search->arena, "No overlay can be kept over %s here, so downloads to it do not last.",
+            cache.users);
+
+    size_t before = planner->plan->mounts.count;
+    if (!cache.users || cache.owned)
         mount_unchanged(planner, &cache, WRITES_DISCARDED);
     if (planner->plan->mounts.count > before && writes == WRITES_REFUSED)
         planner->plan->mounts.items[before].flags |= MOUNT_OPTIONAL;
