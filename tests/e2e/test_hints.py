@@ -1,6 +1,7 @@
 """A wall that was hit is named, with an option that works when pasted. No other wall is."""
 
 import json
+import os
 import shlex
 import socket
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 from git_layouts import make_repository, sh
 from harness import TOOLS
 from mcp_client import Client
-from network_world import resident
+from network_world import PUBLIC, resident
 from secret_files import SECRET, plant
 from test_network_install import node_package
 
@@ -140,13 +141,19 @@ def test_what_a_run_wrote_is_no_secret_from_the_next(user, command):
     assert user.run("grep", "-r", "decoy").stdout == ""
 
 
+def test_what_a_run_wrote_stays_visible_when_its_folder_moves(user):
+    for command in "mkdir a; echo A=1 > a/.env", "mv a b", "grep A=1 b/.env", "rm -r b":
+        user.run("-c", command, check=True)
+
+
 def test_a_guess_at_who_wrote_a_file_is_announced(user):
     user.write("set-up.sh", "mkdir a; echo A=1 > a/.env")
     assert "a/.env changed during this run" in user.run("sh", "set-up.sh").stderr
 
 
 @pytest.mark.parametrize("before, command", [
-    ("", "echo > log; read; sleep 1"), ("", "read; cat .env"), ("x", "echo > log; read; ls .env"),
+    ("", "echo process.env > log; read; sleep 1"), ("", "read; cat .env"),
+    ("x", "echo > log; read; ls .env"),
 ])
 def test_what_the_host_saves_during_a_run_is_hidden_from_the_next(user, before, command):
     if before:
@@ -193,6 +200,11 @@ def test_a_name_that_was_looked_up(me):
     assert hints(me, "--allow-host", "api.test:8080", "python3", "-c", code) == [None]
 
 
+def test_an_address_by_number(me):
+    me.world.site()
+    assert pasted(me, "curl", "-s", PUBLIC) == "--net host"
+
+
 def test_a_damaged_query_is_no_name(user):
     code = r"""from socket import *
 for body in b'', b'\77a', b'\3a b\0\0\1\0\1', b'\1a' * 200 + bytes(5), b'\1a\0', bytes(9):
@@ -236,6 +248,12 @@ def test_a_script_comes_with_its_interpreter(user):
     assert pasted(user, "./script") == f"--ro {user.home}/sdk"
 
 
+def test_hutch_inside_hutch(user):
+    words, shown = (user.binary, "run", "true"), f"--ro {os.path.dirname(user.binary)}"
+    assert pasted(user, *words) == f"{shown} --nesting yes"
+    assert pasted(user, *words, flags=shown.split()) == "--nesting yes"
+
+
 def test_a_socket_of_the_hosts(user):
     path = user.home / "db.sock"
     user.write("client.py", "import socket, os\n"
@@ -264,6 +282,17 @@ def test_the_systems_own_devices_are_no_wall(user):
 
 
 # Limits, and output that is dropped
+
+
+@pytest.mark.parametrize("flags, words, hint", [
+    ("--memory 100M", ("python3", "-c", "import time; x = b'x' * 130_000_000; time.sleep(.5)"),
+     "--memory 200M"),
+    ("--pids 4", ("sh", "-c", "sleep .3 & sleep .3 & sleep .3 & sleep .3 & wait"), "--pids 8"),
+    ("--file-size 1M", ("truncate", "-s", "1500K", "file"), "--file-size 2M"),
+    ("--deny-syscall uname", ("uname",), "--allow-syscall uname"),
+])
+def test_a_limit_or_a_denied_call(user, flags, words, hint):
+    assert pasted(user, *words, flags=flags.split()) == hint
 
 
 def test_a_full_scratch_folder_is_named_on_success(user):

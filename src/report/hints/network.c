@@ -10,9 +10,9 @@ static long port_in_url(struct arena *arena, const string_list *argv, const char
     const char *line = text_join(arena, argv, " ");
     for (const char *at = line; (at = strcasestr(at, "http")); at++) {
         const char *host = at + strlen("http") + (at[strlen("http")] == 's');
-        if (!starts_with(host, "://") || strncasecmp(host += strlen("://"), name, strlen(name)))
+        if (!starts_with(host, "://") || strncasecmp(host + strlen("://"), name, strlen(name)) != 0)
             continue;
-        const char *rest = host + strlen(name);
+        const char *rest = host + strlen("://") + strlen(name);
         uint64_t port = 0;
         if (*rest == ':' &&
             text_to_number(arena_strndup(arena, rest + 1, strspn(rest + 1, "0123456789")),

@@ -110,6 +110,10 @@ const char *options_for_program(struct arena *arena, const struct plan *plan, co
             const char *part = *list_push(arena, &parts) = part_to_show(arena, plan, real);
             *list_push(arena, &options) = arena_printf(arena, "--ro %s", text_quote(arena, part));
         }
+        /* Shown to another hutch, hutch itself would only get as far as the next wall. */
+        if (!is_shown && same(real, real_path(arena, "/proc/self/exe") ?: "") && !plan->nesting &&
+            plan->identity.host_uid != 0)
+            *list_push(arena, &options) = "--nesting yes";
         program = next_program(arena, real);
     }
     return options.count ? text_join(arena, &options, " ") : NULL;

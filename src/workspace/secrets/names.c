@@ -81,7 +81,7 @@ bool is_secret_name(const struct secret_names *names, const char *folder, const 
         return is_listed(names, folder, name);
 
     char original[NAME_MAX + 1];
-    strcpy(original, name);
+    memcpy(original, name, strlen(name) + 1);
     for (; ending; ending = find_pattern(&names->copy, original))
         original[strlen(original) - strlen(ending + 1)] = '\0';
     /* Emacs and Vim put a character in front as well: #.env# and .id_rsa.swp. */

@@ -64,11 +64,11 @@ static struct folder_record **find_record(struct update *update, const char *pat
 
 /* What one pass over a folder's entries gathers. */
 struct listing {
-    struct folder_record record;
     struct buffer *text;
     string_list subfolders;
     size_t entries;
     bool is_generated;
+    struct folder_record record; /* without its text */
 };
 
 static void take_entry(struct update *update, struct listing *listing, const char *folder,

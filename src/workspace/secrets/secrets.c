@@ -37,10 +37,17 @@ static const struct index_entry *find_entry(struct survey *survey, struct reposi
 
 static bool is_as_a_job_wrote_it(struct survey *survey, const char *path)
 {
-    const struct written_file *file = table_get(&survey->old_memory.written_by_path, path);
-    if (!file || !stamp_same(file->stamp, stamp_at(AT_FDCWD, path)))
+    const struct memory *memory = &survey->old_memory;
+    if (!memory->written.count)
         return false;
-    *list_push(survey->arena, &survey->new_memory.written) = *file;
+    struct stamp now = stamp_at(AT_FDCWD, path);
+    const struct written_file *file = table_get(&memory->written_by_path, path);
+    /* Its folder may have been renamed since. */
+    for (size_t i = 0; !file && i < memory->written.count; i++)
+        file = stamp_same(memory->written.items[i].stamp, now) ? &memory->written.items[i] : NULL;
+    if (!file || !stamp_same(file->stamp, now))
+        return false;
+    *list_push(survey->arena, &survey->new_memory.written) = (struct written_file){path, now};
     return true;
 }
 

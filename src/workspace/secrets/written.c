@@ -33,6 +33,16 @@ static bool was_made_since(const char *folder, int64_t moment)
            status.stx_btime.tv_sec * SECOND + status.stx_btime.tv_nsec >= moment;
 }
 
+/* Neither process.env nor .env.example has the word .env. */
+static bool has_word(const char *text, const char *word)
+{
+    for (const char *at = text; (at = strstr(at, word)); at++)
+        if ((at == text || strchr(" \t\n/=>'\"", at[-1])) &&
+            strchr(" \t\n;&|)'\"", at[strlen(word)]))
+            return true;
+    return false;
+}
+
 /* What is known of the job, and the files so far that only their time speaks for. */
 struct job_facts {
     const char *command;
@@ -53,7 +63,7 @@ static bool consider(struct search *search, struct job_facts *job, const char *p
         (before && stamp_same(before->stamp, stamp_of(&status))))
         return false;
 
-    bool is_named = strstr(job->command, path_name(path));
+    bool is_named = has_word(job->command, path_name(path));
     if (!is_named && job->duration > brief_job &&
         !was_made_since(path_parent(search->arena, path), job->began))
         return false;
