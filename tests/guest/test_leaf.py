@@ -128,3 +128,29 @@ def test_runs_that_start_together_all_get_a_leaf(machine, caller):
     """)
     assert shown.stdout == "ran\n" * 8, shown.stderr
     assert leaves(machine) == []
+
+
+def test_in_a_shell_the_command_that_goes_over_dies_alone(machine):
+    done = desktop(machine).shell("""
+        hutch shell --limits-by cgroup --memory 64M <<'END'
+sleep 60 &
+python3 -S -c 'b"x" * (200 << 20)'; echo $?
+sleep 1; kill $! && echo alive
+END
+    """)
+    assert done.stdout == "137\nalive\n" and "largest process was killed" in done.stderr
+
+
+def test_a_nested_command_cannot_raise_its_limit(machine):
+    script = "mount -t cgroup2 none /tmp; cd /tmp; echo 20 >pids.max; mkdir child; cat pids.max"
+    result = desktop(machine).result("--nesting", "yes", "--pids", "9", "unshare", "-UrmC", "sh",
+                                     "-c", script)
+    assert (result["stdout"], result["limits_by"]["pids"]) == ("10\n", "cgroup2"), result
+    assert leaves(machine) == []
+
+    machine.sh(f"mount --options-mode ignore -o remount,memory_recursiveprot {CGROUPS}")
+    try:
+        unprotected = desktop(machine).result("--nesting", "yes", "true")
+    finally:
+        machine.sh(f"mount -o remount,nsdelegate {CGROUPS}")
+    assert unprotected["limits_by"]["memory"] == "watch"

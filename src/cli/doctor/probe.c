@@ -145,7 +145,9 @@ static bool take_all_cpus(const char *unused)
     (void)unused;
     struct affinity all;
     memset(&all, 0xff, sizeof all);
-    return sched_setaffinity(0, sizeof all.mask, all.mask) == 0;
+    return sched_setaffinity(0, sizeof all.mask, all.mask) == 0 &&
+           sched_getaffinity(0, sizeof all.mask, all.mask) == 0 &&
+           CPU_COUNT_S(sizeof all.mask, all.mask) > 1;
 }
 
 static bool ignore_signals(const char *unused)

@@ -84,15 +84,20 @@ static bool counts_blocks(const struct statfs *system)
            type == F2FS_SUPER_MAGIC;
 }
 
+static struct volume *find_volume(const struct disk *disk, const struct statfs *system)
+{
+    each (volume, &disk->volumes)
+        if (memcmp(&volume->id, &system->f_fsid, sizeof volume->id) == 0)
+            return volume;
+    return NULL;
+}
+
 static void add_folder(struct disk *disk, struct arena *arena, const char *folder)
 {
     struct statfs system;
     if (statfs(folder, &system) < 0)
         return;
-    struct volume *volume = NULL;
-    each (known, &disk->volumes)
-        if (memcmp(&known->id, &system.f_fsid, sizeof known->id) == 0)
-            volume = known;
+    struct volume *volume = find_volume(disk, &system);
     if (!volume) {
         volume = list_push(arena, &disk->volumes);
         *volume = (struct volume){system.f_fsid, .tally.since = disk->tally.since};
@@ -330,8 +335,11 @@ bool limits_allow_reserving(struct limits *limits, const char *link, int64_t off
     struct disk *disk = limits->disk;
     struct stat file;
     struct statfs system;
-    if (!disk || stat(link, &file) < 0 || statfs(link, &system) < 0 || !S_ISREG(file.st_mode) ||
-        is_scratch(&limits->inside, file.st_dev) || is_memfd(AT_FDCWD, link))
+    if (!disk || stat(link, &file) < 0 || statfs(link, &system) < 0 || !S_ISREG(file.st_mode))
+        return true;
+    /* Scratch files and memfds count as memory. */
+    if ((system.f_type == TMPFS_MAGIC || (uint32_t)system.f_type == HUGETLBFS_MAGIC) &&
+        !find_volume(disk, &system))
         return true;
 
     /* The blocks that the file has are taken to lie at its start. */

@@ -88,7 +88,7 @@ const char *file_key(struct arena *arena, dev_t device, uint64_t inode)
     return arena_printf(arena, "%jx:%" PRIx64, (uintmax_t)device, inode);
 }
 
-bool is_memfd(int dir, const char *link)
+static bool is_memfd(int dir, const char *link)
 {
     char start[sizeof "/memfd:"] = "";
     return readlinkat(dir, link, start, sizeof start - 1) > 0 && same(start, "/memfd:");

@@ -36,6 +36,3 @@ struct nameless find_nameless(struct arena *arena, const struct inside *inside,
                               const process_list *processes, time_t since);
 
 const char *file_key(struct arena *arena, dev_t device, uint64_t inode);
-
-/* Whether the file that this link in a /proc leads to is a memfd. */
-bool is_memfd(int dir, const char *link);
