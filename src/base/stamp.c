@@ -78,3 +78,11 @@ char *read_stamped(struct arena *arena, const char *path, size_t limit, struct s
         *stamp = stamp_of(&status);
     return bytes;
 }
+
+uint64_t file_identity(const char *path)
+{
+    struct statx file;
+    if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &file) < 0)
+        return 0;
+    return file.stx_ino ^ (uint64_t)file.stx_btime.tv_nsec << 32;
+}

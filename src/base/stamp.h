@@ -36,6 +36,9 @@ static inline int64_t nanoseconds_of(struct timespec time)
 /* The earliest time that a file can have been given since that long ago. */
 int64_t file_time_ago(int64_t duration);
 
+/* Differs for another file, even one that was given the same inode. 0 if nothing is there. */
+uint64_t file_identity(const char *path);
+
 /* Whether the clock has moved on, so that a change from now on would give another stamp. */
 bool stamp_is_settled(struct stamp stamp);
 

@@ -50,7 +50,8 @@ struct limits *limits_open(struct arena *arena, const struct limit_values *wante
                            unsigned own_processes, struct error *error);
 
 /* After that. `size` is that of --disk, and `folders` are all on the host that can be written. */
-void limits_watch_disk(struct limits *limits, uint64_t size, const string_list *folders);
+bool limits_watch_disk(struct limits *limits, uint64_t size, const string_list *folders,
+                       struct error *error);
 
 /* Before a job in an idle sandbox: what has been written meanwhile is the host's doing. */
 void limits_resume(struct limits *limits);

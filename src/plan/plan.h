@@ -131,6 +131,12 @@ struct context context_here(struct arena *arena, const struct invocation *invoca
 /* Adds the file that `fd` is open on to `own_outputs`, if it is a file with a name. */
 void context_add_output(struct context *context, struct arena *arena, int fd);
 
+/* A host path, and its file_identity when the plan was made. */
+struct movable {
+    const char *path;
+    uint64_t identity;
+};
+
 struct plan {
     const struct spec *spec;
     const struct context *context;
@@ -166,6 +172,7 @@ struct plan {
     uint64_t etc_digest;        /* of the stamps of the host's files that are MOUNT_PREPARED */
     const char *etc_names;      /* for the store to remember, or NULL: see store/root.h */
     string_list notes;
+    LIST(struct movable) movable; /* with nesting: the guarded paths of the workspace */
     struct git_plan *git;         /* NULL outside a repository */
     struct network_plan *network; /* NULL unless something crosses the network's wall */
 };

@@ -1,6 +1,8 @@
 /* --nesting: the command may make namespaces, and has every capability in them. */
 #include <sys/stat.h>
 
+#include "base/path.h"
+#include "base/stamp.h"
 #include "limits/limits.h"
 #include "planner/planner.h"
 #include "planner/steps.h"
@@ -37,5 +39,24 @@ bool plan_nesting(struct planner *planner)
                     "with --nesting the command could lift its cgroup's limits, unless cgroup v2 "
                     "is mounted with nsdelegate; --limits-by auto does without a cgroup");
     plan->limits.by = LIMITS_WATCH;
+    return true;
+}
+
+/*
+ * The kernel keeps a path from being renamed only in a mount namespace where something is mounted
+ * on it. So the review has to find out whether each is still the same.
+ */
+bool plan_movable_guards(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    if (!plan->nesting || !plan->workspace || planner->spec->draft || planner->spec->discard)
+        return true;
+    each (mount, &plan->mounts) {
+        const char *rest = path_below(mount->dest, plan->workspace_dest);
+        const char *path = rest && *rest ? path_join(planner->arena, plan->workspace, rest) : NULL;
+        if (path)
+            *list_push(planner->arena, &plan->movable) =
+                (struct movable){path, file_identity(path)};
+    }
     return true;
 }

@@ -31,6 +31,7 @@ static step *const steps[] = {
     plan_user_environment,
     order_mounts,
     plan_draft,
+    plan_movable_guards,
 };
 /* clang-format on */
 

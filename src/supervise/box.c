@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "supervise/gateway.h"
 
 /* Other users cannot enter hutch's state, and applying a draft drops the setuid bit. */
@@ -56,7 +57,7 @@ static bool open_gateway(struct box *box, struct error *error)
     return !box->needs_diagnosis;
 }
 
-static void watch_disk(struct box *box)
+static bool watch_disk(struct box *box, struct error *error)
 {
     string_list folders = {0};
     each (mount, &box->plan.mounts) {
@@ -64,7 +65,14 @@ static void watch_disk(struct box *box)
         if (folder && mount->flags & MOUNT_WRITABLE && !(mount->flags & MOUNT_DEVICES))
             *list_push(box->arena, &folders) = folder;
     }
-    limits_watch_disk(box->limits, box->plan.limits.disk, &folders);
+    /* A message names a disk by its first folder. */
+    each (folder, &folders) {
+        if (box->plan.workspace && same(*folder, box->plan.workspace)) {
+            *folder = folders.items[0];
+            folders.items[0] = box->plan.workspace;
+        }
+    }
+    return limits_watch_disk(box->limits, box->plan.limits.disk, &folders, error);
 }
 
 bool box_equip(struct box *box, struct error *error)
@@ -74,10 +82,9 @@ bool box_equip(struct box *box, struct error *error)
         (plan->network && !open_gateway(box, error)))
         return false;
 
-    if (plan->nesting && !limits_forbid_children(box->limits, error))
+    if ((plan->nesting && !limits_forbid_children(box->limits, error)) ||
+        (plan->spec && !watch_disk(box, error)))
         return false;
-    if (plan->spec)
-        watch_disk(box);
     box->launch = (struct launch){
         .plan = plan,
         .limits = box->limits,

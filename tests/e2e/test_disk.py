@@ -109,6 +109,7 @@ def test_a_sandbox_that_fills_the_disk_is_ended_first(user, way):
     result, left = on_a_small_disk(user, f"touch started; {way}")
     assert_ended(result, "--disk none")
     assert "about to fill the disk" in result["message"] and left > MIB
+    assert str(user.project) in result["message"]
 
 
 def test_disk_none_lets_it_fill_the_disk(user):

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from probes import inside
+from probes import inside, python
 
 NESTING = "--nesting", "yes"
 
@@ -61,6 +61,18 @@ def test_the_outer_walls_hold_in_a_nested_namespace(user):
     assert (user.home / "shown/file").read_text() == "kept"
     assert not (user.project / ".git/hooks/pre-commit").exists()
     assert inside(user, "print(call(321, 280, 9999, 0, 0))", *NESTING) == "EPERM"
+
+
+def test_a_guarded_path_that_was_moved_is_named(user):
+    user.git("init", "-q")
+    move = python("""
+libc.mount(b"none", b"/tmp", b"tmpfs", 0, None), os.chdir("/tmp")
+call(155, 41, b".", b"."), libc.umount2(b".", 2)  # pivot_root, and let go of the old root
+os.rename(".git", "moved", src_dir_fd=3, dst_dir_fd=3), os.mkdir(".git", dir_fd=3)""")
+    assert user.result(*NESTING, "unshare", "-Urm", "true")["notes"] == []
+    notes = user.result(*NESTING, "sh", "-c", 'unshare -Urm "$@" 3<.', "sh", *move)["notes"]
+    assert [note.split()[0] for note in notes if "moved or replaced" in note] == [
+        f"{user.project}/.git"]
 
 
 def test_explain_lists_what_is_thinned(user):

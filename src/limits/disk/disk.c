@@ -17,6 +17,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
 #include "limits/disk/tally.h"
 #include "limits/watch/processes.h"
@@ -92,11 +93,12 @@ static struct volume *find_volume(const struct disk *disk, const struct statfs *
     return NULL;
 }
 
-static void add_folder(struct disk *disk, struct arena *arena, const char *folder)
+/* A folder that is not there is either optional, or stops the run when it is mounted. */
+static bool add_folder(struct disk *disk, struct arena *arena, const char *folder)
 {
     struct statfs system;
     if (statfs(folder, &system) < 0)
-        return;
+        return errno_describes_path(errno);
     struct volume *volume = find_volume(disk, &system);
     if (!volume) {
         volume = list_push(arena, &disk->volumes);
@@ -106,6 +108,7 @@ static void add_folder(struct disk *disk, struct arena *arena, const char *folde
     }
     *list_push(arena, &volume->tally.folders) = folder;
     *list_push(arena, &disk->tally.folders) = folder;
+    return true;
 }
 
 static int64_t time_to_fill(int64_t bytes)
@@ -135,10 +138,11 @@ static void schedule(struct limits *limits, int64_t cost)
         clock_now() + MAX(MAX(pause, SHORTEST_PAUSE), MIN(4 * cost, LONGEST_PAUSE));
 }
 
-void limits_watch_disk(struct limits *limits, uint64_t size, const string_list *folders)
+bool limits_watch_disk(struct limits *limits, uint64_t size, const string_list *folders,
+                       struct error *error)
 {
     if (size == DISK_UNGUARDED)
-        return;
+        return true;
     struct arena *arena = limits->arena;
     struct disk *disk = arena_alloc(arena, sizeof *disk);
     *disk = (struct disk){.limit = (int64_t)size};
@@ -149,10 +153,11 @@ void limits_watch_disk(struct limits *limits, uint64_t size, const string_list *
         table_add(arena, &all, *folder);
     each (folder, folders)
         if ((same(*folder, "/") || !table_get_above(&all, path_parent(arena, *folder))) &&
-            table_add(arena, &taken, *folder))
-            add_folder(disk, arena, *folder);
+            table_add(arena, &taken, *folder) && !add_folder(disk, arena, *folder))
+            return fail_errno(error, "find the free space of %s", *folder) ||
+                   fail_hint(error, "--disk none does without it");
     if (!disk->volumes.count)
-        return;
+        return true;
 
     limits->disk = disk;
     /* The first walk of a large tree goes on beside the command. */
@@ -161,6 +166,7 @@ void limits_watch_disk(struct limits *limits, uint64_t size, const string_list *
         tally_finish(&disk->tally, NULL, clock_now() + 20 * MILLISECOND, &(int64_t){0});
     }
     schedule(limits, 0);
+    return true;
 }
 
 /* A process's count includes the children that it has reaped. False if one keeps it to itself. */
