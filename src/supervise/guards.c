@@ -22,6 +22,8 @@
 #include "sandbox/mounts/root.h"
 #include "sandbox/mounts/tree.h"
 
+enum { MAX_ATTEMPTS = 1000 };
+
 /* Looking. */
 
 struct found {
@@ -134,6 +136,7 @@ void guards_remember(struct guard_record *record, const struct sandbox *sandbox,
 /* Mending, in a helper that has joined the sandbox's user and mount namespaces. */
 
 struct renewal {
+    struct gaps gaps; /* sent back by the helper */
     const struct plan *plan;
     struct root root;
     const struct sandbox *sandbox;
@@ -246,8 +249,14 @@ static bool mend(void *data, struct error *error)
     each (mount, &plan->mounts) {
         if (renewal->has_new_files && mount->kind == MOUNT_FILE && !renew_file(renewal, mount))
             return fail_errno(error, "renew %s", mount->dest);
-        if (is_amiss(renewal, mount) && !restore(root, *mount, error))
-            return false;
+        struct gaps *gaps = &renewal->gaps;
+        struct gap gap = {mount};
+        if (gaps->count < COUNT(gaps->items) && guard_has_lapsed(sandbox, mount, &gap.age))
+            gaps->items[gaps->count++] = gap;
+        /* The host may replace the file once more, between its being opened and covered. */
+        for (int attempt = 1; is_amiss(renewal, mount) && !restore(root, *mount, error); attempt++)
+            if (error->code != ENOENT || attempt == MAX_ATTEMPTS)
+                return false;
     }
     return true;
 }
@@ -258,7 +267,7 @@ bool guards_renew(struct guard_record *record, const struct sandbox *sandbox,
     scoped_arena scratch = {0};
     struct guard_record wanted = {0};
     struct root root = {.base = sandbox->root, .top = sandbox->root, .arena = &scratch};
-    struct renewal renewal = {plan, root, sandbox, record, &wanted};
+    struct renewal renewal = {.plan = plan, root, sandbox, record, &wanted};
     take_record(&wanted, &renewal.root, plan);
 
     renewal.has_new_files = record->files && !same(wanted.files, record->files);
@@ -267,11 +276,13 @@ bool guards_renew(struct guard_record *record, const struct sandbox *sandbox,
         amiss = amiss || is_amiss(&renewal, mount);
 
     const int fds[] = {sandbox->root, sandbox->covers, sandbox->mount_namespace};
-    struct helper_task task = {"the renewal of the guards", mend, &renewal, .fds = fds, COUNT(fds)};
+    struct helper_task task = {"the renewal of the guards", mend,       &renewal,
+                               sizeof renewal.gaps,         .fds = fds, COUNT(fds)};
     task.deadline = clock_now() + 10 * SECOND;
     bool renewed = !amiss || helper_run(&task, error);
     arena_free(renewed ? &record->arena : &wanted.arena);
     if (renewed)
         *record = wanted;
+    record->gaps = renewal.gaps;
     return renewed;
 }

@@ -7,12 +7,22 @@
 #include "base/table.h"
 #include "sandbox/sandbox.h"
 
+/* The first few guards that a renewal found missing, each with the age of the file in its place. */
+struct gaps {
+    struct gap {
+        const struct mount *guard;
+        int64_t age;
+    } items[16];
+    size_t count;
+};
+
 /* What cannot be read off the sandbox itself. Start with the zero value. */
 struct guard_record {
     struct arena arena;
     /* A pin leaves no mark on its folder, so each pinned folder's inode number is kept, by path. */
     struct table pins;
     const char *files; /* the names and texts of the generated files, one after another */
+    struct gaps gaps;  /* of the last renewal */
 };
 
 /* For a sandbox that has just been built from this plan. */

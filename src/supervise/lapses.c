@@ -61,35 +61,36 @@ static void add_lapse(struct lapses *lapses, const struct mount *guard, int64_t 
             arena_strdup(&lapses->arena, guard->dest), hides ? "readable" : "writable", 1, length};
 }
 
+/* In a draft a guard lies on the draft's file, which the host does not replace. */
+static bool can_lapse(const struct plan *plan, const struct mount *mount)
+{
+    return !(plan->spec->draft || plan->spec->discard) ||
+           !path_within(mount->dest, plan->workspace_dest);
+}
+
 static void look(struct box *box)
 {
     struct lapses *lapses = &box->lapses;
     const struct plan *plan = box->newest;
-    bool is_drafted = plan->spec->draft || plan->spec->discard;
-    int64_t began = clock_now();
-    scoped_arena scratch = {0};
-    LIST(struct gap {
-        const struct mount *guard;
-        int64_t since;
-    }) gaps = {0};
-    each (mount, &plan->mounts) {
-        int64_t age;
-        /* In a draft a guard lies on the draft's file, which the host does not replace. */
-        if (!(is_drafted && path_within(mount->dest, plan->workspace_dest)) &&
-            guard_has_lapsed(&box->sandbox, mount, &age))
-            *list_push(&scratch, &gaps) =
-                (struct gap){mount, MAX(lapses->last_look, clock_now() - age)};
-    }
+    int64_t before = lapses->last_look, began = clock_now(), age;
+    bool has_lapsed = false;
+    each (mount, &plan->mounts)
+        has_lapsed =
+            has_lapsed || (can_lapse(plan, mount) && guard_has_lapsed(&box->sandbox, mount, &age));
     lapses->last_look = began;
     lapses->next_look = began + MAX(longest_pause, (clock_now() - began) * LOOKING_SHARE);
     lapses->has_looked = true;
+    if (!has_lapsed)
+        return;
 
     struct error error;
-    lapses->has_failed = gaps.count && !guards_renew(&box->guards, &box->sandbox, plan, &error);
+    lapses->has_failed = !guards_renew(&box->guards, &box->sandbox, plan, &error);
     if (lapses->has_failed)
         box_lose(box, arena_printf(box->arena, "a guard could not be put back (%s)", error.text));
-    each (gap, &gaps)
-        add_lapse(lapses, gap->guard, clock_now() - gap->since);
+    const struct gaps *gaps = &box->guards.gaps;
+    for (const struct gap *gap = gaps->items; gap < gaps->items + gaps->count; gap++)
+        if (can_lapse(plan, gap->guard))
+            add_lapse(lapses, gap->guard, clock_now() - MAX(before, began - gap->age));
 }
 
 void lapses_serve(struct box *box)

@@ -180,7 +180,7 @@ static void take_report(struct supervisor *supervisor, const struct report *repo
         slot->job->stopped_by = report->value;
         break;
     case REPORT_ENDED:
-        slot_ended(supervisor, slot, &report->end);
+        slot_ended(supervisor, &box->slots[report->slot], &report->end);
         break;
     case REPORT_CLOSED:
         fd_close(&box->sandbox.channel);

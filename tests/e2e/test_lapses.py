@@ -56,6 +56,18 @@ def test_the_guard_returns_without_waiting_for_the_next_look(user):
         assert "replaced from outside 20 times" in run.communicate(timeout=30)[1]
 
 
+def test_a_burst_of_saves_ends_no_run_and_each_file_is_named(user):
+    user.write(".env", "old\n")
+    user.write(".netrc", "old\n")
+    user.write("burst.py", "import os, time\nend = time.monotonic() + 0.5\n"
+               "while time.monotonic() < end:\n"
+               "    open('new', 'w').write('new'); os.rename('new', '.env')\n"
+               "open('new', 'w').write('new'); os.rename('new', '.netrc')\n")
+    out, err = run_and_change(user, "python3 burst.py",
+                              until("[ ! -s .env -a ! -s .netrc ]") + "; cat .env .netrc; echo end")
+    assert out == "end\n" and "/.env was replaced" in err and "/.netrc was replaced" in err
+
+
 def test_gits_configuration_is_read_only_again(anyone):
     anyone.git("init")
     out, err = run_and_change(anyone, "git config some.thing 1",
