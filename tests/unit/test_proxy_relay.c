@@ -148,8 +148,10 @@ static void an_idle_tunnel_ends_but_a_forwarded_port_stays(void **state)
     stop(&rig);
 }
 
+enum { CALLS = 6 };
+
 /* The errors of calls that are harmless anywhere, by a child that is confined or is not. */
-static void try_calls(bool confined, int errors[4])
+static void try_calls(bool confined, int errors[CALLS])
 {
     int ends[2];
     assert_return_code(pipe(ends), errno);
@@ -161,10 +163,12 @@ static void try_calls(bool confined, int errors[4])
         errors[1] = syscall(SYS_socket, AF_UNIX, SOCK_STREAM, 0) < 0 ? errno : 0;
         errors[2] = syscall(SYS_connect, -1, NULL, 0) < 0 ? errno : 0;
         errors[3] = syscall(SYS_sendto, -1, NULL, 0, 0, NULL, 0) < 0 ? errno : 0;
-        syscall(SYS_exit_group, !write_all(ends[1], errors, 4 * sizeof *errors));
+        errors[4] = setsockopt(-1, SOL_SOCKET, SO_BINDTODEVICE, "", 1) < 0 ? errno : 0;
+        errors[5] = setsockopt(-1, SOL_SOCKET, SO_LINGER, "", 1) < 0 ? errno : 0;
+        syscall(SYS_exit_group, !write_all(ends[1], errors, CALLS * sizeof *errors));
     }
     close(ends[1]);
-    assert_int_equal(read(ends[0], errors, 4 * sizeof *errors), 4 * sizeof *errors);
+    assert_int_equal(read(ends[0], errors, CALLS * sizeof *errors), CALLS * sizeof *errors);
     close(ends[0]);
     wait(NULL);
 }
@@ -172,11 +176,12 @@ static void try_calls(bool confined, int errors[4])
 static void confinement_leaves_no_files_and_no_sockets(void **state)
 {
     (void)state;
-    int errors[4];
+    int errors[CALLS];
     try_calls(false, errors);
-    assert_memory_equal(errors, ((int[]){0, 0, EBADF, EBADF}), sizeof errors);
+    assert_memory_equal(errors, ((int[]){0, 0, EBADF, EBADF, EBADF, EBADF}), sizeof errors);
     try_calls(true, errors);
-    assert_memory_equal(errors, ((int[]){ENOSYS, ENOSYS, ENOSYS, ENOSYS}), sizeof errors);
+    assert_memory_equal(errors, ((int[]){ENOSYS, ENOSYS, ENOSYS, ENOSYS, ENOSYS, EBADF}),
+                        sizeof errors);
 }
 
 int main(void)

@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "planner/network/network.h"
 
-#define CONNECTOR "/etc/hutch/hutch"
+#define CONNECTOR "/etc/hutch/bin/hutch"
 
 enum { SSH_PORT = 22, MAX_SSH_FILE = 16 << 20 };
 
