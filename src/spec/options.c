@@ -96,7 +96,7 @@ const struct option_entry option_table[] = {
      SET_CHOICE, AT(net), .heading = "Network"},
     {"allow-host", 0, "HOST[:PORT]", POLICY, "reach this host through a proxy; *.example.org works",
      ADD_TEXT, AT(hosts)},
-    {"mirrors", 0, NULL, POLICY, "allow and pass on your own pip and npm index",
+    {"mirrors", 0, NULL, POLICY, "allow and pass on your own package indexes",
      SET_SWITCH, AT(mirrors)},
     {"publish", 0, "PORT[:INSIDE]", POLICY, "show a server inside on the host's loopback",
      ADD_PORT_PAIR, AT(publish), .maximum = 64},
