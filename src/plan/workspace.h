@@ -64,6 +64,12 @@ struct memory_update {
     bool has_written_files; /* some secret's name is visible because a job wrote the file */
 };
 
+struct known_folder {
+    const char *path; /* from the workspace */
+    uint64_t inode;
+};
+typedef LIST(struct known_folder) known_folders;
+
 /* Every plan from plan_make has one, whether or not its workspace is a repository. */
 struct git_plan {
     /* The workspace's git data lies outside it. Under a draft that data is read-only. */
@@ -79,6 +85,7 @@ struct git_plan {
     LIST(struct autorun_watch) autorun_watches;
     string_list maybe_linked; /* the folders to search for hard links before a job */
     struct memory_update memory;
+    known_folders folders; /* for a draft: those that the search for secrets has seen */
 };
 
 /* Whether this host path is, or lies in, one from which the host's git would run code. */

@@ -1,5 +1,6 @@
 #include "supervise/renames.h"
 
+#include <string.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
 
@@ -40,19 +41,30 @@ static bool lift_and_answer(void *data, struct error *error)
            fail_errno(error, "answer a rename");
 }
 
-/* The directory that holds the entry, if that is on the overlay and the host has one there too. */
-static int open_if_stuck(const struct plan *plan, int root, struct arena *arena,
-                         const struct walk *entry)
+/* The path within the workspace, or NULL. Most have no link on the way, and one call can tell. */
+static const char *locate(const struct plan *plan, int root, struct arena *arena, const char *path)
 {
-    const char *path = path_below(entry->path, plan->workspace_dest);
-    struct stat host, top, parent;
-    if (!S_ISDIR(entry->type) || !path || !*path ||
-        lstat(path_join(arena, plan->workspace, path), &host) < 0 || !S_ISDIR(host.st_mode))
+    const char *clean = path_clean(arena, path);
+    scoped_fd parent = open_beneath(root, path_parent(arena, clean) + 1, O_PATH | O_DIRECTORY, 0);
+    if (parent < 0 || strstr(path, "/.."))
+        clean = walk_in_root(arena, root, path, false).path;
+    return path_below(clean, plan->workspace_dest);
+}
+
+/* The directory that holds `path`, if that is on the overlay and the host has a directory there. */
+static int open_if_stuck(const struct plan *plan, int root, struct arena *arena, const char *path)
+{
+    struct stat host, top, parent, entry;
+    if (!path || !*path || lstat(path_join(arena, plan->workspace, path), &host) < 0 ||
+        !S_ISDIR(host.st_mode))
         return -1;
     scoped_fd workspace = open_beneath(root, plan->workspace_dest + 1, O_PATH | O_DIRECTORY, 0);
     scoped_fd dir =
-        open_beneath(root, path_parent(arena, entry->path) + 1, O_PATH | O_DIRECTORY, 0);
-    return fstat(workspace, &top) == 0 && fstat(dir, &parent) == 0 && top.st_dev == parent.st_dev
+        open_beneath(root, path_parent(arena, path_join(arena, plan->workspace_dest, path)) + 1,
+                     O_PATH | O_DIRECTORY, 0);
+    return fstat(workspace, &top) == 0 && fstat(dir, &parent) == 0 && top.st_dev == parent.st_dev &&
+                   fstatat(dir, path_name(path), &entry, AT_SYMLINK_NOFOLLOW) == 0 &&
+                   S_ISDIR(entry.st_mode)
                ? fd_take(&dir)
                : -1;
 }
@@ -64,19 +76,17 @@ bool renames_observe(struct renames *renames, int root, int listener,
     const struct plan *plan = renames->plan;
     scoped_arena arena = {0};
     attempt_list ends = why_decode(&arena, call);
-    if (ends.count != 2)
+    const char *to = ends.count == 2 ? locate(plan, root, &arena, ends.items[1].path) : NULL;
+    if (!to)
         return false;
-    struct walk to = walk_in_root(&arena, root, ends.items[1].path, false);
-    if (!path_within(to.path, plan->workspace_dest))
-        return false;
-    prepare_renames_to(renames->prepared, path_below(to.path, plan->workspace_dest));
+    prepare_renames_to(renames->prepared, to);
 
-    struct walk from = walk_in_root(&arena, root, ends.items[0].path, false);
-    scoped_fd parent = open_if_stuck(plan, root, &arena, &from);
+    const char *from = locate(plan, root, &arena, ends.items[0].path);
+    scoped_fd parent = open_if_stuck(plan, root, &arena, from);
     if (parent < 0)
         return false;
     renames_finish(renames);
-    struct lift lift = {&plan->identity, parent, listener, path_name(from.path), call->id};
+    struct lift lift = {&plan->identity, parent, listener, path_name(from), call->id};
     const int fds[] = {parent, listener};
     struct helper_task task = {"the move of a directory", lift_and_answer, &lift, .fds = fds,
                                COUNT(fds)};

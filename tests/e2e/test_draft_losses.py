@@ -82,17 +82,27 @@ def shell(user, request):
 
 @pytest.mark.parametrize("on_host, code", [("mv x x.bak; mv y x; touch x/other", 1),
                                            ("touch other x/other x/z/other", 0)])
-def test_a_swapped_directory_is_a_conflict_and_a_busy_one_is_not(user, shell, on_host, code):
-    user.shell("mkdir -p x/z y/z; echo x | tee x/f x/z/f; echo y | tee y/f y/z/f")
-    out = shell(f"""coproc $H run --draft d -c 'echo d >> x/f; sed -i s/x/e/ x/z/f; echo; read _'
+@pytest.mark.parametrize("top", [".", "node_modules/unsearched"])
+def test_a_swapped_directory_is_a_conflict_and_a_busy_one_is_not(user, shell, on_host, code, top):
+    out = shell(f"""git init -q; mkdir -p {top}; cd {top}; mkdir -p x/z y/z
+        echo x | tee x/f x/z/f; echo y | tee y/f y/z/f
+        coproc $H run --draft d -c 'echo d >> x/f; sed -i s/x/e/ x/z/f; echo; read _'
         read -u ${{COPROC[0]}}; {on_host}; echo >&${{COPROC[1]}}; wait
         $H draft apply d 2>&1 && echo 0 || echo $?; cat x/f x/z/f""")
     assert out.endswith("\n1\ny\ny\n" if code else "\n0\nx\nd\ne\n")
-    assert not code or "conflict: x/f\n" in out and "conflict: x/z/f\n" in out
+    assert out.count("conflict: ") == 2 * code
+
+
+def test_a_moved_directory_is_not_taken_for_a_swapped_one(user):
+    user.shell("mkdir pkg; seq 9 > pkg/a; seq 20 40 > pkg/b; sleep 0.05")
+    with Draft(user, "overlay").running("mv pkg lib"):
+        user.shell("touch other pkg/.b.swp; rm pkg/.b.swp")
+    assert Draft(user).apply()["dropped"]
+    assert sorted(snapshot(user.project)) == ["lib", "lib/a", "lib/b", "other"]
 
 
 @both_methods
-def test_so_is_a_swapped_workspace(user, method):
+def test_a_swapped_workspace_is_a_conflict(user, method):
     user.shell("mkdir ../other; echo mine > f; echo other > ../other/f")
     with Draft(user, method).running("echo d >> f"):
         user.shell("cd; mv project old; mv other project")
@@ -193,6 +203,14 @@ def test_undo_brings_back_what_force_overwrote_and_respects_later_edits(user, sh
         $H draft undo -q --force; cat b; $H run --draft d-2 cat b""")
     assert out.startswith("hutch: conflict: b\nhutch: nothing was undone")
     assert out.endswith("\nmine\nlater\nmine\n1\nlater\n")
+
+
+def test_the_command_that_apply_suggests_can_be_pasted(user):
+    user.shell("mkdir 'a b'; echo 1 > 'a b/f'")
+    Draft(user).run("rm f", "--workspace", "a b")
+    said = Draft(user).hutch("apply", "--workspace", "a b").stderr
+    user.shell("$HUTCH_BIN " + said.split("to take it back: hutch ")[1].rstrip(")\n"))
+    assert (user.project / "a b/f").read_text() == "1\n"
 
 
 def test_the_draft_that_undo_leaves_shares_no_file_with_the_host(user):

@@ -198,6 +198,15 @@ def test_drafts(python, user):
         assert file.read_text() == "mine\\n"
         raised(hutch.HutchError, box.diff)
         raised(hutch.HutchError, hutch.Sandbox().apply)
+
+        file.write_text("1\\n2\\n3\\n")
+        with hutch.Sandbox(workspace="app", draft="three") as box:
+            box.run("sed -i s/1/one/ file; echo theirs >other")
+        file.write_text("1\\n2\\nthree\\n")
+        Path("app/other").write_text("mine\\n")
+        applied = box.apply(merge=True, force=True)
+        assert (applied.merged, applied.applied) == (["file"], ["file", "other"])
+        assert file.read_text() == "one\\n2\\nthree\\n"
     """)
 
 

@@ -66,6 +66,17 @@ static bool refuse(struct draft_request *request, struct applied *applied)
     return true;
 }
 
+static const char *command_for(const struct draft_request *request, const char *action,
+                               const char *name)
+{
+    struct arena *arena = request->arena;
+    const char *command = arena_printf(arena, "hutch draft %s %s", action, name);
+    return request->invocation.spec.workspace.path
+               ? arena_printf(arena, "%s --workspace %s", command,
+                              text_quote(arena, request->plan.workspace))
+               : command;
+}
+
 static void say_outcome(const struct draft_request *request, const struct applied *applied)
 {
     const char *name = request->name,
@@ -77,8 +88,9 @@ static void say_outcome(const struct draft_request *request, const struct applie
                  : "");
         return;
     }
-    const char *way_back =
-        undo ? arena_printf(request->arena, " (to take it back: hutch draft undo %s)", undo) : "";
+    const char *way_back = undo ? arena_printf(request->arena, " (to take it back: %s)",
+                                               command_for(request, "undo", undo))
+                                : "";
     if (applied->dropped)
         say("applied %s and dropped draft %s%s", count, name, way_back);
     else
@@ -114,8 +126,9 @@ static bool print_applied(struct draft_request *request, const struct applied *a
             "that",
             applied->top_mode & ALLPERMS);
     if (applied->ignored)
-        say("%s left out; --ignored takes them, and `hutch draft discard %s` drops them",
-            count_of(arena, applied->ignored, "ignored file"), request->name);
+        say("%s left out; --ignored takes them, and `%s` drops them",
+            count_of(arena, applied->ignored, "ignored file"),
+            command_for(request, "discard", request->name));
     return true;
 }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Mapping, Sequence
 
 from ._program import Answer, Invocation, Option, PathName, complaint, flags
@@ -19,6 +19,10 @@ class Applied:
     ignored: int
     remaining: int
     dropped: bool
+    merged: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    waiting: list[str] = field(default_factory=list)
+    undo: str | None = None
 
 
 def invocation(verb: str, sandbox: Mapping[str, Option], cwd: str, paths: Sequence[PathName],
@@ -43,7 +47,7 @@ def read_patch(answer: Answer) -> str:
 
 def check(answer: Answer) -> Any:
     members = answer.json()
-    if members.get("conflicts"):
+    if members.get("conflicts") and "error" in members:
         raise ConflictError(members["error"], members["conflicts"])
     if "error" in members:
         raise HutchError(members["error"])

@@ -145,9 +145,10 @@ class Sandbox(Requests):
         """The draft as a patch."""
         return _draft.read_patch(self._on_draft("diff", *paths, stat=stat, ignored=ignored).run())
 
-    def apply(self, *paths: PathName, force: bool = False, ignored: bool = False) -> Applied:
+    def apply(self, *paths: PathName, force: bool = False, ignored: bool = False,
+              merge: bool = False) -> Applied:
         """Closes the sandbox and writes the draft to the workspace."""
-        invocation = self._on_draft("apply", *paths, force=force, ignored=ignored)
+        invocation = self._on_draft("apply", *paths, force=force, ignored=ignored, merge=merge)
         self.close()
         return _draft.read_applied(invocation.run())
 
@@ -208,8 +209,9 @@ class AsyncSandbox(Requests):
         invocation = self._on_draft("diff", *paths, stat=stat, ignored=ignored)
         return _draft.read_patch(await invocation.run_async())
 
-    async def apply(self, *paths: PathName, force: bool = False, ignored: bool = False) -> Applied:
-        invocation = self._on_draft("apply", *paths, force=force, ignored=ignored)
+    async def apply(self, *paths: PathName, force: bool = False, ignored: bool = False,
+                    merge: bool = False) -> Applied:
+        invocation = self._on_draft("apply", *paths, force=force, ignored=ignored, merge=merge)
         await self.close()
         return _draft.read_applied(await invocation.run_async())
 

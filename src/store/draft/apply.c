@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/files.h"
 #include "base/path.h"
 #include "base/stamp.h"
 #include "base/text.h"
@@ -301,6 +302,20 @@ static bool rebase(struct view *view, const string_list *paths, struct error *er
     return true;
 }
 
+static void drop_unused_originals(struct view *view)
+{
+    struct table used = {0};
+    string_list names = {0};
+    each (base, &view->bases)
+        table_add(view->arena, &used, original_name(view->arena, base));
+    list_directory(view->arena, view->draft->dir, "originals", &names);
+    each (name, &names) {
+        const char *path = path_join(view->arena, "originals", *name);
+        if (!table_get(&used, path))
+            unlinkat(view->draft->dir, path, 0);
+    }
+}
+
 bool view_settle(struct view *view, struct error *error)
 {
     struct changes changes;
@@ -324,6 +339,7 @@ bool view_settle(struct view *view, struct error *error)
         if (!records_enclose(&unchanged, base->path))
             *list_push(view->arena, &kept) = *base;
     view->bases = kept;
+    drop_unused_originals(view);
     view->unsaved = true;
     return view_save(view, error);
 }

@@ -5,6 +5,7 @@
 
 #include "base/table.h"
 #include "plan/plan.h"
+#include "plan/workspace.h"
 
 enum { DRAFT_FORMAT = 1, LONGEST_DRAFT_NAME = 128 };
 
@@ -25,6 +26,8 @@ struct draft {
     uint64_t kept_size; /* of the files in an undo record */
     int overlay;        /* the top of its overlay while a run has it mounted, or -1 */
     bool has_leftovers; /* of a killed hutch, which draft_make_folders takes long to clear */
+
+    known_folders folders; /* some of the host's, as they were before this run */
 
     /* For the paths that this run renamed something to: whether the host had anything there. */
     struct table renamed_to;

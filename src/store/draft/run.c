@@ -260,6 +260,7 @@ void draft_run_attach(struct draft_run *run, int root)
 {
     if (!run->draft.name || run->method != DRAFT_OVERLAY)
         return;
+    run->draft.folders = run->plan->git->folders;
     scoped_fd top = open_beneath(root, run->plan->workspace_dest + 1, O_PATH | O_DIRECTORY, 0);
     struct statfs status;
     if (top >= 0 && fstatfs(top, &status) == 0 && status.f_type == OVERLAYFS_SUPER_MAGIC)

@@ -10,6 +10,7 @@
 #include "base/kernel.h"
 #include "base/path.h"
 #include "base/stamp.h"
+#include "base/text.h"
 #include "store/draft/view.h"
 
 struct scan {
@@ -24,6 +25,7 @@ struct scan {
 struct parent {
     bool covered;  /* the draft hides the host's entries */
     bool final;    /* an earlier scan gave a base to every entry that the host had */
+    bool quiet;    /* in an overlay, no command added or removed entries during the run */
     bool busy;     /* the host added or removed entries during the run */
     bool replaced; /* the host may have moved another directory here during the run */
 };
@@ -71,14 +73,18 @@ static bool shows_directory(int shown, int host, int *tries)
 
 /*
  * A directory that is moved here changes its own ctime and its parent's, and none inside. But so
- * does ordinary work in both. The overlay can tell them apart, because it goes on showing the
- * directory that the command saw for as long as that is in the kernel's cache.
+ * does ordinary work in both. The plan knows many directories. For the rest the overlay can tell,
+ * because it goes on showing the directory that the command saw for as long as that is in the
+ * kernel's cache.
  */
 static bool may_be_replaced(const struct scan *scan, const char *path, const struct stat *host,
                             struct parent above)
 {
     if (above.replaced || !above.busy || !S_ISDIR(host->st_mode) || !changed_in_run(scan, host))
         return above.replaced;
+    each (folder, &scan->view->draft->folders)
+        if (folder->inode == host->st_ino && same(folder->path, path))
+            return false;
     scoped_fd shown = sys_openat2(scan->view->draft->overlay, path, O_PATH | O_DIRECTORY, 0,
                                   RESOLVE_CACHED | RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
     scoped_fd theirs = side_open_path(&scan->view->host, path, O_PATH | O_DIRECTORY);
@@ -261,6 +267,10 @@ static bool scan_path(struct scan *scan, const char *path, struct parent above)
     const struct record *known = records_find(&scan->view->bases, path);
     bool maybe_as_copied = scan->copy && !known && !above.covered;
     struct pair pair;
+    if (above.quiet && known && known->flags & RECORD_COVERS) {
+        keep_bases(scan, known);
+        return true;
+    }
     if (scan_quickly(scan, path, known, maybe_as_copied))
         return true;
     if (!view_look(scan->view, path, &pair, scan->error))
@@ -296,6 +306,7 @@ static bool scan_directory(struct scan *scan, const char *dir, const struct pair
     if (!above.covered)
         records_list(&scan->manifest, view->arena, dir, &names);
 
+    above.quiet = !scan->copy && !changed_in_run(scan, &pair->draft);
     sort_names(&names);
     each (name, &names)
         if (!scan_path(scan, path_join(view->arena, dir, *name), above))

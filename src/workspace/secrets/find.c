@@ -30,6 +30,16 @@ static void add_known(struct survey *survey, struct search *search, const char *
     }
 }
 
+/* By these a draft can tell later that the host has not put another folder in their place. */
+static void list_folders(struct survey *survey)
+{
+    each (tree, &survey->new_memory.trees)
+        if (same(tree->root, survey->workspace))
+            each (folder, &tree->folders)
+                *list_push(survey->arena, &survey->plan->git->folders) =
+                    (struct known_folder){(*folder)->text, (*folder)->stamp.inode};
+}
+
 bool find_secrets(struct survey *survey, struct found *found)
 {
     struct plan *plan = survey->plan;
@@ -52,6 +62,8 @@ bool find_secrets(struct survey *survey, struct found *found)
     each (venv, &found->venvs)
         *list_push(arena, &survey->planner->venvs) = *venv;
     survey->new_memory.trees = survey->old_memory.trees;
+    if (survey->plan->spec->draft)
+        list_folders(survey);
     survey->effort += search.effort;
     return true;
 }
