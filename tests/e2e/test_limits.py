@@ -398,11 +398,12 @@ def test_root_on_an_old_kernel_is_sampled(root):
 
 AFFINITY = """
     import os
+    given = os.sched_getaffinity(0)
     try:
         os.sched_setaffinity(0, range(os.cpu_count()))
     except OSError:
         pass
-    print(*os.sched_getaffinity(0))
+    print(*given | os.sched_getaffinity(0))
 """
 
 
