@@ -53,10 +53,13 @@ PROGRAMS = $(BUILD)/hutch $(BUILD)/hutch-bwrap
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(BUILD)/hutch-sh
 
 $(BUILD)/hutch: $(BUILD)/src/cli/main.o $(LIBRARY)
 	$(LINK_PROGRAM)
+
+$(BUILD)/hutch-sh: $(BUILD)/hutch
+	ln -sf hutch $@
 
 $(BUILD)/hutch-bwrap: $(BUILD)/src/bwrap/main.o $(LIBRARY)
 	$(LINK_PROGRAM)

@@ -49,9 +49,11 @@ uninstall_file = rm -f $(call place,$(3))
 
 install: all
 	$(call each_file,install_file)
+	ln -sf hutch $(call place,$(BINDIR)/hutch-sh)
 
 uninstall:
 	$(call each_file,uninstall_file)
+	rm -f $(call place,$(BINDIR)/hutch-sh)
 
 dist:
 	scripts/package dist '$(DIST)'

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, UNPRIVILEGED, User
+from live import Live
 
 
 def open_folder():
@@ -31,6 +32,7 @@ def programs():
     folder = open_folder()
     for name in "hutch", "hutch-bwrap":
         shutil.copy(BUILD / name, folder)
+    (folder / "hutch-sh").symlink_to("hutch")
     yield folder
     remove(folder)
 
@@ -58,3 +60,12 @@ def user(programs):
 @pytest.fixture
 def root(programs):
     yield from make_user("root", programs)
+
+
+@pytest.fixture
+def live(request):
+    """Live sandboxes of the test's `anyone` or `root`, or else of its `user`."""
+    who = next((name for name in ("anyone", "root") if name in request.fixturenames), "user")
+    sandboxes = Live(request.getfixturevalue(who))
+    yield sandboxes
+    sandboxes.close()

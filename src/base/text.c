@@ -67,6 +67,14 @@ const char *text_join(struct arena *arena, const string_list *pieces, const char
     return buffer_text(&joined);
 }
 
+string_list list_copy(struct arena *arena, const string_list *list)
+{
+    string_list copy = {0};
+    each (text, list)
+        *list_push(arena, &copy) = arena_strdup(arena, *text);
+    return copy;
+}
+
 bool list_has(const string_list *list, const char *text)
 {
     each (item, list)

@@ -33,6 +33,7 @@ const char *buffer_text(const struct buffer *buffer);
 /* The pieces between any of the separators, without the empty ones. */
 string_list text_split(struct arena *arena, const char *text, const char *separators);
 const char *text_join(struct arena *arena, const string_list *pieces, const char *joint);
+string_list list_copy(struct arena *arena, const string_list *list); /* with its texts */
 bool list_has(const string_list *list, const char *text);
 
 /* The value of a variable in an environment, or NULL. `env` may be NULL too. */

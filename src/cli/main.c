@@ -70,12 +70,13 @@ int main(int argc, char **argv)
         say("cannot set up the standard descriptors: %s", strerror(errno));
         return EXIT_SETUP_FAILED;
     }
-    if (argc < 2) {
+    bool is_shell = argc && ends_with(argv[0], "hutch-sh");
+    if (argc < 2 && !is_shell) {
         say("no command is given; try hutch run COMMAND, or hutch --help");
         return EXIT_SETUP_FAILED;
     }
     enum { USUAL_RUN = 112 * 1024 };
     scoped_arena arena = {0};
     arena_reserve(&arena, USUAL_RUN);
-    return dispatch(&arena, argv[1], argv + 2);
+    return is_shell ? command_sh(&arena, argv + 1) : dispatch(&arena, argv[1], argv + 2);
 }

@@ -62,7 +62,7 @@ bool parse_with_project(struct invocation *invocation, struct arena *arena,
 {
     if (!flags_parse(invocation, arena, command->audience, command->profile, words, error))
         return false;
-    if (invocation->help || command->audience == FOR_TRUST ||
+    if (invocation->help || command->audience & (FOR_TRUST | FOR_CLIENTS) ||
         !(option_find("workspace")->audience & command->audience))
         return true;
 

@@ -17,6 +17,22 @@ static bool check_command(const struct command_line *command, struct error *erro
     return true;
 }
 
+int finish_run(const struct invocation *invocation, struct result *result)
+{
+    if (invocation->json) {
+        signals_release();
+        if (!json_write_line(STDOUT_FILENO, report_json(result)) && errno != EPIPE) {
+            say("cannot write the result: %s", strerror(errno));
+            result->exit_code = result->exit_code ?: 1;
+        }
+    } else {
+        report_print(invocation, result);
+    }
+    if (result->interrupted)
+        die_of_interrupt();
+    return result->exit_code;
+}
+
 int command_run(struct arena *arena, struct invocation *invocation, const struct error *fault)
 {
     struct result result = {.arena = arena};
@@ -25,17 +41,5 @@ int command_run(struct arena *arena, struct invocation *invocation, const struct
         run_command(invocation, STREAMS_CALLER, &result);
     else
         run_refuse(invocation, fault ?: &error, &result);
-
-    if (invocation->json) {
-        signals_release();
-        if (!json_write_line(STDOUT_FILENO, report_json(&result)) && errno != EPIPE) {
-            say("cannot write the result: %s", strerror(errno));
-            result.exit_code = result.exit_code ?: 1;
-        }
-    } else {
-        report_print(invocation, &result);
-    }
-    if (result.interrupted)
-        die_of_interrupt();
-    return result.exit_code;
+    return finish_run(invocation, &result);
 }

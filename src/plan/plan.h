@@ -123,6 +123,7 @@ struct context {
     const char *root;        /* where the system's files are read from */
     bool shows_progress;     /* a long wait or copy is announced on standard error */
     string_list own_outputs; /* the files to which the caller has redirected hutch's own words */
+    bool is_live; /* the sandbox lasts, and `command` is only what a job gets that names none */
 };
 
 /* The context of this process. */

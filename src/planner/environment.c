@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/stamp.h"
 #include "base/text.h"
+#include "planner/planner.h"
 #include "planner/steps.h"
 
 static const char usual_path[] = "/usr/local/bin:/usr/bin:/bin";
@@ -122,16 +123,9 @@ static bool add_file_variables(struct planner *planner, const struct env_file *f
 }
 
 /* There may be thousands of --env, so no lookup here goes through all the variables. */
-bool plan_user_environment(struct planner *planner)
+static void add_asked_variables(struct planner *planner)
 {
     struct arena *arena = planner->arena;
-    prune_path(planner);
-    if (!planner->spec->env.count && !planner->spec->env_files.count)
-        return true;
-    each (file, &planner->spec->env_files)
-        if (!add_file_variables(planner, file))
-            return false;
-
     struct table callers = {0};
     string_list names = {0};
     for (char *const *entry = planner->plan->caller.env; *entry; entry++) {
@@ -153,5 +147,27 @@ bool plan_user_environment(struct planner *planner)
         }
     }
     merge_variables(planner->plan, arena);
+}
+
+bool plan_user_environment(struct planner *planner)
+{
+    prune_path(planner);
+    if (!planner->spec->env.count && !planner->spec->env_files.count)
+        return true;
+    each (file, &planner->spec->env_files)
+        if (!add_file_variables(planner, file))
+            return false;
+    add_asked_variables(planner);
     return true;
+}
+
+string_list plan_variables(const struct spec *spec, char *const *env, struct arena *arena)
+{
+    struct plan plan = {.caller.env = env};
+    string_list variables = {0};
+    if (spec->env.count)
+        add_asked_variables(&(struct planner){arena, spec, &plan});
+    for (char **variable = plan_envp(&plan, arena); *variable; variable++)
+        *list_push(arena, &variables) = *variable;
+    return variables;
 }

@@ -11,6 +11,9 @@ bool plan_make(struct plan *plan, const struct spec *spec, const struct context 
 bool plan_locate(struct plan *plan, const struct spec *spec, const struct context *context,
                  struct arena *arena, struct error *error);
 
+/* The variables that the spec's -e options give, as NAME=VALUE. */
+string_list plan_variables(const struct spec *spec, char *const *env, struct arena *arena);
+
 /* Opens --result or --log for writing, without following a link that a run could have planted. */
 int open_output_file(const struct spec *spec, const struct context *context, const char *path,
                      int flags, struct error *error);

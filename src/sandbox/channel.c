@@ -10,7 +10,7 @@
 enum { SINGLE_HANDLES = 8, MAX_HANDLES = SINGLE_HANDLES + MAX_SCRATCH + MAX_LISTENERS };
 _Static_assert((int)MAX_HANDLES <= (int)MAX_PASSED_FDS, "all handles must fit in one message");
 
-struct message {
+struct packet {
     uint8_t places[MAX_HANDLES]; /* which handle each descriptor of a REPORT_READY is */
     struct report report;
 };
@@ -47,34 +47,34 @@ void close_handles(struct sandbox *handles)
     handles->scratch_count = handles->listener_count = 0;
 }
 
-static bool send_message(int channel, const struct message *message, const int *fds, size_t count)
+static bool send_packet(int channel, const struct packet *packet, const int *fds, size_t count)
 {
-    size_t size = offsetof(struct message, report.error.text) + strlen(message->report.error.text);
-    return send_with_fds(channel, message, size, fds, count);
+    size_t size = offsetof(struct packet, report.error.text) + strlen(packet->report.error.text);
+    return send_with_fds(channel, packet, size, fds, count);
 }
 
 bool send_ready(int channel, struct sandbox *handles)
 {
-    struct message message = {.report = {REPORT_READY, NO_SLOT}};
+    struct packet packet = {.report = {REPORT_READY, NO_SLOT}};
     int fds[MAX_HANDLES];
     size_t count = 0;
     for (size_t i = 0; i < MAX_HANDLES; i++) {
         if (*handle(handles, i) >= 0) {
-            message.places[count] = (uint8_t)i;
+            packet.places[count] = (uint8_t)i;
             fds[count++] = *handle(handles, i);
         }
     }
-    return send_message(channel, &message, fds, count);
+    return send_packet(channel, &packet, fds, count);
 }
 
 bool send_report(int channel, const struct report *report)
 {
-    return send_message(channel, &(struct message){.report = *report}, NULL, 0);
+    return send_packet(channel, &(struct packet){.report = *report}, NULL, 0);
 }
 
 bool send_descriptor(int channel, enum report_kind kind, unsigned slot, int fd)
 {
-    return send_message(channel, &(struct message){.report = {kind, slot}}, &fd, 1);
+    return send_packet(channel, &(struct packet){.report = {kind, slot}}, &fd, 1);
 }
 
 void exit_failed(int channel, unsigned slot, int mount, const struct error *error)
@@ -96,27 +96,27 @@ static void take_handles(struct sandbox *sandbox, const uint8_t *places, const i
 
 bool sandbox_receive(struct sandbox *sandbox, struct report *report)
 {
-    struct message message = {0};
+    struct packet packet = {0};
     int fds[MAX_HANDLES];
     size_t count;
     ssize_t got;
     /* If init exited with a request unread, one ECONNRESET comes ahead of its last reports. */
     do {
         count = COUNT(fds);
-        got = receive_with_fds(sandbox->channel, &message, sizeof message - 1, fds, &count,
+        got = receive_with_fds(sandbox->channel, &packet, sizeof packet - 1, fds, &count,
                                MSG_DONTWAIT);
     } while (got < 0 && errno == ECONNRESET);
     if (got < 0 && errno == EAGAIN)
         return false;
 
-    *report = message.report;
+    *report = packet.report;
     report->fd = -1;
     if (got <= 0) {
         report->kind = got ? REPORT_FAILED : REPORT_CLOSED;
         report->slot = NO_SLOT;
         fail_errno(&report->error, "hear from the sandbox");
     } else if (report->kind == REPORT_READY) {
-        take_handles(sandbox, message.places, fds, count);
+        take_handles(sandbox, packet.places, fds, count);
     } else if (count) {
         report->fd = fds[0];
     }
@@ -139,44 +139,51 @@ bool receive_request(int channel, struct request *request, int *fd)
     return receive_with_fds(channel, request, sizeof *request, fd, &count, 0) == sizeof *request;
 }
 
-/* The struct is followed by its strings, each with its NUL: directory, program and arguments. */
-bool send_job_setup(int gate, const struct job_setup *setup, struct arena *arena)
+/* A letter for each of the job's descriptors: none, the terminal, or the message's next one. */
+struct message job_setup_pack(const struct job_setup *setup, struct arena *arena)
 {
-    struct buffer message = {.arena = arena};
-    buffer_add(&message, setup, sizeof *setup);
-    buffer_add(&message, setup->cwd, strlen(setup->cwd) + 1);
-    buffer_add(&message, setup->program, strlen(setup->program) + 1);
-    each (word, &setup->argv)
-        buffer_add(&message, *word, strlen(*word) + 1);
-
-    int fds[JOB_FDS];
-    size_t count = 0;
-    for (int fd = 0; fd < JOB_FDS; fd++)
-        if (setup->fds[fd] >= 0)
-            fds[count++] = setup->fds[fd];
-    errno = E2BIG;
-    return message.size <= sizeof *setup + MAX_JOB_WORDS &&
-           send_with_fds(gate, message.bytes, message.size, fds, count);
+    struct message message = message_new(arena, "job");
+    char letters[JOB_FDS + 1] = "";
+    for (int fd = 0; fd < JOB_FDS; fd++) {
+        letters[fd] = (char)(setup->fds[fd] >= 0 ? 'd' : setup->fds[fd] == FD_TERMINAL ? 't' : 'n');
+        message_add_fd(&message, setup->fds[fd]);
+    }
+    message_add(&message, "fds", letters);
+    message_add(&message, "cwd", setup->cwd);
+    message_add(&message, "program", setup->program);
+    message_add_list(&message, "arg", &setup->argv);
+    message_add_list(&message, "env", &setup->env);
+    if (setup->terminal.wanted) {
+        message_add_number(&message, "background", setup->terminal.in_background);
+        struct buffer terminal = {.arena = arena};
+        buffer_add(&terminal, &setup->terminal.window, sizeof setup->terminal.window);
+        buffer_add(&terminal, &setup->terminal.modes, sizeof setup->terminal.modes);
+        message.bytes = terminal.bytes;
+        message.size = terminal.size;
+    }
+    return message;
 }
 
-bool receive_job_setup(int gate, struct job_setup *setup, struct arena *arena)
+bool job_setup_unpack(const struct message *message, struct job_setup *setup)
 {
-    char message[sizeof *setup + MAX_JOB_WORDS];
-    int fds[JOB_FDS];
-    size_t count = COUNT(fds), taken = 0;
-    ssize_t size = receive_with_fds(gate, message, sizeof message, fds, &count, 0);
-    if (size <= (ssize_t)sizeof *setup)
-        return false;
-    memcpy(setup, message, sizeof *setup);
-    for (int fd = 0; fd < JOB_FDS; fd++)
-        if (setup->fds[fd] >= 0)
-            setup->fds[fd] = taken < count ? fds[taken++] : FD_NONE;
+    *setup = (struct job_setup){message_get(message, "cwd"), message_get(message, "program"),
+                                message_list(message, "arg"), message_list(message, "env")};
+    struct pty_setup *terminal = &setup->terminal;
+    terminal->in_background = message_number(message, "background");
+    if ((terminal->wanted = message->size == sizeof terminal->window + sizeof terminal->modes)) {
+        memcpy(&terminal->window, message->bytes, sizeof terminal->window);
+        memcpy(&terminal->modes, message->bytes + sizeof terminal->window, sizeof terminal->modes);
+    }
 
-    size_t length = (size_t)size - sizeof *setup;
-    const char *word = setup->cwd = arena_strndup(arena, message + sizeof *setup, length);
-    setup->program = word += strlen(word) + 1;
-    setup->argv = (string_list){0};
-    while ((word += strlen(word) + 1) < setup->cwd + length)
-        *list_push(arena, &setup->argv) = word;
-    return true;
+    const char *letters = message_get(message, "fds") ?: "";
+    size_t taken = 0;
+    for (int fd = 0; fd < JOB_FDS; fd++) {
+        if (letters[fd] == 'd' && taken < message->fd_count)
+            setup->fds[fd] = message->fds[taken++];
+        else if (letters[fd] == 'n' || (letters[fd] == 't' && terminal->wanted))
+            setup->fds[fd] = letters[fd] == 'n' ? FD_NONE : FD_TERMINAL;
+        else
+            return false;
+    }
+    return taken == message->fd_count;
 }

@@ -3,7 +3,7 @@
  *
  *     supervisor ── requests ──► init                on the channel
  *     supervisor ◄── reports ─── init, and each job's process until its exec
- *     supervisor ── job setup ─► a job's process     on that job's gate
+ *     supervisor ── job setup ─► a job's process     on that job's gate; then requests, if it leads
  *
  * Exec closes both sockets, and until then a job's process is not dumpable. So no command ever
  * holds an end of either, and the supervisor can trust what it reads.
@@ -25,8 +25,6 @@ bool send_request(int channel, struct request request, int fd);
 
 /* `fd` gets what was sent along, or -1. It may be NULL. */
 bool receive_request(int channel, struct request *request, int *fd);
-
-bool receive_job_setup(int gate, struct job_setup *setup, struct arena *arena);
 
 /* Reports a step that failed, and exits. */
 _Noreturn void exit_failed(int channel, unsigned slot, int mount, const struct error *error);

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <termios.h>
 
+#include "base/message.h"
 #include "limits/limits.h"
 #include "plan/plan.h"
 #include "sandbox/cpus.h"
@@ -27,12 +28,17 @@ struct pty_setup {
 struct job_setup {
     const char *cwd, *program;
     string_list argv;
+    string_list env; /* NAME=VALUE, on top of the plan's */
     int fds[JOB_FDS];
     struct pty_setup terminal;
 };
 
-/* The kernel takes 128 KiB for one argument, and a socket about 200 for one message. */
-enum { MAX_JOB_WORD = 100 * 1024, MAX_JOB_WORDS = MAX_JOB_WORD + 3 * PATH_MAX };
+/* The kernel takes 128 KiB for one argument. */
+enum { MAX_JOB_WORD = 100 * 1024 };
+
+/* A setup as a message and back. The descriptors stay the message's. */
+struct message job_setup_pack(const struct job_setup *setup, struct arena *arena);
+bool job_setup_unpack(const struct message *message, struct job_setup *setup);
 
 struct launch {
     const struct plan *plan;
@@ -86,6 +92,7 @@ enum request_kind {
     REQUEST_SUSPEND,   /* until REQUEST_RESUME */
     REQUEST_RESUME,    /* `value` says whether in the foreground of its terminal */
     REQUEST_END,       /* every process of the job, at the moment `value`, unless it has ended */
+    REQUEST_TERMINATE, /* SIGTERM to every process; init exits when they are gone */
 };
 
 struct request {
@@ -142,9 +149,6 @@ bool sandbox_receive(struct sandbox *sandbox, struct report *report);
 
 /* `fd` is sent along, unless it is -1. */
 void sandbox_ask(const struct sandbox *sandbox, struct request request, int fd);
-
-/* Starts the job whose process waits at the other end of `gate`. Says why it failed in errno. */
-bool send_job_setup(int gate, const struct job_setup *setup, struct arena *arena);
 
 /* Ends every process inside, without init's help. */
 void sandbox_kill(const struct sandbox *sandbox);

@@ -83,10 +83,14 @@ static void read_words(struct reader *reader, struct invocation *invocation)
     bool options_ended = false;
     while (*reader->words) {
         const char *word = *reader->words++;
-        if (options_ended || word[0] != '-' || !word[1]) {
+        bool is_operand = options_ended || word[0] != '-' || !word[1];
+        if (is_operand && reader->audience & FOR_NAMED && !invocation->live.name) {
+            invocation->live.name = word;
+        } else if (is_operand) {
             *list_push(reader->arena, &invocation->command.words) =
                 arena_strdup(reader->arena, word);
-            options_ended |= !(reader->audience & (FOR_DRAFT | FOR_PRUNE)) && !reader->failed;
+            options_ended |= !(reader->audience & (FOR_DRAFT | FOR_PRUNE | FOR_LOGS | FOR_STOP)) &&
+                             !reader->failed;
         } else if (same(word, "--")) {
             options_ended = true;
         } else if (reader->failed && invocation->command.words.count && !same(word, "--json")) {
@@ -125,9 +129,10 @@ bool flags_parse(struct invocation *invocation, struct arena *arena, enum audien
     read_words(&reader, invocation);
 
     struct error in_profile;
-    if (!profile_apply(invocation, arena, "default", &in_profile) ||
-        !profile_apply_project(invocation, arena, &in_profile) ||
-        (base_profile && !profile_apply(invocation, arena, base_profile, &in_profile)))
+    if (!(audience & FOR_CLIENTS) &&
+        (!profile_apply(invocation, arena, "default", &in_profile) ||
+         !profile_apply_project(invocation, arena, &in_profile) ||
+         (base_profile && !profile_apply(invocation, arena, base_profile, &in_profile))))
         *fault(&reader) = in_profile;
     apply_flags(&reader, invocation, true);
     apply_flags(&reader, invocation, false);

@@ -29,6 +29,12 @@ struct prune_arguments {
     uint64_t max_size;
 };
 
+struct live_arguments {
+    const char *name;
+    uint64_t idle_ms;
+    bool detach, follow, all;
+};
+
 struct invocation {
     struct spec spec;
     struct command_line command; /* for `draft` and `prune` the words are operands */
@@ -37,6 +43,7 @@ struct invocation {
     struct mcp_arguments mcp;
     struct draft_arguments draft;
     struct prune_arguments prune;
+    struct live_arguments live;
     char *const *env;         /* in which "~" and the user's own profiles were found */
     const char *project_text; /* of the trusted .hutch.conf, or NULL */
     struct table files;       /* the text of each file of settings that has been read */

@@ -16,6 +16,16 @@ enum audience {
     FOR_SCOPE = 1 << 6,
     FOR_PRUNE = 1 << 7,
     FOR_TRUST = 1 << 8,
+    FOR_START = 1 << 9,
+    FOR_EXEC = 1 << 10,
+    FOR_PS = 1 << 11,
+    FOR_LOGS = 1 << 12,
+    FOR_STOP = 1 << 13,
+
+    /* These talk to a live sandbox, whose policy was set at its start. So no profile applies. */
+    FOR_CLIENTS = FOR_EXEC | FOR_PS | FOR_LOGS | FOR_STOP,
+    /* The first word of these that is no option is a sandbox's name. */
+    FOR_NAMED = FOR_START | FOR_EXEC | FOR_LOGS | FOR_STOP,
 };
 
 /* No spec takes more options than this, from flags and profiles together. */

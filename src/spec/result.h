@@ -32,6 +32,8 @@ static inline bool disk_ends(struct disk_usage usage)
     return usage.is_over || usage.filled;
 }
 
+enum { WALL_COUNT = WALL_PATH + 1, MECHANISM_COUNT = BY_WATCH + 1 };
+
 struct blocked {
     enum wall wall;
     const char *detail;

@@ -204,7 +204,8 @@ const char *store_prepare_root(const struct plan *plan, bool shows_cgroup, struc
     if (shows_cgroup)
         *list_push(arena, &entries) = (struct entry){CGROUP_PATH, S_IFDIR};
     /* A sandbox for many jobs gains little, and its generated files may have to change. */
-    if (!plan->argv.count || list_has(&plan->own_folders, plan->caller.state_dir) ||
+    if (!plan->argv.count || plan->context->is_live ||
+        list_has(&plan->own_folders, plan->caller.state_dir) ||
         !list_entries(plan, arena, &entries))
         return NULL;
     const char *folder = folder_for(plan, &entries, arena);

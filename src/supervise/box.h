@@ -25,7 +25,7 @@ struct slot {
     struct job *job; /* NULL while its process waits for one */
     int gate;        /* on which that process is told what to become */
     int listener;    /* for the calls that its filter refers to us */
-    struct pollfd referral;
+    struct pollfd referral, gate_event;
 };
 
 struct box {

@@ -5,8 +5,8 @@
 
 /* Counts that only grow. A lasting sandbox compares before and after. */
 struct evidence {
-    uint64_t unrouted;      /* connections and packets that had no route */
-    uint64_t forks_refused; /* from limits_usage */
+    uint64_t unrouted;                        /* connections and packets that had no route */
+    uint64_t forks_refused, processes_killed; /* from limits_usage */
 };
 
 /* Reads the network's counters. Init must be alive. */

@@ -15,14 +15,22 @@ enum job_state {
 /* It belongs to the caller, who leaves it in place until it is finished. */
 struct job {
     /* The caller fills in these, and the result's arena. */
-    string_list argv; /* none: the plan's command, in a sandbox that does not last */
-    const char *cwd;  /* absolute, or from where the plan starts; NULL for that place */
+    string_list argv;        /* none: the plan's command, in a sandbox that does not last */
+    const char *program;     /* NULL: the first of `argv` */
+    string_list env;         /* NAME=VALUE, on top of the plan's, in a sandbox that lasts */
+    string_list own_outputs; /* there too: as a context's, but for this job */
+    const char *cwd;         /* absolute, or from where the plan starts; NULL for that place */
     struct stream streams[JOB_FDS];
+    struct pty_setup terminal; /* if a ROUTE_DIRECT has FD_TERMINAL: the caller relays it */
     uint64_t timeout_ms;
     bool wants_evidence; /* of walls that it hit, even if it succeeds */
     bool runs_nothing;   /* it finishes as soon as the sandbox stands */
 
+    bool tells_start; /* in a sandbox that lasts, and without a terminal: sets `has_started` */
+
     enum job_state state;
+    bool has_started; /* its program has been executed */
+    int master;       /* of `terminal`. The caller sets it to -1, and takes it when it has come. */
     struct ending ending;
     struct result result;
     int stopped_by; /* the signal that stopped a command with a terminal; the caller clears it */

@@ -44,9 +44,13 @@ bool job_open(struct box *box, struct job *job, struct slot *slot, struct error 
 
     struct job_setup *setup = &job->setup;
     setup->argv = job->argv.count ? job->argv : plan->argv;
-    setup->program = !job->argv.count && plan->program ? plan->program
-                     : setup->argv.count               ? setup->argv.items[0]
-                                                       : "";
+    setup->env = job->env;
+    if (job->terminal.wanted)
+        setup->terminal = job->terminal;
+    setup->program = job->program                        ? job->program
+                     : !job->argv.count && plan->program ? plan->program
+                     : setup->argv.count                 ? setup->argv.items[0]
+                                                         : "";
     setup->cwd = job->cwd ? path_join(job->result.arena, plan->cwd, job->cwd) : plan->cwd;
     if (!job->relay.is_open &&
         !relay_open(&job->relay, job->streams, plan, setup, job->result.arena, error))
@@ -72,7 +76,7 @@ static bool check_guards(struct box *box, struct job *job, struct error *error)
         return false;
     /* The process confines itself on another cpu while the guards are checked. */
     if (!box_fork_spare(box, error) ||
-        (!job->has_fresh_plan && !replan_before_job(box, &job->result, error)))
+        (!job->has_fresh_plan && !replan_before_job(box, job, error)))
         return false;
     if (job->has_fresh_plan || job->has_waited_for_links)
         return true;
@@ -85,7 +89,9 @@ static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
     /* What background processes have run into meanwhile is not this job's doing. */
     if (box->is_busy) {
         box->evidence = evidence_read(&box->plan, &box->sandbox);
-        box->evidence.forks_refused = limits_usage(box->limits).forks_refused;
+        struct limit_usage usage = limits_usage(box->limits);
+        box->evidence.forks_refused = usage.forks_refused;
+        box->evidence.processes_killed = usage.processes_killed;
     } else {
         limits_resume(box->limits);
     }
@@ -94,13 +100,14 @@ static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
     if (!job_open(box, job, slot, error))
         return false;
     /* If the process is gone already, a report that says why is on its way. */
-    if (!send_job_setup(slot->gate, &job->setup, job->result.arena) && errno != EPIPE &&
-        errno != ECONNRESET) {
+    struct message setup = job_setup_pack(&job->setup, job->result.arena);
+    if (!message_send(slot->gate, &setup) && errno != EPIPE && errno != ECONNRESET) {
         slot->job = NULL;
         job->slot = NULL;
         return fail_errno(error, "send the command");
     }
-    fd_close(&slot->gate);
+    if (!job->setup.terminal.wanted && !job->tells_start)
+        fd_close(&slot->gate);
     box->spare = NULL;
     return true;
 }
@@ -174,7 +181,10 @@ void job_conclude(struct box *box, struct job *job, const struct limit_usage *us
 {
     struct ending *ending = &job->ending;
     ending->disk = usage->disk;
-    ending->lost_a_process = usage->processes_killed > 0;
+    /* Among other jobs, one that succeeds is not taken to have lost the process. */
+    ending->lost_a_process = usage->processes_killed > job->before.processes_killed &&
+                             (box->launch.only_job || ending->wait_status != 0);
+    box->evidence.processes_killed = usage->processes_killed;
     ending->out_of_memory = usage->out_of_memory;
     ending->outer_memory = usage->outer_memory;
     ending->fork_refused = usage->forks_refused > job->before.forks_refused;

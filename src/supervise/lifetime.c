@@ -208,7 +208,7 @@ static void conclude_running_jobs(struct supervisor *supervisor, int status,
 {
     struct box *box = &supervisor->box;
     struct limit_usage usage = limits_usage(box->limits);
-    if (supervisor->is_lasting && box->cause)
+    if (supervisor->is_lasting && box->cause && !supervisor->is_closed)
         result_note(notes_of(supervisor),
                     "The sandbox ended because %s, and a new one takes its place. %s",
                     usage.out_of_memory     ? "it ran out of memory"

@@ -68,12 +68,17 @@ static void note_new_secrets(const struct plan *old, const struct plan *new, str
  * plan reviews the workspace after the new one is made, and the new one counts only if that found
  * nothing more.
  */
-static bool replan(struct box *box, struct result *result, struct error *error)
+static bool replan(struct box *box, const string_list *own_outputs, struct result *result,
+                   struct error *error)
 {
     for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         scoped_arena arena = {0};
         struct plan *plan = arena_alloc(&arena, sizeof *plan);
-        bool made = plan_make(plan, box->plan.spec, box->plan.context, &arena, error);
+        struct context *context = arena_alloc(&arena, sizeof *context);
+        *context = *box->plan.context;
+        if (own_outputs->count)
+            context->own_outputs = list_copy(&arena, own_outputs);
+        bool made = plan_make(plan, box->plan.spec, context, &arena, error);
         size_t notes = result->notes.count;
         if (box->is_busy)
             review_job(&box->review, result);
@@ -92,12 +97,14 @@ static bool replan(struct box *box, struct result *result, struct error *error)
     return fail(error, "files that git would act on keep appearing in the workspace");
 }
 
-bool replan_before_job(struct box *box, struct result *result, struct error *error)
+bool replan_before_job(struct box *box, struct job *job, struct error *error)
 {
+    struct result *result = &job->result;
     lapses_report(box, result);
     if (box->state != BOX_STANDING)
         return fail(error, "%s", box->cause);
-    if (replan(box, result, error) && prepare_renew(box->prepared, box->newest, error) &&
+    if (replan(box, &job->own_outputs, result, error) &&
+        prepare_renew(box->prepared, box->newest, error) &&
         guards_renew(&box->guards, &box->sandbox, box->newest, error))
         return true;
     return fail_within(error, "cannot check the guards");
@@ -111,5 +118,5 @@ void replan_after_job(struct box *box, struct result *result)
     /* If this fails, the next job plans again and says why. */
     struct error ignored;
     if (result->notes.count != notes)
-        replan(box, result, &ignored);
+        replan(box, &(string_list){0}, result, &ignored);
 }

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/text.h"
 #include "planner/planner.h"
 #include "report/report.h"
 #include "supervise/as_is.h"
@@ -60,8 +61,21 @@ static struct job describe_job(const struct invocation *invocation, enum run_str
     };
 }
 
-void run_command(const struct invocation *invocation, enum run_streams streams,
-                 struct result *result)
+/* The sandbox may have been started from another terminal, or from none. */
+static string_list variables_of_job(const struct spec *spec, const struct context *context,
+                                    struct arena *arena)
+{
+    string_list variables = {0}, asked = plan_variables(spec, context->env, arena);
+    const char *terminal = env_get(context->env, "TERM");
+    if (terminal && *terminal)
+        *list_push(arena, &variables) = arena_printf(arena, "TERM=%s", terminal);
+    each (variable, &asked)
+        *list_push(arena, &variables) = *variable;
+    return variables;
+}
+
+static void run(const struct invocation *invocation, enum run_streams streams,
+                struct remote *remote, struct result *result)
 {
     int64_t began = clock_now();
     struct context context = context_here(result->arena, invocation);
@@ -82,11 +96,27 @@ void run_command(const struct invocation *invocation, enum run_streams streams,
     struct job job = describe_job(invocation, streams);
     supervisor->spec = &invocation->spec;
     supervisor->context = &context;
+    supervisor->remote = remote;
+    if (remote) {
+        job.cwd = invocation->spec.chdir;
+        job.env = variables_of_job(&invocation->spec, &context, result->arena);
+    }
     job.result = *result;
     run_in_foreground(supervisor, &job, signals);
     *result = job.result;
     result->duration = clock_now() - began;
     write_records(invocation, &supervisor->box.plan, &records, result);
+}
+
+void run_command(const struct invocation *invocation, enum run_streams streams,
+                 struct result *result)
+{
+    run(invocation, streams, NULL, result);
+}
+
+void run_remotely(const struct invocation *invocation, struct remote *remote, struct result *result)
+{
+    run(invocation, STREAMS_CALLER, remote, result);
 }
 
 void run_refuse(const struct invocation *invocation, const struct error *error,

@@ -13,6 +13,13 @@ enum run_streams {
 void run_command(const struct invocation *invocation, enum run_streams streams,
                  struct result *result);
 
+struct remote;
+
+/* The same with the caller's streams, as a job of the live sandbox that `remote` is connected to.
+ */
+void run_remotely(const struct invocation *invocation, struct remote *remote,
+                  struct result *result);
+
 /* For a spec that could not be read whole: reports `error` in the ways that it asks for. */
 void run_refuse(const struct invocation *invocation, const struct error *error,
                 struct result *result);

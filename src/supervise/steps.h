@@ -21,7 +21,7 @@ void note_sources(struct box *box);
 const char *replaced_source(const struct box *box);
 
 /* Before a job: plans again, and renews the guards by the new plan. */
-bool replan_before_job(struct box *box, struct result *result, struct error *error);
+bool replan_before_job(struct box *box, struct job *job, struct error *error);
 
 /* After a job: reviews the workspace, so that a later job does not report the same again. */
 void replan_after_job(struct box *box, struct result *result);

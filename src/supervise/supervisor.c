@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "sandbox/channel.h"
 #include "spec/units.h"
 #include "supervise/gateway.h"
 #include "supervise/steps.h"
@@ -119,7 +120,7 @@ static void one_job_ended(struct supervisor *supervisor, struct job *job, const 
      */
     struct error ignored;
     bool is_empty = is_last && end->left_alone;
-    if (is_empty)
+    if (is_empty && !supervisor->is_closed)
         box_fork_spare(box, &ignored);
 
     job->result.cpu_seconds = end->cpu_seconds;
@@ -167,7 +168,10 @@ static void take_report(struct supervisor *supervisor, const struct report *repo
         slot->listener = report->fd;
         break;
     case REPORT_TERMINAL:
-        relay_take_terminal(&slot->job->relay, report->fd);
+        if (slot->job->terminal.wanted)
+            slot->job->master = report->fd;
+        else
+            relay_take_terminal(&slot->job->relay, report->fd);
         break;
     case REPORT_NAMESPACE:
         box->sandbox.mount_namespace = report->fd;
@@ -245,7 +249,8 @@ static void advance(struct supervisor *supervisor)
         begin_box(supervisor);
         if (box->state == BOX_PREPARING)
             prepare_box(supervisor);
-        first_waiting(supervisor)->has_fresh_plan = box->state != BOX_PREPARING;
+        struct job *job = first_waiting(supervisor);
+        job->has_fresh_plan = box->state != BOX_PREPARING && !job->own_outputs.count;
     }
     start_waiting_jobs(supervisor);
 
@@ -258,6 +263,10 @@ static void advance(struct supervisor *supervisor)
 
 void supervisor_add(struct supervisor *supervisor, struct job *job)
 {
+    if (supervisor->remote) {
+        remote_add(supervisor, job);
+        return;
+    }
     struct job **last = &supervisor->jobs;
     while (*last)
         last = &(*last)->next;
@@ -268,6 +277,10 @@ void supervisor_add(struct supervisor *supervisor, struct job *job)
 
 void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
 {
+    if (supervisor->remote) {
+        remote_watch(supervisor, loop);
+        return;
+    }
     struct box *box = &supervisor->box;
     if (box->state == BOX_PREPARING || box->state == BOX_WINDING_DOWN) {
         loop_watch(loop, &box->init_event, box->wait.fd, POLLIN);
@@ -293,6 +306,8 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
             relay_watch(&job->relay, loop);
         if (job->slot && box->state == BOX_STANDING)
             loop_watch(loop, &job->slot->referral, job->slot->listener, POLLIN);
+        if (job->slot && job->tells_start)
+            loop_watch(loop, &job->slot->gate_event, job->slot->gate, POLLIN);
         if (is_alive(box) || job->state == JOB_DELIVERING)
             loop_wake_at(loop, job->give_up);
     }
@@ -334,6 +349,18 @@ static void check_limits(struct supervisor *supervisor)
         job_end_at(box, supervisor->jobs, clock_now());
 }
 
+/* The gate closes at the exec, or after a failure, whose report has then been sent. */
+static void check_starts(struct supervisor *supervisor)
+{
+    for (struct job *job = supervisor->jobs; job; job = job->next) {
+        if (job->slot && loop_take(&job->slot->gate_event)) {
+            fd_close(&job->slot->gate);
+            hear_from_init(supervisor);
+            job->has_started = !job->ending.error;
+        }
+    }
+}
+
 /* Init's reports come first: a job may have ended in time while hutch was stopped. */
 static void check_deadlines(struct supervisor *supervisor)
 {
@@ -364,6 +391,10 @@ static void wind_down(struct supervisor *supervisor)
 
 void supervisor_serve(struct supervisor *supervisor)
 {
+    if (supervisor->remote) {
+        remote_serve(supervisor);
+        return;
+    }
     struct box *box = &supervisor->box;
     for (struct job *job = supervisor->jobs; job; job = job->next)
         serve_job(box, job);
@@ -389,6 +420,7 @@ void supervisor_serve(struct supervisor *supervisor)
         lapses_serve(box);
     if (is_alive(box))
         check_deadlines(supervisor);
+    check_starts(supervisor);
     advance(supervisor);
 }
 
@@ -398,13 +430,24 @@ void supervisor_ask(struct supervisor *supervisor, const struct job *job, enum r
                     int64_t value)
 {
     struct box *box = &supervisor->box;
-    if (job->slot && is_alive(box))
-        sandbox_ask(&box->sandbox,
-                    (struct request){kind, (unsigned)(job->slot - box->slots), value}, -1);
+    if (supervisor->remote)
+        remote_ask(supervisor, kind, value);
+    if (!job->slot || !is_alive(box))
+        return;
+    struct request request = {kind, (unsigned)(job->slot - box->slots), value};
+    bool has_leader = supervisor->is_lasting && job->setup.terminal.wanted;
+    if (has_leader)
+        send_request(job->slot->gate, request, -1);
+    if (!has_leader || kind == REQUEST_CANCEL)
+        sandbox_ask(&box->sandbox, request, -1);
 }
 
 void supervisor_cancel(struct supervisor *supervisor, struct job *job, int signal, int64_t grace)
 {
+    if (supervisor->remote) {
+        remote_cancel(supervisor, signal, grace);
+        return;
+    }
     struct box *box = &supervisor->box;
     if (!job->ending.cancelled_by || job->state == JOB_DELIVERING)
         job->ending.cancelled_by = signal;
@@ -421,8 +464,26 @@ void supervisor_cancel(struct supervisor *supervisor, struct job *job, int signa
     advance(supervisor);
 }
 
+void supervisor_terminate(struct supervisor *supervisor)
+{
+    supervisor->is_closed = true;
+    for (struct job *job = supervisor->jobs; job; job = job->next) {
+        if (!job->has_ended)
+            job->ending.cancelled_by = job->ending.cancelled_by ?: SIGTERM;
+        if (job->state == JOB_WAITING)
+            job_cut_short(&supervisor->box, job);
+    }
+    if (supervisor->box.state == BOX_STANDING)
+        sandbox_ask(&supervisor->box.sandbox, (struct request){REQUEST_TERMINATE}, -1);
+    advance(supervisor);
+}
+
 void supervisor_close(struct supervisor *supervisor, int signal, struct result *result)
 {
+    if (supervisor->remote) {
+        remote_cancel(supervisor, signal ?: SIGKILL, 0);
+        return;
+    }
     struct box *box = &supervisor->box;
     supervisor->is_closed = true;
     for (struct job *job = supervisor->jobs; job; job = job->next)

@@ -13,6 +13,7 @@
 
 #include "supervise/box.h"
 #include "supervise/job.h"
+#include "supervise/remote.h"
 
 /* Must not move once it has a job. */
 struct supervisor {
@@ -24,6 +25,9 @@ struct supervisor {
     const struct plan *given;
     bool is_held;    /* its job waits for a REQUEST_RELEASE */
     int withheld_fd; /* if it is held: a descriptor of which init must keep no copy, or -1 */
+
+    /* Or, beside the first two, this: its one job runs in a live sandbox of another process's. */
+    struct remote *remote;
 
     /*
      * A lasting sandbox serves many jobs, side by side, and is built anew if it dies. Any other has
@@ -59,6 +63,9 @@ void supervisor_cancel(struct supervisor *supervisor, struct job *job, int signa
 /* Sends init a request about a job, unless the job is not inside. */
 void supervisor_ask(struct supervisor *supervisor, const struct job *job, enum request_kind kind,
                     int64_t value);
+
+/* For a lasting sandbox: asks every process to end. The box no longer stands once they all have. */
+void supervisor_terminate(struct supervisor *supervisor);
 
 /*
  * For when the loop has stopped: ends the sandbox, waits for that, and finishes every job as

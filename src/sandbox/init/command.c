@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -13,6 +14,7 @@
 #include "base/text.h"
 #include "sandbox/channel.h"
 #include "sandbox/confine.h"
+#include "sandbox/init/leader.h"
 #include "sandbox/init/pty.h"
 
 static const struct loosened *loosened(const struct job_process *job)
@@ -119,8 +121,9 @@ static bool load_custom_filters(struct job_process *job, struct error *error)
 static bool wait_at_gate(struct job_process *job, struct error *error)
 {
     char byte;
+    struct message message = {job->arena};
     if (!job->launch->only_job)
-        return receive_job_setup(job->gate, &job->setup, job->arena) ||
+        return (message_receive(job->gate, &message) && job_setup_unpack(&message, &job->setup)) ||
                fail_errno(error, "receive the command");
     return job->gate < 0 || TEMP_FAILURE_RETRY(read(job->gate, &byte, 1)) == 1 ||
            fail_errno(error, "hear from init");
@@ -139,11 +142,12 @@ static bool fence_only_job(struct job_process *job, struct error *error)
     return !job->launch->only_job || fence_sockets(job->launch->plan, error);
 }
 
-/* A session has one terminal, so in a lasting sandbox each job leads its own, as under ssh. */
+/* Init has opened that of an only job already. */
 static bool open_terminal(struct job_process *job, struct error *error)
 {
     if (job->setup.terminal.wanted && job->tty < 0 &&
-        !pty_open(&job->setup.terminal, job->channel, job->slot, &job->tty, error))
+        (!pty_open(&job->setup.terminal, job->channel, job->slot, &job->tty, error) ||
+         !lead_session(job, error)))
         return false;
     for (int fd = 0; fd < JOB_FDS; fd++)
         if (job->setup.fds[fd] == FD_TERMINAL)
@@ -155,7 +159,7 @@ static bool open_terminal(struct job_process *job, struct error *error)
  * The others are closed now rather than at exec. Until then, /proc/self/fd would offer them as a
  * directory to start in, or to find the program in.
  */
-bool take_descriptors(const struct plan *plan, const int fds[JOB_FDS], int *channel,
+bool take_descriptors(const struct plan *plan, const int fds[JOB_FDS], int *channel, int gate,
                       struct error *error)
 {
     int count = fds[SCRIPT_FD] == FD_NONE ? SCRIPT_FD : JOB_FDS;
@@ -172,13 +176,14 @@ bool take_descriptors(const struct plan *plan, const int fds[JOB_FDS], int *chan
         if ((fds[fd] != fd && dup2(fds[fd] == FD_NONE ? null : fds[fd], fd) < 0) ||
             (fd == SCRIPT_FD && fcntl(fd, F_SETFD, 0) < 0))
             return fail_errno(error, "connect descriptor %d", fd);
-    return plan->loosened.keep_descriptors || fd_close_others(count, channel, 1) ||
+    return plan->loosened.keep_descriptors || fd_close_others(count, (int[]){*channel, gate}, 2) ||
            fail_errno(error, "close the caller's descriptors");
 }
 
 static bool connect_streams(struct job_process *job, struct error *error)
 {
-    return take_descriptors(job->launch->plan, job->setup.fds, &job->channel, error);
+    return take_descriptors(job->launch->plan, job->setup.fds, &job->channel,
+                            job->launch->only_job ? -1 : job->gate, error);
 }
 
 static bool enter_directory(struct job_process *job, struct error *error)
@@ -207,6 +212,9 @@ static bool exec_command(struct job_process *job, struct error *error)
 {
     *list_push(job->arena, &job->setup.argv) = NULL;
     environ = job->envp; /* execvp searches the PATH of its own process */
+    each (variable, &job->setup.env)
+        if (putenv((char *)*variable) != 0)
+            return fail_errno(error, "set the job's variables");
     execvp(job->setup.program, (char *const *)job->setup.argv.items);
     return fail_as(error, ERROR_EXEC, "run %s", job->setup.program);
 }

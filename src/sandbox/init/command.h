@@ -24,6 +24,6 @@ struct job_process {
 /* Takes the fields above `setup`. */
 _Noreturn void command_main(struct job_process process);
 
-/* Makes these the process's first descriptors, and closes all others but the channel. */
-bool take_descriptors(const struct plan *plan, const int fds[JOB_FDS], int *channel,
+/* Makes these the process's first descriptors, and closes all others but those two. */
+bool take_descriptors(const struct plan *plan, const int fds[JOB_FDS], int *channel, int gate,
                       struct error *error);

@@ -221,7 +221,8 @@ static bool forget_host(struct init *init, struct error *error)
     wipe_arguments();
     /* The jobs of a lasting sandbox receive descriptors, which must not land on the first three. */
     const int nothing[] = {FD_NONE, FD_NONE, FD_NONE, FD_NONE};
-    if (!init->launch->only_job && !take_descriptors(init->plan, nothing, &init->channel, error))
+    if (!init->launch->only_job &&
+        !take_descriptors(init->plan, nothing, &init->channel, -1, error))
         return false;
     const int kept[] = {init->channel, init->job.gate, init->job.tty};
     if ((init->launch->only_job && !fd_close_others(0, kept, COUNT(kept))) ||

@@ -37,6 +37,7 @@ struct init {
     struct arena *arena;
     int channel, children, proc;
     LIST(struct slot) slots;
+    bool is_terminating;
 };
 
 /* When init cannot do its duty it exits, and the kernel kills all that is left. */
@@ -106,7 +107,7 @@ static void reap(const struct init *init)
         each (slot, &init->slots)
             if (slot->pid == pid)
                 child_changed(init, slot, status, &usage);
-    if (pid < 0 && init->launch->plan->loosened.outlive_command)
+    if (pid < 0 && (init->launch->plan->loosened.outlive_command || init->is_terminating))
         _exit(0);
 }
 
@@ -177,9 +178,8 @@ static void set_suspended(const struct init *init, struct slot *slot, bool suspe
 
 static void resume(const struct init *init, struct slot *slot, bool in_foreground)
 {
-    /* Any group but init's is the job's: a shell inside may have passed the terminal on. */
-    if (slot->tty >= 0 && in_foreground != (tcgetpgrp(slot->tty) != getpid()))
-        pty_give(slot->tty, in_foreground ? getpgid(slot->pid) : getpid());
+    if (slot->tty >= 0)
+        pty_resume(slot->tty, slot->pid, in_foreground);
     set_suspended(init, slot, false);
 }
 
@@ -202,7 +202,7 @@ static void serve_request(struct init *init)
     }
     require(request.slot < init->slots.count);
     struct slot *slot = &init->slots.items[request.slot];
-    if (request.kind != REQUEST_FORK && !slot->pid)
+    if (request.kind != REQUEST_FORK && request.kind != REQUEST_TERMINATE && !slot->pid)
         return; /* the job ended while the request was on its way */
 
     switch (request.kind) {
@@ -230,6 +230,12 @@ static void serve_request(struct init *init)
         break;
     case REQUEST_END:
         slot->end_at = MIN(slot->end_at, request.value);
+        break;
+    case REQUEST_TERMINATE:
+        init->is_terminating = true;
+        kill(EVERYONE, SIGTERM);
+        kill(EVERYONE, SIGCONT);
+        reap(init);
         break;
     }
 }

@@ -29,3 +29,10 @@ bool pty_give(int tty, int group)
     sigaddset(&blocked, SIGTTOU);
     return sigprocmask(SIG_BLOCK, &blocked, NULL) == 0 && tcsetpgrp(tty, group) == 0;
 }
+
+/* Any group but the leader's is the job's: a shell inside may have passed the terminal on. */
+void pty_resume(int tty, pid_t command, bool in_foreground)
+{
+    if (in_foreground != (tcgetpgrp(tty) != getpid()))
+        pty_give(tty, in_foreground ? getpgid(command) : getpid());
+}

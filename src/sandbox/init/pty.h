@@ -12,3 +12,6 @@ bool pty_open(const struct pty_setup *setup, int channel, unsigned slot, int *tt
 
 /* Puts a process group in the foreground. */
 bool pty_give(int tty, int group);
+
+/* For the session's leader: gives the terminal to the command's group, or takes it away. */
+void pty_resume(int tty, pid_t command, bool in_foreground);

@@ -114,7 +114,7 @@ static bool open_terminal(const struct opening *opening)
     const int *inside = opening->setup->fds;
     int fd = 1 + opening->relay->via_terminal;
     bool is_sole_user = inside[0] == FD_TERMINAL && inside[1] == FD_TERMINAL;
-    if (inside[fd] != FD_TERMINAL)
+    if (inside[fd] != FD_TERMINAL || opening->streams[fd].route == ROUTE_DIRECT)
         return true;
     struct terminal *terminal = &opening->relay->terminal;
     terminal->escapes.allowed = opening->plan->spec->escapes;
@@ -138,6 +138,16 @@ bool relay_open(struct relay *relay, const struct stream streams[JOB_FDS], const
         if (!open_stream(&opening, fd))
             return false;
     return open_terminal(&opening);
+}
+
+void relay_limit(struct relay *relay, uint64_t max_output, bool is_interactive)
+{
+    for (int i = 0; max_output && i < OUTPUT_COUNT - is_interactive; i++) {
+        struct output *output = &relay->outputs[i];
+        bool is_kept = output->kind == SINK_NONE && i != OUTPUT_TERMINAL;
+        if (is_kept || max_output < UINT64_MAX)
+            output->capture.limit = capture_limit(&(struct spec){.max_output = max_output});
+    }
 }
 
 void relay_connect(struct relay *relay)

@@ -44,6 +44,9 @@ struct relay {
 bool relay_open(struct relay *relay, const struct stream streams[JOB_FDS], const struct plan *plan,
                 struct job_setup *setup, struct arena *arena, struct error *error);
 
+/* Before any output is served: takes this in place of the spec's --max-output. */
+void relay_limit(struct relay *relay, uint64_t max_output, bool is_interactive);
+
 /* Once the job's process has its descriptors. */
 void relay_connect(struct relay *relay);
 

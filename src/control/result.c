@@ -1,0 +1,50 @@
+#include <sys/param.h>
+
+#include "control/control.h"
+
+struct message control_pack_result(struct arena *arena, const struct result *result)
+{
+    struct message message = message_new(arena, "result");
+    message_add_number(&message, "status", result->status);
+    message_add_number(&message, "exit-code", (uint64_t)result->exit_code);
+    message_add_number(&message, "signal", (uint64_t)result->signal);
+    message_add_number(&message, "duration", (uint64_t)result->duration);
+    message_add_number(&message, "cpu-microseconds", (uint64_t)(result->cpu_seconds * 1e6));
+    message_add_number(&message, "peak-memory", result->peak_memory);
+    message_add(&message, "message", result->message);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        message_add_number(&message, limit_name(limit), result->limits_by[limit]);
+    each (blocked, &result->blocked) {
+        message_add(&message, "wall",
+                    arena_printf(arena, "%c%s", 'a' + blocked->wall, blocked->detail));
+        message_add(&message, "allow-with", blocked->allow_with ?: "");
+    }
+    message_add_list(&message, "note", &result->notes);
+    message_add_list(&message, "host-reached", &result->hosts_reached);
+    message_add_list(&message, "host-refused", &result->hosts_refused);
+    return message;
+}
+
+void control_unpack_result(const struct message *message, struct result *result)
+{
+    result->status = (enum status)MIN(message_number(message, "status"), STATUS_NOT_STARTED);
+    result->exit_code = (uint8_t)message_number(message, "exit-code");
+    result->signal = (uint8_t)message_number(message, "signal");
+    result->duration = (int64_t)message_number(message, "duration");
+    result->cpu_seconds = (double)message_number(message, "cpu-microseconds") / 1e6;
+    result->peak_memory = message_number(message, "peak-memory");
+    result->message = message_get(message, "message") ?: "";
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        result->limits_by[limit] =
+            (enum mechanism)MIN(message_number(message, limit_name(limit)), MECHANISM_COUNT - 1);
+
+    string_list walls = message_list(message, "wall"), flags = message_list(message, "allow-with");
+    for (size_t i = 0; i < MIN(walls.count, flags.count); i++)
+        if (*walls.items[i] >= 'a' && *walls.items[i] < 'a' + WALL_COUNT)
+            result_block(result, (enum wall)(*walls.items[i] - 'a'), walls.items[i] + 1,
+                         *flags.items[i] ? flags.items[i] : NULL);
+    string_list notes = message_list(message, "note");
+    result_add_notes(result, &notes);
+    result->hosts_reached = message_list(message, "host-reached");
+    result->hosts_refused = message_list(message, "host-refused");
+}

@@ -1,0 +1,92 @@
+/* A live sandbox: a lasting one with a name, whose supervisor takes jobs from other processes. */
+#pragma once
+
+#include "control/control.h"
+#include "live/log.h"
+#include "supervise/supervisor.h"
+
+/* A client past the first bound waits to be accepted. Past the second, the oldest log goes. */
+enum { MAX_CLIENTS = 256, MAX_ENDED_JOBS = 32 };
+
+/* How long a job has between SIGTERM and SIGKILL. */
+#define STOP_GRACE (3 * SECOND)
+
+struct live;
+
+struct client {
+    struct client *next;
+    int socket; /* -1 once it is done with */
+    struct pollfd event;
+    bool is_starter; /* until its job has started, the sandbox ends if it goes */
+
+    /* Once its first message has come: what is done for it in each turn. */
+    void (*tend)(struct live *live, struct client *client);
+    struct live_job *job; /* that it runs, reads or waits for */
+    bool is_full;         /* more is to be sent as soon as there is room */
+    bool follows;
+    uint64_t offset, until; /* in the job's log */
+};
+
+struct live_job {
+    struct live_job *next;
+    struct arena arena; /* holds the record itself too */
+    uint64_t number;
+    struct job job;
+    struct message request; /* with the job's descriptors, until its process has them */
+    struct client *owner;   /* who is told how it goes, or NULL */
+    bool is_detached, was_stopped;
+    bool told_start, told_end, is_logged;
+    struct log log;
+};
+
+struct live {
+    const struct invocation *invocation;
+    const struct plan *plan; /* the first one */
+    struct live_address address;
+    struct supervisor supervisor;
+    int listener, signals, log;
+    time_t started;
+
+    struct client *clients;
+    struct live_job *jobs; /* the newest first */
+    size_t client_count, running;
+    uint64_t last_number;
+    int64_t idle_since;
+    int64_t stop_by; /* NEVER until it is stopping */
+};
+
+/* start.c */
+
+/*
+ * Forks the supervisor, which leaves the caller's session, and gives a connection to it; or -1. The
+ * sandbox ends unless the first job that is asked for there starts.
+ */
+int live_start(struct invocation *invocation, struct live_address *address, struct arena *arena,
+               struct error *error);
+
+/* server.c */
+
+void live_serve(struct live *live, int starter);
+void live_stop(struct live *live);
+
+/* A client that cannot be reached is dropped. After a last message it is dropped in any case. */
+void client_send(struct client *client, const struct message *message);
+void client_send_last(struct client *client, const struct message *message);
+void client_refuse(struct client *client, const char *format, ...) PRINTF_LIKE(2);
+
+/* Each verb's function takes a client's first message. */
+typedef void verb_function(struct live *live, struct client *client, struct message *request);
+
+/* jobs.c */
+
+verb_function serve_job;
+
+/* A later message from the job's owner, or NULL if that has gone. */
+void jobs_hear(struct live *live, struct client *owner, struct message *message);
+
+/* Tells the owners what is new, and lets go of the jobs that nobody will ask for. */
+void jobs_tend(struct live *live);
+
+/* queries.c */
+
+verb_function serve_status, serve_logs, serve_stop;

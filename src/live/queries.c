@@ -1,0 +1,139 @@
+/* What `hutch ps`, `hutch logs` and `hutch stop` ask of a live sandbox. */
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "live/live.h"
+#include "report/report.h"
+
+static json_t *describe_job(const struct live *live, const struct live_job *record)
+{
+    const struct job *job = &record->job;
+    bool has_ended = job->state == JOB_FINISHED;
+    int64_t duration = has_ended ? job->result.duration : job->began ? clock_now() - job->began : 0;
+    /* clang-format off */
+    return json_pack("{s:I, s:o, s:b, s:s, s:o, s:I}",
+        "job", (json_int_t)record->number,
+        "command", json_texts(job->argv.count ? &job->argv : &live->plan->argv),
+        "detached", record->is_detached,
+        "status", has_ended ? status_name(job->result.status) : "running",
+        "exit_code", has_ended ? json_integer(job->result.exit_code) : json_null(),
+        "seconds", (json_int_t)(duration / SECOND));
+    /* clang-format on */
+}
+
+void serve_status(struct live *live, struct client *client, struct message *request)
+{
+    json_t *jobs = json_array(), *ports = json_array();
+    for (const struct live_job *record = live->jobs; record; record = record->next)
+        if (record->number && (record->is_detached || !record->told_end))
+            json_array_insert_new(jobs, 0, describe_job(live, record));
+    each (port, &live->plan->spec->publish)
+        json_array_append_new(ports,
+                              json_pack("{s:i, s:i}", "host", port->host, "inside", port->inside));
+    /* clang-format off */
+    json_t *status = json_pack("{s:s, s:o, s:o, s:o, s:o, s:i, s:I}",
+        "name", live->address.name,
+        "workspace", json_text(live->address.workspace),
+        "ports", ports,
+        "jobs", jobs,
+        "draft", json_text(live->plan->spec->draft),
+        "pid", getpid(),
+        "seconds", (json_int_t)(time(NULL) - live->started));
+    /* clang-format on */
+    char *text = json_dumps(status, JSON_COMPACT);
+    struct message reply = message_new(request->arena, "status");
+    message_add(&reply, "json", text);
+    client_send_last(client, &reply);
+    free(text);
+    json_decref(status);
+}
+
+static struct live_job *find_job(const struct live *live, struct client *client,
+                                 const struct message *request)
+{
+    uint64_t number = message_number(request, "job");
+    for (struct live_job *record = live->jobs; record; record = record->next)
+        if (number && record->number == number)
+            return record;
+    if (number && number <= live->last_number)
+        client_refuse(client, "job %" PRIu64 " has ended, and nothing of it is kept", number);
+    else
+        client_refuse(client, "%s has no job %" PRIu64 "; see hutch ps", live->address.name,
+                      number);
+    return NULL;
+}
+
+static void send_result(struct client *client, struct arena *arena)
+{
+    struct message result = client->job->told_end
+                                ? control_pack_result(arena, &client->job->job.result)
+                                : message_new(arena, "running");
+    client->is_full = !message_send(client->socket, &result) && errno == EAGAIN;
+    if (!client->is_full)
+        fd_close(&client->socket);
+}
+
+/* A reader that falls behind the ring is told how much it has missed. */
+static void send_log(struct live *live, struct client *client)
+{
+    (void)live;
+    scoped_arena arena = {0};
+    const struct log *log = &client->job->log;
+    if (client->follows)
+        client->until = log->total;
+    for (client->is_full = false; client->offset < client->until;) {
+        uint64_t offset = MAX(client->offset, log_start(log));
+        struct message output = message_new(&arena, "output");
+        message_add_number(&output, "dropped", offset - client->offset);
+        output.bytes = log_at(log, offset, &output.size);
+        if (!message_send(client->socket, &output)) {
+            client->is_full = true;
+            return;
+        }
+        client->offset = offset + output.size;
+    }
+    if (!client->follows || (client->job->told_end && log->source < 0))
+        send_result(client, &arena);
+}
+
+void serve_logs(struct live *live, struct client *client, struct message *request)
+{
+    struct live_job *record = find_job(live, client, request);
+    if (record && !record->is_detached) {
+        client_refuse(client,
+                      "job %" PRIu64 " prints to its own caller; only hutch exec --detach "
+                      "keeps a log",
+                      record->number);
+    } else if (record) {
+        log_read(&record->log);
+        client->job = record;
+        client->follows = message_number(request, "follow");
+        client->until = record->log.total;
+        client->tend = send_log;
+    }
+}
+
+/* With no job, the answer is the last thing that the supervisor does. */
+static void await_end(struct live *live, struct client *client)
+{
+    (void)live;
+    scoped_arena arena = {0};
+    if (client->job && client->job->told_end)
+        send_result(client, &arena);
+}
+
+void serve_stop(struct live *live, struct client *client, struct message *request)
+{
+    client->tend = await_end;
+    if (!message_get(request, "job")) {
+        live_stop(live);
+    } else if ((client->job = find_job(live, client, request)) && !client->job->told_end) {
+        client->job->was_stopped = true;
+        supervisor_cancel(&live->supervisor, &client->job->job, SIGTERM, STOP_GRACE);
+    }
+}

@@ -1,0 +1,89 @@
+/* From `hutch start` to a supervisor that stands on its own. */
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "live/live.h"
+#include "planner/planner.h"
+#include "supervise/signals.h"
+
+/* A sandbox with no workspace is named in the one that it would have had, or else right here. */
+static const char *home_of_name(const struct plan *plan, struct arena *arena)
+{
+    struct plan usual;
+    struct error ignored;
+    if (plan->workspace)
+        return plan->workspace;
+    return plan_locate(&usual, &(struct spec){0}, plan->context, arena, &ignored)
+               ? usual.workspace
+               : plan->caller.cwd;
+}
+
+/* It keeps nothing of its caller's, so that a pipe from `hutch start` ends when that does. */
+static _Noreturn void become_supervisor(struct live *live, struct spec *spec, int starter)
+{
+    struct error error;
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    const int kept[] = {starter, live->listener, live->log};
+    bool is_apart = setsid() >= 0 && dup2(null, 0) == 0 && dup2(null, 1) == 1 &&
+                    dup2(null, 2) == 2 && fd_close_others(3, kept, COUNT(kept));
+    /* The limits may have to wait for systemd, which the loop must not. */
+    if ((is_apart || fail_errno(&error, "leave the caller's session")) &&
+        limits_prepare(&spec->limits, &error) && (live->signals = signals_open(&error)) >= 0) {
+        live_serve(live, starter);
+        _exit(0);
+    }
+    control_unlink(&live->address);
+    client_refuse(&(struct client){.socket = starter}, "%s", error.text);
+    _exit(EXIT_SETUP_FAILED);
+}
+
+int live_start(struct invocation *invocation, struct live_address *address, struct arena *arena,
+               struct error *error)
+{
+    /* The plan's own command is the shell, which a job gets if it names none. */
+    struct spec *spec = &invocation->spec;
+    struct context context = context_here(arena, invocation);
+    context.command = (struct command_line){.interactive = true};
+    context.own_outputs = (string_list){0};
+    context.shows_progress = false;
+    context.is_live = true;
+
+    /* Opened first: a file must exist for the plan to guard it. */
+    scoped_fd log =
+        spec->log_file ? open_output_file(spec, &context, spec->log_file, O_APPEND, error) : -1;
+    if (spec->log_file && log < 0)
+        return fail_within(error, "--log"), -1;
+    struct plan plan;
+    if (!control_check_name(invocation->live.name, error) ||
+        !plan_make(&plan, spec, &context, arena, error))
+        return -1;
+    /* Every job plans anew. A `git init` in a subfolder must not move the workspace there. */
+    spec->workspace.path = plan.workspace;
+
+    *address =
+        control_address(arena, context.env, home_of_name(&plan, arena), invocation->live.name);
+    scoped_fd listener = control_listen(address, error);
+    if (listener < 0)
+        return -1;
+    int ends[2] = {-1, -1};
+    pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0
+                    ? -1
+                    : fork();
+    scoped_fd ours = ends[0], theirs = ends[1];
+    if (pid == 0) {
+        struct live live = {invocation, &plan, *address, .listener = listener, .log = log};
+        live.supervisor =
+            (struct supervisor){spec, &context, .is_lasting = true, .shares_loop = true};
+        live.started = time(NULL);
+        live.idle_since = clock_now();
+        live.stop_by = NEVER;
+        become_supervisor(&live, spec, theirs);
+    }
+    if (pid > 0)
+        return fd_take(&ours);
+    fail_errno(error, "start the supervisor");
+    control_unlink(address);
+    return -1;
+}
