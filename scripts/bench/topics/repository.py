@@ -30,7 +30,7 @@ def make(bench: Bench, name: str, own: int, installed: int) -> Command:
     (top / "services/api/.env").write_text("TOKEN=1\n")
     subprocess.run(["git", "add", "."], cwd=top, check=True)
     subprocess.run(["git", "commit", "-qm", "Fill"], cwd=top, check=True)
-    return [bench.hutch, "run", "--workspace", top]
+    return [bench.hutch, "run", "--quiet", "--workspace", top]
 
 
 def measure(bench: Bench) -> None:
