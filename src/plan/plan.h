@@ -122,6 +122,7 @@ struct context {
     const char *cwd;         /* NULL if it has been removed */
     const char *root;        /* where the system's files are read from */
     bool shows_progress;     /* a long wait or copy is announced on standard error */
+    bool may_assume;         /* that a large workspace is unchanged: see secrets/confirm.h */
     string_list own_outputs; /* the files to which the caller has redirected hutch's own words */
     bool is_live; /* the sandbox lasts, and `command` is only what a job gets that names none */
 };

@@ -61,6 +61,8 @@ struct memory_update {
     const char *file;
     const char *bytes; /* NULL if the file need not be written */
     size_t size;
+    const char *assumed; /* the memory that the plan has taken on trust, or NULL */
+    size_t assumed_size;
     bool has_written_files; /* some secret's name is visible because a job wrote the file */
 };
 

@@ -42,6 +42,7 @@ struct box {
     struct pollfd init_event, unlinking_event, limits_event, gateway_event;
 
     bool has_stood, has_failed;
+    bool is_outdated;     /* its plan assumed what turned out to be wrong */
     bool needs_diagnosis; /* the host may be at fault */
     struct error error;   /* why it could not be built */
     const struct mount *failed_mount;

@@ -7,6 +7,7 @@
 #include "planner/planner.h"
 #include "report/diagnosis/diagnose.h"
 #include "supervise/steps.h"
+#include "workspace/secrets/confirm.h"
 
 enum { MAX_REPLANS = 8 };
 
@@ -33,6 +34,19 @@ static void announce_plan(struct supervisor *supervisor)
             say("%s", result->notes.items[result->notes_said++]);
 }
 
+/* A draft acts on its plan before there is a sandbox, so that plan must be right from the start. */
+static bool make_plan(struct supervisor *supervisor, struct error *error)
+{
+    struct box *box = &supervisor->box;
+    const struct spec *spec = supervisor->spec;
+    struct context context = *supervisor->context;
+    context.may_assume = supervisor->is_alone && !supervisor->is_lasting && !supervisor->replans &&
+                         !spec->draft && !spec->discard;
+    bool made = plan_make(&box->plan, spec, &context, box->arena, error);
+    box->plan.context = supervisor->context;
+    return made;
+}
+
 void begin_box(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
@@ -47,7 +61,7 @@ void begin_box(struct supervisor *supervisor)
     struct error error;
     if (supervisor->given) {
         box->plan = *supervisor->given;
-    } else if (plan_make(&box->plan, supervisor->spec, supervisor->context, box->arena, &error)) {
+    } else if (make_plan(supervisor, &error)) {
         announce_plan(supervisor);
         box->prepared = prepare_begin(&box->plan, box->arena);
     } else {
@@ -74,6 +88,21 @@ static bool launch_only_job(struct supervisor *supervisor, struct error *error)
     return true;
 }
 
+/* While init builds. If the plan turns out to be wrong, its job waits for another sandbox. */
+static void confirm_plan(struct supervisor *supervisor, bool stays_held)
+{
+    struct box *box = &supervisor->box;
+    cpus_move_aside(&box->launch.cpus, 0);
+    cpus_unpin(&box->launch.cpus);
+    if (!confirm_search(&box->plan)) {
+        supervisor->replans++;
+        box->is_outdated = true;
+        box_end(box);
+    } else if (!stays_held) {
+        sandbox_ask(&box->sandbox, (struct request){REQUEST_RELEASE}, -1);
+    }
+}
+
 static bool start_init(struct supervisor *supervisor, struct error *error)
 {
     struct box *box = &supervisor->box;
@@ -83,6 +112,8 @@ static bool start_init(struct supervisor *supervisor, struct error *error)
         box->review = review_begin(&box->plan);
     if (!box_equip(box, error) || (!supervisor->is_lasting && !launch_only_job(supervisor, error)))
         return false;
+    bool is_held = box->launch.held, is_assumed = search_needs_confirming(&box->plan);
+    box->launch.held |= is_assumed;
     box->state = BOX_BUILDING;
     if (!sandbox_start(&box->sandbox, &box->launch, box->arena, error)) {
         box->needs_diagnosis = true;
@@ -90,6 +121,8 @@ static bool start_init(struct supervisor *supervisor, struct error *error)
     }
     if (box->prepared)
         prepare_tidy(box->prepared);
+    if (is_assumed)
+        confirm_plan(supervisor, is_held);
     return true;
 }
 
@@ -254,7 +287,7 @@ void remove_box(struct supervisor *supervisor)
     if (box->has_stood)
         conclude_running_jobs(supervisor, status, &of_init);
     else
-        fail_waiting_jobs(supervisor, was_started && !supervisor->is_closed);
+        fail_waiting_jobs(supervisor, was_started && !supervisor->is_closed && !box->is_outdated);
     box_release(box, notes_of(supervisor));
     if (!supervisor->is_lasting)
         return;

@@ -56,7 +56,7 @@ static struct index_record take_index(struct arena *arena, struct reader *in)
 
 struct memory memory_parse(struct arena *arena, const char *bytes, size_t size)
 {
-    struct memory memory = {0};
+    struct memory memory = {.bytes = bytes, .size = size};
     struct reader in = {bytes, bytes + size};
     if (!same(take_text(&in), first_line))
         return memory;

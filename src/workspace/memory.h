@@ -48,7 +48,11 @@ struct memory {
     LIST(struct written_file) written;
     LIST(struct searched_tree) trees;
     LIST(struct index_record) indexes;
-    struct table indexes_by_dir, written_by_path; /* filled by memory_parse */
+
+    /* Filled by memory_parse. */
+    struct table indexes_by_dir, written_by_path;
+    const char *bytes;
+    size_t size;
 };
 
 /* Appends a letter that says what the text is, the text, and a NUL. */

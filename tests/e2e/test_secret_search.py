@@ -31,6 +31,17 @@ def test_a_monorepo_is_covered_at_any_depth(user):
     assert visible(user, early + late + plant(user, "packages/7/src/new/a/.env")) == []
 
 
+@pytest.mark.parametrize("flags", [[], ["--allow-host", "unused.test"], ["--json"]])
+def test_a_command_runs_once_and_only_after_the_check(anyone, flags):
+    sh(anyone, "mkdir -p a/{1..500}")
+    settle()
+    for number in range(1, 4):
+        anyone.run("true")
+        plant(anyone, f"a/{number}/.env", f"a/{number + 9}/plain")
+        done = anyone.run(*flags, "-c", "cat; cat a/*/.env", input="typed\n", check=True)
+        assert done.stdout.count("typed") == 1 and "decoy" not in done.stdout
+
+
 def test_a_larger_tree(user):
     sh(user, f"mkdir -p generated services/api; cd generated; {CROWD}")
     sh(user, "touch generated/{1..2200..100}/go.mod")

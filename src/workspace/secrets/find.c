@@ -52,13 +52,22 @@ bool find_secrets(struct survey *survey, struct found *found)
         survey_check_errno(survey, file);
 
     /* Even with --secrets show, git's guards need the repositories in the workspace. */
-    struct search search = {
-        plan, arena, survey->planner->error, &survey->names, &survey->old_memory, found};
+    struct search search = {plan,
+                            arena,
+                            survey->planner->error,
+                            &survey->names,
+                            &survey->old_memory,
+                            found,
+                            plan->workspace && plan->context->may_assume};
     if ((plan->workspace && !search_workspace(&search)) ||
         (plan->spec->secrets == SECRETS_HIDE && !search_shown_folders(&search, survey->planner)))
         return false;
     each (name, &survey->old_memory.known)
         add_known(survey, &search, *name);
+    if (search.has_assumed) {
+        plan->git->memory.assumed = survey->old_memory.bytes;
+        plan->git->memory.assumed_size = survey->old_memory.size;
+    }
     each (venv, &found->venvs)
         *list_push(arena, &survey->planner->venvs) = *venv;
     survey->new_memory.trees = survey->old_memory.trees;

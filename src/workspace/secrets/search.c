@@ -347,6 +347,21 @@ static bool update_tree(struct update *update)
     return !update->failed;
 }
 
+/* A change in the top folder nearly always changes the plan, so that one is checked at once. */
+static bool assume_unchanged(struct search *search, const struct searched_tree *tree)
+{
+    enum { WORTH_ASSUMING = 400 };
+    if (!search->may_assume || tree->folders.count < WORTH_ASSUMING ||
+        !same(tree->root, search->plan->workspace))
+        return false;
+    each (folder, &tree->folders)
+        if ((*folder)->is_partial || (*folder)->is_closed)
+            return false;
+    search->has_assumed = stamp_same(tree->folders.items[0]->stamp, stamp_at(AT_FDCWD, tree->root));
+    search->effort += search->has_assumed ? 0 : EFFORT_WORTH_SAVING;
+    return search->has_assumed;
+}
+
 bool search_tree(struct search *search, const char *root, uint8_t depth)
 {
     struct searched_tree *tree = NULL;
@@ -364,7 +379,7 @@ bool search_tree(struct search *search, const char *root, uint8_t depth)
 
     scoped_arena scratch = {0};
     struct update update = {search, tree, &scratch};
-    if (!update_tree(&update))
+    if (!assume_unchanged(search, tree) && !update_tree(&update))
         return false;
     bool is_partial = false;
     each (folder, &tree->folders) {

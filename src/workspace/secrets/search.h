@@ -35,6 +35,7 @@ struct search {
     const struct secret_names *names;
     struct memory *memory; /* its trees are brought up to date */
     struct found *found;
+    bool may_assume, has_assumed; /* that the workspace is as its records say */
     size_t effort; /* spent on what a later run could recall, counted in folder entries */
 };
 
