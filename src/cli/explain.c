@@ -154,6 +154,8 @@ static struct section list_process(struct arena *arena, const struct plan *plan)
         keeps_cache |= mount->origin.kind == ORIGIN_CACHE;
     add_row(arena, &section, "cache", keeps_cache ? "keep" : "fresh", NULL,
             spec_origin(spec, "cache").label);
+    if (spec->secrets == SECRETS_SHOW)
+        add_row(arena, &section, "secrets", "show", NULL, spec_origin(spec, "secrets").label);
     add_row(arena, &section, "filter", "allowlist", NULL, "syscalls.list");
     add_row(arena, &section, "nesting", spec->nesting ? "yes" : "no", NULL,
             spec_origin(spec, "nesting").label);

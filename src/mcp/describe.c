@@ -84,7 +84,7 @@ static void add_files(struct buffer *out, const struct plan *plan)
                                  ? " Git can commit, but its hooks and configuration are read-only."
                                  : " Git's data is read-only: status, diff and log work, add and "
                                    "commit do not.");
-    if (plan->workspace)
+    if (plan->workspace && plan->spec->secrets == SECRETS_HIDE)
         buffer_add_text(out, " Secret files such as .env appear empty.");
 }
 

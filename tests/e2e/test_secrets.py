@@ -24,6 +24,7 @@ def test_secrets_show_leaves_only_what_hide_names(user):
     assert visible(user, names, "--secrets", "show", "--hide", ".npmrc") == names[:2]
     assert visible(user, names, "-p", "./show.conf") == names
     assert visible(user, names, "-p", "./show.conf", "--secrets", "hide") == []
+    assert "show.conf:1" in user.hutch("explain", "-p", "./show.conf").stdout
 
 
 def test_a_hidden_file_cannot_be_reached_or_changed(anyone):

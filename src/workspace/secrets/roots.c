@@ -1,4 +1,7 @@
 /* Which folders are searched for secrets, and how far down. */
+#include <fcntl.h>
+
+#include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "plan/credentials.h"
@@ -41,8 +44,11 @@ static bool search_path_entry(struct search *search, const struct planner *plann
     const struct mount *mount = backing_of(planner, entry);
     if (!mount || mount->kind != MOUNT_BIND || mount->origin.kind != ORIGIN_TOOLCHAIN)
         return true;
-    const char *below = path_below(entry, mount->dest), *dir = mount->source;
-    if (*below && !(dir = real_path(search->arena, path_join(search->arena, dir, below))))
+    const char *below = path_below(entry, mount->dest);
+    const char *dir = path_join(search->arena, mount->source, below);
+    /* One call shows that there is no link on the way, where realpath takes one for each name. */
+    scoped_fd direct = *below ? open_direct(AT_FDCWD, dir, O_PATH, 0) : -1;
+    if (*below && direct < 0 && !(dir = real_path(search->arena, dir)))
         return true;
     /* The folder above a `bin` is the top of an environment, as in conda's envs/NAME. */
     return search_folder(search, dir, SHALLOW) &&
