@@ -104,12 +104,14 @@ class Bench:
     def minijail_recipe(self, program: str) -> list[str]:
         """The same namespaces and as near the same mounts, again with no filter or limits."""
         root = self.home / "minijail-root"
-        root.mkdir(exist_ok=True)
+        for folder in "tmp", "proc":
+            (root / folder).mkdir(parents=True, exist_ok=True)
         ids = ["-U", f"-m0 {os.getuid()} 1", f"-M0 {os.getgid()} 1"]
-        devices = [f"-b/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
+        devices = [f"-b/dev/{name}" for name in "null zero full random urandom tty".split()]
         binds = [f"-b{path}" for path in ("/usr", "/lib", "/lib64", "/bin", "/etc/alternatives")
                  if os.path.exists(path)]
         return [program, "-T", "static", *ids, *"-p -e -l -N --uts -n -v -r -t".split(),
+                "-kproc,/proc,proc,0xe",
                 "-P", str(root), *binds, *devices, f"-b{self.project},/work,1", "--"]
 
     def take_turns(self, commands: dict[str, Command], rounds: int = 500,
@@ -128,7 +130,7 @@ class Bench:
 
         warm_up = run(10 if seconds else max(1, rounds // 20))
         if seconds:
-            rounds = max(5, int(seconds * 1e9 / statistics.median(map(sum, warm_up))))
+            rounds = max(5, int(seconds * 1e9 / statistics.median(sum(row) for row in warm_up)))
         timings = {name: Timing([nanoseconds / 1e6 for nanoseconds in column])
                    for name, column in zip(commands, zip(*run(rounds)))}
         show(timings)

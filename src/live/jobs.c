@@ -192,6 +192,10 @@ static void tell_end(struct live *live, struct live_job *record)
     log_read(&record->log);
     if (record->was_stopped && result->status == STATUS_CANCELLED)
         result->message = "Cancelled by hutch stop.";
+    each (blocked, &result->blocked)
+        if (blocked->allow_with && blocked->allow_with[0] == '-')
+            result_note(result, "Such a flag belongs to hutch start, after hutch stop %s.",
+                        live->address.name);
     struct message message = control_pack_result(&record->arena, result);
     message_add_number(&message, "wait-status", (uint64_t)record->job.ending.wait_status);
     client_send(record->owner, &message);

@@ -137,7 +137,7 @@ void job_fail(const struct box *box, struct job *job, const struct error *error)
     ending->error = memcpy(arena_alloc(job->result.arena, sizeof *error), error, sizeof *error);
     if (box && box->plan.spec &&
         (error->kind == ERROR_EXEC || error->kind == ERROR_FORK ||
-         (error->kind == ERROR_DIRECTORY && job->cwd)))
+         (error->kind == ERROR_DIRECTORY && job->cwd && !box->plan.context->is_live)))
         verdict_not_started(&job->result, &box->plan, box->sandbox.root, job->setup.argv.items[0],
                             error);
     else

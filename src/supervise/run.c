@@ -98,6 +98,7 @@ static void run(const struct invocation *invocation, enum run_streams streams,
     supervisor->context = &context;
     supervisor->remote = remote;
     if (remote) {
+        context_add_output(&context, result->arena, records.result);
         job.cwd = invocation->spec.chdir;
         job.env = variables_of_job(&invocation->spec, &context, result->arena);
     }

@@ -26,15 +26,24 @@ def reader(user):
     return user
 
 
-def test_the_readmes_session(reader):
-    session = re.search(r"```console\n(.*?)```", PAGES[0].read_text(), re.S).group(1)
+def follow_session(reader, page):
+    session = re.search(r"```console\n(.*?)```", page.read_text(), re.S).group(1)
     steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.M)
     assert len(steps) > 5
     for command, shown in steps:
         said = reader.shell(command, check=False, stderr=subprocess.STDOUT).stdout
         pattern = ".*".join(map(re.escape, re.split(r"^\.\.\.\n|\.\.\.", shown, flags=re.M)))
         assert re.fullmatch(pattern, said, re.S), (command, said)
+
+
+def test_the_readmes_session(reader):
+    follow_session(reader, PAGES[0])
     assert "a + b" in (reader.project / "calc.py").read_text()
+
+
+def test_the_session_with_a_live_sandbox(reader, live):
+    follow_session(reader, REPOSITORY / "docs/live.md")
+    assert live.ps() == []
 
 
 def test_the_examples_in_the_man_page(reader):

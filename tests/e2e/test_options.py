@@ -7,7 +7,8 @@ import pytest
 
 from harness import REPOSITORY
 
-COMMANDS = ["trust", "run", "shell", "explain", "doctor", "scope", "draft", "prune", "mcp"]
+COMMANDS = ["trust", "run", "shell", "start", "exec", "ps", "logs", "stop",
+            "explain", "doctor", "scope", "draft", "prune", "mcp"]
 
 
 def explain(user, *words, **more):

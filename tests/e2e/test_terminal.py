@@ -58,9 +58,14 @@ class Terminal:
         return int(self.expect(PROMPT).split()[0])
 
 
-@pytest.fixture
-def terminal(user):
+@pytest.fixture(params=["run", "exec"])
+def terminal(request, user, live):
+    """The tests type `hutch run` and `hutch shell`, and mean `hutch exec` as well."""
     terminal = Terminal(user)
+    if request.param == "exec":
+        live.start("box")
+        enter = terminal.enter
+        terminal.enter = lambda line: enter(re.sub("hutch (run|shell)", "hutch exec box", line))
     yield terminal
     os.close(terminal.master)
     os.close(terminal.tty)

@@ -36,8 +36,9 @@ def show_mechanisms(bench: Bench) -> None:
 
 def measure(bench: Bench) -> None:
     show_mechanisms(bench)
-    commands = {"no sandbox": ["/bin/true"], **hutch_and_bubblewrap(bench),
-                "hutch-bwrap": [*bench.bwrap_recipe(bench.hutch_bwrap), "/bin/true"]}
+    commands: dict[str, Command] = {
+        "no sandbox": ["/bin/true"], **hutch_and_bubblewrap(bench),
+        "hutch-bwrap": [*bench.bwrap_recipe(bench.hutch_bwrap), "/bin/true"]}
     if bench.minijail:
         commands["minijail"] = [*bench.minijail_recipe(bench.minijail), "/bin/true"]
     times = bench.results.start_up = bench.take_turns(commands, rounds=1000)

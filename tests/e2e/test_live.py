@@ -1,0 +1,423 @@
+"""Live sandboxes: start, exec, ps, logs and stop. test_terminal.py has exec on a terminal."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import UNPRIVILEGED, processes_with, wait_until
+from probes import PYTHON
+
+
+@pytest.fixture
+def marker():
+    """A length of sleep that no other process on the machine has."""
+    return f"600.{uuid.uuid4().int % 10 ** 12}"
+
+
+def sleepers(marker):
+    return processes_with(f"sleep\0{marker}\0")
+
+
+def test_jobs_share_files_and_processes(anyone, live, marker):
+    live.start("box")
+    live.exec("box", "-c", f"echo kept > /tmp/note; sleep {marker} &", check=True)
+    assert live.exec("box", "cat", "/tmp/note").stdout == "kept\n"
+    wait_until(lambda: sleepers(marker))
+    anyone.hutch("stop", "box", check=True)
+    assert not sleepers(marker) and live.ps() == []
+
+
+SAME = {
+    "streams": ["-c", "cat; echo two >&2; exit 3"],
+    "the shell's name": ["-c", "nosuch"],
+    "no program": ["nosuch"],
+    "no folder": ["--chdir", "nosuch", "true"],
+    "a signal": ["-c", "kill -SEGV $$"],
+    "a timeout": ["--timeout", "0.2s", "-c", "echo before; sleep 50"],
+    "cut output": ["--max-output", "100", "seq", "1000"],
+    "variables": ["-e", "A=a b", "-e", "LC_*", "-c", "echo $A $LC_TEST $DECOY"],
+    "a folder": ["--chdir", "..", "pwd"],
+    "bytes": ["printf", "%s|", "\udcff", "", "a=b"],
+    "many words": ["sh", "-c", "echo $#", *["x" * 100] * 10_000],
+}
+
+
+@pytest.mark.parametrize("case", SAME)
+def test_exec_is_run_to_its_caller(user, live, case):
+    user.git("init", "-q")
+    user.write("sub/file")
+    live.start("box")
+    more = dict(cwd="sub", input="one\n", env={"LC_TEST": "passed", "DECOY": "left"})
+    run, job = user.run(*SAME[case], **more), live.exec("box", *SAME[case], **more)
+    assert (job.returncode, job.stdout, job.stderr) == (run.returncode, run.stdout, run.stderr)
+    assert run.stdout or run.stderr
+
+    run, job = user.result(*SAME[case], **more), live.result("box", *SAME[case], **more)
+    for result in run, job:
+        del result["seconds"], result["usage"]
+    assert job == run
+
+
+def test_a_wall_is_named_with_a_hint_that_works(user, live):
+    user.write(".env", "KEY=decoy\n")
+    said = live.exec(live.start("box"), "cat", ".env").stderr
+    assert "belongs to hutch start, after hutch stop box" in said
+    user.hutch("stop", "box", check=True)
+    live.start("box", *re.search("allow it with (.*)", said)[1].split())
+    assert live.exec("box", "cat", ".env").stdout == "KEY=decoy\n"
+
+
+def test_input_that_a_job_does_not_read_stays_unread(user, live):
+    live.start("box")
+    user.write("lines", "1\n2\n3\n")
+    script = '{ "$HUTCH_BIN" exec box -c "read x; echo job \\$x"; cat; }'
+    for line in f"{script} < lines", f"cat lines | {script}":
+        assert user.shell(line).stdout == "job 1\n2\n3\n"
+
+
+def test_a_reader_that_leaves_or_stalls_concerns_its_own_job_alone(user, live):
+    live.start("box")
+    done = user.shell('"$HUTCH_BIN" exec box yes | head -1; echo ${PIPESTATUS[0]}')
+    assert done.stdout == "y\n141\n"
+    with live.spawn("box", "yes") as stalled:
+        stalled.stdout.read(1)
+        assert live.exec("box", "echo", "served").stdout == "served\n"
+        stalled.kill()
+
+
+def test_a_background_process_outlives_the_pipe_that_it_prints_to(live):
+    live.start("box")
+    live.exec("box", "-c", "(sleep 0.2; seq 100000 && touch /tmp/done) &", check=True)
+    wait_until(lambda: live.exec("box", "test", "-e", "/tmp/done").returncode == 0)
+
+
+def test_signals_reach_the_job(live):
+    live.start("box")
+    script = "trap 'echo usr1' USR1; trap 'echo term; exit' TERM; echo; while :; do sleep .1; done"
+    with live.spawn("box", "-c", script) as job:
+        job.stdout.readline()
+        job.send_signal(signal.SIGUSR1)
+        assert job.stdout.readline() == "usr1\n"
+        job.terminate()
+        assert job.stdout.read() == "term\n" and job.wait() == 143
+
+
+def test_a_killed_client_ends_its_job_and_no_other(live, marker):
+    live.start("box", "--", "sleep", marker + "1")
+    with live.spawn("box", "-c", f"setsid sleep {marker} & sleep {marker}") as client:
+        wait_until(lambda: len(sleepers(marker)) == 2)
+        client.kill()
+    wait_until(lambda: not sleepers(marker))
+    assert sleepers(marker + "1")
+
+
+def test_a_killed_supervisor_takes_its_sandbox_along_and_frees_the_name(anyone, live, marker):
+    live.start("box", "--draft", "work")
+    with live.spawn("box", "-c", f"echo kept > file; sleep {marker} & echo; wait") as client:
+        client.stdout.readline()
+        os.kill(live.pid("box"), signal.SIGKILL)
+        assert client.wait() == 137 and "supervisor of box was killed" in client.stderr.read()
+    wait_until(lambda: not sleepers(marker))
+    assert live.ps() == [] and "no sandbox named box" in live.exec("box", "true").stderr
+    live.start("box", "--draft", "work")
+    assert live.exec("box", "cat", "file").stdout == "kept\n"
+
+
+def test_one_of_many_starts_gets_the_name(user, live):
+    with ThreadPoolExecutor(8) as pool:
+        starts = list(pool.map(lambda _: user.hutch("start", "box"), range(8)))
+    assert sorted(done.returncode for done in starts) == [0] + [125] * 7
+    assert all("running already" in done.stderr for done in starts if done.returncode)
+
+
+@pytest.mark.parametrize("words, code, said", [
+    (["--", "nosuch"], 127, "command not found"),
+    (["--ro", "/nosuch"], 125, "/nosuch"),
+    (["--chdir", "/nosuch", "--", "true"], 125, "/nosuch"),
+])
+def test_a_start_that_fails_leaves_nothing(user, live, words, code, said):
+    done = user.hutch("start", "box", *words)
+    assert done.returncode == code and said in done.stderr
+    assert live.ps() == []
+    live.start("box")
+
+
+@pytest.mark.parametrize("name", ["", "../up", ".dot", "a b", "x" * 65])
+def test_a_bad_name(user, name):
+    for command in "start", "exec", "stop":
+        done = user.hutch(command, name)
+        assert done.returncode == 125 and "cannot name a sandbox" in done.stderr
+
+
+def test_the_longest_name_in_a_deep_state_folder(user, live):
+    user.env["XDG_STATE_HOME"] = str(user.home / ("deep/" * 30))
+    assert live.exec(live.start("x" * 64), "echo", "up").stdout == "up\n"
+
+
+def test_a_name_belongs_to_its_workspace(user, live):
+    other = user.write("../other/file").parent
+    user.write("sub/file")
+    live.start("box", "-e", "WHERE=project")
+    live.start("box", "-e", "WHERE=other", cwd=other)
+    done = live.exec("box", "-c", "echo $WHERE $PWD", cwd="sub")
+    assert done.stdout == f"project {user.project}/sub\n"
+    assert live.exec("box", "--workspace", other, "-c", "echo $WHERE").stdout == "other\n"
+    assert [entry["workspace"] for entry in live.ps()] == [str(user.project)]
+    assert len(live.ps("--all")) == 2
+
+
+def test_a_sandbox_without_a_workspace_is_named_where_it_was_started(live):
+    live.start("db", "--workspace", "none")
+    assert live.exec("db", "pwd").stdout == "/workspace\n"
+
+
+def test_detached_jobs_and_their_logs(user, live):
+    live.start("box", "--", "sh", "-c", "echo first; exec sleep 50")
+    job = live.detach("box", "-c", "echo out; echo err >&2; until [ -e go ]; do sleep 0.02; done; "
+                                   "echo last; exit 3")
+    assert job == "2"
+    wait_until(lambda: user.hutch("logs", "box", job).stdout == "out\nerr\n")
+    with user.start(user.binary, "logs", "box", job, "-f", stdout=subprocess.PIPE) as follower:
+        assert follower.stdout.read(8) == b"out\nerr\n"
+        user.write("go")
+        assert follower.stdout.read() == b"last\n"
+    assert user.hutch("logs", "box").stdout == "first\n"
+
+    [entry] = live.ps()
+    assert (entry["name"], entry["ports"]) == ("box", [])
+    assert [(job["job"], job["status"], job["exit_code"]) for job in entry["jobs"]] == [
+        (1, "running", None), (2, "exited", 3)]
+    assert re.search(r"job 1 +running .* sh -c 'echo first", user.hutch("ps").stdout)
+    assert "no job 9" in user.hutch("logs", "box", "9").stderr
+
+
+def test_a_log_keeps_the_last_megabyte_and_says_so(user, live):
+    live.start("box")
+    job = live.detach("box", "seq", "1000000")
+    wait_until(lambda: live.ps()[0]["jobs"][0]["status"] == "exited")
+    whole = user.outside("seq", "1000000").stdout
+    done = user.hutch("logs", "box", job)
+    assert done.stdout == whole[-2 ** 20:]
+    assert f"lost {len(whole) - 2 ** 20} bytes" in done.stderr
+
+
+def test_only_the_last_logs_are_kept(user, live):
+    live.start("box")
+    for number in range(34):
+        live.detach("box", "echo", str(number))
+    wait_until(lambda: len(live.ps()[0]["jobs"]) == 32)
+    assert "nothing of it is kept" in user.hutch("logs", "box", "2").stderr
+    assert user.hutch("logs", "box", "3").stdout == "2\n"
+
+
+def test_text_from_inside_stays_text_in_ps(user, live):
+    live.start("box", "--", "sh", "-c", "exec sleep 50 # \x1b]0;title\x07\n")
+    assert "\x1b" not in user.hutch("ps").stdout and "\\x1b" in user.hutch("ps").stdout
+
+
+@pytest.mark.parametrize("job", [[], ["1"]], ids=["the sandbox", "a job"])
+def test_stop_gives_a_grace_and_then_kills(user, live, marker, job):
+    live.start("box", "-c", "trap 'echo tidy > note; exit' TERM; "
+                            f"(trap '' TERM; exec sleep {marker}) & wait")
+    wait_until(lambda: sleepers(marker))
+    user.hutch("stop", "box", *job, check=True)
+    assert (user.project / "note").read_text() == "tidy\n" and not sleepers(marker)
+    assert len(live.ps()) == len(job)
+
+
+def test_stop_reaches_what_a_finished_job_left_and_tells_a_running_one(user, live):
+    live.start("box")
+    live.exec("box", "-c", "(trap 'echo tidy > note; exit' TERM; touch up; sleep 50 & wait) &")
+    wait_until((user.project / "up").exists)
+    with live.spawn("box", "-c", "echo; sleep 50") as client:
+        client.stdout.readline()
+        user.hutch("stop", "box", check=True)
+        assert client.wait() == 143 and "Cancelled by hutch stop" in client.stderr.read()
+    assert (user.project / "note").read_text() == "tidy\n"
+
+
+def test_idle_counts_from_the_last_job(live):
+    live.start("box", "--idle", "0.5s", "--", "sleep", "1.5")
+    time.sleep(0.8)
+    assert live.exec("box", "true").returncode == 0
+    wait_until(lambda: live.ps() == [])
+
+
+def test_an_idle_supervisor_never_wakes(live):
+    live.exec(live.start("box"), "true", check=True)
+    status = Path(f"/proc/{live.pid('box')}/status")
+
+    def wakes():
+        time.sleep(0.6)
+        return re.findall(r"ctxt_switches:\s+(\d+)", status.read_text())
+    assert wakes() == wakes()
+
+
+def test_the_sandboxs_limits_hold_for_each_job(live):
+    live.start("box", "--timeout", "0.3s", "--max-output", "100")
+    assert live.result("box", "--timeout", "1h", "sleep", "2")["status"] == "timeout"
+    assert live.result("box", "seq", "1000")["truncated"]
+    assert len(live.exec("box", "seq", "1000").stdout) < 200
+    assert not live.result("box", "--max-output", "1M", "seq", "1000")["truncated"]
+
+
+@pytest.mark.parametrize("option", [["--rw", "/"], ["--net", "host"], ["-p", "install"]])
+def test_a_job_cannot_widen_the_policy(live, option):
+    done = live.exec(live.start("box"), *option, "true")
+    assert done.returncode == 125 and "not an option of this command" in done.stderr
+
+
+def test_going_over_the_memory_limit_ends_the_largest_job(anyone, live, marker):
+    live.start("box", "--memory", "200M", "--", "sleep", marker)
+    hog = "import time; x = b'x' * 400_000_000; time.sleep(20)"
+    result = live.result("box", PYTHON, "-c", hog)
+    assert result["status"] == "out_of_memory" and result["blocked"][0]["wall"] == "memory"
+    assert sleepers(marker) and live.result("box", "false")["blocked"] == []
+
+
+def test_guards_are_renewed_before_each_job(anyone, live):
+    live.start("box")
+    anyone.git("init", "-q")
+    anyone.write(".env", "KEY=decoy\n")
+    anyone.write("plain", "shown\n")
+    done = live.exec("box", "-c", "cat .env plain; touch .git/hooks/pre-commit")
+    assert done.stdout == "shown\n" and not (anyone.project / ".git/hooks/pre-commit").exists()
+
+
+@pytest.mark.parametrize("asked", ["--json > r.json", "--result r.json"])
+def test_a_job_cannot_forge_its_result(user, live, asked):
+    live.start("box")
+    user.shell(f'"$HUTCH_BIN" exec box -c "touch control; rm r.json; echo forged > r.json" {asked}',
+               check=False)
+    assert (user.project / "control").exists()
+    assert json.loads((user.project / "r.json").read_text())["exit_code"] == 1
+
+
+def test_each_job_has_a_line_in_the_log(user, live):
+    live.start("box", "--log", "../log", "--", "echo", "one")
+    live.exec("box", "echo", "three")
+    user.hutch("stop", "box", check=True)
+    lines = map(json.loads, (user.home / "log").read_text().splitlines())
+    assert sorted((line["command"], line["result"]["stdout_bytes"]) for line in lines) == [
+        (["echo", "one"], 4), (["echo", "three"], 6)]
+
+
+def test_more_clients_than_jobs_wait_their_turn(user, live):
+    live.start("box")
+    clients = [live.spawn("box", "-c", f"echo {n}; until [ -e go ]; do sleep 0.5; done")
+               for n in range(70)]
+    wait_until(lambda: len(live.ps()[0]["jobs"]) == 64)
+    assert "which is the most" in live.exec("box", "--detach", "true").stderr
+    user.write("go")
+    assert [client.communicate()[0] for client in clients] == [f"{n}\n" for n in range(70)]
+
+
+def test_root_works_as_the_workspaces_owner(root, live):
+    os.chown(root.project, UNPRIVILEGED, UNPRIVILEGED)
+    assert live.exec(live.start("box"), "-c", "touch file; echo hi > /dev/stdout").stdout == "hi\n"
+    assert (root.project / "file").stat().st_uid == UNPRIVILEGED
+
+
+def test_hutch_sh_sends_every_call_to_one_sandbox(user, live):
+    shell = Path(user.binary).with_name("hutch-sh")
+    user.write("../secret", "decoy")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: user.outside(shell, "-lc", f"touch /tmp/{n}"), range(4)))
+    done = user.outside(shell, "-c", 'echo "$1" /tmp/?; cat ~/secret', "name", "a b")
+    assert (done.returncode, done.stdout) == (1, "a b /tmp/0 /tmp/1 /tmp/2 /tmp/3\n")
+    assert [entry["name"] for entry in live.ps()] == ["agent"]
+
+
+# The control socket
+
+ASK = """
+import os, socket, sys
+path, verb, version = sys.argv[1:]
+client = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+client.connect(path)
+words = [verb, "version=" + version, "fds=nnnn", "arg=true", "", ""]
+socket.send_fds(client, ["\\0".join(words).encode()], [os.open("/proc/self/ns/user", 0)])
+print(client.recv(4096).replace(b"\\0", b" ").decode())
+"""
+
+
+def control_socket(user):
+    [path] = (user.home / ".local/state/hutch/live").iterdir()
+    return path
+
+
+def test_a_client_of_another_version_is_told_to_restart_and_can(user, live):
+    live.start("box")
+    path = control_socket(user)
+    assert user.outside(PYTHON, "-c", ASK, path, "job", "1").stdout.startswith("started")
+    for verb, version in ("job", "2"), ("unknown", "1"):
+        assert "hutch stop box" in user.outside(PYTHON, "-c", ASK, path, verb, version).stdout
+    user.outside(PYTHON, "-c", ASK, path, "stop", "2", check=True)
+    assert live.ps() == []
+
+
+def test_no_sandbox_sees_a_control_socket(anyone, live):
+    live.start("box")
+    path = control_socket(anyone)
+    assert path.parent.stat().st_mode & 0o077 == 0
+    assert anyone.outside(PYTHON, "-c", ASK, path, "job", "1").stdout.startswith("started")
+    assert "FileNotFound" in anyone.run("--rw", "~", PYTHON, "-c", ASK, path, "job", "1").stderr
+
+
+def test_a_process_in_another_namespace_is_refused_even_if_it_sees_the_socket(user, live):
+    live.start("box")
+    ask = [PYTHON, "-c", ASK, control_socket(user), "job", "1"]
+    assert user.outside(*ask).stdout.startswith("started")
+    inside = user.outside(user.bwrap_binary, "--unshare-user", "--dev-bind", "/", "/", *ask)
+    assert "takes no orders from inside" in inside.stdout
+
+
+def test_another_user_is_refused(user, root, live):
+    user.hutch("start", "box", check=True)
+    try:
+        path = control_socket(user)
+        assert user.outside(PYTHON, "-c", ASK, path, "job", "1").stdout.startswith("started")
+        assert "another user's" in root.outside(PYTHON, "-c", ASK, path, "job", "1").stdout
+    finally:
+        user.hutch("stop", "box", check=True)
+
+
+NOISE = """
+import os, random, socket, sys
+random.seed(1)
+words = ("job status logs stop signal suspend resume cancel done fds=dddd fds=nnnn fds=ttt "
+         "arg=true arg= text=exit env== env=A detach=1 nothing=1 job=1 job=0 job=x "
+         "follow=1 value=9 value=99999999999 "
+         " timeout=18446744073709551615 grace=1 chdir=/nosuch from=x").split()
+own = os.open("/proc/self/ns/user", 0)
+for _ in range(400):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
+        client.connect(sys.argv[1])
+        for turn in range(3):
+            said = [random.choice(words[:3] if turn == 0 else words[4:9]), "version=1",
+                    *random.sample(words[9:], 6), ""]
+            packet = "\\0".join(said).encode() + b"\\0" + random.randbytes(random.choice([0, 68]))
+            packet = packet[:random.choice([1, 7, 999, 999, 999])]
+            try:
+                socket.send_fds(client, [packet], [0] * random.choice([0, 0, 4, 9]) + [own])
+            except OSError:
+                break
+"""
+
+
+def test_the_supervisor_outlasts_a_client_that_talks_nonsense(user, live):
+    live.start("box")
+    pid = live.pid("box")
+    user.outside(PYTHON, "-c", NOISE, control_socket(user), check=True)
+    assert live.exec("box", "echo", "up").stdout == "up\n" and live.pid("box") == pid
+    for job in live.ps()[0]["jobs"]:
+        user.hutch("stop", "box", str(job["job"]))
+    wait_until(lambda: len(os.listdir(f"/proc/{pid}/fd")) < 40)
