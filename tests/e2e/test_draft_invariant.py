@@ -96,6 +96,7 @@ class Story:
     def undo_and_redo(self, name, before, after):
         redo = json.loads(self.start("undo", name).communicate()[0])["undo"]
         assert snapshot(self.user.project) == before
+        self.user.run("--draft", redo, "--workspace", WORKSPACES[name], "true", check=True)
         listed = ["--workspace", WORKSPACES[name], "--ignored", "--json"]
         changes = json.loads(self.user.hutch("draft", "diff", redo, *listed).stdout)["changes"]
         paths = [self.user.project / WORKSPACES[name] / change["path"] for change in changes]

@@ -192,7 +192,7 @@ def test_undo_restores_the_workspace_and_gives_the_draft_back(anyone, method):
     assert "\n+1\n 2\n+3\n" in anyone.hutch("draft", "diff", "fix@1").stdout
     assert undo(anyone)["undo"] == "fix" and not records(anyone)
     assert snapshot(anyone.project) == before
-    assert Draft(anyone).run("cat a e; ls -A").stdout == "2\n4\na\ne\nf\nnew\n"
+    assert Draft(anyone, method).run("cat a e; ls -A").stdout == "2\n4\na\ne\nf\nnew\n"
     assert Draft(anyone).apply()["dropped"] and snapshot(anyone.project) == after
 
 

@@ -163,7 +163,7 @@ static bool write_changes(struct draft_request *request, struct changes *changes
     if (!undo_begin(&undo, changes, view, &request->plan, error))
         return false;
     bool done = changes_apply(changes, view, &undo, error);
-    undo_end(&undo);
+    undo_end(&undo, &request->plan);
     applied->undo = undo.draft.name;
     applied->too_large = undo.too_large;
     return done || fail_hint(error, "every file is whole, and the same command goes on from here");

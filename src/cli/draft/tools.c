@@ -163,8 +163,8 @@ static void list_ends(struct draft_request *request, struct changes *changes, ch
     size_t ignored = 0;
     each (change, &changes->list) {
         ignored += change->class == CHANGE_IGNORED && change->after.mode;
-        if (may_have_moved(change, false) && !change->secret && is_comparable(&change->before) &&
-            !is_blob(change->after.mode)) {
+        if (may_have_moved(change, request->invocation.draft.ignored && request->paths.count) &&
+            !change->secret && is_comparable(&change->before) && !is_blob(change->after.mode)) {
             *list_push(request->arena, sources) = change;
             table_add(request->arena, &names, path_name(change->path));
         }

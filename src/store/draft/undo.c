@@ -182,8 +182,23 @@ void undo_forget(struct undo *undo, const struct change *change)
     unlinkat(side_parent(&undo->view.files, change->path), path_name(change->path), 0);
 }
 
+/* A run would have to fill a copy with the whole workspace. An overlay lacks only its deletions. */
+static bool turn_into_overlay(struct view *view, const struct plan *plan, struct error *error)
+{
+    enum draft_method method;
+    if (!draft_choose_method(&NO_DRAFT, plan, &method, error) || method != DRAFT_OVERLAY)
+        return false;
+    each (base, &view->bases) {
+        int parent = side_parent(&view->files, base->path);
+        if (!(base->flags & RECORD_AWAITED) && parent >= 0 &&
+            mknodat(parent, path_name(base->path), S_IFCHR, 0) < 0 && errno != EEXIST)
+            return false;
+    }
+    return draft_set_method(view->draft, DRAFT_OVERLAY, error);
+}
+
 /* A file that was too large for a digest is known by its stamp, which it has only now. */
-void undo_end(struct undo *undo)
+void undo_end(struct undo *undo, const struct plan *plan)
 {
     struct view *view = &undo->view;
     struct error ignored;
@@ -198,6 +213,8 @@ void undo_end(struct undo *undo)
     view_save(view, &ignored);
     if (undo_number(undo->draft.name))
         undo_expire(path_parent(view->arena, undo->draft.path));
+    else
+        turn_into_overlay(view, plan, &ignored);
 }
 
 void undo_close(struct undo *undo)

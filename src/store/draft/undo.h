@@ -34,7 +34,7 @@ bool undo_keep(struct undo *undo, const struct change *change, bool may_move);
 void undo_forget(struct undo *undo, const struct change *change);
 
 /* After the writing, however far it got. */
-void undo_end(struct undo *undo);
+void undo_end(struct undo *undo, const struct plan *plan);
 void undo_close(struct undo *undo);
 
 /* The workspace's records, the newest first. */
