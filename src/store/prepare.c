@@ -141,6 +141,16 @@ void prepare_renames_to(struct prepared *prepared, const char *path)
         draft_run_renames_to(prepared->draft, path);
 }
 
+int prepare_listener(struct prepared *prepared)
+{
+    return prepared->draft ? draft_run_listener(prepared->draft) : -1;
+}
+
+void prepare_catch_up(struct prepared *prepared)
+{
+    draft_run_catch_up(prepared->draft);
+}
+
 bool prepare_renew(struct prepared *prepared, const struct plan *newer, struct error *error)
 {
     return !prepared->draft || draft_run_record_hidden(prepared->draft, newer, error);

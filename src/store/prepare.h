@@ -41,6 +41,12 @@ void prepare_attach(struct prepared *prepared, int root);
 /* Under a draft's overlay: a command is about to rename something to this path of the workspace. */
 void prepare_renames_to(struct prepared *prepared, const char *path);
 
+/* For a lasting sandbox that stands: the socket of store/draft/holder.h, or -1. */
+int prepare_listener(struct prepared *prepared);
+
+/* Brings the draft's bases up to date before it is lent. */
+void prepare_catch_up(struct prepared *prepared);
+
 /* For a sandbox that has planned again before a job: what it hides now stays out of the diff. */
 bool prepare_renew(struct prepared *prepared, const struct plan *newer, struct error *error);
 

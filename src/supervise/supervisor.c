@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -244,7 +245,8 @@ static void advance(struct supervisor *supervisor)
     for (;;) {
         if (box->state == BOX_ENDING && box->sandbox.pid == 0)
             remove_box(supervisor);
-        if (box->state != BOX_NONE || !first_waiting(supervisor))
+        loan_advance(&supervisor->loan, box);
+        if (box->state != BOX_NONE || supervisor->loan.is_open || !first_waiting(supervisor))
             break;
         begin_box(supervisor);
         if (box->state == BOX_PREPARING)
@@ -252,7 +254,8 @@ static void advance(struct supervisor *supervisor)
         struct job *job = first_waiting(supervisor);
         job->has_fresh_plan = box->state != BOX_PREPARING && !job->own_outputs.count;
     }
-    start_waiting_jobs(supervisor);
+    if (!supervisor->loan.is_open)
+        start_waiting_jobs(supervisor);
 
     for (struct job **link = &supervisor->jobs; *link;)
         if ((*link)->state == JOB_FINISHED)
@@ -288,6 +291,8 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
     } else if (box->state != BOX_NONE) {
         loop_watch(loop, &box->init_event, init_event_fd(box), POLLIN);
     }
+    if (supervisor->is_lasting)
+        loan_watch(&supervisor->loan, box, loop);
     if (is_alive(box) && box->gateway)
         loop_watch(loop, &box->gateway_event, proxy_event_fd(&box->gateway->proxy), POLLIN);
     if (box->state == BOX_STANDING) {
@@ -308,7 +313,7 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
             loop_watch(loop, &job->slot->referral, job->slot->listener, POLLIN);
         if (job->slot && job->tells_start)
             loop_watch(loop, &job->slot->gate_event, job->slot->gate, POLLIN);
-        if (is_alive(box) || job->state == JOB_DELIVERING)
+        if ((is_alive(box) && !supervisor->loan.paused.count) || job->state == JOB_DELIVERING)
             loop_wake_at(loop, job->give_up);
     }
 }
@@ -418,6 +423,12 @@ void supervisor_serve(struct supervisor *supervisor)
         check_limits(supervisor);
     if (box->state == BOX_STANDING)
         lapses_serve(box);
+    /* Init cannot end a job while it is paused, and gets time for that afterwards. */
+    bool was_paused = supervisor->loan.paused.count;
+    loan_serve(&supervisor->loan, box);
+    for (struct job *job = supervisor->jobs; was_paused && job; job = job->next)
+        if (job->state == JOB_RUNNING)
+            job->give_up = MAX(job->give_up, clock_now() + SECOND);
     if (is_alive(box))
         check_deadlines(supervisor);
     check_starts(supervisor);
@@ -499,5 +510,6 @@ void supervisor_close(struct supervisor *supervisor, int signal, struct result *
         job_cut_short(box, job);
     }
     supervisor->jobs = NULL;
+    loan_close(&supervisor->loan, box);
     hand_over_notes(supervisor, result);
 }

@@ -13,6 +13,7 @@
 
 #include "supervise/box.h"
 #include "supervise/job.h"
+#include "supervise/loan.h"
 #include "supervise/remote.h"
 
 /* Must not move once it has a job. */
@@ -38,6 +39,7 @@ struct supervisor {
     bool shares_loop; /* with other work, which the end of a draft must not hold up */
 
     struct box box;
+    struct draft_loan loan;
     struct job *jobs;    /* those that are not finished, in the order of their arrival */
     struct spec by_copy; /* takes the place of `spec` once a draft's overlay has failed */
     unsigned replans;    /* how often the store has changed under a plan, for these jobs */

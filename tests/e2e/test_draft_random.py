@@ -49,6 +49,25 @@ def test_apply_and_patch_give_the_same_tree(user, methods, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("method", ["overlay", "copy"])
+def test_applying_and_rolling_back_in_a_live_sandbox_gives_the_same_tree(user, live, method, seed):
+    user.outside(*scramble(f"start {seed}", 120), check=True)
+    direct, draft = twin(user, "direct"), Draft(user, method)
+    live.start("box", *draft.flags)
+    for run in range(4):
+        command = scramble(f"{seed} {run}", 15)
+        user.outside(*command, cwd=direct, check=True)
+        live.exec("box", *command, check=True)
+        if run == 2:
+            draft.hutch("copy", "mark", check=True)
+            live.exec("box", *scramble("mistake", 15), check=True)
+            Draft(user, name="mark").hutch("copy", "fix", "--force", check=True)
+        else:
+            draft.apply()
+            assert snapshot(user.project) == snapshot(direct)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("method", ["overlay", "copy"])
 def test_applying_parts_between_runs_gives_the_same_tree(user, method, seed):
     user.outside(*scramble(f"start {seed}", 120), check=True)
     direct, draft, chance = twin(user, "direct"), Draft(user, method), random.Random(seed)

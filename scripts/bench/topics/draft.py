@@ -47,6 +47,24 @@ def review(bench: Bench, top: Path, folder: str, method: str,
     return statistics.median(diffs), statistics.median(applies)
 
 
+def checkpoint(bench: Bench, top: Path) -> tuple[float, float]:
+    """The times of a checkpoint and of a rollback, with 100 changed files and a process inside."""
+    milliseconds(bench, top, "start", "marked", "--draft", "marked")
+    try:
+        milliseconds(bench, top, "exec", "marked", "-c",
+                     'for file in few/d0/*; do echo more >> "$file"; done')
+        rounds = []
+        for number in range(9):
+            milliseconds(bench, top, "exec", "marked", "--detach", "sleep", "60")
+            rounds.append((
+                milliseconds(bench, top, "draft", "copy", "marked", f"mark{number}"),
+                milliseconds(bench, top, "draft", "copy", f"mark{number}", "marked", "--force")))
+    finally:
+        milliseconds(bench, top, "stop", "marked")
+    marks, rollbacks = zip(*rounds)
+    return statistics.median(marks), statistics.median(rollbacks)
+
+
 def measure(bench: Bench) -> None:
     small, large = workspace(bench, "drafted", 0), workspace(bench, "drafted-large", 99_000)
     for top, size in (bench.project, "4 files"), (large, "100,000 files"):
@@ -60,6 +78,10 @@ def measure(bench: Bench) -> None:
                      at_most=1.5)
         bench.report(f"--discard against a plain run, {size}", discard.median / plain.median,
                      at_most=1.5)
+
+    mark, rollback = checkpoint(bench, large)
+    bench.report("a checkpoint of 100 changes in 100,000 files", mark, "ms", at_most=100)
+    bench.report("a rollback to it", rollback, "ms")
 
     few = review(bench, small, "few", "overlay")
     in_large = review(bench, large, "few", "overlay")

@@ -93,6 +93,8 @@ static void say_outcome(const struct draft_request *request, const struct applie
                                 : "";
     if (applied->dropped)
         say("applied %s and dropped draft %s%s", count, name, way_back);
+    else if (!applied->remaining)
+        say("applied %s; the sandbox goes on in draft %s%s", count, name, way_back);
     else
         say("applied %s; draft %s still has %zu%s", count, name, applied->remaining, way_back);
 }
@@ -179,10 +181,10 @@ bool apply_draft(struct draft_request *request)
     struct applied applied = {0};
     /* Another draft's apply must not come between the search for conflicts and the writing. */
     scoped_fd turn =
-        open_draft(request, &draft, USE_CHANGE) ? draft_take_turn(&request->plan, error) : -1;
+        open_draft(request, &draft, USE_BORROW) ? draft_take_turn(&request->plan, error) : -1;
     if (turn < 0 || !tidy_workspace(request, &draft) ||
         !compare(request, &draft, &view, &changes) || !view_save(&view, error) ||
-        (draft.since && !draft_set_since(&draft, 0, error)) ||
+        (draft.since && !draft.is_mounted && !draft_set_since(&draft, 0, error)) ||
         !changes_select(&changes, &request->paths, arguments->ignored, error) ||
         (arguments->merge && !find_merges(request, &changes, &view, &applied.merges)))
         return false;
@@ -193,7 +195,7 @@ bool apply_draft(struct draft_request *request)
         return refuse(request, &applied);
     if (!check_replacements(&changes, error) || !write_changes(request, &changes, &view, &applied))
         return false;
-    applied.dropped = !applied.remaining;
+    applied.dropped = !applied.remaining && !draft.is_mounted;
     if (applied.dropped ? draft_drop(&draft, error) : view_settle(&view, error))
         return print_applied(request, &applied);
     return fail_within(error, "the changes were applied");

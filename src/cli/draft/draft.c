@@ -235,10 +235,11 @@ static bool copy(struct draft_request *request)
     if (same(name, request->name) || strchr(name, '@'))
         return fail(error, "%s cannot name the copy; give it a draft's name of its own",
                     text_quote(request->arena, name));
-    if (!open_draft(request, &from, USE_CHANGE) ||
+    if (!open_draft(request, &from, USE_BORROW) ||
         !view_open(&view, &from, request->arena, error) ||
         !find_changes(request, &view, &changes) ||
-        !draft_open(&to, &request->plan, name, USE_RUN, request->arena, error))
+        !draft_open(&to, &request->plan, name, request->invocation.draft.force ? USE_TAKE : USE_RUN,
+                    request->arena, error))
         return false;
     bool replaces = to.method != DRAFT_AUTO;
     if (replaces && !request->invocation.draft.force)

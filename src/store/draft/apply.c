@@ -256,13 +256,17 @@ bool merge_into_draft(const struct merge *merge, struct view *view, struct error
     struct entry *after = &merge->target->after;
     const char *path = merge->target->path;
     int dir = view->draft->dir;
-    scoped_fd fd = remove_all(dir, "merged")
+    /* A mounted overlay would go on using a file that was replaced under it. */
+    bool in_place = view->draft->is_mounted;
+    scoped_fd fd = in_place ? side_open_path(&view->files, path, O_WRONLY | O_TRUNC | O_NONBLOCK)
+                   : remove_all(dir, "merged")
                        ? openat(dir, "merged", O_WRONLY | O_CREAT | O_CLOEXEC, 0600)
                        : -1;
     if (fd < 0 || !write_all(fd, merge->text, merge->size) ||
         fchmod(fd, merge->mode & ACCESSPERMS) < 0 ||
         (geteuid() == 0 && fchown(fd, after->uid, after->gid) < 0) ||
-        renameat(dir, "merged", side_parent(&view->files, path), path_name(path)) < 0)
+        (!in_place &&
+         renameat(dir, "merged", side_parent(&view->files, path), path_name(path)) < 0))
         return fail_errno(error, "write the merged %s into the draft", path);
     after->mode = merge->mode;
     after->size = merge->size;
@@ -297,6 +301,10 @@ static bool rebase(struct view *view, const string_list *paths, struct error *er
             return fail_errno(error, "look at %s", *path);
         unsigned shape = base->flags & (RECORD_COVERS | RECORD_UNLISTED);
         *base = view_base(view, *path, &host, true);
+        if (view->draft->is_mounted)
+            view_keep_original(view, base, &host);
+        if (view->draft->is_mounted && view->draft->method == DRAFT_OVERLAY && host.st_mode)
+            base->flags |= RECORD_APPLIED;
         base->flags |= shape;
     }
     return true;
@@ -316,11 +324,35 @@ static void drop_unused_originals(struct view *view)
     }
 }
 
+/* A sandbox keeps all of its files, so each that is applied only gets the host's as its base. */
+static bool settle_in_use(struct view *view, struct changes *changes, struct error *error)
+{
+    struct table equal = {0};
+    each (path, &changes->equal)
+        table_add(view->arena, &equal, *path);
+    each (base, &view->bases) {
+        struct pair pair;
+        if (table_get(&equal, path_parent(view->arena, base->path)) &&
+            view_look(view, base->path, &pair, error) && !pair.host.st_mode &&
+            !pair.draft.st_mode && table_add(view->arena, &equal, base->path))
+            *list_push(view->arena, &changes->equal) = base->path;
+    }
+    view->unsaved = true;
+    if (!rebase(view, &changes->equal, error))
+        return false;
+    drop_unused_originals(view);
+    return view_save(view, error);
+}
+
 bool view_settle(struct view *view, struct error *error)
 {
     struct changes changes;
-    if (!view_scan(view, error) || !changes_find(&changes, view, error))
+    if ((!view->draft->is_mounted &&
+         (!view_add_whiteouts(view, error) || !view_scan(view, error))) ||
+        !changes_find(&changes, view, error))
         return false;
+    if (view->draft->is_mounted)
+        return settle_in_use(view, &changes, error);
 
     record_list unchanged = {0}, kept = {0};
     string_list equal = {0};

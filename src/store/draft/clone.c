@@ -9,18 +9,17 @@
 #include "base/path.h"
 #include "store/draft/view.h"
 
-#define OPAQUE "user.overlay.opaque"
-
 static bool clone_entries(struct view *from, struct view *to, const char *dir, struct error *error);
 
-static bool clone_opaque_mark(struct view *from, struct view *to, const char *path)
+static bool clone_mark(struct view *from, struct view *to, const char *path, const char *mark)
 {
-    char mark = 0;
+    char value[256];
     scoped_fd source = side_open_path(&from->files, path, O_RDONLY | O_DIRECTORY);
-    if (source < 0 || fgetxattr(source, OPAQUE, &mark, 1) < 0)
+    ssize_t size = source < 0 ? -1 : fgetxattr(source, mark, value, sizeof value);
+    if (size < 0)
         return errno == ENODATA || errno == EOPNOTSUPP;
     scoped_fd target = side_open_path(&to->files, path, O_RDONLY | O_DIRECTORY);
-    return target >= 0 && fsetxattr(target, OPAQUE, &mark, 1, 0) == 0;
+    return target >= 0 && fsetxattr(target, mark, value, (size_t)size, 0) == 0;
 }
 
 /* A socket is not carried, but in an overlay it still hides what the host has there. */
@@ -38,7 +37,9 @@ static bool clone_entry(struct view *from, struct view *to, const char *path, st
     bool made = is_carried(status.st_mode)
                     ? content_make(&from->files, path, parent, path_name(path), &attributes)
                     : !is_overlay || mknodat(parent, path_name(path), S_IFCHR, 0) == 0;
-    if (!made || (is_overlay && S_ISDIR(status.st_mode) && !clone_opaque_mark(from, to, path)))
+    if (!made ||
+        (is_overlay && S_ISDIR(status.st_mode) &&
+         (!clone_mark(from, to, path, OPAQUE_MARK) || !clone_mark(from, to, path, ORIGIN_MARK))))
         return fail_errno(error, "copy %s to draft %s", path, to->draft->name);
     return !S_ISDIR(status.st_mode) || clone_entries(from, to, path, error);
 }
@@ -90,7 +91,9 @@ bool view_clone(struct view *from, struct draft *to, const struct plan *plan, st
 
     to->created = from->draft->created;
     to->top_mode = from->draft->top_mode;
-    return records_save(&from->bases, to->dir, "bases", error) &&
+    view.bases = from->bases;
+    view.unsaved = true;
+    return view_add_whiteouts(&view, error) && view_save(&view, error) &&
            records_save(&from->hidden, to->dir, "hidden", error) &&
            draft_set_method(to, from->draft->method, error);
 }

@@ -14,11 +14,12 @@
 #include "base/path.h"
 #include "base/stamp.h"
 #include "base/text.h"
+#include "store/draft/holder.h"
 #include "store/draft/side.h"
 #include "store/store.h"
 
 /* Bytes of the lock file. The second is held by readers, and against them. */
-enum { LOCK_USE, LOCK_SHAPE };
+enum { LOCK_USE, LOCK_SHAPE, LOCK_BASES };
 
 /* Another hutch may drop a draft just as this one opens it, and then it is opened again. */
 enum { MAX_ATTEMPTS = 100 };
@@ -55,11 +56,32 @@ static bool is_linked(int fd)
     return fstat(fd, &status) == 0 && status.st_nlink > 0;
 }
 
+static bool creates(enum draft_use use)
+{
+    return use == USE_RUN || use == USE_TAKE;
+}
+
+/* Fails with EAGAIN if another has the draft, and with ENOENT if it is worth another try. */
+static bool take_use(struct draft *draft, enum draft_use use)
+{
+    if (lock_byte(draft, F_OFD_SETLK, F_WRLCK, LOCK_USE))
+        return true;
+    if (errno != EAGAIN || (use != USE_BORROW && use != USE_TAKE))
+        return false;
+    if ((draft->holder = holder_ask(draft->dir, use == USE_TAKE ? LOAN_RELEASE : LOAN_PAUSE)) < 0) {
+        errno = errno == ECONNRESET ? ENOENT : EAGAIN;
+        return false;
+    }
+    draft->is_mounted = use == USE_BORROW;
+    return draft->is_mounted ? lock_byte(draft, F_OFD_SETLKW, F_WRLCK, LOCK_BASES)
+                             : lock_byte(draft, F_OFD_SETLK, F_WRLCK, LOCK_USE);
+}
+
 static bool open_and_lock(struct draft *draft, enum draft_use use)
 {
     draft_close(draft);
     draft->dir = open(draft->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (draft->dir < 0 && errno == ENOENT && use == USE_RUN &&
+    if (draft->dir < 0 && errno == ENOENT && creates(use) &&
         make_directories(AT_FDCWD, draft->path, 0700))
         draft->dir = open(draft->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (draft->dir < 0)
@@ -67,9 +89,9 @@ static bool open_and_lock(struct draft *draft, enum draft_use use)
 
     int flags = use == USE_READ ? O_RDONLY : O_RDWR | O_CREAT;
     draft->lock = openat(draft->dir, "lock", flags | O_CLOEXEC, 0600);
-    if (draft->lock < 0 || (use != USE_READ && !lock_byte(draft, F_OFD_SETLK, F_WRLCK, LOCK_USE)))
+    if (draft->lock < 0 || (use != USE_READ && !take_use(draft, use)))
         return false;
-    if (use != USE_RUN &&
+    if (!creates(use) &&
         !lock_byte(draft, F_OFD_SETLKW, use == USE_READ ? F_RDLCK : F_WRLCK, LOCK_SHAPE))
         return false;
     return is_linked(draft->lock);
@@ -185,7 +207,7 @@ bool draft_open(struct draft *draft, const struct plan *plan, const char *name, 
                         "draft %s is in use by a sandbox or another hutch draft command; "
                         "try again when that has ended",
                         name);
-        if (errno == ENOENT && use != USE_RUN)
+        if (errno == ENOENT && !creates(use) && draft->lock < 0)
             return fail_unknown(draft, plan, arena, error);
         if (errno != ENOENT || attempt == MAX_ATTEMPTS)
             return fail_errno(error, "open the draft %s", draft->path);
@@ -198,7 +220,7 @@ bool draft_open(struct draft *draft, const struct plan *plan, const char *name, 
         return true;
 
     /* Whatever is here was left by a killed attempt to make or to drop a draft. */
-    if (use == USE_RUN) {
+    if (creates(use)) {
         string_list names = {0};
         draft->has_leftovers = !list_directory(arena, draft->dir, ".", &names) || names.count > 1;
         return true;
@@ -263,6 +285,8 @@ void draft_close(struct draft *draft)
     fd_close(&draft->overlay);
     fd_close(&draft->lock);
     fd_close(&draft->dir);
+    fd_close(&draft->holder); /* last, so that the sandbox finds the locks free */
+    draft->is_mounted = false;
 }
 
 bool draft_names(const struct plan *plan, const char *folder, struct arena *arena,
@@ -353,6 +377,12 @@ bool draft_exclude_readers(const struct draft *draft, bool exclude, struct error
 {
     return !draft->name ||
            lock_byte(draft, F_OFD_SETLKW, exclude ? F_WRLCK : F_UNLCK, LOCK_SHAPE) ||
+           fail_errno(error, "lock %s", draft->path);
+}
+
+bool draft_lock_bases(const struct draft *draft, bool lock, struct error *error)
+{
+    return lock_byte(draft, F_OFD_SETLKW, lock ? F_WRLCK : F_UNLCK, LOCK_BASES) ||
            fail_errno(error, "lock %s", draft->path);
 }
 

@@ -10,16 +10,19 @@
 enum { DRAFT_FORMAT = 1, LONGEST_DRAFT_NAME = 128 };
 
 enum draft_use {
-    USE_RUN,    /* creates the draft if need be, and excludes other runs and USE_CHANGE */
-    USE_READ,   /* goes along with a run, and waits for USE_CHANGE */
-    USE_CHANGE, /* excludes everything else */
-    USE_DROP,   /* the same, for a draft in any state */
+    USE_RUN,    /* creates the draft if need be, and excludes all but readers */
+    USE_READ,   /* goes along with a run, and waits for any other use */
+    USE_DROP,   /* excludes everything else, and takes a draft in any state */
+    USE_BORROW, /* excludes everything else, but only pauses a lasting sandbox that has it */
+    USE_TAKE,   /* as USE_RUN, but a lasting sandbox that has the draft is ended */
 };
 
 struct draft {
     const char *name; /* NULL for the draft of --discard */
     const char *path, *workspace;
     int dir, lock;
+    int holder;               /* the connection to a sandbox that lends the draft, or -1 */
+    bool is_mounted;          /* by that one, so nothing in `files` may be replaced or removed */
     enum draft_method method; /* DRAFT_AUTO until a new draft has been given one */
     time_t created;
     mode_t top_mode;    /* that `files` began with; 0 if that is not known */
@@ -38,7 +41,7 @@ struct draft {
 };
 
 #define scoped_draft __attribute__((cleanup(draft_close))) struct draft
-#define NO_DRAFT ((struct draft){.dir = -1, .lock = -1, .overlay = -1})
+#define NO_DRAFT ((struct draft){.dir = -1, .lock = -1, .holder = -1, .overlay = -1})
 
 /* Finds the path and method of the spec's draft, and only reads. --discard gets a new path. */
 bool draft_peek(struct draft *draft, const struct plan *plan, struct arena *arena,
@@ -77,6 +80,9 @@ bool draft_set_since(struct draft *draft, int64_t since, struct error *error);
 
 /* For a run: keeps readers out, or lets them in again. */
 bool draft_exclude_readers(const struct draft *draft, bool exclude, struct error *error);
+
+/* For a run's scan: keeps it apart from a command that has borrowed the draft. */
+bool draft_lock_bases(const struct draft *draft, bool lock, struct error *error);
 
 /* Makes all applies take turns, since workspaces can overlap, until the descriptor is closed. */
 int draft_take_turn(const struct plan *plan, struct error *error);

@@ -23,6 +23,12 @@ enum record_flag {
     RECORD_SEEN = 1 << 7,    /* it is stale, but the host had this file before the run too */
     RECORD_AWAITED = 1 << 8, /* counts only if an apply has got as far as keeping the old file */
     RECORD_INDEX = 1 << 9,   /* `content` is the digest of what the host's git index stages */
+
+    /*
+     * Applied while the overlay was mounted. That has not learned of the host's new entry, and
+     * leaves no whiteout for it. So it is deleted if it is missing in the draft.
+     */
+    RECORD_APPLIED = 1 << 10,
 };
 
 struct record {

@@ -16,6 +16,7 @@
 #include "base/stamp.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "store/draft/holder.h"
 #include "store/draft/view.h"
 
 /* Between the jobs of a long-lived sandbox, scans take at most one part in this many. */
@@ -34,7 +35,8 @@ struct draft_run {
     const struct plan *plan;
     struct arena *arena;
     enum draft_method method; /* the plan's */
-    bool is_new, is_ready, is_winding_down;
+    bool is_new, is_ready, is_mounted, is_winding_down;
+    int listener;          /* for those who would borrow the draft, or -1 */
     struct table recorded; /* the hidden paths that are known to be on record */
     draft_work *work;      /* for work_as_owner */
 };
@@ -42,7 +44,7 @@ struct draft_run {
 struct draft_run *draft_run_new(const struct plan *plan, struct arena *arena)
 {
     struct draft_run *run = arena_alloc(arena, sizeof *run);
-    *run = (struct draft_run){NO_DRAFT, .plan = plan, .arena = arena};
+    *run = (struct draft_run){NO_DRAFT, .plan = plan, .arena = arena, .listener = -1};
     return run;
 }
 
@@ -50,8 +52,11 @@ static bool scan(struct draft_run *run, struct error *error)
 {
     scoped_arena arena = {0};
     scoped_view view = {0};
-    return view_open(&view, &run->draft, &arena, error) && view_scan(&view, error) &&
-           view_save(&view, error);
+    bool may_be_lent = run->listener >= 0;
+    bool done = (!may_be_lent || draft_lock_bases(&run->draft, true, error)) &&
+                view_open(&view, &run->draft, &arena, error) && view_scan(&view, error) &&
+                (run->is_mounted || view_add_whiteouts(&view, error)) && view_save(&view, error);
+    return (!may_be_lent || draft_lock_bases(&run->draft, false, error)) && done;
 }
 
 static bool refresh(struct draft_run *run, struct error *error)
@@ -79,7 +84,7 @@ static bool as_owner(draft_work *work, struct draft_run *run, struct error *erro
 static bool start_helper(struct draft_run *run, bool (*function)(void *, struct error *),
                          struct error *error)
 {
-    const int fds[] = {run->draft.dir, run->draft.lock};
+    const int fds[] = {run->draft.dir, run->draft.lock, run->draft.overlay};
     struct helper_task task = {"the work on the draft", function, run, .fds = fds, COUNT(fds)};
     task.returned_size = offsetof(struct draft_run, helper);
     return helper_start(&run->helper, &task, error);
@@ -88,6 +93,7 @@ static bool start_helper(struct draft_run *run, bool (*function)(void *, struct 
 /* If this fails the last run's start stays on record, and whoever comes next tries again. */
 static bool record_changes(struct draft_run *run, struct error *error)
 {
+    run->is_mounted = false;
     return !run->draft.name || !run->draft.since ||
            (as_owner(scan, run, error) && draft_set_since(&run->draft, 0, error));
 }
@@ -260,6 +266,7 @@ void draft_run_attach(struct draft_run *run, int root)
 {
     if (!run->draft.name || run->method != DRAFT_OVERLAY)
         return;
+    run->is_mounted = true;
     run->draft.folders = run->plan->git->folders;
     scoped_fd top = open_beneath(root, run->plan->workspace_dest + 1, O_PATH | O_DIRECTORY, 0);
     struct statfs status;
@@ -267,8 +274,7 @@ void draft_run_attach(struct draft_run *run, int root)
         run->draft.overlay = fd_take(&top);
 }
 
-/* `sed -i` leaves no sign in the draft that its file was the host's, should the host delete that.
- */
+/* `sed -i` leaves no sign that its file was the host's, should the host then delete that. */
 void draft_run_renames_to(struct draft_run *run, const char *path)
 {
     enum { MOST_REMEMBERED = 100000 };
@@ -320,6 +326,23 @@ void draft_run_job_ended(struct draft_run *run)
         poll(&(struct pollfd){run->helper.fd, POLLIN}, 1, PATIENCE_MS);
 }
 
+int draft_run_listener(struct draft_run *run)
+{
+    if (run->listener < 0 && run->draft.name)
+        run->listener = holder_listen(run->draft.dir);
+    return run->listener;
+}
+
+/* Only the supervisor can ask the overlay. A copy needs no more than the borrower's own scan. */
+void draft_run_catch_up(struct draft_run *run)
+{
+    struct error ignored;
+    if (run->helper.pid)
+        helper_wait(&run->helper, &ignored);
+    if (run->method == DRAFT_OVERLAY)
+        as_owner(scan, run, &ignored);
+}
+
 static bool wind_down(void *data, struct error *error)
 {
     struct draft_run *run = data;
@@ -348,4 +371,5 @@ void draft_run_end(struct draft_run *run, struct result *result)
     if (run->is_ready && !record_changes(run, &error))
         result_note(result, "The draft's last changes are not on record: %s.", error.text);
     draft_close(&run->draft);
+    fd_close(&run->listener);
 }

@@ -18,6 +18,7 @@ struct scan {
     struct error *error;
     bool copy;
     int64_t since;
+    bool has_applied; /* some base has RECORD_APPLIED */
     record_list manifest, found;
 };
 
@@ -146,7 +147,7 @@ static bool find_stale(struct scan *scan, const char *path, const struct pair *p
     int origin = -1;
     bool markable = S_ISREG(pair->draft.st_mode) || S_ISDIR(pair->draft.st_mode);
     if ((above.busy || above.replaced) && !above.covered && markable &&
-        !read_mark(scan, path, "user.overlay.origin", &origin))
+        !read_mark(scan, path, ORIGIN_MARK, &origin))
         return false;
     *stale = origin >= 0;
     return true;
@@ -187,7 +188,7 @@ static bool find_covers(struct scan *scan, const struct record *base, const stru
         return true;
     }
     int opaque;
-    if (!read_mark(scan, base->path, "user.overlay.opaque", &opaque))
+    if (!read_mark(scan, base->path, OPAQUE_MARK, &opaque))
         return false;
     *covers = opaque == 'y';
     return true;
@@ -291,6 +292,15 @@ static bool scan_path(struct scan *scan, const char *path, struct parent above)
     return true;
 }
 
+static void list_applied(struct view *view, const char *dir, string_list *names)
+{
+    string_list known = {0};
+    records_list(&view->bases, view->arena, dir, &known);
+    each (name, &known)
+        if (records_find(&view->bases, path_join(view->arena, dir, *name))->flags & RECORD_APPLIED)
+            *list_push(view->arena, names) = *name;
+}
+
 static bool scan_directory(struct scan *scan, const char *dir, const struct pair *pair,
                            struct parent above)
 {
@@ -303,6 +313,8 @@ static bool scan_directory(struct scan *scan, const char *dir, const struct pair
         return false;
     if (above.covered || scan->copy)
         records_list(&view->bases, view->arena, dir, &names);
+    else if (scan->has_applied)
+        list_applied(view, dir, &names);
     if (!above.covered)
         records_list(&scan->manifest, view->arena, dir, &names);
 
@@ -323,6 +335,9 @@ bool view_scan(struct view *view, struct error *error)
         return true;
     if (scan.copy && !records_load(&scan.manifest, view->arena, draft->dir, "copies", error))
         return false;
+
+    each (base, &view->bases)
+        scan.has_applied |= (base->flags & RECORD_APPLIED) != 0;
 
     struct pair top;
     if (!view_look(view, "", &top, error))

@@ -188,13 +188,9 @@ static bool turn_into_overlay(struct view *view, const struct plan *plan, struct
     enum draft_method method;
     if (!draft_choose_method(&NO_DRAFT, plan, &method, error) || method != DRAFT_OVERLAY)
         return false;
-    each (base, &view->bases) {
-        int parent = side_parent(&view->files, base->path);
-        if (!(base->flags & RECORD_AWAITED) && parent >= 0 &&
-            mknodat(parent, path_name(base->path), S_IFCHR, 0) < 0 && errno != EEXIST)
-            return false;
-    }
-    return draft_set_method(view->draft, DRAFT_OVERLAY, error);
+    each (base, &view->bases)
+        base->flags |= base->flags & RECORD_AWAITED ? 0 : RECORD_APPLIED;
+    return view_add_whiteouts(view, error) && draft_set_method(view->draft, DRAFT_OVERLAY, error);
 }
 
 /* A file that was too large for a digest is known by its stamp, which it has only now. */

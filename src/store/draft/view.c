@@ -1,8 +1,10 @@
 #include "store/draft/view.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sched.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -51,6 +53,32 @@ bool view_save(struct view *view, struct error *error)
     if (view->unsaved && !records_save(&view->bases, view->draft->dir, "bases", error))
         return false;
     view->unsaved = false;
+    return true;
+}
+
+/* None is needed where the draft has an entry, or has no directory above the path. */
+static bool add_whiteout(struct side *files, const char *path)
+{
+    int parent = side_parent(files, path);
+    if (parent < 0)
+        return errno != EACCES;
+    if (mknodat(parent, path_name(path), S_IFCHR, 0) < 0)
+        return errno == EEXIST;
+    scoped_fd dir = openat(parent, ".", O_RDONLY | O_CLOEXEC);
+    return parent == files->root || fsetxattr(dir, ORIGIN_MARK, "", 0, XATTR_CREATE) == 0 ||
+           errno == EEXIST;
+}
+
+bool view_add_whiteouts(struct view *view, struct error *error)
+{
+    each (base, &view->bases) {
+        if (!(base->flags & RECORD_APPLIED))
+            continue;
+        if (!add_whiteout(&view->files, base->path))
+            return fail_errno(error, "mark %s as deleted in the draft", base->path);
+        base->flags &= ~RECORD_APPLIED;
+        view->unsaved = true;
+    }
     return true;
 }
 

@@ -32,6 +32,9 @@ void view_close(struct view *view);
 /* Writes the bases if they have changed. */
 bool view_save(struct view *view, struct error *error);
 
+/* For an overlay that is not mounted: gives a whiteout to each RECORD_APPLIED that needs one. */
+bool view_add_whiteouts(struct view *view, struct error *error);
+
 /* Both sides of a path. What cannot be carried over counts as nothing in the draft. */
 struct pair {
     struct stat host, draft;
@@ -41,6 +44,13 @@ struct pair {
 bool view_look(struct view *view, const char *path, struct pair *pair, struct error *error);
 bool view_list(const struct view *view, const struct side *side, const char *dir,
                string_list *names, struct error *error);
+
+/*
+ * Overlayfs gives the first to a directory that hides the host's, and the second to what it has
+ * copied up. Without that, a directory that the host lacks would list its whiteouts.
+ */
+#define OPAQUE_MARK "user.overlay.opaque"
+#define ORIGIN_MARK "user.overlay.origin"
 
 /* Overlayfs marks a deletion with the character device 0:0. */
 bool is_whiteout(const struct stat *status);
