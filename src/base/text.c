@@ -13,6 +13,18 @@ bool ends_with(const char *text, const char *end)
     return size >= wanted && same(text + size - wanted, end);
 }
 
+bool is_one_of(const char *name, const char *words)
+{
+    for (const char *word = words, *end; *word; word = end + (*end == ' ')) {
+        end = strchrnul(word, ' ');
+        bool any_end = end[-1] == '*';
+        size_t size = (size_t)(end - word) - any_end;
+        if (*word == *name && strncmp(name, word, size) == 0 && (any_end || !name[size]))
+            return true;
+    }
+    return false;
+}
+
 void buffer_add(struct buffer *buffer, const void *bytes, size_t size)
 {
     if (!buffer->bytes || buffer->size + size >= buffer->capacity) {

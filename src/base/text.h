@@ -18,6 +18,9 @@ static inline bool starts_with(const char *text, const char *start)
 
 bool ends_with(const char *text, const char *end);
 
+/* Whether `name` is among the words, which are separated by spaces. A "*" may end a word. */
+bool is_one_of(const char *name, const char *words);
+
 /* A growing string, kept NUL-terminated: `struct buffer out = {.arena = arena};` */
 struct buffer {
     struct arena *arena;

@@ -19,18 +19,6 @@ static const struct kind python = {
               "ninja meson maturin clang-format clang-tidy activate* deactivate*"};
 static const struct kind node = {"node", "tsc tsserver eslint prettier esbuild biome sass turbo"};
 
-bool is_one_of(const char *name, const char *words)
-{
-    for (const char *word = words, *end; *word; word = end + (*end == ' ')) {
-        end = strchrnul(word, ' ');
-        bool any_end = end[-1] == '*';
-        size_t size = (size_t)(end - word) - any_end;
-        if (*word == *name && strncmp(name, word, size) == 0 && (any_end || !name[size]))
-            return true;
-    }
-    return false;
-}
-
 bool is_called_unasked(const char *name)
 {
     return is_one_of(name, "hutch hutch-bwrap git git-lfs git-credential-* git-remote-* sh bash "

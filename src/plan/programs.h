@@ -29,6 +29,3 @@ bool is_called_unasked(const char *name);
 /* Judges a new name in the folder. `*hosts` becomes the program that it hides, or its name. */
 enum shadow shadow_of(struct arena *arena, const struct host_programs *programs,
                       const struct path_folder *folder, const char *name, const char **hosts);
-
-/* Whether `name` is among the words, which are separated by spaces. A "*" may end a word. */
-bool is_one_of(const char *name, const char *words);

@@ -7,7 +7,6 @@
 #include "base/path.h"
 #include "base/stamp.h"
 #include "base/text.h"
-#include "plan/programs.h"
 #include "report/hints/hints.h"
 #include "report/verdict.h"
 

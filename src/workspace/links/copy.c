@@ -12,7 +12,6 @@
 #include "base/kernel.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "plan/programs.h"
 
 /* Every install changes one of these, if it does not change the folder itself. */
 static const char witness_names[] =

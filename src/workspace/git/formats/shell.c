@@ -3,7 +3,6 @@
 #include <limits.h>
 
 #include "base/text.h"
-#include "plan/programs.h"
 
 enum { MAX_NESTING = 4 };
 
