@@ -44,7 +44,9 @@ def test_a_hook_cannot_stage_a_nested_repository(user, runner):
 @pytest.mark.parametrize("layout", ["plain", "worktree", "submodule"])
 @pytest.mark.parametrize("command", [
     "git stash", "git add README", "git commit -am status", "git -C src branch a/b", "git tag one",
-    "git restore README", "git switch -c a/b",
+    "git restore README", "git switch -c a/b", "git tag -a one -m x", "git notes add -m x",
+    "git hash-object -w README", "git repack -a", "git fetch . HEAD",
+    "git -c maintenance.auto=false fetch . HEAD",
 ])
 def test_a_refused_write_names_git_rw(user, layout, command):
     top = make_repository(user, layout)
@@ -59,6 +61,7 @@ def test_git_that_only_reads_meets_no_wall(user):
     make_repository(user)
     result = user.result("-c", """touch README; git status; git -C src -c a.b=c diff
                                   git describe --always --dirty; git log; git switch a/b
+                                  git notes show; git hash-object no; sh -c 'exit 128' fetch
                                   cd /tmp; git init -q; git commit --allow-empty -m x; false""")
     assert result["blocked"] == [] and "root-commit" in result["stdout"]
 

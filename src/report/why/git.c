@@ -46,29 +46,56 @@ static const char *new_ref(struct arena *arena, const string_list *words)
     return NULL;
 }
 
+/* These write an object or FETCH_HEAD before they take any lock. */
+static bool writes_before_locking(const string_list *words)
+{
+    static const struct {
+        const char *command, *words;
+    } writers[] = {
+        {"tag", "-a* -s -sm -m* -F* --annotate --sign --message* --file*"},
+        {"notes", "add append copy edit remove"},
+        {"hash-object", "-w"},
+    };
+    each (word, words)
+        for (size_t i = 0; i < COUNT(writers); i++)
+            if (same(words->items[0], writers[i].command) && is_one_of(*word, writers[i].words))
+                return true;
+    return words->count && is_one_of(words->items[0], "fetch pack-objects commit-tree");
+}
+
+static bool is_git(struct arena *arena, uint32_t pid)
+{
+    const char *program = read_link(arena, AT_FDCWD, arena_printf(arena, "/proc/%u/exe", pid));
+    return program && same(path_name(program), "git");
+}
+
 void why_observe_fatal_exit(struct why *why, const struct seccomp_notif *call)
 {
     const struct plan *plan = why->plan;
     scoped_arena arena = {0};
     string_list words = subcommand_of(&arena, call->pid);
     const char *ref = new_ref(&arena, &words);
+    if ((!ref && !writes_before_locking(&words)) || !is_git(&arena, call->pid))
+        return;
     /* By now git has moved to the top of the work tree. */
     const char *cwd = read_link(&arena, AT_FDCWD, arena_printf(&arena, "/proc/%u/cwd", call->pid));
     const char *top = cwd && plan->workspace ? path_below(cwd, plan->workspace_dest) : NULL;
-    if (!ref || !top || why->refusals.count >= MAX_REFUSALS)
+    if (!top || why->refusals.count >= MAX_REFUSALS)
         return;
     each (repository, &plan->git->repositories) {
-        const char *folder = path_parent(&arena, path_join(&arena, (*repository)->common, ref));
-        if (!same((*repository)->top, path_join(&arena, plan->workspace, top)) || may_exist(folder))
+        const char *common = (*repository)->common;
+        bool lacks_folder = ref && !may_exist(path_parent(&arena, path_join(&arena, common, ref)));
+        if (!same((*repository)->top, path_join(&arena, plan->workspace, top)) ||
+            !(lacks_folder || writes_before_locking(&words)))
             continue;
-        const char *refs = path_join(why->arena, (*repository)->common, "refs");
-        *list_push(why->arena, &why->refusals) = (struct refusal){refs,
-                                                                  refs,
+        const char *path = path_join(why->arena, common, lacks_folder ? "refs" : "objects");
+        *list_push(why->arena, &why->refusals) = (struct refusal){path,
+                                                                  path,
                                                                   .write = true,
                                                                   .read_only = true,
                                                                   .folder = true,
                                                                   .remedy = "--git rw",
-                                                                  .example = refs,
+                                                                  .example = path,
                                                                   .count = 1};
     }
 }

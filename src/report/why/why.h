@@ -65,8 +65,8 @@ void why_observe(struct why *why, int root, int listener, const struct seccomp_n
 bool is_optional_lock(struct arena *arena, const struct seccomp_notif *call, const char *path);
 
 /*
- * A process is exiting as git does after a fatal error. For a branch a/b git has to make a folder
- * before it takes a lock, so its exit is the only sign that git's read-only data stopped it.
+ * A process is exiting as git does after a fatal error. Where git makes a folder or an object
+ * before it takes a lock, its exit is the only sign that its read-only data stopped it.
  */
 void why_observe_fatal_exit(struct why *why, const struct seccomp_notif *call);
 

@@ -94,6 +94,13 @@ static bpf_label check_lock_file(struct bpf *bpf, bpf_label pass)
     return if_any_bit(bpf, LOW(2), O_EXCL, bpf_if(bpf, BPF_JSET, O_RDWR, if_mode, pass), pass);
 }
 
+/* Git exits with 128, or a fetch with 255, where it cannot get as far as the lock. */
+static bpf_label check_fatal_exit(struct bpf *bpf, bpf_label pass)
+{
+    bpf_label referred = refer(bpf, UNHEARD_PASSES);
+    return if_equal(bpf, LOW(0), 128, referred, if_equal(bpf, LOW(0), 255, referred, pass));
+}
+
 /* `pass` leads to the call's verdict. */
 static bpf_label check_arguments(struct bpf *bpf, const struct filter_request *request,
                                  const struct call *call, bpf_label pass)
@@ -110,9 +117,8 @@ static bpf_label check_arguments(struct bpf *bpf, const struct filter_request *r
 
     if (same(call->name, "openat") && !call->by_request && !request->report_paths)
         return check_lock_file(bpf, pass);
-    /* Git exits with 128 where it cannot get as far as the lock. */
     if (same(call->name, "exit_group") && !call->by_request && !request->report_paths)
-        return if_equal(bpf, LOW(0), 128, refer(bpf, UNHEARD_PASSES), pass);
+        return check_fatal_exit(bpf, pass);
     if (same(call->name, "ioctl"))
         return check_ioctl(bpf, pass, deny);
 
