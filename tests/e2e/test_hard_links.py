@@ -58,6 +58,7 @@ def test_a_write_stays_in_the_project(anyone, layout):
 @pytest.mark.parametrize("first, later", [
     ("node_modules/a/index.js", "node_modules/b/index.js"),
     ("node_modules/.pnpm/a@1/index.js", "node_modules/.pnpm/b@1/index.js"),
+    ("node_modules/@scope/a/index.js", "node_modules/@scope/b/index.js"),
     (f"{SITE}/a/__init__.py", f"{SITE}/b.py"),
 ])
 def test_a_later_install_is_noticed(user, first, later):
@@ -134,10 +135,11 @@ def test_nothing_is_copied_where_no_write_can_arrive(user, options):
     assert stored.read_text() == "shared\n" and stored.stat().st_nlink == 2
 
 
-def test_links_that_stay_in_the_workspace_are_kept(user):
+@pytest.mark.parametrize("package", ["lib@file+packages+lib", "file+packages+lib"])
+def test_links_that_stay_in_the_workspace_are_kept(user, package):
     source = user.write("packages/lib/index.js")
     program = user.write("node_modules/esbuild/esbuild")
-    folder = "node_modules/.pnpm/lib@file+packages+lib"
+    folder = f"node_modules/.pnpm/{package}"
     sh(user, f"mkdir -p {folder}; ln {source} {folder}; ln {program} node_modules/second")
     assert user.result("true")["notes"] == []
     assert source.stat().st_nlink == program.stat().st_nlink == 2
@@ -160,6 +162,26 @@ def test_runs_at_once_lose_no_write(user):
     assert [run.wait() for run in runs] == [0, 0, 0]
     assert {path.read_text() for path in user.project.glob("node_modules/*")} == {"\n" * 3}
     assert len(os.listdir(user.project / "node_modules")) == 200
+
+
+@pytest.mark.parametrize("writes", [1, 100])
+def test_what_the_host_writes_during_the_copy_is_kept(user, writes):
+    """strace holds each copy back from its place, for long enough to write to the original."""
+    stored = user.write(user.home / "store/a")
+    sh(user, "cp -al ../store node_modules")
+    written = set()
+    with user.start(user.need("strace"), "-fo/dev/null", "-etrace=linkat",
+                    "-einject=linkat:delay_exit=100000", user.binary, "run", "true") as run:
+        while run.poll() is None:
+            copies = set(user.project.glob("node_modules/.hutch-*")) - written
+            if copies and len(written) < writes:
+                written |= copies
+                with stored.open("a") as file:
+                    file.write("x")
+            time.sleep(0.002)
+    ours = user.project / "node_modules/a"
+    assert written and ours.read_text() == "x" * len(written)
+    assert (run.returncode, ours.stat().st_nlink) == ((0, 1) if writes == 1 else (125, 2))
 
 
 def pack(user, name):

@@ -41,13 +41,21 @@ static bool is_changeable(const struct scanner *scanner, const struct stat *stat
            status->st_mode & (S_IWGRP | S_IWOTH);
 }
 
+static bool is_a_witness(const struct scanner *scanner, const char *folder, const char *name)
+{
+    /* A second package of one scope changes only node_modules/@scope. */
+    if (name[0] == '@')
+        return same(folder, scanner->top);
+    return is_one_of(name, witness_names) &&
+           path_depth(folder) < path_depth(scanner->top) + DEEPEST_WITNESS;
+}
+
 static void look_for_link(struct scanner *scanner, int dir, const char *folder,
                           const struct dirent64 *entry)
 {
     struct arena *arena = scanner->arena;
     struct stat status;
-    bool is_witness = is_one_of(entry->d_name, witness_names) &&
-                      path_depth(folder) < path_depth(scanner->top) + DEEPEST_WITNESS;
+    bool is_witness = is_a_witness(scanner, folder, entry->d_name);
     if ((entry->d_type != DT_REG && !is_witness) ||
         fstatat(dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return;
@@ -120,7 +128,7 @@ bool scan_folder(struct scan *scan, const struct plan *plan, const char *folder,
     /* pnpm links a "file:" dependency to its source, so that an edit there takes effect here. */
     bool has_local_package = false;
     each (file, &scan->linked)
-        has_local_package = has_local_package || strstr(file->path, "@file+");
+        has_local_package = has_local_package || strstr(file->path, "file+");
     scanner.look = look_for_other_name;
     if (has_local_package && plan->workspace &&
         !walk(&scanner, plan->workspace, ".git node_modules", error))
@@ -155,6 +163,15 @@ static bool fill_copy(int copy, int original, const struct stat *status, const c
            (!strstr(path, "/objects/") || fsync(copy) == 0);
 }
 
+/* Not by its ctime, which also changes when another project replaces its own link. */
+static bool is_as_it_was(int dir, const char *name, const struct stat *before)
+{
+    struct stat now;
+    return fstatat(dir, name, &now, AT_SYMLINK_NOFOLLOW) == 0 && now.st_ino == before->st_ino &&
+           now.st_size == before->st_size &&
+           nanoseconds_of(now.st_mtim) == nanoseconds_of(before->st_mtim);
+}
+
 bool replace_with_copy(struct arena *arena, const char *path)
 {
     const char *name = path_name(path);
@@ -175,11 +192,11 @@ bool replace_with_copy(struct arena *arena, const char *path)
     bool is_whole =
         fill_copy(copy, original, &status, path) &&
         (!nameless || linkat(AT_FDCWD, nameless, dir, temporary, AT_SYMLINK_FOLLOW) == 0);
-    bool was_replaced_meanwhile = is_whole && stamp_at(dir, name).inode != status.st_ino;
-    if (is_whole && !was_replaced_meanwhile && renameat(dir, temporary, dir, name) == 0)
+    bool has_changed = is_whole && !is_as_it_was(dir, name, &status);
+    if (is_whole && !has_changed && renameat(dir, temporary, dir, name) == 0)
         return true;
     int cause = errno;
     unlinkat(dir, temporary, 0);
     errno = cause;
-    return was_replaced_meanwhile;
+    return has_changed;
 }

@@ -24,5 +24,8 @@ struct scan {
 bool scan_folder(struct scan *scan, const struct plan *plan, const char *folder,
                  struct arena *arena, struct error *error);
 
-/* Puts a copy with the same content, mode and times in the file's place, in one step. */
+/*
+ * Puts a copy with the same content, mode and times in the file's place, in one step. A file that
+ * changes meanwhile is left as it is, for the next search to find.
+ */
 bool replace_with_copy(struct arena *arena, const char *path);

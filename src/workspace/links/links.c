@@ -170,21 +170,24 @@ static bool copy_files(struct unlinking *unlinking, const char *folder, const st
 static bool clear_folder(struct unlinking *unlinking, const char *folder, struct buffer *out,
                          struct error *error)
 {
+    enum { MAX_ROUNDS = 8 };
     scoped_arena arena = {0};
     struct scan scan;
     if (!scan_folder(&scan, unlinking->plan, folder, &arena, error))
         return false;
-    if (scan.linked.count) {
+    /* Copying changes the witnesses, so the search after it also spares the next run its own. */
+    for (int round = 0; scan.linked.count; round++) {
         snprintf(unlinking->last_folder, sizeof unlinking->last_folder, "%s", folder);
-        /* Copying changes the witnesses. A second search spares the next run its own. */
-        if (!copy_files(unlinking, folder, &scan, &arena, error) ||
-            !scan_folder(&scan, unlinking->plan, folder, &arena, error))
+        bool is_copied = round < MAX_ROUNDS
+                             ? copy_files(unlinking, folder, &scan, &arena, error)
+                             : fail(error, "hard links such as %s keep changing or appearing",
+                                    scan.linked.items->path);
+        if (!is_copied || !scan_folder(&scan, unlinking->plan, folder, &arena, error))
             return fail_hint(error,
                              "a write there would change other projects; --ro %s prevents that",
                              text_quote(&arena, folder));
     }
-    if (!scan.linked.count)
-        add_scan(out, folder, &scan);
+    add_scan(out, folder, &scan);
     return true;
 }
 
@@ -195,8 +198,7 @@ static bool clear_folders(void *data, struct error *error)
     scoped_arena arena = {0};
     const char *file = record_file(plan, &arena), *state = path_parent(&arena, file);
 
-    /* Otherwise one run's copy could take the place of a file that another's command has written.
-     */
+    /* Otherwise one run's copy could replace a file that another run's command has written. */
     scoped_fd lock =
         make_directories(AT_FDCWD, state, 0700)
             ? open(arena_printf(&arena, "%s.lock", file), O_RDWR | O_CREAT | O_CLOEXEC, 0600)
