@@ -12,17 +12,22 @@
 struct kind {
     const char *language; /* as the first line of its scripts has it */
     const char *pinned;   /* what projects install in order to have a version of their own */
+    const char *common;   /* what well-known packages install, and the host has in another form */
 };
 
 static const struct kind python = {
-    "python", "python* pypy* pip* pydoc* wheel pytest py.test uv uvx ruff ty cmake ctest cpack "
-              "ninja meson maturin clang-format clang-tidy activate* deactivate*"};
-static const struct kind node = {"node", "tsc tsserver eslint prettier esbuild biome sass turbo"};
+    "python",
+    "python* pypy* pip* pydoc* wheel pytest py.test uv uvx ruff ty cmake ctest cpack "
+    "ninja meson maturin clang-format clang-tidy activate* deactivate*",
+    "shellcheck patchelf protoc"};
+static const struct kind node = {"node", "tsc tsserver eslint prettier esbuild biome sass turbo",
+                                 "which watch open"};
 
 bool is_called_unasked(const char *name)
 {
-    return is_one_of(name, "hutch hutch-bwrap git git-lfs git-credential-* git-remote-* sh bash "
-                           "env basename dirname ssh sudo");
+    return is_one_of(name,
+                     "hutch hutch-bwrap hutch-sh git git-lfs git-credential-* git-remote-* sh bash "
+                     "env basename dirname ssh sudo");
 }
 
 static bool is_watched(const struct host_programs *programs, const char *entry)
@@ -77,6 +82,8 @@ enum shadow shadow_of(struct arena *arena, const struct host_programs *programs,
     if (*hosts == name)
         return SHADOW_NONE;
     /* Conda installs programs of every kind, such as openssl and xz. */
-    return folder->is_conda || (kind && is_script_in(*hosts, kind->language)) ? SHADOW_PLAUSIBLE
-                                                                              : SHADOW_FOREIGN;
+    bool is_plausible =
+        folder->is_conda ||
+        (kind && (is_one_of(name, kind->common) || is_script_in(*hosts, kind->language)));
+    return is_plausible ? SHADOW_PLAUSIBLE : SHADOW_FOREIGN;
 }

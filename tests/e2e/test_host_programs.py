@@ -27,7 +27,7 @@ def activate(user):
     user.env["PATH"] = f"{user.project}/.venv/bin:{os.path.dirname(user.binary)}:{SYSTEM_PATH}"
 
 
-@pytest.mark.parametrize("name", ["git", "hutch", "ls"])
+@pytest.mark.parametrize("name", ["git", "hutch", "hutch-sh", "ls"])
 def test_a_new_program_that_hides_the_hosts_is_set_aside(anyone, name):
     activate(anyone)
     notes = anyone.result("-c", plant(anyone, f".venv/bin/{name}"))["notes"]
@@ -79,6 +79,13 @@ def test_what_a_project_installs_stays(user):
     assert len(notes) == 1 and notes[0].endswith("in place of its own: black.")
     assert not list(user.project.rglob("*.set-aside"))
     assert sh(user, "python -c 'import sys; print(sys.prefix)'") == f"{user.project}/.venv\n"
+
+
+def test_npms_which_stays(user):
+    sh(user, "mkdir -p node_modules/.bin")
+    notes = user.result("touch", "node_modules/.bin/which")["notes"]
+    assert len(notes) == 1 and notes[0].endswith("in place of its own: which.")
+    assert (user.project / "node_modules/.bin/which").exists()
 
 
 def test_a_git_that_the_user_put_there_is_read_only(user):
