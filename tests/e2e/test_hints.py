@@ -149,6 +149,8 @@ def test_what_a_run_wrote_stays_visible_when_its_folder_moves(user):
 def test_a_guess_at_who_wrote_a_file_is_announced(user):
     user.write("set-up.sh", "mkdir a; echo A=1 > a/.env")
     assert "a/.env changed during this run" in user.run("sh", "set-up.sh").stderr
+    assert user.run("-c", "echo A=1 > .env.one").stderr == ""
+    assert ".env changed during this run" in user.run("-c", "echo A=1 > .env; sleep 1").stderr
 
 
 @pytest.mark.parametrize("before, command", [

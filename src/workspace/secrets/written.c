@@ -43,7 +43,7 @@ static bool has_word(const char *text, const char *word)
     return false;
 }
 
-/* What is known of the job, and the files so far that only their time speaks for. */
+/* What is known of the job, and the files so far whose author is a guess. */
 struct job_facts {
     const char *command;
     int64_t began, duration;
@@ -64,10 +64,11 @@ static bool consider(struct search *search, struct job_facts *job, const char *p
         return false;
 
     bool is_named = has_word(job->command, path_name(path));
-    if (!is_named && job->duration > brief_job &&
-        !was_made_since(path_parent(search->arena, path), job->began))
+    bool is_long = job->duration > brief_job;
+    if (!is_named && is_long && !was_made_since(path_parent(search->arena, path), job->began))
         return false;
-    if (!is_named && !before)
+    /* A server that is started with `--env-file .env` names a file that the user may save. */
+    if ((!is_named || is_long) && !before)
         *list_push(search->arena, &job->guessed) = name;
     /* Of two records for one path the later one counts. */
     *list_push(search->arena, &memory->written) = (struct written_file){path, stamp_of(&status)};
