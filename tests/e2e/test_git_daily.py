@@ -66,6 +66,12 @@ def test_git_that_only_reads_meets_no_wall(user):
     assert result["blocked"] == [] and "root-commit" in result["stdout"]
 
 
+def test_git_rw_is_no_hint_where_the_data_is_writable(user):
+    make_repository(user)
+    result = user.result("--rw", ".git", "git", "fetch", "nowhere")
+    assert result["exit_code"] == 128 and result["blocked"] == []
+
+
 def test_git_rw_is_no_hint_for_a_change_of_settings(user):
     make_repository(user)
     assert [wall["allow_with"] for wall in user.result("git", "config", "a.b", "c")["blocked"]] == [

@@ -60,7 +60,7 @@ static bool writes_before_locking(const string_list *words)
         for (size_t i = 0; i < COUNT(writers); i++)
             if (same(words->items[0], writers[i].command) && is_one_of(*word, writers[i].words))
                 return true;
-    return words->count && is_one_of(words->items[0], "fetch pack-objects commit-tree");
+    return words->count && is_one_of(words->items[0], "fetch repack commit-tree");
 }
 
 static bool is_git(struct arena *arena, uint32_t pid)
@@ -84,6 +84,9 @@ void why_observe_fatal_exit(struct why *why, const struct seccomp_notif *call)
         return;
     each (repository, &plan->git->repositories) {
         const char *common = (*repository)->common;
+        const struct mount *mount = plan_mount_at(plan, common);
+        if (mount && mount->kind == MOUNT_BIND && mount->flags & MOUNT_WRITABLE)
+            continue;
         bool lacks_folder = ref && !may_exist(path_parent(&arena, path_join(&arena, common, ref)));
         if (!same((*repository)->top, path_join(&arena, plan->workspace, top)) ||
             !(lacks_folder || writes_before_locking(&words)))
