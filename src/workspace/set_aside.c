@@ -58,8 +58,10 @@ static void rename_entry(struct check *check, int dir, const char *path, const c
          number++)
         new_name = arena_printf(check->arena, "%s-%u", first, number);
     if (done == 0)
-        result_note(check->result, "Set aside %s as %s: it appeared during the run, and %s.", path,
-                    new_name, danger);
+        result_note(check->result,
+                    "Set aside %s as %s: it appeared during the run, and %s. If it is yours, "
+                    "rename it back.",
+                    path, new_name, danger);
     else if (errno != ENOENT)
         result_note(
             check->result,
