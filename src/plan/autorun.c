@@ -64,21 +64,21 @@ const struct autorun *autorun_find(const autorun_list *rows, const char *path, c
     return found;
 }
 
+/* `path` matches the first name of `pattern`, which is what is left of the row's. */
 static void add_files(struct arena *arena, autorun_files *files, const struct autorun *row,
-                      const char *first)
+                      const char *pattern, const char *path)
 {
-    const char *rest = strchrnul(row->path, '/');
-    const char *path = *rest ? path_join(arena, first, rest + 1) : first;
+    const char *rest = strchrnul(pattern, '/');
     if (!strchr(rest, '*')) {
-        *list_push(arena, files) = (struct autorun_file){path, row};
+        *list_push(arena, files) =
+            (struct autorun_file){*rest ? path_join(arena, path, rest + 1) : path, row};
         return;
     }
-    const char *folder = path_parent(arena, path);
     string_list names = {0};
-    list_directory(arena, AT_FDCWD, folder, &names);
+    list_directory(arena, AT_FDCWD, path, &names);
     each (name, &names)
-        if (autorun_name_matches(path_name(path), *name))
-            *list_push(arena, files) = (struct autorun_file){path_join(arena, folder, *name), row};
+        if (autorun_name_matches(rest + 1, *name))
+            add_files(arena, files, row, rest + 1, path_join(arena, path, *name));
 }
 
 autorun_files autorun_files_in(struct arena *arena, const autorun_list *rows, const char *folder,
@@ -88,6 +88,6 @@ autorun_files autorun_files_in(struct arena *arena, const autorun_list *rows, co
     each (row, rows)
         for (size_t i = 0; row->why && i < names->count; i++)
             if (autorun_name_matches(row->path, names->items[i]))
-                add_files(arena, &files, row, path_join(arena, folder, names->items[i]));
+                add_files(arena, &files, row, row->path, path_join(arena, folder, names->items[i]));
     return files;
 }

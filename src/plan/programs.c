@@ -21,7 +21,7 @@ static const struct kind python = {
     "ninja meson maturin clang-format clang-tidy activate* deactivate*",
     "shellcheck patchelf protoc"};
 static const struct kind node = {"node", "tsc tsserver eslint prettier esbuild biome sass turbo",
-                                 "which watch open"};
+                                 "which watch open pnpm bun deno"};
 
 bool is_called_unasked(const char *name)
 {
