@@ -115,6 +115,14 @@ static struct section list_limits(struct arena *arena, const struct plan *plan,
     return section;
 }
 
+static const char *describe_reach(struct arena *arena, const struct forward *forward)
+{
+    const struct endpoint *target = &forward->target;
+    const char *name = forward->is_service ? arena_printf(arena, "%s:", target->host) : "";
+    return arena_printf(arena, forward->port == target->port ? "%s%u" : "%s%u:%u", name,
+                        target->port, forward->port);
+}
+
 static struct section list_network(struct arena *arena, const struct plan *plan)
 {
     struct section section = {"network", "Network", {"name", "value"}};
@@ -133,7 +141,7 @@ static struct section list_network(struct arena *arena, const struct plan *plan)
         add_row(arena, &section, "publish",
                 arena_printf(arena, "%u:%u", port->port, port->target.port), NULL, port->origin);
     each (port, &network->reach)
-        add_row(arena, &section, "reach", format_count(arena, port->port), NULL, port->origin);
+        add_row(arena, &section, "reach", describe_reach(arena, port), NULL, port->origin);
     const struct upstream *upstreams[] = {&network->for_tunnels, &network->for_plain};
     for (size_t i = 0; i < COUNT(upstreams); i++)
         if (upstreams[i]->variable)

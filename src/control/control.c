@@ -39,14 +39,20 @@ const char *control_folder(struct arena *arena, char *const *env)
 }
 
 /* Machines that share a home each have their own names, since a socket works on one alone. */
-struct live_address control_address(struct arena *arena, char *const *env, const char *workspace,
-                                    const char *name)
+static struct live_address address_in(struct arena *arena, const char *folder,
+                                      const char *workspace, const char *name)
 {
     char boot[64];
     read_setting(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof boot);
     uint64_t digest = digest_text(digest_text(0, boot), workspace);
-    return (struct live_address){name, workspace, control_folder(arena, env),
+    return (struct live_address){name, workspace, folder,
                                  arena_printf(arena, "%016" PRIx64 "-%s", digest, name)};
+}
+
+struct live_address control_address(struct arena *arena, char *const *env, const char *workspace,
+                                    const char *name)
+{
+    return address_in(arena, control_folder(arena, env), workspace, name);
 }
 
 /* An address has room for 107 bytes, so a longer path goes by way of the folder's descriptor. */
@@ -138,15 +144,21 @@ int control_find(struct live_address *address, struct arena *arena, char *const 
     const char *start = real_path(arena, workspace ?: ".");
     if (!start)
         return fail_errno(error, "find %s", workspace ?: "the current directory"), -1;
+    return control_search(address, arena, control_folder(arena, env), start, workspace, name,
+                          error);
+}
 
+int control_search(struct live_address *address, struct arena *arena, const char *folder,
+                   const char *start, bool is_exact, const char *name, struct error *error)
+{
     for (const char *at = start;; at = path_parent(arena, at)) {
-        *address = control_address(arena, env, at, name);
+        *address = address_in(arena, folder, at, name);
         int fd = control_connect(address);
         if (fd >= 0)
             return fd;
         if (!is_absent(errno))
             return fail_errno(error, "reach %s", name), -1;
-        if (workspace || same(at, "/"))
+        if (is_exact || same(at, "/"))
             break;
     }
     fail(error, "no sandbox named %s is running for %s; use hutch start %s, or see hutch ps --all",
@@ -158,9 +170,20 @@ int control_find(struct live_address *address, struct arena *arena, char *const 
 bool control_open(int socket, const struct live_address *address, struct message message,
                   struct error *error)
 {
+    scoped_fd proof = control_proof();
+    return control_open_with(socket, address, message, proof, error);
+}
+
+int control_proof(void)
+{
+    return open(own_namespace, O_RDONLY | O_CLOEXEC);
+}
+
+bool control_open_with(int socket, const struct live_address *address, struct message message,
+                       int proof, struct error *error)
+{
     /* The caller's list of words may be sent again, so it must not grow. */
     message.words.capacity = message.words.count;
-    scoped_fd proof = open(own_namespace, O_RDONLY | O_CLOEXEC);
     message_add_number(&message, "version", CONTROL_VERSION);
     message_add(&message, "workspace", address->workspace);
     message_add_fd(&message, proof);

@@ -48,6 +48,17 @@ int control_connect(const struct live_address *address);
 int control_find(struct live_address *address, struct arena *arena, char *const *env,
                  const char *workspace, const char *name, struct error *error);
 
+/* The same among the sockets in `folder`: for the path `start`, and unless `is_exact` above it. */
+int control_search(struct live_address *address, struct arena *arena, const char *folder,
+                   const char *start, bool is_exact, const char *name, struct error *error);
+
+/* What a first message must come with, or -1. */
+int control_proof(void);
+
+/* For a process in another user namespace than that of its `proof`. */
+bool control_open_with(int socket, const struct live_address *address, struct message message,
+                       int proof, struct error *error);
+
 /* Sends a connection's first message. */
 bool control_open(int socket, const struct live_address *address, struct message message,
                   struct error *error);

@@ -1,5 +1,6 @@
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "control/control.h"
 
 struct message control_pack_result(struct arena *arena, const struct result *result)
@@ -19,6 +20,8 @@ struct message control_pack_result(struct arena *arena, const struct result *res
                     arena_printf(arena, "%c%s", 'a' + blocked->wall, blocked->detail));
         message_add(&message, "allow-with", blocked->allow_with ?: "");
     }
+    each (port, &result->ports)
+        message_add_number(&message, "port", (uint64_t)port->host << 16 | port->inside);
     message_add_list(&message, "note", &result->notes);
     message_add_list(&message, "host-reached", &result->hosts_reached);
     message_add_list(&message, "host-refused", &result->hosts_refused);
@@ -43,6 +46,12 @@ void control_unpack_result(const struct message *message, struct result *result)
         if (*walls.items[i] >= 'a' && *walls.items[i] < 'a' + WALL_COUNT)
             result_block(result, (enum wall)(*walls.items[i] - 'a'), walls.items[i] + 1,
                          *flags.items[i] ? flags.items[i] : NULL);
+    string_list ports = message_list(message, "port");
+    uint64_t pair;
+    each (port, &ports)
+        if (text_to_number(*port, UINT32_MAX, &pair))
+            *list_push(result->arena, &result->ports) =
+                (struct port_pair){(uint16_t)(pair >> 16), (uint16_t)pair};
     string_list notes = message_list(message, "note");
     result_add_notes(result, &notes);
     result->hosts_reached = message_list(message, "host-reached");

@@ -183,6 +183,22 @@ static void tell_start(struct live *live, struct live_job *record)
     }
 }
 
+/* A flag would be of no use to `hutch exec`, so the hint is a command. */
+static void offer_to_allow(const struct live *live, struct live_job *record)
+{
+    struct arena *arena = &record->arena;
+    const char *home = live->address.workspace, *from = message_get(&record->request, "from");
+    const char *where = from && path_within(from, home)
+                            ? ""
+                            : arena_printf(arena, " --workspace %s", text_quote(arena, home));
+    each (blocked, &record->job.result.blocked) {
+        const char *flag = blocked->allow_with ?: "";
+        if (starts_with(flag, "--allow-host ") || starts_with(flag, "--reach "))
+            blocked->allow_with =
+                arena_printf(arena, "hutch allow %s%s %s", live->address.name, where, flag);
+    }
+}
+
 static void tell_end(struct live *live, struct live_job *record)
 {
     struct result *result = &record->job.result;
@@ -190,6 +206,7 @@ static void tell_end(struct live *live, struct live_job *record)
     live->running--;
     live->idle_since = clock_now();
     log_read(&record->log);
+    offer_to_allow(live, record);
     if (record->was_stopped && result->status == STATUS_CANCELLED)
         result->message = "Cancelled by hutch stop.";
     each (blocked, &result->blocked)

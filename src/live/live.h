@@ -25,6 +25,7 @@ struct client {
     bool is_full;         /* more is to be sent as soon as there is room */
     bool follows;
     uint64_t offset, until; /* in the job's log */
+    struct helper helper;   /* that connects for it */
 };
 
 struct live_job {
@@ -39,13 +40,25 @@ struct live_job {
     struct log log;
 };
 
+/* A `hutch allow` whose proxy is starting. */
+struct allowance {
+    bool is_pending;
+    struct client *client; /* NULL if it has gone */
+    struct spec spec;
+    const struct network_plan *network;
+    string_list notes;
+};
+
 struct live {
-    const struct invocation *invocation;
+    struct invocation *invocation;
     const struct plan *plan; /* the first one */
     struct live_address address;
     struct supervisor supervisor;
     int listener, signals, log;
     time_t started;
+
+    struct arena arena; /* for the rules that are added */
+    struct allowance allowance;
 
     struct client *clients;
     struct live_job *jobs; /* the newest first */
@@ -90,3 +103,10 @@ void jobs_tend(struct live *live);
 /* queries.c */
 
 verb_function serve_status, serve_logs, serve_stop;
+
+/* services.c */
+
+verb_function serve_dial, serve_allow;
+
+/* Keeps and confirms the rules of an allowance, once they are in force. */
+void services_tend(struct live *live);

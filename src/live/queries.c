@@ -28,18 +28,15 @@ static json_t *describe_job(const struct live *live, const struct live_job *reco
 
 void serve_status(struct live *live, struct client *client, struct message *request)
 {
-    json_t *jobs = json_array(), *ports = json_array();
+    json_t *jobs = json_array();
     for (const struct live_job *record = live->jobs; record; record = record->next)
         if (record->number && (record->is_detached || !record->told_end))
             json_array_insert_new(jobs, 0, describe_job(live, record));
-    each (port, &live->plan->spec->publish)
-        json_array_append_new(ports,
-                              json_pack("{s:i, s:i}", "host", port->host, "inside", port->inside));
     /* clang-format off */
     json_t *status = json_pack("{s:s, s:o, s:o, s:o, s:o, s:i, s:I}",
         "name", live->address.name,
         "workspace", json_text(live->address.workspace),
-        "ports", ports,
+        "ports", json_ports(live->supervisor.ports, live->supervisor.port_count),
         "jobs", jobs,
         "draft", json_text(live->plan->spec->draft),
         "pid", getpid(),

@@ -13,10 +13,8 @@ static const struct {
     const char *name;
     verb_function *serve;
 } verbs[] = {
-    {"job", serve_job},
-    {"status", serve_status},
-    {"logs", serve_logs},
-    {"stop", serve_stop},
+    {"job", serve_job},   {"status", serve_status}, {"logs", serve_logs},
+    {"stop", serve_stop}, {"dial", serve_dial},     {"allow", serve_allow},
 };
 
 void client_send(struct client *client, const struct message *message)
@@ -115,6 +113,9 @@ static bool drop_clients(struct live *live)
             jobs_hear(live, client, NULL);
         if (client->is_starter)
             live_stop(live);
+        if (client == live->allowance.client)
+            live->allowance.client = NULL;
+        helper_stop(&client->helper);
         live->client_count--;
         free(client);
     }
@@ -164,6 +165,7 @@ static bool take_turn(struct live *live, struct loop *loop)
 
     /* First, so that a new job is not sent to a sandbox that has already died. */
     supervisor_serve(&live->supervisor);
+    services_tend(live);
     for (struct live_job *job = live->jobs; job; job = job->next)
         if (loop_take(&job->log.event))
             log_read(&job->log);

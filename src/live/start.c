@@ -49,6 +49,7 @@ int live_start(struct invocation *invocation, struct live_address *address, stru
     context.own_outputs = (string_list){0};
     context.shows_progress = false;
     context.is_live = true;
+    context.live_name = invocation->live.name;
 
     /* Opened first: a file must exist for the plan to guard it. */
     scoped_fd log =

@@ -105,7 +105,10 @@ static void add_network(struct buffer *out, const struct plan *plan)
     each (port, &spec->reach)
         buffer_printf(out, " localhost:%u leads to a server of the user's.", port->inside);
     each (port, &spec->publish)
-        buffer_printf(out, " The user sees localhost:%u as port %u.", port->inside, port->host);
+        buffer_printf(out,
+                      port->host ? " The user sees localhost:%u as port %u."
+                                 : " The user sees localhost:%u at the port that a note names.",
+                      port->inside, port->host);
     string_list sockets = other_paths(plan, ACCESS_SOCKET, out->arena);
     if (sockets.count)
         buffer_printf(out, " Unix sockets of the user's: %s.", some_of(out->arena, sockets));

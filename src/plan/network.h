@@ -24,6 +24,8 @@ struct forward {
     uint16_t port;
     struct endpoint target;
     const char *origin;
+    bool is_service; /* the target's host is the name of a live sandbox */
+    bool is_picked;  /* any port will do, and the proxy writes here the one that it got */
 };
 typedef LIST(struct forward) forward_list;
 

@@ -125,6 +125,7 @@ struct context {
     bool may_assume;         /* that a large workspace is unchanged: see secrets/confirm.h */
     string_list own_outputs; /* the files to which the caller has redirected hutch's own words */
     bool is_live; /* the sandbox lasts, and `command` is only what a job gets that names none */
+    const char *live_name;
 };
 
 /* The context of this process. */

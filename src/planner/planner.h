@@ -20,3 +20,10 @@ int open_output_file(const struct spec *spec, const struct context *context, con
 
 /* What --nesting gives up, in a few words each. Ends with NULL. */
 extern const char *const thinned_by_nesting[];
+
+/*
+ * For a sandbox that stands on `plan`: its network with the hosts and ports of `added` at the end,
+ * and the variables that its jobs then need. `anew` is how it would be built with all of them.
+ */
+bool plan_widen(struct plan *wider, const struct plan *plan, const struct spec *added,
+                const struct plan *anew, struct arena *arena, struct error *error);

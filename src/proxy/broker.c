@@ -14,6 +14,7 @@
 
 struct broker {
     const struct network_plan *network;
+    const struct services *services;
     int relay, supervisor;
     size_t dialers;
 };
@@ -93,9 +94,17 @@ static _Noreturn void run_dialer(const struct broker *broker, const struct dial_
     sigprocmask(SIG_UNBLOCK, &alarms, NULL);
     alarm(DIAL_SECONDS);
 
-    int server = request->purpose == PURPOSE_REACH
-                     ? dial_forward(reply, clock_now() + DIAL_SECONDS * SECOND / 2)
-                     : dial_host(broker->network, request, reply);
+    int64_t deadline = clock_now() + DIAL_SECONDS * SECOND / 2;
+    bool is_reach = request->purpose == PURPOSE_REACH;
+    int server;
+    if (is_reach && broker->network->reach.items[request->forward].is_service) {
+        server = dial_service(broker->services, reply, deadline);
+    } else {
+        /* What reads a name server's answers has no use for it. */
+        fd_close(&(int){broker->services->proof});
+        server =
+            is_reach ? dial_forward(reply, deadline) : dial_host(broker->network, request, reply);
+    }
     conclude(broker, reply, server);
     _exit(0);
 }
@@ -122,34 +131,40 @@ static bool serve_request(struct broker *broker)
     return true;
 }
 
-static void reap(struct broker *broker, int exits)
+/* The supervisor hears of the retirement last, so that it knows that the relay has been told. */
+static void take_signal(struct broker *broker, int signals)
 {
-    struct signalfd_siginfo ignored;
-    if (read(exits, &ignored, sizeof ignored) > 0)
-        while (broker->dialers && waitpid(-1, NULL, WNOHANG) > 0)
-            broker->dialers--;
+    static const struct dial_reply retire = {.kind = REPLY_RETIRE};
+    struct signalfd_siginfo signal;
+    if (read(signals, &signal, sizeof signal) > 0 && signal.ssi_signo == SIGUSR1 &&
+        write_all(broker->relay, &retire, sizeof retire))
+        write_all(broker->supervisor, &retire, sizeof retire);
+    while (broker->dialers && waitpid(-1, NULL, WNOHANG) > 0)
+        broker->dialers--;
 }
 
-void broker_run(const struct network_plan *network, int relay, int supervisor)
+void broker_run(const struct network_plan *network, const struct services *services, int relay,
+                int supervisor)
 {
-    struct broker broker = {.network = network, .relay = relay, .supervisor = supervisor};
+    struct broker broker = {network, services, relay, supervisor};
     static const struct dial_reply wind_down = {.kind = REPLY_WIND_DOWN};
-    sigset_t children;
-    sigemptyset(&children);
-    sigaddset(&children, SIGCHLD);
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGCHLD);
+    sigaddset(&wanted, SIGUSR1);
     signal(SIGCHLD, SIG_DFL);
-    scoped_fd exits = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
+    scoped_fd signals = signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
 
-    for (bool is_winding_down = false; exits >= 0;) {
+    for (bool is_winding_down = false; signals >= 0;) {
         struct pollfd watched[] = {
-            {.fd = exits, .events = POLLIN},
+            {.fd = signals, .events = POLLIN},
             {.fd = relay, .events = broker.dialers < MAX_CONNECTIONS ? POLLIN : 0},
             {.fd = is_winding_down ? -1 : supervisor, .events = POLLRDHUP},
         };
         if (poll(watched, COUNT(watched), -1) < 0 && errno != EINTR)
             return;
         if (watched[0].revents)
-            reap(&broker, exits);
+            take_signal(&broker, signals);
         if (watched[1].revents && !serve_request(&broker))
             return;
         is_winding_down |= watched[2].revents != 0;

@@ -11,15 +11,22 @@
 bool broker_admits(const struct network_plan *network, const struct dial_request *request,
                    size_t size, struct dial_reply *reply);
 
+/* How a dialer finds the live sandboxes that --reach names. See control/control.h. */
+struct services {
+    const char *folder, *start;
+    int proof; /* -1 if none is named */
+};
+
 /* On the host's network, until the relay is gone. Replies go to `supervisor` too. Signals must be
  * blocked. */
-void broker_run(const struct network_plan *network, int relay, int supervisor);
+void broker_run(const struct network_plan *network, const struct services *services, int relay,
+                int supervisor);
 
 /* The same on the sandbox's network, for --publish. */
 void publisher_run(const struct network_plan *network, int relay);
 
-/* A dialer's work. Both connect to the reply's target, set its kind, and return the socket or -1.
- */
+/* A dialer's work. Each connects to the reply's target, sets its kind, and gives a socket or -1. */
 int dial_host(const struct network_plan *network, const struct dial_request *request,
               struct dial_reply *reply);
 int dial_forward(struct dial_reply *reply, int64_t deadline);
+int dial_service(const struct services *services, struct dial_reply *reply, int64_t deadline);

@@ -1,10 +1,12 @@
 /* A dialer's work: to reach a target that the broker has allowed, at an allowed address. */
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "control/control.h"
 #include "proxy/broker.h"
 #include "proxy/connect.h"
 #include "proxy/http.h"
@@ -139,4 +141,36 @@ int dial_forward(struct dial_reply *reply, int64_t deadline)
         reply_set(reply, REPLY_FAILED, "port %u of the host's loopback was not reached: %s",
                   reply->target.port, strerror(errno));
     return server;
+}
+
+static bool ask_service(const struct services *services, const struct endpoint *target,
+                        struct message *answer, int64_t deadline, struct error *error)
+{
+    struct live_address address;
+    struct message request = message_new(answer->arena, "dial");
+    message_add_number(&request, "port", target->port);
+    scoped_fd control = control_search(&address, answer->arena, services->folder, services->start,
+                                       false, target->host, error);
+    return control >= 0 && control_open_with(control, &address, request, services->proof, error) &&
+           control_await(control, answer, deadline, error);
+}
+
+/* The name is looked up for each connection, so its sandbox may be restarted in between. */
+int dial_service(const struct services *services, struct dial_reply *reply, int64_t deadline)
+{
+    struct error error;
+    do {
+        scoped_arena arena = {0};
+        struct message answer = {&arena};
+        if (!ask_service(services, &reply->target, &answer, deadline, &error))
+            break;
+        if (answer.fd_count) {
+            reply->kind = REPLY_REACHED;
+            return answer.fds[0];
+        }
+        fail(&error, "too many connections wait for it");
+    } while (poll(NULL, 0, 10) == 0 && clock_now() < deadline);
+    reply_set(reply, REPLY_FAILED, "%s:%u was not reached: %s", reply->target.host,
+              reply->target.port, error.text);
+    return -1;
 }

@@ -37,10 +37,11 @@ struct dial_request {
 };
 
 /*
- * The last answers no request. The supervisor shuts its side of the channel when the sandbox has
- * ended, and the broker tells the relay to send on what it still holds from there, and exit.
+ * The last two answer no request. The supervisor shuts its side of the channel when the sandbox has
+ * ended, and the broker tells the relay to send on what it still holds from there, and exit. It
+ * sends SIGUSR1 when another proxy takes over, and the relay then only finishes its connections.
  */
-enum reply_kind { REPLY_FAILED, REPLY_REFUSED, REPLY_REACHED, REPLY_WIND_DOWN };
+enum reply_kind { REPLY_FAILED, REPLY_REFUSED, REPLY_REACHED, REPLY_WIND_DOWN, REPLY_RETIRE };
 
 /* The relay's copy of REPLY_REACHED comes with the socket. */
 struct dial_reply {

@@ -2,7 +2,6 @@
  * The start of the proxy's processes. Each is hutch started afresh, as `hutch proxy ROLE`, so that
  * the caller's variables and whatever else the supervisor has read are not in its memory.
  */
-#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -15,6 +14,7 @@
 #include "proxy/relay.h"
 #include "proxy/upstream.h"
 #include "sandbox/confine.h"
+#include "sandbox/network.h"
 
 static const struct timeouts timeouts = {
     .head = 30 * SECOND,
@@ -102,23 +102,25 @@ static int start_relay(const struct network_plan *network, struct error *error)
 }
 
 /* The broker is PID 1 of a namespace, so the kernel ends the relay and the dialers with it. */
-static void be_broker(struct network_plan *network, struct arena *arena)
+static void be_broker(struct network_plan *network, char *const *words, struct arena *arena)
 {
+    struct services services = {words[0], words[0] ? words[1] : NULL,
+                                words[0] ? USER_NAMESPACE_FD : -1};
     struct error error;
     int relay = detach("hutch-broker", &error) ? start_relay(network, &error) : -1;
     bool confined = relay >= 0 && drop_privileges(&error) &&
                     (!network->proxy_port || upstream_read(network, environ, arena, &error));
     if (report(confined, &error))
-        broker_run(network, relay, CHANNEL_FD);
+        broker_run(network, &services, relay, CHANNEL_FD);
 }
 
 static void be_publisher(const struct network_plan *network)
 {
     struct error error;
-    bool inside =
-        (setns(USER_NAMESPACE_FD, CLONE_NEWUSER) == 0 &&
-         setns(NET_NAMESPACE_FD, CLONE_NEWNET) == 0 && fd_close_others(CHANNEL_FD + 1, NULL, 0)) ||
-        fail_errno(&error, "enter the sandbox's network");
+    struct sandbox sandbox = {.user_namespace = USER_NAMESPACE_FD,
+                              .net_namespace = NET_NAMESPACE_FD};
+    bool inside = enter_network(&sandbox, &error) && (fd_close_others(CHANNEL_FD + 1, NULL, 0) ||
+                                                      fail_errno(&error, "close descriptors"));
     if (report(inside && detach("hutch-publisher", &error) && drop_privileges(&error), &error))
         publisher_run(network, CHANNEL_FD);
 }
@@ -136,7 +138,7 @@ int proxy_main(struct arena *arena, char *const *words)
     }
     struct network_plan network = read_network_plan(arena);
     if (same(*words, "broker"))
-        be_broker(&network, arena);
+        be_broker(&network, words + 1, arena);
     else
         be_publisher(&network);
     return 0;

@@ -3,13 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/text.h"
+#include "control/control.h"
 #include "proxy/flow.h"
 #include "sandbox/namespaces.h"
+#include "sandbox/network.h"
 #include "spec/units.h"
 
 /* All that the broker learns of the caller's environment. The publisher gets the first alone. */
@@ -54,7 +58,7 @@ static char **environment_of(const struct plan *plan, size_t count, struct arena
     return env;
 }
 
-static bool publish(const struct forward *forward, int *listener, struct error *error)
+static bool publish(struct forward *forward, int *listener, struct error *error)
 {
     struct sockaddr_in address = {AF_INET, htons(forward->port), {htonl(INADDR_LOOPBACK)}};
     *listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -62,13 +66,36 @@ static bool publish(const struct forward *forward, int *listener, struct error *
     if (*listener >= 0 &&
         setsockopt(*listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
         bind(*listener, (struct sockaddr *)&address, sizeof address) == 0 &&
-        listen(*listener, SOMAXCONN) == 0)
+        listen(*listener, SOMAXCONN) == 0 &&
+        getsockname(*listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0) {
+        forward->port = ntohs(address.sin_port);
         return true;
+    }
+    if (forward->is_picked && forward->port) {
+        forward->port = 0;
+        fd_close(listener);
+        return publish(forward, listener, error);
+    }
 
     fail_errno(error, "listen on port %u of the host", forward->port);
     if (errno == EADDRINUSE || errno == EACCES)
-        fail_hint(error, "choose another with --publish PORT:%u", forward->target.port);
+        fail_hint(error, "choose another with --publish PORT:%u, where 0 picks a free one",
+                  forward->target.port);
     return fail_within(error, "%s", forward->origin);
+}
+
+const char *services_home(const struct plan *plan)
+{
+    const char *cwd = plan->caller.cwd;
+    return plan->workspace && !path_within(cwd, plan->workspace) ? plan->workspace : cwd;
+}
+
+static bool names_service(const struct network_plan *network)
+{
+    each (forward, &network->reach)
+        if (forward->is_service)
+            return true;
+    return false;
 }
 
 /* Starts the publisher in the network of `sandbox`, or the broker if that is NULL. */
@@ -91,7 +118,16 @@ static bool start_process(struct proxy *proxy, const struct sandbox *sandbox, st
         return helper_start(&proxy->publisher, &task, error);
     }
     task.name = "the broker";
-    task.argv = (char *[]){"hutch", "proxy", "broker", NULL};
+    char *argv[6] = {"hutch", "proxy", "broker"};
+    scoped_fd proof = names_service(proxy->plan->network) ? control_proof() : -1;
+    if (proof >= 0) {
+        argv[3] = (char *)control_folder(&arena, proxy->plan->caller.env);
+        argv[4] = (char *)services_home(proxy->plan);
+        fds[task.fd_count++] = proof;
+    } else if (names_service(proxy->plan->network)) {
+        return fail_errno(error, "open the user namespace");
+    }
+    task.argv = argv;
     task.env = environment_of(proxy->plan, COUNT(passed_variables), &arena);
     task.namespaces = CLONE_NEWUSER | CLONE_NEWPID;
     for (int attempts = 0; !helper_start(&proxy->broker, &task, error);)
@@ -109,13 +145,73 @@ bool proxy_start(struct proxy *proxy, const struct plan *plan, struct error *err
     return start_process(proxy, NULL, error);
 }
 
-static bool attach(struct proxy *proxy, struct sandbox *sandbox, struct error *error)
+static bool attach(struct proxy *proxy, const struct sandbox *sandbox, struct error *error)
 {
     bool publishes = proxy->plan->network->publish.count;
     proxy->state = publishes ? PROXY_AWAITS_PUBLISHER : PROXY_AWAITS_TWO;
-    for (size_t i = 0; i < sandbox->listener_count; i++)
-        proxy->listeners[proxy->listener_count++] = fd_take(&sandbox->listeners[i]);
     return !publishes || start_process(proxy, sandbox, error);
+}
+
+struct opening {
+    const struct sandbox *sandbox;
+    uint16_t port;
+    int socket;
+};
+
+static bool send_listener(void *data, struct error *error)
+{
+    struct opening *opening = data;
+    struct sandbox handles = sandbox_empty();
+    struct plan plan = {.listen_ports = {&opening->port, 1}};
+    return enter_network(opening->sandbox, error) && open_listeners(&plan, &handles, error) &&
+           (send_with_fds(opening->socket, "", 1, handles.listeners, 1) ||
+            fail_errno(error, "hand over a listener"));
+}
+
+/* The helper makes a few calls, none of which waits for anything inside. */
+static bool listen_inside(const struct sandbox *sandbox, uint16_t port, int *listener,
+                          struct error *error)
+{
+    scoped_fd ours = -1, theirs = -1;
+    *listener = -1;
+    if (!make_channel(&ours, &theirs, error))
+        return false;
+    int fds[] = {theirs, sandbox->user_namespace, sandbox->net_namespace};
+    struct opening opening = {sandbox, port, theirs};
+    struct helper_task task = {"a listener", send_listener, &opening, .fds = fds, COUNT(fds)};
+    return helper_run(&task, error) &&
+           (receive_with_fds(ours, &(char){0}, 1, listener, &(size_t){1}, 0) == 1 ||
+            fail_errno(error, "take a listener"));
+}
+
+static bool share(int listener, int *copy, struct error *error)
+{
+    return (*copy = fcntl(listener, F_DUPFD_CLOEXEC, 0)) >= 0 ||
+           fail_errno(error, "share a listener");
+}
+
+bool proxy_start_wider(struct proxy *proxy, const struct plan *plan, const struct proxy *old,
+                       const struct sandbox *sandbox, struct error *error)
+{
+    const struct network_plan *network = plan->network, none = {0};
+    const struct network_plan *had = old && old->listener_count ? old->plan->network : &none;
+    const int *kept = old ? old->listeners : NULL;
+    bool is_open = true;
+    *proxy = (struct proxy){.plan = plan, .channel = -1, .publisher_channel = -1};
+    for (size_t i = 0; is_open && i < network->publish.count; i++) {
+        int *next = &proxy->listeners[proxy->listener_count++];
+        is_open = i < had->publish.count ? share(*kept++, next, error)
+                                         : publish(&network->publish.items[i], next, error);
+    }
+    for (size_t i = 0; is_open && i < network->reach.count + !!network->proxy_port; i++) {
+        int *next = &proxy->listeners[proxy->listener_count++];
+        bool is_reach = i < network->reach.count;
+        uint16_t port = is_reach ? network->reach.items[i].port : network->proxy_port;
+        is_open = (is_reach ? i < had->reach.count : had->proxy_port)
+                      ? share(*kept++, next, error)
+                      : listen_inside(sandbox, port, next, error);
+    }
+    return is_open && start_process(proxy, NULL, error) && attach(proxy, sandbox, error);
 }
 
 int proxy_event_fd(const struct proxy *proxy)
@@ -131,25 +227,39 @@ static void close_listeners(struct proxy *proxy)
         fd_close(&proxy->listeners[--proxy->listener_count]);
 }
 
-/* No copy is kept, so if the relay ends, clients are refused and do not wait in a queue. */
+void proxy_retire(struct proxy *proxy)
+{
+    close_listeners(proxy);
+    if (proxy->broker.pid)
+        kill(proxy->broker.pid, SIGUSR1);
+}
+
+/*
+ * If the relay ends, clients must be refused and not wait in a queue. So copies are kept only in a
+ * live sandbox, for the next proxy, and only until proxy_stop.
+ */
 static bool hand_over(struct proxy *proxy, struct error *error)
 {
     /* The sockets that a listener accepts inherit its options. */
     for (size_t i = 0; i < proxy->listener_count; i++)
         if (!prepare_socket(proxy->listeners[i]))
             return fail_errno(error, "set up a listener");
-    if (proxy->publisher_channel >= 0)
-        proxy->listeners[proxy->listener_count++] = fd_take(&proxy->publisher_channel);
-    if (!send_with_fds(proxy->channel, "", 1, proxy->listeners, proxy->listener_count))
+    scoped_fd inward = proxy->listeners[proxy->listener_count] = fd_take(&proxy->publisher_channel);
+    if (!send_with_fds(proxy->channel, "", 1, proxy->listeners,
+                       proxy->listener_count + (inward >= 0)))
         return fail_errno(error, "hand over the listeners");
-    close_listeners(proxy);
+    if (!proxy->plan->context->is_live)
+        close_listeners(proxy);
     return true;
 }
 
 bool proxy_advance(struct proxy *proxy, struct sandbox *sandbox, struct error *error)
 {
-    if (proxy->state == PROXY_STARTED)
+    if (proxy->state == PROXY_STARTED) {
+        for (size_t i = 0; i < sandbox->listener_count; i++)
+            proxy->listeners[proxy->listener_count++] = fd_take(&sandbox->listeners[i]);
         return attach(proxy, sandbox, error);
+    }
 
     struct helper *helper =
         proxy->state == PROXY_AWAITS_PUBLISHER ? &proxy->publisher : &proxy->broker;

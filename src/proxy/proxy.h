@@ -26,7 +26,7 @@ struct proxy {
     const struct plan *plan;
     struct helper broker, publisher;
     int channel, publisher_channel;                  /* neither blocks */
-    int listeners[MAX_FORWARDS + MAX_LISTENERS + 1]; /* until the relay has them */
+    int listeners[MAX_FORWARDS + MAX_LISTENERS + 1]; /* in the order of `struct relay_sockets` */
     size_t listener_count;
 };
 
@@ -38,6 +38,19 @@ bool make_channel(int *ours, int *theirs, struct error *error);
  * built. Call proxy_stop even if this fails.
  */
 bool proxy_start(struct proxy *proxy, const struct plan *plan, struct error *error);
+
+/*
+ * The same for a sandbox that stands, with the listeners of the `old` proxy, if it has any, and the
+ * rest of those of `plan`. That must only have added to the old one's. It is past PROXY_STARTED.
+ */
+bool proxy_start_wider(struct proxy *proxy, const struct plan *plan, const struct proxy *old,
+                       const struct sandbox *sandbox, struct error *error);
+
+/* Has it accept no more, and end with its last connection. It confirms that with REPLY_RETIRE. */
+void proxy_retire(struct proxy *proxy);
+
+/* The folder from which the names in --reach are looked for. */
+const char *services_home(const struct plan *plan);
 
 /* Has POLLIN when there is a report to hear or, at PROXY_SERVING, a reply. May be -1. */
 int proxy_event_fd(const struct proxy *proxy);

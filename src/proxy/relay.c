@@ -24,7 +24,7 @@ struct relay {
     size_t live;
     uint32_t serial;
     int64_t accept_after;
-    bool is_winding_down;
+    bool is_winding_down, is_retired;
 
     /* The channels, the listeners, and then each connection's client and server. */
     struct pollfd watched[CHANNELS + MAX_RELAY_LISTENERS + 2 * MAX_CONNECTIONS];
@@ -92,7 +92,7 @@ static int64_t watch_all(struct relay *relay)
             relay->watched[connection->request.purpose == PURPOSE_PUBLISH].events |= POLLOUT;
     }
 
-    short accepting = !paused && relay->live < relay->capacity ? POLLIN : 0;
+    short accepting = !paused && !relay->is_retired && relay->live < relay->capacity ? POLLIN : 0;
     for (size_t i = 0; i < sockets->listener_count; i++)
         relay->watched[CHANNELS + i] = watch(sockets->listeners[i], accepting);
     return wake;
@@ -135,10 +135,10 @@ static bool receive_replies(struct relay *relay, int channel)
         if (got != sizeof reply)
             return got < 0 && (errno == EAGAIN || errno == EMFILE);
 
-        if (reply.kind == REPLY_WIND_DOWN) {
-            relay->is_winding_down = true;
+        relay->is_winding_down |= reply.kind == REPLY_WIND_DOWN;
+        relay->is_retired |= reply.kind == REPLY_RETIRE;
+        if (reply.kind >= REPLY_WIND_DOWN)
             continue;
-        }
         /* The connection may have given up by now, and another have taken its slot. */
         struct connection *connection = &relay->connections[reply.id % MAX_CONNECTIONS];
         if (connection->stage == STAGE_DIALING && connection->request.id == reply.id)
@@ -202,6 +202,8 @@ void relay_run(struct relay *relay, const struct relay_sockets *sockets)
         if (relay->is_winding_down && !wind_down(relay))
             return;
         int timeout = clock_poll_timeout(watch_all(relay));
+        if (relay->is_retired && !relay->live)
+            return;
         nfds_t count = (nfds_t)(watched_pair(relay, relay->used) - relay->watched);
         if (poll(relay->watched, count, timeout) < 0 && errno != EINTR)
             return;
@@ -211,7 +213,7 @@ void relay_run(struct relay *relay, const struct relay_sockets *sockets)
             if (relay->watched[i].revents && !receive_replies(relay, relay->watched[i].fd))
                 return;
         for (size_t i = 0; i < sockets->listener_count; i++)
-            if (relay->watched[CHANNELS + i].revents)
+            if (relay->watched[CHANNELS + i].revents && !relay->is_retired)
                 accept_clients(relay, i);
     }
 }

@@ -89,6 +89,15 @@ static json_t *json_blocked(const struct result *result)
     return array;
 }
 
+json_t *json_ports(const struct port_pair *ports, size_t count)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(
+            array, json_pack("{s:i, s:i}", "host", ports[i].host, "inside", ports[i].inside));
+    return array;
+}
+
 json_t *report_json(const struct result *result)
 {
     json_t *limits_by = json_object();
@@ -99,7 +108,7 @@ json_t *report_json(const struct result *result)
         json_object_set_new(limits_by, "disk", json_text(mechanism_name(result->disk_by)));
 
     /* clang-format off */
-    return json_pack("{s:s, s:i, s:s?, s:b, s:o, s:o, s:o, s:o, s:I, s:I, s:b, s:{s:o, s:I}, s:o, s:o, s:o}",
+    json_t *json = json_pack("{s:s, s:i, s:s?, s:b, s:o, s:o, s:o, s:o, s:I, s:I, s:b, s:{s:o, s:I}, s:o, s:o, s:o}",
         "status", status_name(result->status),
         "exit_code", result->exit_code,
         "signal", result->signal ? signal_name(result->arena, result->signal) : NULL,
@@ -118,6 +127,9 @@ json_t *report_json(const struct result *result)
         "blocked", json_blocked(result),
         "notes", json_texts(&result->notes));
     /* clang-format on */
+    if (result->ports.count)
+        json_object_set_new(json, "ports", json_ports(result->ports.items, result->ports.count));
+    return json;
 }
 
 /* Each option that was set, with its values in order; of a variable, only the name. */

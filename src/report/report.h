@@ -12,6 +12,7 @@ json_t *json_bytes(const char *bytes, size_t size);
 /* The same for a C string. NULL is null. */
 json_t *json_text(const char *text);
 json_t *json_texts(const string_list *texts);
+json_t *json_ports(const struct port_pair *ports, size_t count);
 
 /* Writes one line, and gives up the reference to `value`. Says why it failed in errno. */
 bool json_write_line(int fd, json_t *value);

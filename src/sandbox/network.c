@@ -75,9 +75,16 @@ bool open_listeners(const struct plan *plan, struct sandbox *handles, struct err
         struct sockaddr_in address = ipv4(INADDR_LOOPBACK, *port);
         int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
         handles->listeners[handles->listener_count++] = fd;
-        if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-            listen(fd, SOMAXCONN) < 0)
+        if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+            bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
             return fail_errno(error, "listen on port %u inside", *port);
     }
     return true;
+}
+
+bool enter_network(const struct sandbox *sandbox, struct error *error)
+{
+    return (setns(sandbox->user_namespace, CLONE_NEWUSER) == 0 &&
+            setns(sandbox->net_namespace, CLONE_NEWNET) == 0) ||
+           fail_errno(error, "enter the sandbox's network");
 }

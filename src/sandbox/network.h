@@ -12,3 +12,6 @@ bool make_network(const struct plan *plan, enum network_work work, struct error 
 
 /* Listens on the plan's ports, in this process's network namespace. */
 bool open_listeners(const struct plan *plan, struct sandbox *handles, struct error *error);
+
+/* For a helper, which cannot come back. */
+bool enter_network(const struct sandbox *sandbox, struct error *error);

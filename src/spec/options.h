@@ -21,11 +21,12 @@ enum audience {
     FOR_PS = 1 << 11,
     FOR_LOGS = 1 << 12,
     FOR_STOP = 1 << 13,
+    FOR_ALLOW = 1 << 14,
 
     /* These talk to a live sandbox, whose policy was set at its start. So no profile applies. */
-    FOR_CLIENTS = FOR_EXEC | FOR_PS | FOR_LOGS | FOR_STOP,
+    FOR_CLIENTS = FOR_EXEC | FOR_PS | FOR_LOGS | FOR_STOP | FOR_ALLOW,
     /* The first word of these that is no option is a sandbox's name. */
-    FOR_NAMED = FOR_START | FOR_EXEC | FOR_LOGS | FOR_STOP,
+    FOR_NAMED = FOR_START | FOR_EXEC | FOR_LOGS | FOR_STOP | FOR_ALLOW,
 };
 
 /* No spec takes more options than this, from flags and profiles together. */
@@ -36,7 +37,7 @@ enum { MAX_SETTINGS = 20000 };
 enum option_kind {
     SET_SWITCH, SET_CHOICE, SET_TEXT, SET_PATH, SET_USER, SET_WORKSPACE,
     SET_COUNT, SET_SIZE, SET_TIME, SET_CPUS, SET_MEMORY, SET_DISK, /* limits, which "none" lifts */
-    ADD_PROFILE, ADD_PATH_RULE, ADD_TEXT, ADD_VARIABLE, ADD_PORT, ADD_PORT_PAIR,
+    ADD_PROFILE, ADD_PATH_RULE, ADD_TEXT, ADD_VARIABLE, ADD_REACH, ADD_PUBLISH,
     ADD_ENV_FILE, ADD_TO_PATH, ALLOW_SYSCALL, DENY_SYSCALL,
 };
 /* clang-format on */

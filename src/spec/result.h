@@ -40,6 +40,10 @@ struct blocked {
     const char *allow_with; /* flags that can be pasted into a shell, or NULL if none would do */
 };
 
+struct port_pair {
+    uint16_t host, inside;
+};
+
 struct captured {
     const char *bytes; /* head, marker and tail; not yet repaired as UTF-8 */
     size_t size;
@@ -64,6 +68,7 @@ struct result {
     uint64_t peak_memory;
     enum mechanism limits_by[LIMIT_COUNT], disk_by;
     LIST(struct blocked) blocked;
+    LIST(struct port_pair) ports; /* that are published */
     string_list notes;
     size_t notes_said, blocked_said; /* the first ones, which were printed before the end */
     string_list hosts_reached, hosts_refused; /* for the log */

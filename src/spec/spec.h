@@ -51,8 +51,9 @@ struct env_file {
 };
 
 struct port_rule {
-    uint16_t host, inside;
+    uint16_t host, inside; /* to publish on port 0 is to have hutch pick one */
     struct origin origin;
+    const char *sandbox; /* the live one whose port `host` is, or NULL for the host's own */
 };
 typedef LIST(struct port_rule) port_list;
 

@@ -198,15 +198,21 @@ static bool read_port(const char *text, uint16_t *port, struct error *error)
     return true;
 }
 
-static bool add_port(const struct assignment *to, const char *separator)
+/* Of two parts, the first is a sandbox's name unless it is a number. */
+static bool add_port(const struct assignment *to, bool is_reach)
 {
     port_list *ports = to->field;
     if (ports->count == to->option->maximum)
         return fail(to->error, "at most %" PRIu64 " ports can be given", to->option->maximum);
-    char *inside = arena_strdup(to->arena, to->value), *host = strsep(&inside, separator);
     struct port_rule *rule = list_push(to->arena, ports);
-    rule->origin = to->origin;
-    return read_port(host, &rule->host, to->error) &&
+    *rule = (struct port_rule){.origin = to->origin};
+    char *inside = arena_strdup(to->arena, to->value), *host = strsep(&inside, ":");
+    if (is_reach && inside && (host[strspn(host, "0123456789")] || strchr(inside, ':'))) {
+        rule->sandbox = host;
+        host = strsep(&inside, ":");
+    }
+    bool is_picked = !is_reach && inside && same(host, "0");
+    return (is_picked || read_port(host, &rule->host, to->error)) &&
            read_port(inside ?: host, &rule->inside, to->error);
 }
 
@@ -238,8 +244,8 @@ static bool assign(const struct assignment *to)
     case ADD_PATH_RULE: return add_path_rule(to);
     case ADD_TEXT:      return add_text(to);
     case ADD_VARIABLE:  return add_variable(to);
-    case ADD_PORT:      return add_port(to, "");
-    case ADD_PORT_PAIR: return add_port(to, ":");
+    case ADD_REACH:     return add_port(to, true);
+    case ADD_PUBLISH:   return add_port(to, false);
     case ADD_ENV_FILE:  return add_env_file(to);
     case ADD_TO_PATH:   return add_to_path(to);
     case ALLOW_SYSCALL: return add_syscalls(to, true);

@@ -159,7 +159,7 @@ void box_release(struct box *box, struct result *result)
     arena_free(&box->guards.arena);
     sandbox_close(&box->sandbox);
     cpus_unpin(&box->launch.cpus);
-    gateway_close(box->gateway);
+    gateway_close(box);
     limits_close(box->limits);
     helper_stop(&box->unlinking.helper);
     renames_finish(&box->referrals.renames);

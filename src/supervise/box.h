@@ -58,7 +58,10 @@ struct box {
     bool is_busy; /* a process may have run inside since the last review */
 
     /* For a lasting sandbox. */
-    struct slot *spare; /* the next job's process, or NULL */
+    struct slot *spare;           /* the next job's process, or NULL */
+    struct other_proxy *widening; /* see gateway_widen */
+    struct error widening_error;
+    const struct plan *widened; /* the latest that came into force, or NULL */
     struct leftovers leftovers;
     LIST(struct source) sources; /* the host's files and folders that it was built on */
     struct arena own_arena, newest_arena;

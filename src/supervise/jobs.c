@@ -30,6 +30,18 @@ void job_end_at(struct box *box, struct job *job, int64_t moment)
     job->give_up = MIN(job->give_up, moment + patience(job, box));
 }
 
+/* Init has the variables that the sandbox was built with, and no later ones. */
+static string_list with_proxy(const struct plan *widened, const struct job *job)
+{
+    struct arena *arena = job->result.arena;
+    string_list env = {0};
+    each (variable, &widened->env)
+        *list_push(arena, &env) = arena_printf(arena, "%s=%s", variable->name, variable->value);
+    each (variable, &job->env)
+        *list_push(arena, &env) = *variable;
+    return env;
+}
+
 bool job_open(struct box *box, struct job *job, struct slot *slot, struct error *error)
 {
     const struct plan *plan = &box->plan;
@@ -44,7 +56,7 @@ bool job_open(struct box *box, struct job *job, struct slot *slot, struct error 
 
     struct job_setup *setup = &job->setup;
     setup->argv = job->argv.count ? job->argv : plan->argv;
-    setup->env = job->env;
+    setup->env = box->widened ? with_proxy(box->widened, job) : job->env;
     if (job->terminal.wanted)
         setup->terminal = job->terminal;
     setup->program = job->program                        ? job->program

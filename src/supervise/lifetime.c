@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "planner/planner.h"
 #include "report/diagnosis/diagnose.h"
+#include "supervise/ports.h"
 #include "supervise/steps.h"
 #include "workspace/secrets/confirm.h"
 
@@ -24,11 +25,9 @@ void hand_over_notes(struct supervisor *supervisor, struct result *result)
     supervisor->notes = (struct result){0};
 }
 
-/* A plan's notes tell how the command will fare, so a person gets them before it starts. */
-static void announce_plan(struct supervisor *supervisor)
+void say_notes_so_far(struct supervisor *supervisor)
 {
     struct result *result = notes_of(supervisor);
-    result_add_notes(result, &supervisor->box.plan.notes);
     if (supervisor->context->shows_progress && !supervisor->is_lasting)
         while (result->notes_said < result->notes.count)
             say("%s", result->notes.items[result->notes_said++]);
@@ -44,7 +43,9 @@ static bool make_plan(struct supervisor *supervisor, struct error *error)
                          !spec->draft && !spec->discard;
     bool made = plan_make(&box->plan, spec, &context, box->arena, error);
     box->plan.context = supervisor->context;
-    return made;
+    /* A sandbox that lasts may well be started before its services. */
+    return made && services_check(&box->plan, spec, box->arena, &box->plan.notes,
+                                  supervisor->is_lasting ? NULL : error);
 }
 
 void begin_box(struct supervisor *supervisor)
@@ -62,7 +63,10 @@ void begin_box(struct supervisor *supervisor)
     if (supervisor->given) {
         box->plan = *supervisor->given;
     } else if (make_plan(supervisor, &error)) {
-        announce_plan(supervisor);
+        /* A plan's notes tell how the command will fare, so a person gets them before it starts. */
+        result_add_notes(notes_of(supervisor), &box->plan.notes);
+        say_notes_so_far(supervisor);
+        ports_recall(supervisor);
         box->prepared = prepare_begin(&box->plan, box->arena);
     } else {
         box_fail(box, &error);

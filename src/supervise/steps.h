@@ -16,6 +16,9 @@ void remove_box(struct supervisor *supervisor);
 struct result *notes_of(struct supervisor *supervisor);
 void hand_over_notes(struct supervisor *supervisor, struct result *result);
 
+/* Says them now, if a person is waiting for the command to start. */
+void say_notes_so_far(struct supervisor *supervisor);
+
 /* A mount follows a folder that the host moves away. These two tell if another has its name now. */
 void note_sources(struct box *box);
 const char *replaced_source(const struct box *box);

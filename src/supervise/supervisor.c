@@ -12,6 +12,7 @@
 #include "sandbox/channel.h"
 #include "spec/units.h"
 #include "supervise/gateway.h"
+#include "supervise/ports.h"
 #include "supervise/steps.h"
 
 static struct job *first_waiting(const struct supervisor *supervisor)
@@ -48,6 +49,8 @@ static void advance_proxy(struct supervisor *supervisor)
         fail_within(&error, "cannot start the proxy");
         box_fail(box, &error);
     } else if (proxy->state == PROXY_SERVING) {
+        ports_record(supervisor, notes_of(supervisor));
+        say_notes_so_far(supervisor);
         sandbox_stands(supervisor);
     }
 }
@@ -299,6 +302,7 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
         loop_watch(loop, &box->limits_event, limits_event_fd(box->limits), POLLIN);
         /* An empty sandbox needs no samples, so an idle server never wakes. */
         loop_wake_at(loop, box->is_busy ? limits_next_check(box->limits) : NEVER);
+        gateway_watch_others(box, loop);
         leftovers_watch(&box->leftovers, loop);
         lapses_watch(&box->lapses, loop);
         loopback_watch(&box->loopback, &box->sandbox, loop);
@@ -408,6 +412,8 @@ void supervisor_serve(struct supervisor *supervisor)
     loopback_serve(&box->loopback, &box->sandbox, box->arena, false);
     if (is_alive(box) && loop_take(&box->gateway_event))
         advance_proxy(supervisor);
+    if (box->state == BOX_STANDING)
+        gateway_serve_others(box);
 
     bool has_news = loop_take(&box->init_event);
     if (box->state == BOX_PREPARING) {

@@ -44,6 +44,8 @@ struct supervisor {
     struct spec by_copy; /* takes the place of `spec` once a draft's overlay has failed */
     unsigned replans;    /* how often the store has changed under a plan, for these jobs */
     bool is_closed;
+    struct port_pair ports[MAX_FORWARDS]; /* those that were last published */
+    size_t port_count;
 
     /* Notes that come up in a lasting sandbox between jobs wait here for the next. */
     struct arena notes_arena;

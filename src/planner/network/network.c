@@ -8,6 +8,8 @@
 #include "base/path.h"
 #include "base/stamp.h"
 #include "base/text.h"
+#include "control/control.h"
+#include "planner/planner.h"
 #include "proxy/upstream.h"
 #include "sandbox/confine.h"
 
@@ -60,34 +62,49 @@ static bool add_published(struct planner *planner, struct network_plan *network)
             continue;
         bool repeated = false;
         each (earlier, &network->publish)
-            repeated |= earlier->port == rule->host && earlier->target.port == rule->inside;
+            repeated |= (earlier->is_picked ? 0 : earlier->port) == rule->host &&
+                        earlier->target.port == rule->inside;
         if (repeated)
             continue;
-        if (lists_port(&network->publish, rule->host))
+        if (lists_port(&network->reach, rule->inside) || rule->inside == network->proxy_port)
+            return fail(planner->error, "%s: port %u inside leads out, so it cannot be published",
+                        rule->origin.label, rule->inside);
+        if (rule->host && lists_port(&network->publish, rule->host))
             return fail(planner->error, "%s: port %u is published twice", rule->origin.label,
                         rule->host);
-        *list_push(planner->arena, &network->publish) =
-            (struct forward){rule->host, {"localhost", rule->inside}, rule->origin.label};
+        *list_push(planner->arena, &network->publish) = (struct forward){
+            rule->host, {"localhost", rule->inside}, rule->origin.label, .is_picked = !rule->host};
     }
     return true;
+}
+
+static bool is_same_server(const struct forward *one, const struct forward *other)
+{
+    return one->target.port == other->target.port && one->is_service == other->is_service &&
+           (!one->is_service || same(one->target.host, other->target.host));
 }
 
 static bool add_reached(struct planner *planner, struct network_plan *network,
                         const struct forward *forward)
 {
-    if (lists_port(&network->reach, forward->port))
-        return true;
+    each (earlier, &network->reach)
+        if (earlier->port == forward->port)
+            return is_same_server(earlier, forward) ||
+                   fail(planner->error,
+                        "%s: port %u inside leads to another server already; choose another with "
+                        "--reach [NAME:]PORT:INSIDE",
+                        forward->origin, forward->port);
     /*
      * Reaching a port that is published would forward in a circle. Reaching one to which a
      * published port leads would take the port on which the server inside has to listen.
      */
-    if (lists_port(&network->publish, forward->target.port) ||
+    if ((!forward->is_service && lists_port(&network->publish, forward->target.port)) ||
         leads_to_port(&network->publish, forward->port))
         return fail(planner->error, "%s: port %u cannot be both reached and published",
                     forward->origin, forward->port);
     if (network->reach.count == MAX_FORWARDS)
-        return fail(planner->error, "%s: at most %d ports of the host's loopback can be reached",
-                    forward->origin, MAX_FORWARDS);
+        return fail(planner->error, "%s: at most %d ports can be reached", forward->origin,
+                    MAX_FORWARDS);
     *list_push(planner->arena, &network->reach) = *forward;
     return true;
 }
@@ -99,13 +116,32 @@ static bool stays_inside(const struct host_rule *rule)
            (same(rule->endpoint.host, "localhost") || same(rule->endpoint.host, "127.0.0.1"));
 }
 
+static bool name_service(struct planner *planner, struct forward *forward, const char *name)
+{
+    struct endpoint *target = &forward->target;
+    forward->is_service = true;
+    if (same(name, "localhost") || host_address(name, &(struct in6_addr){0}))
+        return fail(planner->error,
+                    "'%s' is no sandbox's name; give the port alone for the host's loopback, or "
+                    "use --allow-host",
+                    name);
+    return control_check_name(name, planner->error) &&
+           span_copy(span_of(name), target->host, sizeof target->host);
+}
+
 static bool add_ports(struct planner *planner, struct network_plan *network)
 {
     if (!add_published(planner, network))
         return false;
     each (rule, &planner->spec->reach) {
         struct forward forward = {rule->inside, {"localhost", rule->host}, rule->origin.label};
-        if (!is_overruled(planner->spec, rule->origin) && !add_reached(planner, network, &forward))
+        if (rule->sandbox && !name_service(planner, &forward, rule->sandbox))
+            return fail_within(planner->error, "%s", forward.origin);
+        /* A project's profile applies to the service's own sandbox too, which has the port. */
+        bool is_own = rule->sandbox && rule->host == rule->inside &&
+                      same(rule->sandbox, planner->plan->context->live_name ?: "");
+        if (!is_own && !is_overruled(planner->spec, rule->origin) &&
+            !add_reached(planner, network, &forward))
             return false;
     }
     /* So that an allowed localhost:3141 works, it appears inside as if by --reach. */
@@ -147,6 +183,8 @@ static string_list direct_hosts(struct planner *planner, const struct network_pl
 static const char *java_options(struct planner *planner, uint16_t port)
 {
     const char *earlier = plan_getenv(planner->plan, "JAVA_TOOL_OPTIONS");
+    if (earlier && strstr(earlier, arena_printf(planner->arena, "-Dhttps.proxyPort=%u ", port)))
+        return earlier;
     return arena_printf(planner->arena,
                         "%s%s-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=%u "
                         "-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=%u "
@@ -157,7 +195,7 @@ static const char *java_options(struct planner *planner, uint16_t port)
 
 static bool add_proxy(struct planner *planner, struct network_plan *network)
 {
-    uint16_t port = FIRST_PROXY_PORT;
+    uint16_t port = network->proxy_port ?: FIRST_PROXY_PORT;
     while (lists_port(&network->reach, port) || leads_to_port(&network->publish, port))
         port++;
     network->proxy_port = *list_push(planner->arena, &planner->plan->listen_ports) = port;
@@ -263,4 +301,42 @@ bool plan_network(struct planner *planner)
         return false;
     fail_installs_at_once(planner);
     return plan_ssh(planner);
+}
+
+static size_t count_network_files(const struct plan *plan)
+{
+    size_t count = 0;
+    each (mount, &plan->mounts)
+        count += same(mount->dest, "/etc/ssh/ssh_known_hosts") ||
+                 path_within(mount->dest, "/etc/hutch/certificates");
+    return count;
+}
+
+bool plan_widen(struct plan *wider, const struct plan *plan, const struct spec *added,
+                const struct plan *anew, struct arena *arena, struct error *error)
+{
+    const struct network_plan *old = plan->network ?: &(struct network_plan){0};
+    struct network_plan *network = arena_alloc(arena, sizeof *network);
+    struct planner planner = {.plan = wider, .spec = added, .arena = arena, .error = error};
+    *network = (struct network_plan){.proxy_port = old->proxy_port};
+    each (rule, &old->hosts)
+        *list_push(arena, &network->hosts) = *rule;
+    each (forward, &old->reach)
+        *list_push(arena, &network->reach) = *forward;
+    each (forward, &old->publish)
+        *list_push(arena, &network->publish) = *forward;
+
+    *wider = (struct plan){.context = plan->context, .caller = plan->caller};
+    wider->workspace = plan->workspace;
+    wider->hostname = plan->hostname;
+    wider->network = network;
+    const char *java = plan_getenv(plan, "JAVA_TOOL_OPTIONS");
+    if (java)
+        plan_setenv(wider, arena, "JAVA_TOOL_OPTIONS", java, "hutch allow");
+    if (added->hosts.count && count_network_files(anew) > count_network_files(plan))
+        *list_push(arena, &wider->notes) =
+            "Your own certificates and ssh's host keys come in only when a sandbox is built. If a "
+            "command needs them, give --allow-host to hutch start.";
+    return add_hosts(&planner, network) && add_ports(&planner, network) &&
+           (!network->hosts.count || add_proxy(&planner, network));
 }

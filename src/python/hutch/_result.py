@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Mapping, Sequence, TypeVar
 
 T = TypeVar("T")
@@ -24,6 +24,14 @@ class Blocked:
 
 
 @dataclass(frozen=True)
+class Port:
+    """A server inside that is published on the host's loopback."""
+
+    host: int
+    inside: int
+
+
+@dataclass(frozen=True)
 class Result:
     """The fields of `hutch run --json`."""
 
@@ -42,6 +50,7 @@ class Result:
     limits_by: dict[str, str | None]
     blocked: list[Blocked]
     notes: list[str]
+    ports: list[Port] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -76,4 +85,5 @@ def read_result(members: Mapping[str, Any]) -> Result:
         **members,
         "usage": from_json(Usage, members["usage"]),
         "blocked": [from_json(Blocked, entry) for entry in members["blocked"]],
+        "ports": [from_json(Port, entry) for entry in members.get("ports", [])],
     })

@@ -36,6 +36,10 @@ void hint_at_lookup(const struct plan *plan, const string_list *argv, const char
         option = NULL;
     } else if (port >= 0) {
         option = arena_printf(&arena, port ? "--allow-host %s:%ld" : "--allow-host %s", name, port);
+    } else if (plan->context->is_live) {
+        /* A host can be added while it runs, which a profile or the host's network cannot. */
+        detail = arena_printf(&arena, "%s (HTTP can be allowed)", detail);
+        option = arena_printf(&arena, "--allow-host %s", name);
     } else if (strstr(data_text("install.conf"), arena_printf(&arena, "host = %s\n", name))) {
         option = "-p install";
     } else {
