@@ -48,7 +48,8 @@ def build_programs() -> dict[str, bytes]:
         with tempfile.TemporaryDirectory() as scratch:
             subprocess.run(["strip", "-o", Path(scratch, name), build / name], check=True)
             programs[name] = Path(scratch, name).read_bytes()
-    return programs
+    # A wheel can hold no link.
+    return {**programs, "hutch-sh": programs["hutch"]}
 
 
 def wheel_files() -> dict[str, bytes]:

@@ -50,7 +50,7 @@ static void print_option(struct arena *arena, const char *condition,
 static void print_command(struct arena *arena, const struct command *command)
 {
     printf("\ncomplete -c hutch -n __fish_is_first_arg -a %s -d '%s'\n", command->name,
-           command->help);
+           escape_any(arena, command->help, "'\\"));
     const char *chosen = arena_printf(arena, "__hutch_is %s", command->name);
     const char *at_start = arena_printf(arena, "%s; and __hutch_at_start", chosen);
     option_list options = options_of(arena, command);

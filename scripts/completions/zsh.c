@@ -51,7 +51,8 @@ void print_zsh(struct arena *arena)
     puts("#compdef hutch\n# Generated from hutch's table of options\n");
     puts("if ((CURRENT == 2)); then\n    local -a names=(");
     for (const struct command *command = commands; command->name; command++)
-        printf("        '%s:%s'\n", command->name, command->help);
+        printf("        %s\n",
+               text_quote(arena, arena_printf(arena, "%s:%s", command->name, command->help)));
     puts("    )\n    _describe command names\n    return\nfi\n");
 
     puts("shift words\n((CURRENT--))\ncase $words[1] in");

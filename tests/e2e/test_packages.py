@@ -62,7 +62,7 @@ def test_the_source_archive_installs_and_uninstalls(user, tmp_path):
     places = [f"DESTDIR={stage}", "PREFIX=/opt/my tools"]
     call("make", "-C", source, *QUICKLY, "install", *places)
     assert files_in(neighbour.parent.parent) == sorted(
-        ["bin/neighbour", "share/zsh/site-functions/_hutch",
+        ["bin/neighbour", "bin/hutch-sh", "share/zsh/site-functions/_hutch",
          *(f"bin/{name}" for name in ("hutch", "hutch-bwrap") if (BUILD / name).exists()),
          *(f"share/{name}" for name in SHARED + MANUALS)])
     assert_runs_pytest(user, neighbour.with_name("hutch"))
@@ -101,6 +101,7 @@ def test_the_debian_package(user, tmp_path):
     user.outside(*dpkg, "--install", package, check=True)
     assert {"zsh/vendor-completions/_hutch", *SHARED, *(f"{name}.gz" for name in MANUALS)} <= set(
         files_in(root / "usr/share"))
+    assert (root / "usr/bin/hutch-sh").samefile(root / "usr/bin/hutch")
     assert "userns," in (root / "etc/apparmor.d/hutch").read_text()
     assert_runs_pytest(user, root / "usr/bin/hutch")
 
@@ -167,7 +168,7 @@ def test_completions(user, shell):
 
     commands = set(re.findall(r"^ +(?:hutch )?([a-z]+) ", user.hutch("--help").stdout, re.M))
     assert complete("hutch ") - {"--help", "--version"} == commands
-    for command in "run", "mcp", "draft":
+    for command in "run", "mcp", "draft", "start", "exec", "logs":
         text = user.hutch(command, "--help", check=True).stdout
         assert complete(f"hutch {command} --") == set(
             re.findall(r"^ +(?:-\w, )?(--[a-z-]+)", text, re.M))

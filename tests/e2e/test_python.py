@@ -374,6 +374,7 @@ def test_the_installed_package_uses_its_own_hutch_and_is_typed(dev, installed):
     dev.outside(python, "-c", "import hutch; assert hutch.run('true').ok", check=True,
                 env={"PATH": "/usr/bin"})
     assert dev.outside("hutch-bwrap", "--version").returncode == 0
+    assert os.access(installed / "venv/bin/hutch-sh", os.X_OK)
     assert list(installed.glob("venv/lib/*/site-packages/hutch/py.typed"))
 
 
