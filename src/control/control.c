@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -39,14 +40,19 @@ const char *control_folder(struct arena *arena, char *const *env)
 }
 
 /* Machines that share a home each have their own names, since a socket works on one alone. */
-static struct live_address address_in(struct arena *arena, const char *folder,
-                                      const char *workspace, const char *name)
+static const char *machine_mark(struct arena *arena)
 {
     char boot[64];
     read_setting(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof boot);
-    uint64_t digest = digest_text(digest_text(0, boot), workspace);
+    return arena_printf(arena, "%.6s", boot);
+}
+
+static struct live_address address_in(struct arena *arena, const char *folder,
+                                      const char *workspace, const char *name)
+{
     return (struct live_address){name, workspace, folder,
-                                 arena_printf(arena, "%016" PRIx64 "-%s", digest, name)};
+                                 arena_printf(arena, "%s%016" PRIx64 "-%s", machine_mark(arena),
+                                              digest_text(0, workspace), name)};
 }
 
 struct live_address control_address(struct arena *arena, char *const *env, const char *workspace,
@@ -67,11 +73,16 @@ static struct sockaddr_un socket_address(const struct live_address *address, int
     return to;
 }
 
+static struct ucred peer_of(int socket)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
+}
+
 static bool is_ours(int socket)
 {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+    return peer_of(socket).uid == geteuid();
 }
 
 int control_connect(const struct live_address *address)
@@ -123,6 +134,24 @@ void control_unlink(const struct live_address *address)
 {
     scoped_fd folder = open(address->folder, O_PATH | O_CLOEXEC);
     unlinkat(folder, address->file, 0);
+}
+
+void control_remove_stale(const struct live_address *address)
+{
+    scoped_arena arena = {0};
+    scoped_fd lock = open(address->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (!starts_with(address->file, machine_mark(&arena)) || flock(lock, LOCK_EX | LOCK_NB) < 0)
+        return;
+    scoped_fd other = control_connect(address);
+    if (other < 0 && errno == ECONNREFUSED)
+        unlinkat(lock, address->file, 0);
+}
+
+void control_wake(int socket)
+{
+    pid_t pid = peer_of(socket).pid;
+    if (pid > 0)
+        kill(pid, SIGCONT);
 }
 
 bool control_admit(int socket, struct message *first, struct error *error)

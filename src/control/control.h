@@ -59,6 +59,12 @@ int control_proof(void);
 bool control_open_with(int socket, const struct live_address *address, struct message message,
                        int proof, struct error *error);
 
+/* Removes the socket if a supervisor on this machine has left it behind. */
+void control_remove_stale(const struct live_address *address);
+
+/* Lets the supervisor go on, in case it has been stopped by a signal. */
+void control_wake(int socket);
+
 /* Sends a connection's first message. */
 bool control_open(int socket, const struct live_address *address, struct message message,
                   struct error *error);
@@ -68,5 +74,6 @@ bool control_await(int socket, struct message *reply, int64_t moment, struct err
 
 /* result.c: a result as a message, less its output. */
 
-struct message control_pack_result(struct arena *arena, const struct result *result);
+struct message control_pack_result(struct arena *arena, const char *verb,
+                                   const struct result *result);
 void control_unpack_result(const struct message *message, struct result *result);

@@ -3,9 +3,10 @@
 #include "base/text.h"
 #include "control/control.h"
 
-struct message control_pack_result(struct arena *arena, const struct result *result)
+struct message control_pack_result(struct arena *arena, const char *verb,
+                                   const struct result *result)
 {
-    struct message message = message_new(arena, "result");
+    struct message message = message_new(arena, verb);
     message_add_number(&message, "status", result->status);
     message_add_number(&message, "exit-code", (uint64_t)result->exit_code);
     message_add_number(&message, "signal", (uint64_t)result->signal);
@@ -36,7 +37,7 @@ void control_unpack_result(const struct message *message, struct result *result)
     result->duration = (int64_t)message_number(message, "duration");
     result->cpu_seconds = (double)message_number(message, "cpu-microseconds") / 1e6;
     result->peak_memory = message_number(message, "peak-memory");
-    result->message = message_get(message, "message") ?: "";
+    result->message = arena_strdup(result->arena, message_get(message, "message") ?: "");
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         result->limits_by[limit] =
             (enum mechanism)MIN(message_number(message, limit_name(limit)), MECHANISM_COUNT - 1);
@@ -54,6 +55,8 @@ void control_unpack_result(const struct message *message, struct result *result)
                 (struct port_pair){(uint16_t)(pair >> 16), (uint16_t)pair};
     string_list notes = message_list(message, "note");
     result_add_notes(result, &notes);
-    result->hosts_reached = message_list(message, "host-reached");
-    result->hosts_refused = message_list(message, "host-refused");
+    string_list reached = message_list(message, "host-reached");
+    string_list refused = message_list(message, "host-refused");
+    result->hosts_reached = list_copy(result->arena, &reached);
+    result->hosts_refused = list_copy(result->arena, &refused);
 }

@@ -73,6 +73,8 @@ static bool describe(const struct live *live, struct live_job *record, struct er
     take_command(live, record, &setup.argv);
     job->env = setup.env;
     job->terminal = setup.terminal;
+    job->inherited = setup.inherited;
+    job->callers_cwd = message_get(request, "from");
     job->cwd = start_directory(live, request);
     job->own_outputs = message_list(request, "own-output");
     job->timeout_ms = timeout_of(live, request);
@@ -108,6 +110,11 @@ static void free_record(struct live_job *record)
 
 void serve_job(struct live *live, struct client *client, struct message *request)
 {
+    /* A client that has given up waiting has told its caller that the command did not start. */
+    if (poll(&(struct pollfd){client->socket}, 1, 0) > 0) {
+        fd_close(&client->socket);
+        return;
+    }
     if (live->stop_by != NEVER) {
         client_refuse(client, "%s is being stopped", live->address.name);
         return;
@@ -130,6 +137,35 @@ void serve_job(struct live *live, struct client *client, struct message *request
     client->job = live->jobs = record;
     live->running++;
     supervisor_add(&live->supervisor, &record->job);
+}
+
+/* A flag would be of no use to `hutch exec`, so the hint is a command. */
+static void offer_to_allow(const struct live *live, struct live_job *record)
+{
+    scoped_arena scratch = {0};
+    const char *home = live->address.workspace, *from = message_get(&record->request, "from");
+    const char *where = from && path_within(from, home)
+                            ? ""
+                            : arena_printf(&scratch, " --workspace %s", text_quote(&scratch, home));
+    each (blocked, &record->job.result.blocked) {
+        const char *flag = blocked->allow_with ?: "";
+        if (starts_with(flag, "--allow-host ") || starts_with(flag, "--reach "))
+            blocked->allow_with = arena_printf(&record->arena, "hutch allow %s%s %s",
+                                               live->address.name, where, flag);
+    }
+}
+
+struct message jobs_report(struct live *live, struct live_job *record, struct arena *arena)
+{
+    struct job *job = &record->job;
+    if (job->state == JOB_RUNNING && live->supervisor.box.state == BOX_STANDING)
+        job_report_so_far(&live->supervisor.box, job);
+    offer_to_allow(live, record);
+    each (blocked, &job->result.blocked)
+        if (blocked->allow_with && blocked->allow_with[0] == '-')
+            result_note(&job->result, "Such a flag belongs to hutch start, after hutch stop %s.",
+                        live->address.name);
+    return control_pack_result(arena, record->told_end ? "result" : "running", &job->result);
 }
 
 static int signal_in(const struct message *message, const char *key)
@@ -155,6 +191,9 @@ void jobs_hear(struct live *live, struct client *owner, struct message *message)
     } else if (message_is(message, "cancel") && job->state != JOB_FINISHED) {
         supervisor_cancel(supervisor, job, signal_in(message, "signal") ?: SIGTERM,
                           (int64_t)MIN(message_number(message, "grace"), STOP_GRACE));
+    } else if (message_is(message, "news") && job->state == JOB_RUNNING) {
+        struct message news = jobs_report(live, record, message->arena);
+        message_send(owner->socket, &news);
     } else if (message_is(message, "done")) {
         job->result.out.written = message_number(message, "stdout-bytes");
         job->result.err.written = message_number(message, "stderr-bytes");
@@ -183,22 +222,6 @@ static void tell_start(struct live *live, struct live_job *record)
     }
 }
 
-/* A flag would be of no use to `hutch exec`, so the hint is a command. */
-static void offer_to_allow(const struct live *live, struct live_job *record)
-{
-    struct arena *arena = &record->arena;
-    const char *home = live->address.workspace, *from = message_get(&record->request, "from");
-    const char *where = from && path_within(from, home)
-                            ? ""
-                            : arena_printf(arena, " --workspace %s", text_quote(arena, home));
-    each (blocked, &record->job.result.blocked) {
-        const char *flag = blocked->allow_with ?: "";
-        if (starts_with(flag, "--allow-host ") || starts_with(flag, "--reach "))
-            blocked->allow_with =
-                arena_printf(arena, "hutch allow %s%s %s", live->address.name, where, flag);
-    }
-}
-
 static void tell_end(struct live *live, struct live_job *record)
 {
     struct result *result = &record->job.result;
@@ -206,14 +229,9 @@ static void tell_end(struct live *live, struct live_job *record)
     live->running--;
     live->idle_since = clock_now();
     log_read(&record->log);
-    offer_to_allow(live, record);
     if (record->was_stopped && result->status == STATUS_CANCELLED)
         result->message = "Cancelled by hutch stop.";
-    each (blocked, &result->blocked)
-        if (blocked->allow_with && blocked->allow_with[0] == '-')
-            result_note(result, "Such a flag belongs to hutch start, after hutch stop %s.",
-                        live->address.name);
-    struct message message = control_pack_result(&record->arena, result);
+    struct message message = jobs_report(live, record, &record->arena);
     message_add_number(&message, "wait-status", (uint64_t)record->job.ending.wait_status);
     client_send(record->owner, &message);
     if (record->owner && record->owner->is_starter)

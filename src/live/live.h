@@ -65,7 +65,8 @@ struct live {
     size_t client_count, running;
     uint64_t last_number;
     int64_t idle_since;
-    int64_t stop_by; /* NEVER until it is stopping */
+    int64_t accept_from; /* after a failure to accept, which would recur at once */
+    int64_t stop_by;     /* NEVER until it is stopping */
 };
 
 /* start.c */
@@ -96,6 +97,9 @@ verb_function serve_job;
 
 /* A later message from the job's owner, or NULL if that has gone. */
 void jobs_hear(struct live *live, struct client *owner, struct message *message);
+
+/* The job's result, or under the verb "running" the walls that it has hit so far. */
+struct message jobs_report(struct live *live, struct live_job *record, struct arena *arena);
 
 /* Tells the owners what is new, and lets go of the jobs that nobody will ask for. */
 void jobs_tend(struct live *live);

@@ -65,11 +65,9 @@ static struct live_job *find_job(const struct live *live, struct client *client,
     return NULL;
 }
 
-static void send_result(struct client *client, struct arena *arena)
+static void send_result(struct live *live, struct client *client, struct arena *arena)
 {
-    struct message result = client->job->told_end
-                                ? control_pack_result(arena, &client->job->job.result)
-                                : message_new(arena, "running");
+    struct message result = jobs_report(live, client->job, arena);
     client->is_full = !message_send(client->socket, &result) && errno == EAGAIN;
     if (!client->is_full)
         fd_close(&client->socket);
@@ -78,7 +76,6 @@ static void send_result(struct client *client, struct arena *arena)
 /* A reader that falls behind the ring is told how much it has missed. */
 static void send_log(struct live *live, struct client *client)
 {
-    (void)live;
     scoped_arena arena = {0};
     const struct log *log = &client->job->log;
     if (client->follows)
@@ -95,7 +92,7 @@ static void send_log(struct live *live, struct client *client)
         client->offset = offset + output.size;
     }
     if (!client->follows || (client->job->told_end && log->source < 0))
-        send_result(client, &arena);
+        send_result(live, client, &arena);
 }
 
 void serve_logs(struct live *live, struct client *client, struct message *request)
@@ -118,10 +115,9 @@ void serve_logs(struct live *live, struct client *client, struct message *reques
 /* With no job, the answer is the last thing that the supervisor does. */
 static void await_end(struct live *live, struct client *client)
 {
-    (void)live;
     scoped_arena arena = {0};
     if (client->job && client->job->told_end)
-        send_result(client, &arena);
+        send_result(live, client, &arena);
 }
 
 void serve_stop(struct live *live, struct client *client, struct message *request)

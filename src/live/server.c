@@ -94,6 +94,8 @@ static struct client *add_client(struct live *live, int socket)
 static void accept_client(struct live *live)
 {
     int socket = accept4(live->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (socket < 0 && errno != EAGAIN)
+        live->accept_from = clock_now() + SECOND / 10;
     struct client *client = socket < 0 ? NULL : add_client(live, socket);
     if (client)
         hear_from(live, client);
@@ -152,7 +154,10 @@ static bool take_turn(struct live *live, struct loop *loop)
 {
     struct pollfd listener, signals;
     struct error error;
-    loop_watch(loop, &listener, live->client_count < MAX_CLIENTS ? live->listener : -1, POLLIN);
+    bool must_rest = clock_now() < live->accept_from;
+    loop_wake_at(loop, must_rest ? live->accept_from : NEVER);
+    loop_watch(loop, &listener,
+               live->client_count < MAX_CLIENTS && !must_rest ? live->listener : -1, POLLIN);
     loop_watch(loop, &signals, live->signals, POLLIN);
     for (struct client *client = live->clients; client; client = client->next)
         loop_watch(loop, &client->event, client->socket, POLLIN | (client->is_full ? POLLOUT : 0));
@@ -211,7 +216,7 @@ void live_serve(struct live *live, int starter)
     fd_close(&live->listener);
     tend(live);
 
-    struct message end = control_pack_result(&arena, &last);
+    struct message end = control_pack_result(&arena, "result", &last);
     for (struct client *client = live->clients; client; client = client->next) {
         if (client->tend && !client->job)
             client_send(client, &end);

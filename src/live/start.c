@@ -1,5 +1,6 @@
 /* From `hutch start` to a supervisor that stands on its own. */
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -20,6 +21,14 @@ static const char *home_of_name(const struct plan *plan, struct arena *arena)
                : plan->caller.cwd;
 }
 
+/* Clients, jobs and what they leave behind can need more than the usual 1,024. */
+static void raise_limit_on_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 /* It keeps nothing of its caller's, so that a pipe from `hutch start` ends when that does. */
 static _Noreturn void become_supervisor(struct live *live, struct spec *spec, int starter)
 {
@@ -28,6 +37,9 @@ static _Noreturn void become_supervisor(struct live *live, struct spec *spec, in
     const int kept[] = {starter, live->listener, live->log};
     bool is_apart = setsid() >= 0 && dup2(null, 0) == 0 && dup2(null, 1) == 1 &&
                     dup2(null, 2) == 2 && fd_close_others(3, kept, COUNT(kept));
+    raise_limit_on_files();
+    /* Clients learn the pid of whoever listened last. */
+    listen(live->listener, SOMAXCONN);
     /* The limits may have to wait for systemd, which the loop must not. */
     if ((is_apart || fail_errno(&error, "leave the caller's session")) &&
         limits_prepare(&spec->limits, &error) && (live->signals = signals_open(&error)) >= 0) {

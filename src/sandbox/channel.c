@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -153,6 +154,8 @@ struct message job_setup_pack(const struct job_setup *setup, struct arena *arena
     message_add(&message, "program", setup->program);
     message_add_list(&message, "arg", &setup->argv);
     message_add_list(&message, "env", &setup->env);
+    message_add_number(&message, "open-files", setup->inherited.open_files);
+    message_add_number(&message, "umask", setup->inherited.mask);
     if (setup->terminal.wanted) {
         message_add_number(&message, "background", setup->terminal.in_background);
         struct buffer terminal = {.arena = arena};
@@ -168,6 +171,8 @@ bool job_setup_unpack(const struct message *message, struct job_setup *setup)
 {
     *setup = (struct job_setup){message_get(message, "cwd"), message_get(message, "program"),
                                 message_list(message, "arg"), message_list(message, "env")};
+    setup->inherited = (struct inherited){message_number(message, "open-files"),
+                                          message_number(message, "umask") & ACCESSPERMS};
     struct pty_setup *terminal = &setup->terminal;
     terminal->in_background = message_number(message, "background");
     if ((terminal->wanted = message->size == sizeof terminal->window + sizeof terminal->modes)) {

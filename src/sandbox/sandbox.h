@@ -24,6 +24,12 @@ struct pty_setup {
     struct winsize window;
 };
 
+/* What a command would inherit from its caller, if it did not descend from another process. */
+struct inherited {
+    uint64_t open_files; /* the soft limit; if it is 0, nothing here is set */
+    mode_t mask;
+};
+
 /* What a job's process is to become. */
 struct job_setup {
     const char *cwd, *program;
@@ -31,6 +37,7 @@ struct job_setup {
     string_list env; /* NAME=VALUE, on top of the plan's */
     int fds[JOB_FDS];
     struct pty_setup terminal;
+    struct inherited inherited;
 };
 
 /* The kernel takes 128 KiB for one argument. */

@@ -89,9 +89,8 @@ void run_in_foreground(struct supervisor *supervisor, struct job *job, int signa
         if (job->stopped_by && job->state == JOB_RUNNING)
             command_stopped(supervisor, job, job->stopped_by);
         job->stopped_by = 0;
-        if (!supervisor->remote && supervisor->context->command.interactive &&
-            supervisor->context->shows_progress)
-            loop_wake_at(&loop, report_interim(&supervisor->box, job));
+        if (supervisor->context->command.interactive && supervisor->context->shows_progress)
+            loop_wake_at(&loop, report_interim(supervisor, job));
     }
 
     /* Outside, that Ctrl-C would have reached the script or make that called us too. */

@@ -15,10 +15,8 @@ static void add_hosts(struct arena *arena, string_list *all, const string_list *
             *list_push(arena, all) = arena_strdup(arena, *host);
 }
 
-/* Moves the news into the job's result, and gives the lines that the user has not seen yet. */
-static string_list take_news(struct result *result, const struct result *news)
+void take_news(struct result *result, const struct result *news)
 {
-    string_list lines = {0};
     add_hosts(result->arena, &result->hosts_reached, &news->hosts_reached);
     add_hosts(result->arena, &result->hosts_refused, &news->hosts_refused);
     each (blocked, &news->blocked)
@@ -27,21 +25,37 @@ static string_list take_news(struct result *result, const struct result *news)
     each (note, &news->notes)
         if (result->notes.count < MAX_NOTES / 2)
             result_note(result, "%s", *note);
-
-    while (result->blocked_said < result->blocked.count)
-        *list_push(news->arena, &lines) =
-            report_blocked(news->arena, &result->blocked.items[result->blocked_said++]);
-    while (result->notes_said < result->notes.count)
-        *list_push(news->arena, &lines) = result->notes.items[result->notes_said++];
-    return lines;
 }
 
-int64_t report_interim(struct box *box, struct job *job)
+static bool can_interject(const struct job *job)
+{
+    const struct output *output = &job->relay.outputs[OUTPUT_TERMINAL];
+    return output->escapes && escapes_can_interject(output->escapes) && !output->pending_size;
+}
+
+void say_news(struct job *job)
+{
+    scoped_arena scratch = {0};
+    struct result *result = &job->result;
+    string_list lines = {0};
+    if (!can_interject(job))
+        return;
+    while (result->blocked_said < result->blocked.count)
+        *list_push(&scratch, &lines) =
+            report_blocked(&scratch, &result->blocked.items[result->blocked_said++]);
+    while (result->notes_said < result->notes.count)
+        *list_push(&scratch, &lines) = result->notes.items[result->notes_said++];
+    if (lines.count)
+        output_interject(&job->relay.outputs[OUTPUT_TERMINAL], &lines);
+}
+
+int64_t report_interim(struct supervisor *supervisor, struct job *job)
 {
     static const int64_t pause = 30 * MILLISECOND;
-    struct output *output = &job->relay.outputs[OUTPUT_TERMINAL];
-    struct escapes *escapes = output->escapes;
-    if (!escapes || !job->relay.terminal.is_attached || box->state != BOX_STANDING)
+    struct box *box = &supervisor->box;
+    const struct escapes *escapes = job->relay.outputs[OUTPUT_TERMINAL].escapes;
+    if (!escapes || !job->relay.terminal.is_attached || box->state != BOX_STANDING ||
+        job->state != JOB_RUNNING)
         return NEVER;
 
     int64_t now = clock_now();
@@ -52,13 +66,11 @@ int64_t report_interim(struct box *box, struct job *job)
     if (!job->next_interim || now < job->next_interim)
         return job->next_interim ?: NEVER;
 
-    if (escapes_can_interject(escapes) && !output->pending_size) {
-        scoped_arena scratch = {0};
-        struct result news = {&scratch};
-        job_report_so_far(box, job, &news);
-        string_list lines = take_news(&job->result, &news);
-        if (lines.count)
-            output_interject(output, &lines);
+    if (can_interject(job) && supervisor->remote) {
+        remote_ask_for_news(supervisor);
+    } else if (can_interject(job)) {
+        job_report_so_far(box, job);
+        say_news(job);
     }
     /* A command may be waiting at a wall in silence. Ever fewer looks keep an idle shell cheap. */
     return job->next_interim = now + MAX(SECOND / 2, now - escapes->line_began);

@@ -3,6 +3,7 @@
 
 #include "report/verdict.h"
 #include "supervise/evidence.h"
+#include "supervise/referrals.h"
 #include "supervise/streams/relay.h"
 
 enum job_state {
@@ -15,11 +16,13 @@ enum job_state {
 /* It belongs to the caller, who leaves it in place until it is finished. */
 struct job {
     /* The caller fills in these, and the result's arena. */
-    string_list argv;        /* none: the plan's command, in a sandbox that does not last */
-    const char *program;     /* NULL: the first of `argv` */
-    string_list env;         /* NAME=VALUE, on top of the plan's, in a sandbox that lasts */
-    string_list own_outputs; /* there too: as a context's, but for this job */
-    const char *cwd;         /* absolute, or from where the plan starts; NULL for that place */
+    string_list argv;           /* none: the plan's command, in a sandbox that does not last */
+    const char *program;        /* NULL: the first of `argv` */
+    string_list env;            /* NAME=VALUE, on top of the plan's, in a sandbox that lasts */
+    string_list own_outputs;    /* there too: as a context's, but for this job */
+    const char *cwd;            /* absolute, or from where the plan starts; NULL for that place */
+    const char *callers_cwd;    /* on the host, if it is not the plan's */
+    struct inherited inherited; /* there too */
     struct stream streams[JOB_FDS];
     struct pty_setup terminal; /* if a ROUTE_DIRECT has FD_TERMINAL: the caller relays it */
     uint64_t timeout_ms;
@@ -41,6 +44,8 @@ struct job {
     struct job_setup setup;
     struct relay relay;
     struct evidence before;
+    struct observed observed;
+    bool had_company; /* processes that are not its own were inside while it ran */
     int64_t began, deadline;
     int64_t give_up;   /* on init's ending the job, or later on the reader of its output */
     bool wrote_blocks; /* to a disk, as far as the kernel counts that */

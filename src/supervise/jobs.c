@@ -2,11 +2,13 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "report/hints/hints.h"
+#include "spec/units.h"
 #include "supervise/gateway.h"
 #include "supervise/steps.h"
 #include "workspace/secrets/written.h"
@@ -57,6 +59,7 @@ bool job_open(struct box *box, struct job *job, struct slot *slot, struct error 
     struct job_setup *setup = &job->setup;
     setup->argv = job->argv.count ? job->argv : plan->argv;
     setup->env = box->widened ? with_proxy(box->widened, job) : job->env;
+    setup->inherited = job->inherited;
     if (job->terminal.wanted)
         setup->terminal = job->terminal;
     setup->program = job->program                        ? job->program
@@ -96,10 +99,45 @@ static bool check_guards(struct box *box, struct job *job, struct error *error)
     return hard_links_start(&box->unlinking, box->newest, error);
 }
 
+static void note_company(const struct job *job, struct result *result)
+{
+    if (job->had_company)
+        result_note(result, "Other processes ran in the sandbox meanwhile, and one of them may be "
+                            "what hit that wall.");
+}
+
+/*
+ * The proxy and the covers of hidden files cannot tell one job from another, and reading their
+ * evidence clears it. So it is read whenever a job comes or goes, for all the jobs that are inside.
+ */
+static void share_evidence(struct box *box)
+{
+    scoped_arena scratch = {0};
+    struct result news = {&scratch};
+    bool is_read = false;
+    for (struct slot *slot = box->slots; slot < box->slots + JOB_SLOTS; slot++) {
+        if (!slot->job)
+            continue;
+        if (!is_read && box->gateway)
+            gateway_report(box->gateway, &news);
+        if (!is_read && box->plan.spec)
+            hint_at_hidden_files(box->newest, box->sandbox.covers, &news);
+        is_read = true;
+        take_news(&slot->job->result, &news);
+        if (news.blocked.count)
+            note_company(slot->job, &slot->job->result);
+    }
+}
+
 static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
 {
     /* What background processes have run into meanwhile is not this job's doing. */
+    job->had_company = box->is_busy;
     if (box->is_busy) {
+        share_evidence(box);
+        for (struct slot *other = box->slots; other < box->slots + JOB_SLOTS; other++)
+            if (other->job)
+                other->job->had_company = true;
         box->evidence = evidence_read(&box->plan, &box->sandbox);
         struct limit_usage usage = limits_usage(box->limits);
         box->evidence.forks_refused = usage.forks_refused;
@@ -149,53 +187,72 @@ void job_fail(const struct box *box, struct job *job, const struct error *error)
     ending->error = memcpy(arena_alloc(job->result.arena, sizeof *error), error, sizeof *error);
     if (box && box->plan.spec &&
         (error->kind == ERROR_EXEC || error->kind == ERROR_FORK ||
-         (error->kind == ERROR_DIRECTORY && job->cwd && !box->plan.context->is_live)))
-        verdict_not_started(&job->result, &box->plan, box->sandbox.root, job->setup.argv.items[0],
+         (error->kind == ERROR_DIRECTORY && job->cwd && !box->plan.context->is_live))) {
+        struct plan plan = box->plan;
+        plan.cwd = job->setup.cwd;
+        plan.caller.cwd = job->callers_cwd ?: plan.caller.cwd;
+        verdict_not_started(&job->result, &plan, box->sandbox.root, job->setup.argv.items[0],
                             error);
-    else
+    } else {
         result_fail(&job->result, error);
+    }
 }
 
 static void report_evidence(struct box *box, const struct job *job, struct result *result)
 {
+    size_t known = result->blocked.count;
     loopback_serve(&box->loopback, &box->sandbox, box->arena, true);
     loopback_report(&box->loopback, &box->plan, &job->setup.argv, job->began, result);
     evidence_report(&box->plan, &box->sandbox, job->before, box->evidence, result);
-    hint_at_hidden_files(box->newest, box->sandbox.covers, result);
+    if (result->blocked.count > known)
+        note_company(job, result);
 }
 
-void job_report_so_far(struct box *box, struct job *job, struct result *result)
+void job_report_so_far(struct box *box, struct job *job)
 {
+    scoped_arena scratch = {0};
+    struct result news = {&scratch};
     box->evidence = evidence_read(&box->plan, &box->sandbox);
     box->evidence.forks_refused = limits_usage(box->limits).forks_refused;
-    if (box->gateway)
-        gateway_report(box->gateway, result);
-    report_evidence(box, job, result);
-    lapses_report(box, result);
+    share_evidence(box);
+    report_evidence(box, job, &news);
+    lapses_report(box, &news);
+    take_news(&job->result, &news);
 }
 
 static void report_walls(struct box *box, struct job *job)
 {
     struct result *result = &job->result;
-    if (box->gateway)
+    if (!box->launch.only_job)
+        share_evidence(box);
+    else if (box->gateway)
         gateway_report(box->gateway, result);
     if (!job->ending.error && box->plan.spec) {
         const string_list *argv = &job->setup.argv;
         report_evidence(box, job, result);
+        if (box->launch.only_job)
+            hint_at_hidden_files(box->newest, box->sandbox.covers, result);
         if (result->exit_code != 0)
             hint_at_named_paths(box->newest, argv, result);
         remember_written_secrets(box->newest, argv, job->wrote_blocks, result);
     }
-    referrals_report(&box->referrals, result);
+    referrals_report(&box->referrals, &job->observed, result);
 }
 
 void job_conclude(struct box *box, struct job *job, const struct limit_usage *usage)
 {
     struct ending *ending = &job->ending;
     ending->disk = usage->disk;
-    /* Among other jobs, one that succeeds is not taken to have lost the process. */
-    ending->lost_a_process = usage->processes_killed > job->before.processes_killed &&
-                             (box->launch.only_job || ending->wait_status != 0);
+    /* The kernel does not say whose process it killed, so among others a job must show it. */
+    bool has_killed = usage->processes_killed > job->before.processes_killed;
+    ending->lost_a_process =
+        has_killed && (!job->had_company || ending->wait_status == SIGKILL ||
+                       ending->wait_status == W_EXITCODE(EXIT_SIGNALED + SIGKILL, 0));
+    if (has_killed && !ending->lost_a_process)
+        result_note(&job->result,
+                    "The sandbox went over its %s of memory meanwhile, so its largest "
+                    "process was killed. That may have been another job's.",
+                    format_size(job->result.arena, box->plan.limits.memory));
     box->evidence.processes_killed = usage->processes_killed;
     ending->out_of_memory = usage->out_of_memory;
     ending->outer_memory = usage->outer_memory;

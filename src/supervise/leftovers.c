@@ -32,7 +32,7 @@ void leftovers_serve(struct leftovers *leftovers, struct referrals *referrals)
     each (leftover, &leftovers->all) {
         short happened = loop_take(&leftover->event);
         if (happened & POLLIN && leftover->is_listener)
-            referrals_answer(referrals, leftover->event.fd, NULL);
+            referrals_answer(referrals, leftover->event.fd, NULL, NULL);
         else if (happened & POLLIN)
             drop_output(leftover->event.fd);
         else if (happened)

@@ -45,31 +45,30 @@ static int deny(const struct plan *plan, const struct call *call, const struct s
     return EPERM;
 }
 
-static int observe(struct referrals *referrals, int listener, const struct seccomp_notif *referral)
+static int observe(const struct referrals *referrals, int listener,
+                   const struct seccomp_notif *referral, struct why *why)
 {
     const struct plan *plan = referrals->plan;
     bool has_read_only_git =
         plan->spec->git == GIT_RO && plan->git && plan->git->repositories.count;
-    referrals->why.plan = plan;
-    referrals->why.arena = referrals->arena;
     if (referral->data.nr == SYS_exit_group) {
         if (has_read_only_git)
-            why_observe_fatal_exit(&referrals->why, referral);
+            why_observe_fatal_exit(why, referral);
     } else if (referrals->filter.report_paths ||
                (referral->data.nr == SYS_openat && has_read_only_git)) {
-        why_observe(&referrals->why, referrals->sandbox->root, listener, referral);
+        why_observe(why, referrals->sandbox->root, listener, referral);
     }
     return LET_THROUGH;
 }
 
 static int decide(struct referrals *referrals, int listener, const struct seccomp_notif *referral,
-                  struct result *result)
+                  struct observed *observed, struct result *result)
 {
     /* These are referred in every run, for git's sake, or in every draft. */
     if (referral->data.nr == SYS_exit_group ||
         ((referral->data.nr == SYS_openat || is_rename(referral->data.nr)) &&
          !referrals->filter.rule_count))
-        return observe(referrals, listener, referral);
+        return observe(referrals, listener, referral, &observed->why);
     /* Unless a rule may deny it, an inspected call is known without reading the whole list. */
     inspector *inspect = find_inspector(referral->data.nr);
     const struct call *call = inspect && !referrals->filter.rule_count
@@ -80,14 +79,15 @@ static int decide(struct referrals *referrals, int listener, const struct seccom
     if (!call)
         return EPERM;
     if (call->verdict == CALL_DECLINE) {
-        referrals->declined = referrals->declined ?: call->name;
+        observed->declined = observed->declined ?: call->name;
         return ENOSYS;
     }
-    return call->verdict == CALL_PATHS ? observe(referrals, listener, referral)
+    return call->verdict == CALL_PATHS ? observe(referrals, listener, referral, &observed->why)
                                        : deny(referrals->plan, call, &referral->data, result);
 }
 
-void referrals_answer(struct referrals *referrals, int listener, struct result *result)
+void referrals_answer(struct referrals *referrals, int listener, struct observed *observed,
+                      struct result *result)
 {
     struct seccomp_notif referral = {0};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &referral) < 0)
@@ -95,7 +95,12 @@ void referrals_answer(struct referrals *referrals, int listener, struct result *
 
     scoped_arena scratch = {0};
     struct result unread = {.arena = &scratch};
-    int code = decide(referrals, listener, &referral, result ?: &unread);
+    struct observed unreported = {0};
+    result = result ?: &unread;
+    observed = observed ?: &unreported;
+    observed->why.plan = referrals->plan;
+    observed->why.arena = result->arena;
+    int code = decide(referrals, listener, &referral, observed, result);
     if (code == LET_THROUGH && referrals->filter.report_renames && is_rename(referral.data.nr) &&
         renames_observe(&referrals->renames, referrals->sandbox->root, listener, &referral))
         return;
@@ -107,12 +112,13 @@ void referrals_answer(struct referrals *referrals, int listener, struct result *
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
-void referrals_report(struct referrals *referrals, struct result *result)
+void referrals_report(const struct referrals *referrals, struct observed *observed,
+                      struct result *result)
 {
     /* Programs try io_uring and do without, so only --why suspects it. */
-    if (referrals->declined && result->exit_code != 0 && referrals->plan->spec->why)
-        result_block(result, WALL_SYSCALL, referrals->declined,
+    if (observed->declined && result->exit_code != 0 && referrals->plan->spec->why)
+        result_block(result, WALL_SYSCALL, observed->declined,
                      "--allow-syscall io_uring_setup,io_uring_enter,io_uring_register");
-    referrals->declined = NULL;
-    why_report(&referrals->why, result);
+    observed->declined = NULL;
+    why_report(&observed->why, result);
 }

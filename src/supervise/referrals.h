@@ -14,13 +14,19 @@ struct referrals {
     struct arena *arena;
     struct filter_request filter;
     call_list calls; /* read at the first referral, which most runs never make */
-    struct why why;
     struct renames renames;
+};
+
+/* What the calls of one job have shown. It lives in the arena of that job's result. */
+struct observed {
+    struct why why;
     const char *declined; /* the first call that got ENOSYS */
 };
 
-/* Answers one call. `listener` must have POLLIN. `result` may be NULL if nobody is asking. */
-void referrals_answer(struct referrals *referrals, int listener, struct result *result);
+/* Answers one call. `listener` must have POLLIN. The last two are NULL if the job has ended. */
+void referrals_answer(struct referrals *referrals, int listener, struct observed *observed,
+                      struct result *result);
 
 /* When the result has its status: adds what matters only then, and starts afresh. */
-void referrals_report(struct referrals *referrals, struct result *result);
+void referrals_report(const struct referrals *referrals, struct observed *observed,
+                      struct result *result);

@@ -2,6 +2,9 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "base/fd.h"
 #include "base/text.h"
@@ -10,11 +13,24 @@
 /* While the sandbox runs as many jobs as it can. */
 static const int64_t retry_interval = 10 * MILLISECOND;
 
+/* How long the supervisor may take to say that a job has ended, once its time is up. */
+static const int64_t patience = 6 * SECOND;
+
+static struct inherited own_inheritance(void)
+{
+    struct rlimit limit = {0};
+    mode_t mask = umask(0);
+    umask(mask);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (struct inherited){limit.rlim_cur, mask};
+}
+
 struct message remote_describe(const struct job *job, const struct context *context)
 {
     struct job_setup setup = job->setup;
     setup.argv = job->argv.count ? job->argv : context->command.words;
     setup.env = job->env;
+    setup.inherited = own_inheritance();
     struct message request = job_setup_pack(&setup, job->result.arena);
     message_add(&request, "text", job->argv.count ? NULL : context->command.shell_text);
     message_add(&request, "from", context->cwd);
@@ -70,7 +86,10 @@ void remote_add(struct supervisor *supervisor, struct job *job)
     box->state = BOX_STANDING;
     box->is_busy = true;
     supervisor->jobs = job;
-    job->give_up = job->deadline = NEVER;
+    job->deadline = NEVER;
+    job->give_up = job->timeout_ms
+                       ? clock_now() + MAX((int64_t)job->timeout_ms * MILLISECOND, 2 * SECOND)
+                       : NEVER;
     if (!relay_open(&job->relay, job->streams, &box->plan, &job->setup, box->arena, &error)) {
         give_up(supervisor, &error);
         return;
@@ -86,8 +105,9 @@ void remote_watch(struct supervisor *supervisor, struct loop *loop)
     if (!job)
         return;
     loop_watch(loop, &remote->event, job->state < JOB_DELIVERING ? remote->socket : -1, POLLIN);
-    loop_wake_at(loop,
-                 job->state == JOB_WAITING && remote->socket < 0 ? remote->retry_at : job->give_up);
+    loop_wake_at(loop, job->give_up);
+    if (job->state == JOB_WAITING && remote->socket < 0)
+        loop_wake_at(loop, remote->retry_at);
     if (job->state != JOB_WAITING)
         relay_watch(&job->relay, loop);
 }
@@ -99,6 +119,8 @@ static void take_start(struct supervisor *supervisor, const struct message *mess
     job->timeout_ms = message_number(message, "timeout");
     if (job->timeout_ms)
         job->deadline = clock_now() + (int64_t)job->timeout_ms * MILLISECOND;
+    if (!job->ending.cancelled_by)
+        job->give_up = job->timeout_ms ? job->deadline + patience : NEVER;
     if (!spec_origin(supervisor->spec, "max-output").label)
         relay_limit(&job->relay, message_number(message, "max-output"),
                     supervisor->context->command.interactive);
@@ -112,6 +134,7 @@ static void begin_delivery(struct supervisor *supervisor)
 {
     struct job *job = supervisor->jobs;
     job->state = JOB_DELIVERING;
+    job->give_up = NEVER;
     relay_connect(&job->relay);
     relay_end(&job->relay);
     job_deliver(&supervisor->box, job);
@@ -138,11 +161,35 @@ static void take_loss(struct supervisor *supervisor)
     begin_delivery(supervisor);
 }
 
+/* A supervisor that is stopped or stuck ends the job when it finds the connection closed. */
+static void take_silence(struct supervisor *supervisor)
+{
+    struct job *job = supervisor->jobs;
+    job->ending.expired = true;
+    job->ending.wait_status = SIGKILL;
+    result_note(
+        &job->result,
+        job->state == JOB_WAITING
+            ? "The command did not start: %s was busy, or its supervisor is stopped."
+            : "The supervisor of %s does not answer, so the command may not have ended yet.",
+        supervisor->remote->address.name);
+    job_cut_short(&supervisor->box, job);
+}
+
+static void take_walls(struct job *job, const struct message *message)
+{
+    struct result news = {message->arena};
+    control_unpack_result(message, &news);
+    take_news(&job->result, &news);
+    say_news(job);
+}
+
 static void hear_from_supervisor(struct supervisor *supervisor)
 {
     struct remote *remote = supervisor->remote;
     struct job *job = supervisor->jobs;
-    struct message message = {job->result.arena};
+    scoped_arena scratch = {0};
+    struct message message = {&scratch};
     struct error error;
     if (!control_await(remote->socket, &message, 0, &error)) {
         job->state == JOB_WAITING ? give_up(supervisor, &error) : take_loss(supervisor);
@@ -157,8 +204,16 @@ static void hear_from_supervisor(struct supervisor *supervisor)
         job->stopped_by = (int)message_number(&message, "signal");
     } else if (message_is(&message, "result")) {
         take_result(supervisor, &message);
+    } else if (message_is(&message, "running")) {
+        take_walls(job, &message);
     }
     message_close_fds(&message);
+}
+
+/* The answer may have come while hutch itself was stopped. */
+static bool has_spoken(const struct remote *remote)
+{
+    return poll(&(struct pollfd){remote->socket, POLLIN}, 1, 0) > 0;
 }
 
 void remote_serve(struct supervisor *supervisor)
@@ -176,6 +231,8 @@ void remote_serve(struct supervisor *supervisor)
 
     if (loop_take(&remote->event) && supervisor->jobs)
         hear_from_supervisor(supervisor);
+    else if (job->state < JOB_DELIVERING && clock_now() >= job->give_up && !has_spoken(remote))
+        take_silence(supervisor);
     if (job->state == JOB_FINISHED && supervisor->jobs)
         finish(supervisor);
 }
@@ -187,6 +244,13 @@ void remote_ask(struct supervisor *supervisor, enum request_kind kind, int64_t v
                                                  : kind == REQUEST_SUSPEND ? "suspend"
                                                                            : "resume");
     message_add_number(&message, "value", (uint64_t)value);
+    message_send(supervisor->remote->socket, &message);
+}
+
+void remote_ask_for_news(struct supervisor *supervisor)
+{
+    scoped_arena arena = {0};
+    struct message message = message_new(&arena, "news");
     message_send(supervisor->remote->socket, &message);
 }
 
@@ -203,8 +267,11 @@ void remote_cancel(struct supervisor *supervisor, int signal, int64_t grace)
     struct message message = message_new(job->result.arena, "cancel");
     message_add_number(&message, "signal", (uint64_t)signal);
     message_add_number(&message, "grace", (uint64_t)grace);
-    if (message_send(supervisor->remote->socket, &message) && grace && job->state < JOB_DELIVERING)
+    if (message_send(supervisor->remote->socket, &message) && grace &&
+        job->state < JOB_DELIVERING) {
+        job->give_up = MIN(job->give_up, clock_now() + grace + SECOND);
         return;
+    }
     job_cut_short(&supervisor->box, job);
     finish(supervisor);
 }

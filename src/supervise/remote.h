@@ -26,5 +26,8 @@ void remote_serve(struct supervisor *supervisor);
 void remote_ask(struct supervisor *supervisor, enum request_kind kind, int64_t value);
 void remote_cancel(struct supervisor *supervisor, int signal, int64_t grace);
 
+/* For a shell. When the answer comes, its terminal is told of the walls that are new. */
+void remote_ask_for_news(struct supervisor *supervisor);
+
 /* The request for a job, less its streams. */
 struct message remote_describe(const struct job *job, const struct context *context);

@@ -44,11 +44,17 @@ void job_end_at(struct box *box, struct job *job, int64_t moment);
 /* The command never ran. `box` is NULL if the job's process never stood in it. */
 void job_fail(const struct box *box, struct job *job, const struct error *error);
 
-/* For a job that is still running: adds the walls that it has hit to `result`. */
-void job_report_so_far(struct box *box, struct job *job, struct result *result);
+/* For a job that is still running: adds the walls that it has hit to its result. */
+void job_report_so_far(struct box *box, struct job *job);
+
+/* Adds the walls, hosts and notes of `news` to the result of a job that may yet run for long. */
+void take_news(struct result *result, const struct result *news);
 
 /* For a shell, after each turn: tells its terminal what is new. Gives the moment to call again. */
-int64_t report_interim(struct box *box, struct job *job);
+int64_t report_interim(struct supervisor *supervisor, struct job *job);
+
+/* Shows on the job's terminal what its result has gained, if this is a moment for that. */
+void say_news(struct job *job);
 
 /* After the job's end, or its sandbox's: gives the result its verdict and its evidence. */
 void job_conclude(struct box *box, struct job *job, const struct limit_usage *usage);

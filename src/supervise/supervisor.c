@@ -331,7 +331,7 @@ static void serve_job(struct box *box, struct job *job)
     relay_serve(&job->relay);
     short referral = loop_take(&job->slot->referral);
     if (referral & POLLIN)
-        referrals_answer(&box->referrals, job->slot->listener, &job->result);
+        referrals_answer(&box->referrals, job->slot->listener, &job->observed, &job->result);
     else if (referral)
         fd_close(&job->slot->listener);
 }

@@ -44,6 +44,7 @@ SAME = {
     "a timeout": ["--timeout", "0.2s", "-c", "echo before; sleep 50"],
     "cut output": ["--max-output", "100", "seq", "1000"],
     "variables": ["-e", "A=a b", "-e", "LC_*", "-c", "echo $A $LC_TEST $DECOY"],
+    "no interpreter": ["./script"],
     "a folder": ["--chdir", "..", "pwd"],
     "bytes": ["printf", "%s|", "\udcff", "", "a=b"],
     "many words": ["sh", "-c", "echo $#", *["x" * 100] * 10_000],
@@ -53,7 +54,7 @@ SAME = {
 @pytest.mark.parametrize("case", SAME)
 def test_exec_is_run_to_its_caller(user, live, case):
     user.git("init", "-q")
-    user.write("sub/file")
+    user.write("sub/script", "#!/nosuch\n").chmod(0o755)
     live.start("box")
     more = dict(cwd="sub", input="one\n", env={"LC_TEST": "passed", "DECOY": "left"})
     run, job = user.run(*SAME[case], **more), live.exec("box", *SAME[case], **more)
@@ -73,6 +74,42 @@ def test_a_wall_is_named_with_a_hint_that_works(user, live):
     user.hutch("stop", "box", check=True)
     live.start("box", *re.search("allow it with (.*)", said)[1].split())
     assert live.exec("box", "cat", ".env").stdout == "KEY=decoy\n"
+
+
+def test_a_job_has_its_callers_umask_and_limit_on_files(user, live):
+    live.start("box")
+    for words in "run", "exec box":
+        done = user.shell(f'umask 027; ulimit -Sn 99; "$HUTCH_BIN" {words} -c "umask; ulimit -n"')
+        assert done.stdout == "0027\n99\n"
+
+
+HITS = {
+    "a hidden file": ([], "cat .env", "--ro .env"),
+    "git's data": ([], "git commit --allow-empty -m x", "--git rw"),
+    "a path": (["--why"], "cat ~/notes", "notes"),
+}
+
+
+@pytest.mark.parametrize("case", HITS)
+def test_a_wall_is_not_named_to_a_later_job_that_ends_first(user, live, case):
+    options, command, hint = HITS[case]
+    user.git("init", "-q")
+    user.write(".env", "KEY=decoy\n")
+    user.write("../notes")
+    live.start("box", *options, "-e", "EMAIL=a@b.test", "-e", "GIT_AUTHOR_NAME=a",
+               "-e", "GIT_COMMITTER_NAME=a")
+    with live.spawn("box", "-c", f"{command}; echo; read x; exit 1") as first:
+        first.stdout.readline()
+        assert live.exec("box", "false").stderr == ""
+        said = first.communicate("\n")[1]
+    assert re.search(f"allow it with .*{hint}", said) and "Other processes" not in said
+
+
+def test_a_wall_that_either_of_two_jobs_may_have_hit_is_named_as_such(user, live):
+    user.write(".env", "KEY=decoy\n")
+    live.start("box", "--", "sleep", "50")
+    for said in live.exec("box", "cat", ".env").stderr, user.hutch("logs", "box").stderr:
+        assert "--ro .env" in said and "Other processes ran" in said
 
 
 def test_input_that_a_job_does_not_read_stays_unread(user, live):
@@ -129,6 +166,37 @@ def test_a_killed_supervisor_takes_its_sandbox_along_and_frees_the_name(anyone, 
     assert live.ps() == [] and "no sandbox named box" in live.exec("box", "true").stderr
     live.start("box", "--draft", "work")
     assert live.exec("box", "cat", "file").stdout == "kept\n"
+
+
+def test_ps_removes_the_socket_of_a_killed_supervisor_but_not_another_machines(user, live):
+    live.start("box")
+    path = control_socket(user)
+    os.link(path, other := path.with_name("x" + path.name[1:]))
+    os.kill(live.pid("box"), signal.SIGKILL)
+    wait_until(lambda: live.ps() == [] and not path.exists())
+    assert other.exists()
+
+
+def test_a_stopped_supervisor_holds_up_no_timeout_signal_or_stop(user, live):
+    pid = live.pid(live.start("box"))
+    with live.spawn("box", "-c", "echo; sleep 50") as running:
+        running.stdout.readline()
+        os.kill(pid, signal.SIGSTOP)
+        running.terminate()
+        late = live.exec("box", "--timeout", "0.1s", "touch", "late")
+        assert late.returncode == 124 and "did not start" in late.stderr
+        assert running.wait(30) == 143 and "does not answer" in running.stderr.read()
+    os.kill(pid, signal.SIGCONT)
+    live.exec("box", "sleep", "0.1", check=True)
+    assert not (user.project / "late").exists()
+    os.kill(pid, signal.SIGSTOP)
+    user.hutch("stop", "box", check=True)
+
+
+def test_a_supervisor_is_not_held_to_its_starters_soft_limit_on_files(user, live):
+    user.shell('ulimit -Sn 40; "$HUTCH_BIN" start box')
+    for _ in range(20):
+        live.exec("box", "-c", "sleep 50 &", check=True)
 
 
 def test_one_of_many_starts_gets_the_name(user, live):
@@ -281,6 +349,17 @@ def test_going_over_the_memory_limit_ends_the_largest_job(anyone, live, marker):
     result = live.result("box", PYTHON, "-c", hog)
     assert result["status"] == "out_of_memory" and result["blocked"][0]["wall"] == "memory"
     assert sleepers(marker) and live.result("box", "false")["blocked"] == []
+
+
+def test_a_script_that_loses_a_child_to_the_memory_limit_is_told(live):
+    live.start("box", "--memory", "100M")
+    hog = f"{PYTHON} -c \"import time; x = b'x' * 200_000_000; time.sleep(20)\""
+    assert live.result("box", "-c", f"{hog}; true")["blocked"][0]["wall"] == "memory"
+    with live.spawn("box", "-c", "echo; read x; exit 1") as other:
+        other.stdout.readline()
+        assert live.result("box", "-c", f"{hog}; exit $?")["blocked"][0]["wall"] == "memory"
+        said = other.communicate("\n")[1]
+    assert "blocked" not in said and "may have been another job's" in said
 
 
 def test_guards_are_renewed_before_each_job(anyone, live):

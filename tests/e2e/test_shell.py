@@ -10,11 +10,13 @@ from tmux import PROMPT, Tmux
 INNER = "inner>"
 
 
-@pytest.fixture(params=["bash", "zsh"])
-def shell(request, user):
+@pytest.fixture(params=["bash", "zsh", "bash in a live sandbox"])
+def shell(request, user, live):
     """Takes the options of `hutch shell`, and gives a terminal that is at its prompt."""
     def start(options=""):
-        tmux.enter(f"SHELL={user.need(request.param)} hutch shell {options}")
+        program, _, is_live = request.param.partition(" ")
+        command = f"exec {live.start('box')}" if is_live else "shell"
+        tmux.enter(f"SHELL={user.need(program)} hutch {command} {options}")
         wait_until(lambda: len(tmux.screen().splitlines()) > 1)
         tmux.enter("PS1=inner\\>\\ ; clear")
         wait_until(lambda: tmux.screen() == INNER)
@@ -31,9 +33,9 @@ def test_a_wall_is_named_at_the_next_prompt_and_only_there(shell, user):
     tmux.expect("hutch: blocked")
     tmux.enter("cat .env; exit")
     lines = tmux.expect(PROMPT).splitlines()
-    [said] = [line for line in lines if "hutch:" in line]
+    [said] = [line for line in lines if "hutch:" in line and "hutch start" not in line]
     assert said.startswith("hutch: blocked") and "--ro .env" in said
-    below = "\n".join(lines[lines.index(said) + 1:])
+    below = "\n".join(line for line in lines[lines.index(said):] if "hutch:" not in line)
     assert below.startswith("unfinished") and f"{INNER} cat .env; exit" in below
     assert len(json.loads((user.home / "result").read_text())["blocked"]) == 1
 

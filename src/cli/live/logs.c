@@ -59,7 +59,7 @@ int command_logs(struct arena *arena, struct invocation *invocation, const struc
             return refuse_with(&error);
         if (!print_output(&reply, is_terminal ? &escapes : NULL, invocation->quiet))
             return fail_errno(&error, "write the log"), refuse_with(&error);
-        if (message_is(&reply, "result")) {
+        if (message_is(&reply, "result") || message_is(&reply, "running")) {
             struct result result = {.arena = &scratch};
             control_unpack_result(&reply, &result);
             report_print(invocation, &result);
@@ -74,6 +74,7 @@ int command_stop(struct arena *arena, struct invocation *invocation, const struc
     struct error error;
     struct message reply = {arena};
     scoped_fd socket = fault ? -1 : ask_about_job(invocation, message_new(arena, "stop"), &error);
+    control_wake(socket);
     if (socket < 0 || !control_await(socket, &reply, NEVER, &error))
         return refuse_with(fault ?: &error);
     string_list notes = message_list(&reply, "note");

@@ -87,6 +87,8 @@ static json_t *list_sandboxes(const struct invocation *invocation, struct arena 
         address.file = *file;
         address.name = *strchrnul(*file, '-') ? strchr(*file, '-') + 1 : *file;
         scoped_fd socket = control_connect(&address);
+        if (socket < 0 && errno == ECONNREFUSED)
+            control_remove_stale(&address);
         json_t *status = socket < 0 ? NULL : ask_status(socket, &address, arena, &error);
         const char *workspace = json_string_value(json_object_get(status, "workspace"));
         if (socket >= 0 && !status && error.code != EPIPE) {

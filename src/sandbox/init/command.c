@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include "base/fd.h"
 #include "base/kernel.h"
@@ -201,6 +202,19 @@ static bool enter_directory(struct job_process *job, struct error *error)
     return fail_as(error, ERROR_DIRECTORY, "start in %s", job->setup.cwd);
 }
 
+static bool inherit_from_caller(struct job_process *job, struct error *error)
+{
+    const struct inherited *inherited = &job->setup.inherited;
+    struct rlimit limit;
+    if (!inherited->open_files)
+        return true;
+    umask(inherited->mask);
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return fail_errno(error, "read the limit on open files");
+    limit.rlim_cur = MIN(inherited->open_files, limit.rlim_max);
+    return setrlimit(RLIMIT_NOFILE, &limit) == 0 || fail_errno(error, "limit open files");
+}
+
 /* Late, because the steps before it need descriptors of their own. */
 static bool limit_open_files(struct job_process *job, struct error *error)
 {
@@ -235,6 +249,7 @@ static bool (*const steps[])(struct job_process *, struct error *) = {
     open_terminal,
     connect_streams,
     enter_directory,
+    inherit_from_caller,
     limit_open_files,
     load_custom_filters,
     exec_command,
