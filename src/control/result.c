@@ -49,6 +49,7 @@ void control_unpack_result(const struct message *message, struct result *result)
                          *flags.items[i] ? flags.items[i] : NULL);
     string_list ports = message_list(message, "port");
     uint64_t pair;
+    result->ports.count = 0;
     each (port, &ports)
         if (text_to_number(*port, UINT32_MAX, &pair))
             *list_push(result->arena, &result->ports) =

@@ -19,6 +19,10 @@ void take_news(struct result *result, const struct result *news)
 {
     add_hosts(result->arena, &result->hosts_reached, &news->hosts_reached);
     add_hosts(result->arena, &result->hosts_refused, &news->hosts_refused);
+    if (news->ports.count)
+        result->ports.count = 0;
+    each (port, &news->ports)
+        *list_push(result->arena, &result->ports) = *port;
     each (blocked, &news->blocked)
         result_block(result, blocked->wall, blocked->detail, blocked->allow_with);
     /* Room is left for the notes of the review, which matter most. */

@@ -459,6 +459,16 @@ def test_a_process_in_another_namespace_is_refused_even_if_it_sees_the_socket(us
     assert "takes no orders from inside" in inside.stdout
 
 
+def test_a_job_can_take_nothing_from_init_or_the_leader_of_its_terminal(user, live):
+    live.start("box")
+    look = ("import os\nfor pid in os.getpid(), os.getppid(), 1:\n"
+            "    try: print(pid > 1, bool(os.listdir(f'/proc/{pid}/fd')))\n"
+            "    except OSError: print(pid > 1, False)")
+    on_terminal = "import pty, sys; pty.spawn(sys.argv[1:])"
+    done = user.outside(PYTHON, "-c", on_terminal, user.binary, "exec", "box", PYTHON, "-c", look)
+    assert done.stdout.split() == ["True", "True", "True", "False", "False", "False"]
+
+
 def test_another_user_is_refused(user, root, live):
     user.hutch("start", "box", check=True)
     try:
