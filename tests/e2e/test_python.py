@@ -45,6 +45,13 @@ def python(dev):
     return run
 
 
+def test_a_picked_port_is_in_the_result(python):
+    python("""
+        [port] = hutch.run(["true"], publish="0:80").ports
+        assert port.inside == 80 and port.host > 0 and hutch.run(["true"]).ports == []
+    """)
+
+
 def test_a_programs_data_goes_in_and_comes_out_whole(python):
     python("""
         import hashlib

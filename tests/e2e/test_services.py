@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
+from mcp_client import Client
 from probes import PYTHON
 
 ECHO = """
@@ -75,6 +76,12 @@ def test_one_port_of_another_sandbox_is_reached(anyone, live, db):
     assert anyone.run("--reach", "db:7001:80", *ask(80)).stdout == "other hello\n"
     assert "refused" in anyone.run("--reach", "db:7000", *ask(7001)).stderr
     assert "refused" in anyone.run(*ask(7000)).stderr
+
+
+@pytest.mark.parametrize("way", [[], ["--fresh"]])
+def test_an_agent_reaches_a_service(user, db, way):
+    with Client(user, "--reach", "db:7000", *way) as client:
+        assert client.output(shlex.join(ask(7000))).strip() == "db hello"
 
 
 def test_a_port_of_the_hosts_is_remapped(user, site):
