@@ -62,6 +62,14 @@ def test_a_hidden_file_that_was_to_change(user, command, hint):
     assert pasted(user, "-c", command) == hint
 
 
+def test_git_cannot_move_the_folder_of_a_hidden_file(user):
+    user.write("a/file")
+    user.git("init", "-q")
+    user.git("add", "a")
+    plant(user, "a/.env")
+    assert pasted(user, "git", "mv", "a", "b", flags=["--git", "rw"]) == "--secrets show"
+
+
 def test_why_names_a_hidden_folder_that_was_looked_into(user):
     plant(user, "private/file")
     result = user.result("--why", "--hide", "private", "cat", "private/file")

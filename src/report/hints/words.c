@@ -58,6 +58,9 @@ static void hint_at_changes(struct arena *arena, const struct plan *plan, const 
         string_list sides = text_split(arena, commands.items[i], ">");
         for (size_t side = 0; side < sides.count && side < MAX_PATHS; side++) {
             string_list words = text_split(arena, sides.items[side], " \t'\"");
+            if (side == 0 && words.count > 1 && same(words.items[0], "git") &&
+                same(words.items[1], "mv"))
+                words = (string_list){.items = words.items + 1, .count = words.count - 1};
             const char *first = words.count ? words.items[0] : "";
             if (side == 0 && is_one_of(first, "cd pushd"))
                 return;
