@@ -132,7 +132,7 @@ bool flags_parse(struct invocation *invocation, struct arena *arena, enum audien
     if (!(audience & FOR_CLIENTS) &&
         (!profile_apply(invocation, arena, "default", &in_profile) ||
          !profile_apply_project(invocation, arena, &in_profile) ||
-         (base_profile && !profile_apply(invocation, arena, base_profile, &in_profile))))
+         (base_profile && !profile_apply_built_in(invocation, arena, base_profile, &in_profile))))
         *fault(&reader) = in_profile;
     apply_flags(&reader, invocation, true);
     apply_flags(&reader, invocation, false);

@@ -196,6 +196,21 @@ static bool fail_unknown(const struct invocation *invocation, struct arena *aren
                                text_join(arena, &names, ", "), name);
 }
 
+static bool apply_data(struct invocation *invocation, struct arena *arena, const char *name,
+                       const char *text, struct error *error)
+{
+    return profile_apply_text(invocation, arena, arena_printf(arena, "profile %s", name), text,
+                              strlen(text), error);
+}
+
+bool profile_apply_built_in(struct invocation *invocation, struct arena *arena, const char *name,
+                            struct error *error)
+{
+    *list_push(arena, &invocation->spec.profiles) = name;
+    return apply_data(invocation, arena, name, data_text(arena_printf(arena, "%s.conf", name)),
+                      error);
+}
+
 bool profile_apply(struct invocation *invocation, struct arena *arena, const char *name,
                    struct error *error)
 {
@@ -208,8 +223,7 @@ bool profile_apply(struct invocation *invocation, struct arena *arena, const cha
                                 error);
 
     const char *file = arena_printf(arena, "%s.conf", name), *text = data_text(file);
-    if (text && !profile_apply_text(invocation, arena, arena_printf(arena, "profile %s", name),
-                                    text, strlen(text), error))
+    if (text && !apply_data(invocation, arena, name, text, error))
         return false;
 
     bool found = text != NULL;

@@ -9,6 +9,13 @@ enum { MAX_PROFILES = 64 };
 bool profile_apply(struct invocation *invocation, struct arena *arena, const char *name,
                    struct error *error);
 
+/*
+ * For a profile that a command applies unasked. A file of the user's with the same name is left
+ * out, since it may have been written to open walls only where -p names it.
+ */
+bool profile_apply_built_in(struct invocation *invocation, struct arena *arena, const char *name,
+                            struct error *error);
+
 /* The invocation's `project_text`, if it has one. */
 bool profile_apply_project(struct invocation *invocation, struct arena *arena, struct error *error);
 

@@ -122,11 +122,13 @@ def test_hutch_shell_remembers_its_history(user, shell):
     assert "touch out first" in in_shell(user, "fc -l 1 > out", SHELL=user.need(shell))
 
 
-def test_hutch_shell_follows_the_users_own_profile(user):
+def test_the_users_own_shell_profile_applies_only_when_it_is_named(user):
     user.write("../.vimrc", "decoy")
     user.write("../.bashrc", "MINE=yes\n")
     user.write("../.config/hutch/shell.conf", "ro-try = ~/.bashrc\n")
-    assert in_shell(user, "(echo $MINE; cat ~/.vimrc) > out", "-p", "strict") == "yes\n"
+    script = "(echo $MINE; cat ~/.vimrc) > out"
+    assert in_shell(user, script, "-p", "strict") == "\n"
+    assert in_shell(user, script, "-p", "shell", "-p", "strict") == "yes\n"
     assert user.run("cat", "../.vimrc", "../.bashrc").stdout == ""
 
 

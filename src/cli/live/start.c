@@ -78,8 +78,9 @@ int command_exec(struct arena *arena, struct invocation *invocation, const struc
     command->interactive = !command->words.count && !command->shell_text;
     bool is_sound = !fault && check_command(command, &error);
     if (is_sound && command->interactive)
-        is_sound = invocation->live.detach ? fail(&error, "--detach needs a command")
-                                           : profile_apply(invocation, arena, "shell", &error);
+        is_sound = invocation->live.detach
+                       ? fail(&error, "--detach needs a command")
+                       : profile_apply_built_in(invocation, arena, "shell", &error);
     if (is_sound)
         remote.socket = connect_to_named(&remote.address, invocation, arena, &error);
 
