@@ -49,13 +49,11 @@ static int observe(const struct referrals *referrals, int listener,
                    const struct seccomp_notif *referral, struct why *why)
 {
     const struct plan *plan = referrals->plan;
-    bool has_read_only_git =
-        plan->spec->git == GIT_RO && plan->git && plan->git->repositories.count;
+    bool has_git = plan->git && plan->git->repositories.count;
     if (referral->data.nr == SYS_exit_group) {
-        if (has_read_only_git)
+        if (has_git && plan->spec->git == GIT_RO)
             why_observe_fatal_exit(why, referral);
-    } else if (referrals->filter.report_paths ||
-               (referral->data.nr == SYS_openat && has_read_only_git)) {
+    } else if (referrals->filter.report_paths || (referral->data.nr == SYS_openat && has_git)) {
         why_observe(why, referrals->sandbox->root, listener, referral);
     }
     return LET_THROUGH;

@@ -86,6 +86,7 @@ def with_lfs(user, layout):
     return top
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout, options", [
     ("plain", []), ("plain", ["--discard"]), ("plain", ["-p", "strict"]), ("worktree", []),
 ])
@@ -101,6 +102,7 @@ def test_real_lfs_can_be_read(anyone, layout, options):
     assert result["stdout"] == sh(anyone, script, cwd=top) and " M m.bin" in result["stdout"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["plain", "worktree"])
 def test_real_lfs_commits_and_switches(user, layout):
     top = with_lfs(user, layout)
@@ -189,3 +191,14 @@ def test_a_commit_without_the_users_hooks_gets_a_note(user):
     user.git("config", "--global", "core.hooksPath", "~/hooks")
     done = user.run(*hinted(user, user.result(*COMMIT)["notes"][0]), *COMMIT)
     assert done.returncode == 1 and "rejected" in done.stderr
+
+
+@pytest.mark.parametrize("flags", ["--git ro", "--git rw", "--git rw --why"])
+def test_a_refused_change_to_gits_configuration_is_explained(user, flags):
+    user.git("init", "-q")
+    result = user.result(*flags.split(), "git", "remote", "add", "origin", "../other")
+    assert [(entry["detail"], entry["allow_with"]) for entry in result["blocked"]] == [
+        (f"{user.project}/.git/config is read-only", None)]
+    assert "git -c" in str(result["notes"])
+    commit = user.result("--git", "rw", "git", "commit", "--allow-empty", "-m", "First")
+    assert (commit["exit_code"], commit["blocked"]) == (0, [])

@@ -258,6 +258,10 @@ void why_report(struct why *why, struct result *result)
     each (met, &why->covers)
         hint_at_cover(plan, met->mount, met->was_to_go, result);
     why->special_files.count = why->covers.count = 0;
+    if (why->met_git_config)
+        result_note(result, "Git's configuration stays read-only, because the host runs what it "
+                            "names. Change it outside, or use `git -c NAME=VALUE`.");
+    why->met_git_config = false;
     if (!why->refusals.count)
         return;
     scoped_arena arena = {0};

@@ -166,6 +166,20 @@ static void judge(struct why *why, struct arena *arena, int root, const struct a
     }
 }
 
+/* With --git rw the lock is granted, and it is the rename onto the guarded file that fails. */
+static bool judge_config_lock(struct why *why, struct arena *arena, int root, const char *path)
+{
+    if (!is_one_of(path_name(path), "config.lock config.worktree.lock"))
+        return false;
+    const char *config = arena_strndup(arena, path, strlen(path) - strlen(".lock"));
+    const char *head = path_join(arena, path_parent(arena, path), "HEAD");
+    scoped_fd head_fd = open_beneath(root, head + 1, O_PATH | O_NOFOLLOW, 0);
+    if (head_fd < 0 || !is_read_only(root, config))
+        return false;
+    judge_write(why, arena, config, config);
+    return why->met_git_config = true;
+}
+
 /* The C library tries the system's own services at every start, and does without them. */
 static void record_special_file(struct why *why, const struct walk *walk)
 {
@@ -205,14 +219,18 @@ void why_observe(struct why *why, int root, int listener, const struct seccomp_n
         return;
     each (attempt, &attempts) {
         /* Without --why the filter refers only what looks like git taking a lock. */
-        if ((!why->plan->spec->why && !ends_with(attempt->path, ".lock")) ||
-            will_succeed(root, attempt))
+        bool may_be_refused =
+            ends_with(attempt->path, ".lock") &&
+            (why->plan->spec->git == GIT_RO || starts_with(path_name(attempt->path), "config."));
+        if ((!why->plan->spec->why && !may_be_refused) || will_succeed(root, attempt))
             continue;
         struct walk walk = walk_in_root(&arena, root, attempt->path, attempt->follow);
         if ((!walk.type && walk.error != ENOENT) || goes_through_proc(&walk))
             continue;
         if (attempt->intent == INTENT_CONNECT || (!walk.type && path_within(walk.path, "/dev")))
             record_special_file(why, &walk);
+        if (attempt->intent == INTENT_CREATE && judge_config_lock(why, &arena, root, walk.path))
+            continue;
         if (attempt->intent != INTENT_CONNECT)
             judge(why, &arena, root, attempt, &walk);
     }

@@ -50,6 +50,7 @@ struct why {
     struct arena *arena;
     LIST(struct refusal) refusals;
     bool overflowed;
+    bool met_git_config;
     LIST(struct cover_met) covers;
     string_list special_files; /* what may be a socket or a device of the host's */
 };
