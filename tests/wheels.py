@@ -29,7 +29,7 @@ def pip(venv, *words, **env):
 @pytest.fixture(scope="session")
 def installed(programs):
     folder = programs / "python"
-    if not folder.exists():
+    if not (folder / "examples").exists():
         venv = make_venv(folder / "venv")
         pip(venv, "wheel", "--wheel-dir", folder, REPOSITORY)
         pip(venv, "install", "--ignore-installed", *folder.glob("*.whl"))

@@ -122,6 +122,7 @@ def compare(user, bubblewrap, line, same_words=True):
     return theirs["exit code"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", range(4))
 def test_working_lines(anyone, bubblewrap, part):
     for line in WORKING[part::4]:

@@ -101,7 +101,7 @@ def test_global_ignore_list(user, place):
 def test_a_planted_config_cannot_have_a_file_copied_in(anyone):
     decoy = anyone.write(anyone.home / "private", "decoy\n")
     inside(anyone, f"git init -q; git config core.excludesFile {decoy}; touch .env")
-    assert "decoy" not in inside(anyone, "grep -rh . /etc/gitconfig /run/hutch")
+    assert "decoy" not in inside(anyone, "cat /etc/gitconfig; grep -rhs . /run/hutch || true")
 
 
 PLANTED = {

@@ -233,11 +233,10 @@ def test_calls_stop_when_the_log_cannot_be_written(user):
 
 def test_a_wall_that_was_hit_is_reported_by_that_call_alone(user):
     mount = "import ctypes; exit(ctypes.CDLL(None).mount(b'', b'/tmp', b'tmpfs', 0, 0))"
-    datagram = ("from socket import *; own = socket(type=SOCK_DGRAM); own.bind(('127.0.0.1', 0))\n"
-                "address = own.getsockname(); own.close()\n"
-                "socket(type=SOCK_DGRAM).sendto(b'', address)")
-    with Client(user, "--tmp-size", "1M") as client:
-        for code, wall in [(mount, "syscall"), (datagram, "network"),
+    with socket.create_server(("127.0.0.1", 0)) as server, \
+            Client(user, "--tmp-size", "1M") as client:
+        connect = f"import socket; socket.create_connection({server.getsockname()})"
+        for code, wall in [(mount, "syscall"), (connect, "network"),
                            ("open('/tmp/big', 'wb').write(bytes(2 << 20))", "disk")]:
             answer = client.call("execute_python", code=code)
             assert [hit["wall"] for hit in answer["structuredContent"]["blocked"]] == [wall]

@@ -23,6 +23,13 @@ def value_of_a(user, *words, **more):
     return user.run(*words, "-c", "echo $A", check=True, **more)
 
 
+def test_nobody_is_told_to_undo_the_projects_hide(team):
+    team.write("notes", "decoy")
+    trusted(team, "hide = notes\n")
+    [entry] = team.result("cat", "notes")["blocked"]
+    assert ".hutch.conf:1" in entry["detail"] and entry["allow_with"] is None
+
+
 def test_it_counts_only_as_it_was_trusted(team):
     team.write(".hutch.conf", "env = A=1\n")
     done = value_of_a(team)

@@ -15,6 +15,8 @@ import pytest
 
 from harness import SYSTEM_PATH
 
+pytestmark = pytest.mark.slow
+
 
 def snapshot(folder):
     return {path: path.lstat().st_ctime_ns for path in folder.rglob("*")}
@@ -215,7 +217,6 @@ def test_a_maven_build(user, cache):
         assert not (user.home / ".m2").exists()
 
 
-@pytest.mark.slow
 def test_gradle_finds_the_last_runs_build_in_its_cache(user):
     user.need("gradle")
     user.write("settings.gradle")
@@ -255,7 +256,6 @@ def test_uv_installs_a_wheel_and_runs_it_in_the_next_run(user):
     assert user.both("uv run --offline python -m answer", r".+") == (0, ["answer is 42"])
 
 
-@pytest.mark.slow
 def test_conda_makes_an_environment_and_runs_in_it(user):
     user.need("conda")
     with tarfile.open(user.write("answer-1-0.tar.bz2"), "w:bz2") as package:

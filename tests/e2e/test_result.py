@@ -106,6 +106,15 @@ def test_walls_are_printed_whatever_the_exit_code(user):
     assert user.run("-q", "-c", "unshare true 2>/dev/null").stderr == ""
 
 
+@pytest.mark.parametrize("words", [["run", "{}"], ["run", "--ro", "{}", "true"], ["{}"],
+                                   ["run", "--{}"], ["explain", "-e", "X={}", "--tmpfs", "/{}"]])
+def test_text_is_escaped_in_hutchs_own_words(user, words):
+    done = user.hutch(*[word.format("a\x1b[2J\r\u202eb\udcff") for word in words])
+    said = done.stdout + done.stderr
+    assert "a\\x1b[2J\\x0d\\xe2\\x80\\xaeb\\xff" in said
+    assert not set(said) & set("\x1b\r\u202e\udcff")
+
+
 def test_arguments_arrive_as_they_are(user):
     words = ["", "a b", "$HOME", "--json", "-c", "*", "\n", "\udcff"]
     assert user.run("printf", "%s|", *words).stdout == "".join(f"{word}|" for word in words)

@@ -60,14 +60,16 @@ static void every_word_of_the_toolchain_list_is_read(void **state)
 
     string_list keys = text_split(
         &arena,
-        "toolchain root for marker under show hide replace excerpt cache above export env set",
+        "toolchain root for marker under show hide replace excerpt cache above export env set "
+        "layout store",
         " ");
-    toolchain_list toolchains = toolchains_read(&arena);
-    each (toolchain, &toolchains) {
+    struct search search = {.arena = &arena};
+    read_toolchains(&search);
+    each (toolchain, &search.toolchains) {
         each (key, &keys)
-            read += toolchain_words(&arena, toolchain, *key).count;
-        if (toolchain_value(&arena, toolchain, "cache"))
-            assert_non_null(strstr(toolchain_value(&arena, toolchain, "root"), "~/"));
+            read += words_of(&search, toolchain, *key).count;
+        if (word_of(&search, toolchain, "cache"))
+            assert_non_null(strstr(word_of(&search, toolchain, "root"), "~/"));
     }
     assert_int_equal(read, written);
 }

@@ -33,7 +33,8 @@ static const char *option_for(struct arena *arena, const struct plan *plan,
                               const struct mount *cover, const char *flag)
 {
     /* Nobody is told to undo their own --hide. */
-    if (cover->origin.kind == ORIGIN_FLAG || cover->origin.kind == ORIGIN_PROFILE)
+    enum origin_kind kind = cover->origin.kind;
+    if (kind == ORIGIN_FLAG || kind == ORIGIN_PROFILE || kind == ORIGIN_PROJECT)
         return NULL;
     const struct mount *below = cover->below;
     while (below && below->kind != MOUNT_BIND && below->kind != MOUNT_OVERLAY)
