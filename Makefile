@@ -44,7 +44,7 @@ LINK_PROGRAM = said=$$($(LINK) -o $@ $^ $(LDLIBS) 2>&1) || { echo "$$said"; exit
                echo "$$said" | sed '/^$$/d; /in function/d; /in statically linked applications/d'
 
 objects  = $(patsubst %.c,$(BUILD)/%.o,$(1))
-SOURCES := $(sort $(shell find src -name '*.c' ! -name main.c))
+SOURCES := $(sort $(shell find src -name '*.c' ! -name main.c ! -path 'src/companions/*'))
 OBJECTS  = $(call objects,$(SOURCES)) $(BUILD)/generated/data.o $(BUILD)/generated/filters.o
 LIBRARY  = $(BUILD)/libhutch.a
 PROGRAMS = $(BUILD)/hutch $(BUILD)/hutch-bwrap
@@ -63,6 +63,21 @@ $(BUILD)/hutch-sh: $(BUILD)/hutch
 
 $(BUILD)/hutch-bwrap: $(BUILD)/src/bwrap/main.o $(LIBRARY)
 	$(LINK_PROGRAM)
+
+# $(call companion,NAME,HEADERS,LIBRARIES) builds hutch-NAME from src/companions/NAME, linked
+# dynamically. Where a header is missing it is left out, and hutch names the package when asked.
+has_headers = $(shell $(CC) $(CPPFLAGS) $(1:%=-include %) -M -xc /dev/null > /dev/null 2>&1 && echo yes)
+define companion
+ifneq ($(and $(wildcard src/companions/$(1)/main.c),$(call has_headers,$(2))),)
+COMPANIONS += $(BUILD)/hutch-$(1)
+$(BUILD)/hutch-$(1): PIE = -pie
+$(BUILD)/hutch-$(1): $(call objects,$(wildcard src/companions/$(1)/*.c)) $(LIBRARY)
+	$$(LINK) -o $$@ $$^ -Wl,--as-needed $(3) $(LIBRARIES:%=-l%)
+endif
+endef
+$(eval $(call companion,unpack,archive.h openssl/evp.h,-larchive -lcrypto))
+$(eval $(call companion,tls,openssl/ssl.h,-lssl -lcrypto))
+all: $(COMPANIONS)
 
 $(LIBRARY): $(OBJECTS)
 	@rm -f $@
@@ -132,4 +147,5 @@ bench: all $(BUILD)/turns
 clean:
 	rm -rf $(BUILD)
 
--include $(wildcard scripts/*.mk $(OBJECTS:.o=.d) $(BUILD)/src/*/main.d $(BUILD)/tests/*/*.d)
+-include $(wildcard scripts/*.mk $(OBJECTS:.o=.d) $(BUILD)/src/*/main.d $(BUILD)/tests/*/*.d \
+                    $(BUILD)/src/companions/*/*.d)

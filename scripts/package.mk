@@ -33,6 +33,8 @@ endef
 # One list serves both directions: $(call each_file,ACTION) calls ACTION with mode, file and place.
 define each_file
 $(foreach file,$(PROGRAMS),$(call $(1),755,$(file),$(BINDIR)/$(notdir $(file)))$(newline))
+$(foreach file,$(COMPANIONS),\
+    $(call $(1),755,$(file),$(BINDIR)/../libexec/hutch/$(notdir $(file)))$(newline))
 $(foreach file,$(wildcard man/*.[0-9]),\
     $(call $(1),644,$(file),$(MANDIR)/man$(subst .,,$(suffix $(file)))/$(notdir $(file)))$(newline))
 $(call $(1),644,$(BUILD)/completions/bash,$(DATADIR)/bash-completion/completions/hutch)

@@ -44,7 +44,8 @@ def build_programs() -> dict[str, bytes]:
         needs = " ".join((TOP / "scripts/packages/build.txt").read_text().split())
         raise SystemExit(f"hutch did not build. On Debian and Ubuntu it needs: {needs}")
     programs = {}
-    for name in "hutch", "hutch-bwrap":
+    companions = [f"hutch-{source.name}" for source in sorted(TOP.glob("src/companions/*"))]
+    for name in "hutch", "hutch-bwrap", *(name for name in companions if (build / name).exists()):
         with tempfile.TemporaryDirectory() as scratch:
             subprocess.run(["strip", "-o", Path(scratch, name), build / name], check=True)
             programs[name] = Path(scratch, name).read_bytes()

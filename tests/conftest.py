@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, UNPRIVILEGED, User
+from harness import BUILD, COMPANIONS, UNPRIVILEGED, User
 from live import Live
 
 
@@ -30,7 +30,7 @@ def remove(folder):
 def programs():
     """A folder that every user can read, with copies of the programs under test."""
     folder = open_folder()
-    for name in "hutch", "hutch-bwrap":
+    for name in "hutch", "hutch-bwrap", *COMPANIONS:
         shutil.copy(BUILD / name, folder)
     (folder / "hutch-sh").symlink_to("hutch")
     yield folder

@@ -12,6 +12,8 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("HUTCH_BUILD", REPOSITORY / "build"))
+COMPANIONS = [name for source in REPOSITORY.glob("src/companions/*")
+              if (BUILD / (name := f"hutch-{source.name}")).exists()]
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 # The prefix that scripts/install-tools fills.

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "base/companion.h"
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
@@ -37,6 +38,11 @@ static void freeze_program(struct planner *planner)
     if (!program || !is_tainted(planner, program))
         return;
     guard_freeze(planner, program, program_origin);
+    string_list folders = companion_folders(planner->arena, program);
+    each (folder, &folders) {
+        freeze_file(planner, path_join(planner->arena, *folder, "hutch-unpack"), program_origin);
+        freeze_file(planner, path_join(planner->arena, *folder, "hutch-tls"), program_origin);
+    }
 
     string_list pythons = {0};
     const char *lib = path_clean(planner->arena, path_join(planner->arena, program, "../../lib"));

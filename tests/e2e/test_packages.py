@@ -13,7 +13,7 @@ import termios
 
 import pytest
 
-from harness import BUILD, REPOSITORY
+from harness import BUILD, COMPANIONS, REPOSITORY
 
 VERSION = (REPOSITORY / "VERSION").read_text().strip()
 SHARED = ["bash-completion/completions/hutch", "fish/vendor_completions.d/hutch.fish",
@@ -64,6 +64,7 @@ def test_the_source_archive_installs_and_uninstalls(user, tmp_path):
     assert files_in(neighbour.parent.parent) == sorted(
         ["bin/neighbour", "bin/hutch-sh", "share/zsh/site-functions/_hutch",
          *(f"bin/{name}" for name in ("hutch", "hutch-bwrap") if (BUILD / name).exists()),
+         *(f"libexec/hutch/{name}" for name in COMPANIONS),
          *(f"share/{name}" for name in SHARED + MANUALS)])
     assert_runs_pytest(user, neighbour.with_name("hutch"))
 
