@@ -1,5 +1,11 @@
 #include "sandbox/cpus.h"
 
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/fd.h"
+
 bool cpus_find(struct cpus *cpus)
 {
     int cpu = sched_getcpu();
@@ -8,6 +14,18 @@ bool cpus_find(struct cpus *cpus)
     cpus->others = cpus->all;
     CPU_CLR((size_t)cpu, &cpus->others);
     return CPU_COUNT(&cpus->others) > 0;
+}
+
+/* The kernel shows "0.20 0.18 0.12 RUNNABLE/80 11206", and counts this process too. */
+bool cpus_are_spare(void)
+{
+    char load[128];
+    cpu_set_t all;
+    char *slash =
+        read_setting(AT_FDCWD, "/proc/loadavg", load, sizeof load) ? strchr(load, '/') : NULL;
+    char *space = slash ? memrchr(load, ' ', (size_t)(slash - load)) : NULL;
+    return space && sched_getaffinity(0, sizeof all, &all) == 0 &&
+           strtol(space, NULL, 10) < CPU_COUNT(&all);
 }
 
 void cpus_pin(struct cpus *cpus)

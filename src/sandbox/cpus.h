@@ -17,6 +17,9 @@ struct cpus {
 /* Fills in the two sets. False if this process has no cpu but the one that it is on. */
 bool cpus_find(struct cpus *cpus);
 
+/* Whether a cpu is idle. Work that is pinned to a busy one waits there for a whole time slice. */
+bool cpus_are_spare(void);
+
 /* Keeps this process, and what it forks, on the cpu that it is on. */
 void cpus_pin(struct cpus *cpus);
 

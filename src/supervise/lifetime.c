@@ -86,7 +86,7 @@ static bool launch_only_job(struct supervisor *supervisor, struct error *error)
         return false;
     box->launch.deadline = job->deadline;
     /* A proxy would inherit the one cpu, and a limit on cpus picks its own. */
-    if (supervisor->is_alone && !box->gateway && sandbox_has_init(&box->plan) &&
+    if (supervisor->may_pin && !box->gateway && sandbox_has_init(&box->plan) &&
         limits_mechanism(box->limits, LIMIT_CPUS) != BY_AFFINITY)
         cpus_pin(&box->launch.cpus);
     return true;

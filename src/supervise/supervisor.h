@@ -35,7 +35,8 @@ struct supervisor {
      * one job and ends with it, and its plan stays in that job's arena.
      */
     bool is_lasting;
-    bool is_alone;    /* the only supervisor of its process, which it may pin to a cpu */
+    bool is_alone;    /* the only supervisor of its process */
+    bool may_pin;     /* it is alone, and a cpu was idle when it began */
     bool shares_loop; /* with other work, which the end of a draft must not hold up */
 
     struct box box;
