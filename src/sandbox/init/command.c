@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "sandbox/channel.h"
 #include "sandbox/confine.h"
+#include "sandbox/init/file_tool.h"
 #include "sandbox/init/leader.h"
 #include "sandbox/init/pty.h"
 
@@ -224,8 +225,10 @@ static bool limit_open_files(struct job_process *job, struct error *error)
 
 static bool exec_command(struct job_process *job, struct error *error)
 {
-    *list_push(job->arena, &job->setup.argv) = NULL;
     environ = job->envp; /* execvp searches the PATH of its own process */
+    if (same(job->setup.program, FILE_TOOL) && fd_close_others(SCRIPT_FD, NULL, 0))
+        _exit(file_tool_main(&job->setup.argv, job->arena));
+    *list_push(job->arena, &job->setup.argv) = NULL;
     each (variable, &job->setup.env)
         if (putenv((char *)*variable) != 0)
             return fail_errno(error, "set the job's variables");
