@@ -114,3 +114,6 @@ verb_function serve_dial, serve_allow;
 
 /* Keeps and confirms the rules of an allowance, once they are in force. */
 void services_tend(struct live *live);
+
+/* What --hide names, which a diff that is made for a model must leave out. */
+string_list live_hidden(const struct spec *spec, struct arena *arena);

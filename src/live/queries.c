@@ -26,6 +26,15 @@ static json_t *describe_job(const struct live *live, const struct live_job *reco
     /* clang-format on */
 }
 
+string_list live_hidden(const struct spec *spec, struct arena *arena)
+{
+    string_list paths = {0};
+    each (rule, &spec->paths)
+        if (rule->access == ACCESS_HIDE)
+            *list_push(arena, &paths) = rule->path;
+    return paths;
+}
+
 void serve_status(struct live *live, struct client *client, struct message *request)
 {
     json_t *jobs = json_array();
@@ -44,7 +53,10 @@ void serve_status(struct live *live, struct client *client, struct message *requ
     /* clang-format on */
     char *text = json_dumps(status, JSON_COMPACT);
     struct message reply = message_new(request->arena, "status");
+    string_list hidden = live_hidden(live->plan->spec, request->arena);
     message_add(&reply, "json", text);
+    message_add(&reply, "draft", live->plan->spec->draft);
+    message_add_list(&reply, "hide", &hidden);
     client_send_last(client, &reply);
     free(text);
     json_decref(status);

@@ -1,9 +1,12 @@
 #include "mcp/answer.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "mcp/base64.h"
 #include "report/report.h"
+#include "sandbox/init/file_tool.h"
 
 static void end_line(struct buffer *text)
 {
@@ -60,12 +63,8 @@ static bool imitates(const struct captured *stream)
     return lines.is_imitated;
 }
 
-/* What hutch has to say stands above the output, where the command cannot write a line. */
-static void add_account(struct buffer *text, const struct result *result)
+static void add_findings(struct buffer *text, const struct result *result)
 {
-    buffer_printf(text, "exit code %d\n", result->exit_code);
-    if (result->status != STATUS_EXITED && result->message)
-        add_remark(text, result->message);
     each (blocked, &result->blocked) {
         const char *cure = blocked->allow_with;
         add_remark(text, arena_printf(text->arena, "blocked (%s): %s%s%s", wall_name(blocked->wall),
@@ -74,15 +73,25 @@ static void add_account(struct buffer *text, const struct result *result)
     }
     each (note, &result->notes)
         add_remark(text, *note);
+}
+
+/* What hutch has to say stands above the output, where the command cannot write a line. */
+static void add_account(struct buffer *text, const struct result *result)
+{
+    buffer_printf(text, "exit code %d\n", result->exit_code);
+    if (result->status != STATUS_EXITED && result->message)
+        add_remark(text, result->message);
+    add_findings(text, result);
     if (imitates(&result->out) || imitates(&result->err))
         add_remark(text, "This is hutch's last line. The command printed those below.");
 }
 
-static void add_diff(struct buffer *text, const struct result *result)
+static void add_diff(struct buffer *text, const struct result *result, bool has_paths)
 {
     buffer_add_utf8(text, result->out.bytes, result->out.size);
     if (!text->size)
-        buffer_add_text(text, "The draft has no changes.");
+        buffer_add_text(text, has_paths ? "The draft has no changes there."
+                                        : "The draft has no changes.");
     end_line(text);
     buffer_add_utf8(text, result->err.bytes, result->err.size);
 }
@@ -93,12 +102,69 @@ static json_t *answer(json_t *text, bool is_error)
                      is_error);
 }
 
-json_t *answer_with_result(enum tool tool, const struct job *job, bool is_structured)
+/* A file's content is a block of its own, so that nothing in it can pass for hutch's word. */
+static json_t *answer_with_file(const struct result *result)
+{
+    struct buffer remarks = {result->arena}, content = {result->arena};
+    const struct captured *out = &result->out;
+    if (result->err.size)
+        add_remark(&remarks, arena_strndup(result->arena, result->err.bytes, result->err.size));
+    add_findings(&remarks, result);
+
+    json_t *blocks = json_array();
+    const char *type = picture_type(out->bytes, out->size);
+    (type ? base64_encode : buffer_add_utf8)(&content, out->bytes, out->size);
+    if (type)
+        json_array_append_new(blocks, json_pack("{ss ss ss}", "type", "image", "mimeType", type,
+                                                "data", content.bytes));
+    else if (content.size)
+        json_array_append_new(blocks, json_pack("{ss so}", "type", "text", "text",
+                                                json_stringn_nocheck(content.bytes, content.size)));
+    if (remarks.size)
+        json_array_append_new(blocks, json_pack("{ss so}", "type", "text", "text",
+                                                json_text(text_trim(remarks.bytes))));
+    return json_pack("{so sb}", "content", blocks, "isError", result->exit_code != 0);
+}
+
+json_t *answer_with_job(struct background *background, const struct spec *spec, bool takes_output,
+                        bool is_structured)
+{
+    scoped_arena scratch = {0};
+    bool has_ended = background_has_ended(background) && takes_output;
+    struct result result = has_ended ? background->runner.job.result : (struct result){0};
+    result.arena = &scratch;
+    if (takes_output)
+        result.out = background_take(background, capture_limit(spec), &scratch);
+
+    struct buffer text = {&scratch};
+    buffer_printf(&text, "job %" PRIu64 " %s", background->number,
+                  has_ended ? "ended, " : "running\n");
+    if (has_ended)
+        add_account(&text, &result);
+    if (result.out.size) {
+        buffer_add_text(&text, "output:\n");
+        buffer_add_utf8(&text, result.out.bytes, result.out.size);
+    }
+    json_t *whole = answer(json_stringn_nocheck(text.bytes, text.size),
+                           result.exit_code && !background->was_killed);
+    if (is_structured) {
+        json_t *object = report_json(&result);
+        json_object_set_new(object, "job", json_integer((json_int_t)background->number));
+        if (!has_ended)
+            json_object_update_new(object, json_pack("{ss sn}", "status", "running", "exit_code"));
+        json_object_set_new(whole, "structuredContent", object);
+    }
+    return whole;
+}
+
+json_t *answer_with_result(const struct tool_use *use, const struct job *job, bool is_structured)
 {
     const struct result *result = &job->result;
     struct buffer text = {.arena = result->arena};
-    if (tool == TOOL_CHANGES && result->exit_code == 0) {
-        add_diff(&text, result);
+    if (is_file_tool(use->tool) && result->status == STATUS_EXITED)
+        return answer_with_file(result);
+    if (use->tool == TOOL_CHANGES && result->exit_code == 0) {
+        add_diff(&text, result, json_array_size(use->paths));
     } else {
         add_account(&text, result);
         /* A program that has asked for all of its data is not sent it twice. */

@@ -3,12 +3,24 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/path.h"
 #include "mcp/answer.h"
 #include "mcp/changes.h"
+#include "mcp/command.h"
 #include "report/report.h"
+
+/* A client that asks for progress renews its own timeout with each notification. */
+static const int64_t progress_interval = SECOND;
+
+/* After input, a job's answer is taken to be complete once it has been quiet for a while. */
+static const int64_t answer_quiet = SECOND / 4, answer_limit = 3 * SECOND;
+
+/* The newest files of cut output stay. They are in /tmp, and so count as the sandbox's memory. */
+enum { KEPT_OUTPUTS = 8 };
 
 struct tool_call {
     struct tool_call *next;
@@ -17,11 +29,20 @@ struct tool_call {
     json_t *arguments; /* which `use` borrows from */
     size_t size;
     struct tool_use use;
-    struct job job;
     bool started, withdrawn, is_structured;
+    int64_t began, next_progress, progress;
 
-    struct supervisor *supervisor; /* where it runs, unless it is show_changes */
+    struct runner runner; /* its job holds the result, whatever the tool */
     struct changes changes;
+
+    struct buffer whole;  /* the output, uncut */
+    struct runner keeper; /* writes that to a file inside */
+    const char *kept_as;
+
+    /* For a call that starts a background job, or looks at one. */
+    uint64_t background;
+    int64_t until;
+    json_t *answer; /* once there is one */
 };
 
 /* `use` is NULL for what comes up after the last call. */
@@ -91,11 +112,9 @@ static struct tool_call *enqueue(struct calls *calls, struct address from, size_
     call->from = from;
     json_incref(from.id);
     call->size = size;
-    call->job = (struct job){
-        .streams = {{.fd = -1}, {ROUTE_CAPTURE}, {ROUTE_CAPTURE}, {.fd = -1}},
-        .wants_evidence = true,
-        .result.arena = &call->arena,
-    };
+    call->whole.arena = &call->arena;
+    runner_init(&call->runner, &call->arena);
+    runner_init(&call->keeper, &call->arena);
     struct tool_call **last = &calls->first;
     while (*last)
         last = &(*last)->next;
@@ -107,49 +126,182 @@ static struct tool_call *enqueue(struct calls *calls, struct address from, size_
 
 /* Running it. */
 
+static bool is_look(const struct tool_call *call)
+{
+    return call->use.tool == TOOL_JOB || call->use.in_background;
+}
+
+static bool start_background(struct calls *calls, struct tool_call *call, struct error *error)
+{
+    struct background *background =
+        background_add(&calls->backgrounds, calls->toolbox, &call->use, call->arguments, error);
+    if (!background)
+        return false;
+    call->background = background->number;
+    call->until = NEVER;
+    result_add_notes(&background->runner.job.result, &call->runner.job.result.notes);
+    runner_start(&background->runner, calls->toolbox, &calls->live.supervisor);
+    return true;
+}
+
+static bool start_look(struct calls *calls, struct tool_call *call, struct error *error)
+{
+    const struct tool_use *use = &call->use;
+    struct background *background = background_find(&calls->backgrounds, use->job, error);
+    if (!background ||
+        (use->input.size && !background_type(background, use->input.at, use->input.size, error)))
+        return false;
+    if (use->kill && !background_has_ended(background)) {
+        background->was_killed = true;
+        runner_cancel(&background->runner, SIGTERM, CANCEL_GRACE);
+    }
+    /* What is typed into a job can do as much as a command. */
+    if (use->input.size || use->kill)
+        record(calls, use, &(struct result){&call->arena, STATUS_EXITED});
+    call->background = use->job;
+    call->until = use->kill ? NEVER
+                            : call->began + (use->wait_ms      ? (int64_t)use->wait_ms * MILLISECOND
+                                             : use->input.size ? answer_limit
+                                                               : 0);
+    return true;
+}
+
 static void start(struct calls *calls, struct tool_call *call)
 {
-    const struct plan *plan = calls->toolbox->plan;
-    struct job *job = &call->job;
+    struct job *job = &call->runner.job;
     struct error error;
-    if (!job->runs_nothing && !tool_prepare_job(calls->toolbox, &call->use, job, &error)) {
+    call->began = clock_now();
+    if (is_look(call)) {
+        if (!(call->use.in_background ? start_background : start_look)(calls, call, &error))
+            call->answer = answer_with_refusal(&error);
+    } else if (!job->runs_nothing && !tool_prepare_job(calls->toolbox, &call->use, job, &error)) {
         result_fail(&job->result, &error);
         job->state = JOB_FINISHED;
     } else if (call->use.tool == TOOL_CHANGES) {
-        changes_start(&call->changes, plan, job);
+        changes_start(&call->changes, calls->toolbox->plan, job);
     } else {
-        bool is_fresh = calls->toolbox->invocation->mcp.fresh;
-        call->supervisor =
-            is_fresh ? arena_alloc(&call->arena, sizeof *call->supervisor) : &calls->shared;
-        if (!call->supervisor->spec)
-            *call->supervisor = (struct supervisor){plan->spec, plan->context,
-                                                    .is_lasting = !is_fresh, .shares_loop = true};
-        supervisor_add(call->supervisor, job);
+        runner_start(&call->runner, calls->toolbox, &calls->live.supervisor);
     }
+}
+
+/* When a call that waits for a background job is to be answered. */
+static int64_t look_ends(const struct tool_call *call, const struct background *background)
+{
+    if (!background || background->is_recorded || (call->use.in_background && background->log.ring))
+        return 0;
+    bool awaits_answer = call->use.tool == TOOL_JOB && !call->use.wait_ms && !call->use.kill;
+    return awaits_answer && background->last_output > call->began
+               ? MIN(call->until, background->last_output + answer_quiet)
+               : call->until;
+}
+
+static bool finish_look(struct calls *calls, struct tool_call *call)
+{
+    struct error error;
+    if (call->answer || call->withdrawn || !call->started)
+        return call->answer || call->withdrawn;
+    struct background *background = background_find(&calls->backgrounds, call->background, &error);
+    if (clock_now() < look_ends(call, background))
+        return false;
+    call->answer = background ? answer_with_job(background, calls->toolbox->plan->spec,
+                                                call->use.tool == TOOL_JOB || !background->log.ring,
+                                                call->is_structured)
+                              : answer_with_refusal(&error);
+    return true;
+}
+
+/* Servers that have joined one sandbox share its /tmp, hence the pid. */
+static const char *output_file(uint64_t number, struct arena *arena)
+{
+    return arena_printf(arena, "/tmp/hutch-output/%d-%" PRIu64, getpid(), number);
+}
+
+static void start_keeper(struct calls *calls, struct tool_call *call)
+{
+    uint64_t number = ++calls->outputs_kept;
+    struct job *job = &call->keeper.job;
+    struct error error;
+    struct tool_use use = {TOOL_WRITE, .path = call->kept_as = output_file(number, &call->arena),
+                           .input = {call->whole.bytes, call->whole.size}};
+    if (number > KEPT_OUTPUTS)
+        use.old.at = output_file(number - KEPT_OUTPUTS, &call->arena);
+    if (tool_prepare_job(calls->toolbox, &use, job, &error)) {
+        runner_start(&call->keeper, calls->toolbox, &calls->live.supervisor);
+    } else {
+        result_fail(&job->result, &error);
+        job->state = JOB_FINISHED;
+    }
+}
+
+/* Takes the call's next step, if it has one. */
+static bool is_done(struct calls *calls, struct tool_call *call)
+{
+    const struct job *job = &call->runner.job;
+    if (is_look(call))
+        return finish_look(calls, call);
+    if (job->state != JOB_FINISHED)
+        return false;
+    if (!call->kept_as && call->whole.size && !calls->is_stopping && !call->withdrawn &&
+        (job->result.out.truncated || job->result.err.truncated))
+        start_keeper(calls, call);
+    return !call->kept_as || call->keeper.job.state == JOB_FINISHED;
+}
+
+static void name_kept_output(struct tool_call *call)
+{
+    struct result *result = &call->runner.job.result;
+    if (call->keeper.job.result.exit_code)
+        result_note(result, "The uncut output could not be kept in %s.", call->kept_as);
+    else if (call->whole.size < result->out.written + result->err.written)
+        result_note(result, "The first %d MiB of the output are in %s.", MAX_COPY >> 20,
+                    call->kept_as);
+    else
+        result_note(result, "The whole output is in %s.", call->kept_as);
 }
 
 static json_t *reply_to(struct calls *calls, struct tool_call *call)
 {
-    struct result *result = &call->job.result;
-    if (call->job.runs_nothing)
+    struct result *result = &call->runner.job.result;
+    if (call->runner.job.runs_nothing)
         return result->status == STATUS_EXITED
                    ? protocol_result(call->from, json_object())
                    : protocol_error(call->from, RPC_INTERNAL_ERROR, report_json(result), "%s",
                                     result->message);
+    if (is_look(call))
+        return call->withdrawn ? NULL : protocol_result(call->from, json_incref(call->answer));
     if (call->withdrawn && result->status == STATUS_CANCELLED)
         result->message = "Cancelled by the client.";
     record(calls, &call->use, result);
     warn(calls, result);
-    return call->withdrawn
-               ? NULL
-               : protocol_result(call->from, answer_with_result(call->use.tool, &call->job,
-                                                                call->is_structured));
+    if (call->withdrawn)
+        return NULL;
+    if (call->kept_as) {
+        name_kept_output(call);
+        warn(calls, &call->keeper.job.result);
+        result_add_notes(result, &call->keeper.job.result.notes);
+    }
+    return protocol_result(call->from,
+                           answer_with_result(&call->use, &call->runner.job, call->is_structured));
+}
+
+static void serve_backgrounds(struct calls *calls)
+{
+    for (struct background *job = calls->backgrounds.first; job; job = job->next) {
+        background_serve(job);
+        if (background_has_ended(job) && !job->is_recorded) {
+            job->is_recorded = true;
+            job->runner.job.result.out.written = job->log.total;
+            record(calls, &job->use, &job->runner.job.result);
+            warn(calls, &job->runner.job.result);
+        }
+    }
 }
 
 static void retire_finished(struct calls *calls)
 {
+    serve_backgrounds(calls);
     for (struct tool_call **link = &calls->first, *call; (call = *link);) {
-        if (call->job.state != JOB_FINISHED) {
+        if (!is_done(calls, call)) {
             link = &call->next;
             continue;
         }
@@ -158,8 +310,10 @@ static void retire_finished(struct calls *calls)
         calls->running -= call->started;
         calls->count--;
         calls->bytes -= call->size;
-        fd_close(&call->job.streams[0].fd);
-        fd_close(&call->job.streams[SCRIPT_FD].fd);
+        runner_free(&call->runner);
+        runner_free(&call->keeper);
+        json_decref(call->answer);
+        json_decref(call->use.progress_token);
         json_decref(call->from.id);
         json_decref(call->arguments);
         arena_free_with_owner(call->arena);
@@ -174,17 +328,31 @@ static size_t most_running(const struct invocation *invocation)
     return invocation->mcp.fresh && exclusive ? 1 : MAX_RUNNING_JOBS;
 }
 
+/* Calls to one named shell take turns, and so do the file tools: a model sends them in a batch. */
+static bool awaits_turn(const struct calls *calls, const struct tool_call *call)
+{
+    const struct tool_use *use = &call->use;
+    if (!use->shell && !is_file_tool(use->tool))
+        return false;
+    for (const struct tool_call *other = calls->first; other != call; other = other->next)
+        if (use->shell ? other->use.shell && same(use->shell, other->use.shell)
+                       : is_file_tool(other->use.tool))
+            return true;
+    return false;
+}
+
 /*
- * Calls start in the order of their arrival, so those that run are ahead of those that wait. None
- * starts while the client is behind with its reading, which bounds the replies that pile up.
+ * Calls start in the order of their arrival. None starts while the client is behind with its
+ * reading, which bounds the replies that pile up.
  */
 static void advance(struct calls *calls)
 {
     retire_finished(calls);
-    while (calls->running < most_running(calls->toolbox->invocation) &&
+    while (calls->running + backgrounds_running(&calls->backgrounds) <
+               most_running(calls->toolbox->invocation) &&
            !outbox_is_full(calls->outbox)) {
         struct tool_call *call = calls->first;
-        while (call && call->started)
+        while (call && (call->started || awaits_turn(calls, call)))
             call = call->next;
         if (!call)
             return;
@@ -205,7 +373,7 @@ void calls_add(struct calls *calls, const struct demand *demand, size_t size)
         refusal = protocol_error(from, RPC_INVALID_REQUEST, NULL, "this id is in use");
     else if (!toolbox_find(calls->toolbox, demand->tool, &use.tool, &error))
         refusal = protocol_error(from, RPC_INVALID_PARAMS, NULL, "%s", error.text);
-    else if (!tool_read_arguments(&use, demand->arguments, &error) ||
+    else if (!tool_read_arguments(calls->toolbox, &use, demand->arguments, &error) ||
              !tool_read_meta(&use, demand->meta, &error) || !admit(calls, &use, size, &error))
         refusal = protocol_result(from, answer_with_refusal(&error));
 
@@ -215,16 +383,19 @@ void calls_add(struct calls *calls, const struct demand *demand, size_t size)
     }
     struct tool_call *call = enqueue(calls, from, size);
     call->use = use;
+    json_incref(use.progress_token);
+    call->next_progress = clock_now() + progress_interval;
     call->arguments = json_incref(demand->arguments);
     enum structure_mode mode = calls->toolbox->invocation->mcp.structured;
     call->is_structured = use.max_output || (mode == STRUCTURE_AUTO ? !demand->shows_structure
                                                                     : mode == STRUCTURE_YES);
     /* Only one pipe keeps the exact order, which tells a model more than which stream was which. */
-    if (use.tool != TOOL_CHANGES &&
-        (!call->is_structured || calls->toolbox->plan->spec->merge_output))
-        call->job.streams[2].route = ROUTE_MERGE;
+    if (use.source && (!call->is_structured || calls->toolbox->plan->spec->merge_output))
+        call->runner.job.streams[2].route = ROUTE_MERGE;
+    if (use.source && !use.max_output && !calls->toolbox->invocation->mcp.fresh)
+        call->runner.job.streams[1].copy = call->runner.job.streams[2].copy = &call->whole;
     if (!calls->accepted++ && calls->toolbox->inherited)
-        result_note(&call->job.result, "%s", calls->toolbox->inherited);
+        result_note(&call->runner.job.result, "%s", calls->toolbox->inherited);
     advance(calls);
 }
 
@@ -233,7 +404,7 @@ void calls_open_sandbox(struct calls *calls, struct address from)
 {
     struct error error;
     if (has_room(calls, 0, &error))
-        enqueue(calls, from, 0)->job.runs_nothing = true;
+        enqueue(calls, from, 0)->runner.job.runs_nothing = true;
     else
         outbox_send(calls->outbox, from.batch,
                     protocol_error(from, RPC_INTERNAL_ERROR, NULL, "%s", error.text));
@@ -242,18 +413,22 @@ void calls_open_sandbox(struct calls *calls, struct address from)
 
 static void cancel(struct tool_call *call, int signal, int64_t grace)
 {
-    if (call->job.state == JOB_FINISHED)
-        return;
-    if (call->supervisor)
-        supervisor_cancel(call->supervisor, &call->job, signal, grace);
-    else
-        changes_cancel(&call->changes, &call->job, signal);
+    runner_cancel(&call->keeper, signal, grace);
+    if (is_look(call)) {
+        struct error error;
+        fail(&error, "the call was cancelled");
+        call->answer = call->answer ?: answer_with_refusal(&error);
+    } else if (call->runner.supervisor) {
+        runner_cancel(&call->runner, signal, grace);
+    } else if (call->runner.job.state != JOB_FINISHED) {
+        changes_cancel(&call->changes, &call->runner.job, signal);
+    }
 }
 
 void calls_cancel(struct calls *calls, const json_t *id)
 {
     struct tool_call *call = find(calls, id);
-    if (!call || call->job.runs_nothing)
+    if (!call || call->runner.job.runs_nothing)
         return;
     call->withdrawn = true;
     cancel(call, SIGTERM, CANCEL_GRACE);
@@ -262,31 +437,69 @@ void calls_cancel(struct calls *calls, const json_t *id)
 
 void calls_cancel_all(struct calls *calls, int signal)
 {
+    calls->is_stopping = true;
     for (struct tool_call *call = calls->first; call; call = call->next)
         if (!call->withdrawn)
             cancel(call, signal, CANCEL_GRACE);
+    for (struct background *job = calls->backgrounds.first; job; job = job->next)
+        runner_cancel(&job->runner, signal, CANCEL_GRACE);
     retire_finished(calls);
+}
+
+bool calls_are_running(const struct calls *calls)
+{
+    return calls->first || backgrounds_running(&calls->backgrounds);
+}
+
+/* The message is the last line of the output so far. */
+static void tell_progress(struct calls *calls, struct tool_call *call)
+{
+    enum { LONGEST = 200 };
+    call->next_progress = clock_now() + progress_interval;
+    if (call->withdrawn || outbox_is_full(calls->outbox))
+        return;
+    const char *start = buffer_text(&call->whole), *end = start + call->whole.size, *line;
+    while (end > start && strchr("\r\n", end[-1]))
+        end--;
+    for (line = end; line > start && end - line < LONGEST && !strchr("\r\n", line[-1]);)
+        line--;
+    scoped_arena scratch = {0};
+    const char *message =
+        text_escape(&scratch, arena_strndup(&scratch, line, (size_t)(end - line)));
+    outbox_send(calls->outbox, NULL,
+                protocol_progress(call->use.progress_token, ++call->progress,
+                                  *message && call->whole.size < MAX_COPY ? message : NULL));
 }
 
 void calls_watch(struct calls *calls, struct loop *loop)
 {
-    supervisor_watch(&calls->shared, loop);
-    for (struct tool_call *call = calls->first; call && call->started; call = call->next) {
-        if (!call->supervisor)
-            changes_watch(&call->changes, &call->job, loop);
-        else if (!call->supervisor->is_lasting)
-            supervisor_watch(call->supervisor, loop);
+    struct error ignored;
+    supervisor_watch(&calls->live.supervisor, loop);
+    for (struct background *job = calls->backgrounds.first; job; job = job->next)
+        background_watch(job, loop);
+    for (struct tool_call *call = calls->first; call; call = call->next) {
+        if (call->use.progress_token)
+            loop_wake_at(loop, call->next_progress);
+        if (call->background)
+            loop_wake_at(loop, look_ends(call, background_find(&calls->backgrounds,
+                                                               call->background, &ignored)));
+        if (call->started && call->use.tool == TOOL_CHANGES)
+            changes_watch(&call->changes, &call->runner.job, loop);
+        runner_watch(call->kept_as ? &call->keeper : &call->runner, loop);
     }
 }
 
 void calls_serve(struct calls *calls)
 {
-    supervisor_serve(&calls->shared);
-    for (struct tool_call *call = calls->first; call && call->started; call = call->next) {
-        if (!call->supervisor)
-            changes_serve(&call->changes, &call->job);
-        else if (!call->supervisor->is_lasting)
-            supervisor_serve(call->supervisor);
+    supervisor_serve(&calls->live.supervisor);
+    for (struct background *job = calls->backgrounds.first; job; job = job->next)
+        runner_serve(&job->runner);
+    for (struct tool_call *call = calls->first; call; call = call->next) {
+        if (call->use.progress_token && clock_now() >= call->next_progress)
+            tell_progress(calls, call);
+        if (call->started && call->use.tool == TOOL_CHANGES)
+            changes_serve(&call->changes, &call->runner.job);
+        runner_serve(call->kept_as ? &call->keeper : &call->runner);
     }
     advance(calls);
 }
@@ -295,14 +508,15 @@ void calls_close(struct calls *calls, int signal)
 {
     scoped_arena scratch = {0};
     struct result last = {&scratch, STATUS_EXITED, .message = "The server has stopped."};
-    supervisor_close(&calls->shared, signal, &last);
+    supervisor_close(&calls->live.supervisor, signal, &last);
+    for (struct background *job = calls->backgrounds.first; job; job = job->next)
+        runner_close(&job->runner, signal, &last);
     for (struct tool_call *call = calls->first; call; call = call->next) {
-        if (call->supervisor && !call->supervisor->is_lasting) {
-            supervisor_close(call->supervisor, signal, &last);
-        }
+        runner_close(&call->runner, signal, &last);
         cancel(call, signal, 0);
     }
     retire_finished(calls);
+    backgrounds_free(&calls->backgrounds);
 
     if (last.notes.count) {
         record(calls, NULL, &last);

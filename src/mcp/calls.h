@@ -1,10 +1,11 @@
 /* The tool calls in progress: the budget, the queue, the audit trail and the replies. */
 #pragma once
 
+#include "live/live.h"
+#include "mcp/background.h"
 #include "mcp/outbox.h"
 #include "mcp/protocol.h"
 #include "mcp/tools.h"
-#include "supervise/supervisor.h"
 
 /* Calls past MAX_RUNNING_JOBS wait their turn. These bound all that are not yet answered. */
 enum { MAX_CALLS = 4096, MAX_CALL_BYTES = 256 << 20 };
@@ -15,10 +16,13 @@ struct calls {
     struct outbox *outbox, *warnings;
     int log; /* borrowed, or -1 */
 
-    struct supervisor shared; /* unused with --fresh, where each call has its own */
-    struct tool_call *first;  /* in the order of their arrival */
+    struct live live;        /* the shared sandbox; with --fresh, each call has its own instead */
+    struct tool_call *first; /* in the order of their arrival */
+    struct backgrounds backgrounds;
+    uint64_t outputs_kept; /* how many files of cut output were written */
     size_t count, bytes, running;
     uint64_t accepted;
+    bool is_stopping;
     int log_error; /* why the last line was not written, or 0 */
 };
 
@@ -32,6 +36,8 @@ void calls_cancel(struct calls *calls, const json_t *id);
 
 /* For a server that is stopping: gives the signal to the calls that run, and ends the others. */
 void calls_cancel_all(struct calls *calls, int signal);
+
+bool calls_are_running(const struct calls *calls);
 
 void calls_watch(struct calls *calls, struct loop *loop);
 void calls_serve(struct calls *calls);

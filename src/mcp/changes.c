@@ -30,7 +30,8 @@ void changes_start(struct changes *changes, const struct plan *plan, struct job 
     /* The first command makes the draft. Until then there is none, and so no change. */
     struct draft draft;
     struct error error;
-    if (draft_peek(&draft, plan, arena, &error) && draft.method == DRAFT_AUTO) {
+    if (plan->spec->draft && draft_peek(&draft, plan, arena, &error) &&
+        draft.method == DRAFT_AUTO) {
         finish(changes, job, NULL);
         return;
     }

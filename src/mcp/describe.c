@@ -25,19 +25,23 @@ static bool is_writable(const struct plan *plan, const char *path)
     return mount && mount->flags & MOUNT_WRITABLE;
 }
 
-json_t *describe_hints(const struct plan *plan, enum tool tool)
+/* A joined sandbox's policy is not known here, so the worst is assumed of it. */
+json_t *describe_hints(const struct toolbox *toolbox, enum tool tool)
 {
+    const struct plan *plan = toolbox->plan;
     const struct spec *spec = plan->spec;
-    bool runs = tool != TOOL_CHANGES;
-    bool has_network = plan->host_network || spec->hosts.count || spec->reach.count;
+    bool runs = tool != TOOL_CHANGES && tool != TOOL_READ;
+    bool has_network =
+        toolbox->joined || plan->host_network || spec->hosts.count || spec->reach.count;
     bool changes_host = plan->workspace && !spec->draft && !spec->discard &&
                         is_writable(plan, plan->workspace_dest);
+    changes_host |= toolbox->joined != NULL;
     each (rule, &spec->paths) {
         changes_host |= rule->access == ACCESS_RW || rule->access == ACCESS_SOCKET;
         has_network |= rule->access == ACCESS_SOCKET;
     }
     return json_pack("{sb sb sb}", "readOnlyHint", !runs, "destructiveHint", runs && changes_host,
-                     "openWorldHint", runs && has_network);
+                     "openWorldHint", runs && !is_file_tool(tool) && has_network);
 }
 
 static const char *workspace_terms(const struct plan *plan)
@@ -142,6 +146,14 @@ static void add_limits(struct buffer *out, const struct plan *plan, uint64_t max
                       plan->spec->max_output);
 }
 
+static const char *joined_terms(const struct toolbox *toolbox, struct arena *arena)
+{
+    return arena_printf(
+        arena, "The user started the sandbox, %s, and chose its files, network and limits.%s",
+        toolbox->joined->address.name,
+        toolbox->draft ? " Changes to the workspace go to a draft." : "");
+}
+
 static const char *describe_sandbox(const struct toolbox *toolbox, const char *opening,
                                     struct arena *arena)
 {
@@ -153,6 +165,8 @@ static const char *describe_sandbox(const struct toolbox *toolbox, const char *o
                                 "processes end with the call."
                               : " Calls share the sandbox: scratch files and background processes "
                                 "last, but what those print after their call returns is dropped.");
+    if (toolbox->joined)
+        return arena_printf(arena, "%s %s", out.bytes, joined_terms(toolbox, arena));
     add_files(&out, plan);
     add_network(&out, plan);
     add_limits(&out, plan, toolbox->invocation->mcp.max_calls);
@@ -161,20 +175,34 @@ static const char *describe_sandbox(const struct toolbox *toolbox, const char *o
 
 const char *describe_tool(const struct toolbox *toolbox, enum tool tool, struct arena *arena)
 {
-    if (tool == TOOL_CHANGES)
-        return "Shows, as a diff, what the draft changes in the user's workspace.";
+    static const char *const plain[TOOL_COUNT] = {
+        [TOOL_CHANGES] = "Shows, as a diff, what the draft changes in the user's workspace.",
+        [TOOL_JOB] = "Returns a background job's status and its output since the last look. After "
+                     "input it waits a moment for the answer.",
+        [TOOL_READ] =
+            "Reads a text file in the sandbox, or shows a PNG, JPEG, GIF or WebP picture.",
+        [TOOL_WRITE] = "Makes or replaces a file in the sandbox, with its folders.",
+        [TOOL_EDIT] = "Replaces one exact piece of text in a file in the sandbox.",
+    };
+    if (plain[tool])
+        return plain[tool];
+    if (tool == TOOL_PYTHON && toolbox->offers[TOOL_SHELL])
+        return "Runs Python code in run_shell's sandbox, under the same limits, and returns its "
+               "exit "
+               "code and output. Each call is a new interpreter, so variables do not last.";
     if (tool == TOOL_PYTHON)
         return describe_sandbox(toolbox,
                                 "Runs Python code in a sandbox and returns its exit code and "
                                 "output. Each call is a new interpreter, so variables do not last.",
                                 arena);
-    return describe_sandbox(toolbox,
-                            arena_printf(arena,
-                                         "Runs a %s command in a sandbox and returns its exit code "
-                                         "and output. Each call is a new shell without a terminal, "
-                                         "so cd and variables do not last.",
-                                         path_name(toolbox->plan->shell)),
-                            arena);
+    return describe_sandbox(
+        toolbox,
+        arena_printf(arena,
+                     "Runs a %s command in a sandbox and returns its exit code "
+                     "and output. By default each call is a new shell without a terminal, "
+                     "so cd and variables do not last.",
+                     path_name(toolbox->plan->shell)),
+        arena);
 }
 
 /* What cannot be opened here is reported by the first call. */
@@ -196,6 +224,11 @@ const char *describe_inherited(const struct toolbox *toolbox, struct arena *aren
 const char *describe_server(const struct toolbox *toolbox, struct arena *arena)
 {
     const struct plan *plan = toolbox->plan;
+    if (toolbox->joined)
+        return arena_printf(arena,
+                            "These tools run commands in a sandbox. %s A result says when a "
+                            "command hit one of its walls.",
+                            joined_terms(toolbox, arena));
     return arena_printf(arena,
                         "These tools run commands in a sandbox. Its workspace %s %s. A result says "
                         "when a command hit one of the sandbox's walls. Only the user can move a "

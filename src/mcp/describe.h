@@ -12,4 +12,4 @@ const char *describe_server(const struct toolbox *toolbox, struct arena *arena);
 const char *describe_inherited(const struct toolbox *toolbox, struct arena *arena);
 
 /* A tool's annotations, by which a client decides whether to ask its user first. */
-json_t *describe_hints(const struct plan *plan, enum tool tool);
+json_t *describe_hints(const struct toolbox *toolbox, enum tool tool);

@@ -42,6 +42,13 @@ json_t *protocol_error(struct address to, enum rpc_code code, json_t *data, cons
                      "message", message, "data", data);
 }
 
+json_t *protocol_progress(json_t *token, int64_t progress, const char *message)
+{
+    return json_pack("{ss ss s{sO sI ss*}}", "jsonrpc", "2.0", "method", "notifications/progress",
+                     "params", "progressToken", token, "progress", (json_int_t)progress, "message",
+                     message);
+}
+
 static struct demand reply(json_t *message)
 {
     return (struct demand){.kind = DEMAND_REPLY, .reply = message};

@@ -60,5 +60,8 @@ json_t *protocol_result(struct address to, json_t *result);
 json_t *protocol_error(struct address to, enum rpc_code code, json_t *data, const char *format, ...)
     PRINTF_LIKE(4);
 
+/* A notification. `message` may be NULL. */
+json_t *protocol_progress(json_t *token, int64_t progress, const char *message);
+
 /* The text of a JSON string; NULL for anything else, and for one that a NUL would cut short. */
 const char *protocol_string(const json_t *value);

@@ -130,7 +130,7 @@ static bool serve(struct server *server, struct error *error)
     int signal = server->signal ?: SIGHUP;
     int64_t last = server->closing = clock_now() + GRACE;
     calls_cancel_all(&server->calls, signal);
-    while (ok && server->calls.first && clock_now() < last)
+    while (ok && calls_are_running(&server->calls) && clock_now() < last)
         ok = take_turn(server, last, error);
     calls_close(&server->calls, signal);
 
@@ -144,6 +144,9 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
                 struct error *error)
 {
     struct spec *spec = &invocation->spec;
+    struct joined joined = {0};
+    if (invocation->mcp.join && !join_sandbox(&joined, invocation, arena, error))
+        return false;
     struct context context = context_here(arena, invocation);
     context_add_output(&context, arena, STDOUT_FILENO);
     context.shows_progress = false; /* nothing may wait for the reader of standard error */
@@ -154,13 +157,12 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
         return fail_within(error, "--log");
 
     /* This may wait for systemd, which the loop must not. */
-    if (!limits_prepare(&spec->limits, error))
+    if (!invocation->mcp.join && !limits_prepare(&spec->limits, error))
         return false;
 
     struct plan plan;
-    struct toolbox toolbox;
-    if (!plan_make(&plan, spec, &context, arena, error) ||
-        !toolbox_fill(&toolbox, &plan, invocation, arena, error))
+    struct toolbox toolbox = {&plan, invocation, invocation->mcp.join ? &joined : NULL};
+    if (!plan_make(&plan, spec, &context, arena, error) || !toolbox_fill(&toolbox, arena, error))
         return false;
     toolbox.inherited = describe_inherited(&toolbox, arena);
     /* Every call plans anew. A `git init` in a subfolder must not move the workspace there. */

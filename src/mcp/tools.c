@@ -1,46 +1,86 @@
 #include "mcp/tools.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <ctype.h>
+#include <limits.h>
 
-#include "base/fd.h"
+#include "mcp/base64.h"
 #include "mcp/describe.h"
 #include "mcp/protocol.h"
 #include "report/report.h"
 #include "spec/units.h"
 
-enum argument { ARGUMENT_SOURCE, ARGUMENT_TIMEOUT, ARGUMENT_CWD, ARGUMENT_INPUT };
+enum kind {
+    KIND_TEXT,
+    KIND_PATH,
+    KIND_NAME,
+    KIND_BYTES,
+    KIND_TIME,
+    KIND_COUNT,
+    KIND_SWITCH,
+    KIND_VARIABLES,
+    KIND_PATHS
+};
 
-enum { MAX_PARAMETERS = 4 };
+enum { MAX_PARAMETERS = 7, MAX_SHELL_NAME = 64 };
 
 struct parameter {
-    enum argument argument;
-    const char *name, *description;
+    const char *name;
+    enum kind kind;
+    size_t offset; /* in a tool_use */
+    const char *description;
+    bool needs_lasting; /* so it is not there with --fresh */
 };
+
+#define AT(member) offsetof(struct tool_use, member)
 
 static const char timeout_help[] = "Seconds after which the call is ended.";
 
+/* clang-format off */
 static const struct tool_entry {
     const char *name, *title;
-    struct parameter parameters[MAX_PARAMETERS + 1]; /* the first is required */
+    size_t required; /* that many of the parameters, from the first */
+    struct parameter parameters[MAX_PARAMETERS + 1];
 } tools[TOOL_COUNT] = {
-    [TOOL_SHELL] = {"run_shell",
-                    "Run a shell command in a sandbox",
-                    {
-                        {ARGUMENT_SOURCE, "command", "The shell command, of one line or many."},
-                        {ARGUMENT_TIMEOUT, "timeout", timeout_help},
-                        {ARGUMENT_CWD, "cwd", "The directory to start in, for this call only."},
-                        {ARGUMENT_INPUT, "stdin", "Text for standard input, which is else empty."},
-                    }},
-    [TOOL_PYTHON] = {"execute_python",
-                     "Run Python code in a sandbox",
-                     {
-                         {ARGUMENT_SOURCE, "code", "The program. Print what you want to see."},
-                         {ARGUMENT_TIMEOUT, "timeout", timeout_help},
-                     }},
-    [TOOL_CHANGES] = {"show_changes", "Show the draft's changes"},
+    [TOOL_SHELL] = {"run_shell", "Run a shell command in a sandbox", 1, {
+        {"command", KIND_TEXT, AT(source), "The shell command, of one line or many."},
+        {"timeout", KIND_TIME, AT(timeout_ms), timeout_help},
+        {"cwd", KIND_PATH, AT(cwd), "The directory to start in."},
+        {"stdin", KIND_BYTES, AT(input), "Text for standard input, which is else empty."},
+        {"env", KIND_VARIABLES, AT(env), "Variables to add."},
+        {"shell", KIND_NAME, AT(shell), "Any name. cd and export last between calls that give it.", true},
+        {"background", KIND_SWITCH, AT(in_background),
+         "Return a job number at once, for a server or an interactive program. It gets a terminal.", true},
+    }},
+    [TOOL_PYTHON] = {"execute_python", "Run Python code in a sandbox", 1, {
+        {"code", KIND_TEXT, AT(source), "The program. Print what you want to see."},
+        {"timeout", KIND_TIME, AT(timeout_ms), timeout_help},
+    }},
+    [TOOL_CHANGES] = {"show_changes", "Show the draft's changes", 0, {
+        {"paths", KIND_PATHS, AT(paths), "Only these files or folders."},
+        {"stat", KIND_SWITCH, AT(stat), "Only one line for each file."},
+    }},
+    [TOOL_JOB] = {"job", "Follow or drive a background job", 1, {
+        {"job", KIND_COUNT, AT(job), "Its number."},
+        {"input", KIND_BYTES, AT(input), "Keys to type. End a line with \\n; \\u0003 is Ctrl-C, \\u0004 Ctrl-D."},
+        {"wait", KIND_TIME, AT(wait_ms), "Seconds to wait for it to end."},
+        {"kill", KIND_SWITCH, AT(kill), "End it."},
+    }},
+    [TOOL_READ] = {"read_file", "Read a file in a sandbox", 1, {
+        {"path", KIND_PATH, AT(path), "The file."},
+        {"offset", KIND_COUNT, AT(offset), "The first line, counted from 1."},
+        {"limit", KIND_COUNT, AT(limit), "How many lines."},
+    }},
+    [TOOL_WRITE] = {"write_file", "Write a file in a sandbox", 2, {
+        {"path", KIND_PATH, AT(path), "The file."},
+        {"content", KIND_BYTES, AT(input), "All of its text."},
+    }},
+    [TOOL_EDIT] = {"edit_file", "Edit a file in a sandbox", 3, {
+        {"path", KIND_PATH, AT(path), "The file."},
+        {"old", KIND_BYTES, AT(old), "Text that occurs exactly once."},
+        {"new", KIND_BYTES, AT(input), "What takes its place."},
+    }},
 };
+/* clang-format on */
 
 /* Which tools there are. */
 
@@ -64,13 +104,17 @@ bool toolbox_find(const struct toolbox *toolbox, const char *name, enum tool *to
                 offered_names(toolbox, &scratch));
 }
 
-bool toolbox_fill(struct toolbox *toolbox, const struct plan *plan,
-                  const struct invocation *invocation, struct arena *arena, struct error *error)
+bool toolbox_fill(struct toolbox *toolbox, struct arena *arena, struct error *error)
 {
-    const struct spec *spec = plan->spec;
-    struct toolbox all = {plan, invocation, {[TOOL_SHELL] = true, [TOOL_PYTHON] = true}};
-    all.offers[TOOL_CHANGES] = spec->draft != NULL;
-    *toolbox = invocation->mcp.tools ? (struct toolbox){plan, invocation} : all;
+    const struct invocation *invocation = toolbox->invocation;
+    toolbox->draft = toolbox->joined ? toolbox->joined->draft : toolbox->plan->spec->draft;
+    struct toolbox all = *toolbox;
+    for (enum tool tool = 0; tool < TOOL_COUNT; tool++)
+        all.offers[tool] = true;
+    all.offers[TOOL_CHANGES] = toolbox->draft != NULL;
+    all.offers[TOOL_JOB] = !invocation->mcp.fresh;
+    if (!invocation->mcp.tools)
+        *toolbox = all;
     if (!invocation->mcp.tools)
         return true;
 
@@ -79,7 +123,7 @@ bool toolbox_fill(struct toolbox *toolbox, const struct plan *plan,
         return fail(error, "--tools names no tool; the tools are %s", offered_names(&all, arena));
     each (name, &names) {
         enum tool tool;
-        if (!spec->draft && same(*name, tools[TOOL_CHANGES].name))
+        if (!toolbox->draft && same(*name, tools[TOOL_CHANGES].name))
             return fail(error, "--tools: %s needs --draft NAME", *name);
         if (!toolbox_find(&all, *name, &tool, error))
             return fail_within(error, "--tools");
@@ -88,18 +132,39 @@ bool toolbox_fill(struct toolbox *toolbox, const struct plan *plan,
     return true;
 }
 
-static json_t *input_schema(const struct tool_entry *entry)
+static bool is_offered(const struct toolbox *toolbox, const struct parameter *parameter)
 {
-    json_t *properties = json_object();
-    for (const struct parameter *parameter = entry->parameters; parameter->name; parameter++) {
-        const char *type = parameter->argument == ARGUMENT_TIMEOUT ? "number" : "string";
-        json_object_set_new(
-            properties, parameter->name,
-            json_pack("{ss ss}", "type", type, "description", parameter->description));
-    }
-    const char *required = entry->parameters[0].name;
+    return parameter->offset == AT(in_background)
+               ? toolbox->offers[TOOL_JOB]
+               : !parameter->needs_lasting || !toolbox->invocation->mcp.fresh;
+}
+
+static json_t *schema_of(const struct parameter *parameter)
+{
+    static const char *const types[] = {[KIND_TIME] = "number",
+                                        [KIND_COUNT] = "integer",
+                                        [KIND_SWITCH] = "boolean",
+                                        [KIND_VARIABLES] = "object",
+                                        [KIND_PATHS] = "array"};
+    enum kind kind = parameter->kind;
+    json_t *schema = json_pack("{ss ss}", "type", types[kind] ?: "string", "description",
+                               parameter->description);
+    if (kind == KIND_VARIABLES || kind == KIND_PATHS)
+        json_object_set_new(schema, kind == KIND_PATHS ? "items" : "additionalProperties",
+                            json_pack("{ss}", "type", "string"));
+    return schema;
+}
+
+static json_t *input_schema(const struct toolbox *toolbox, const struct tool_entry *entry)
+{
+    json_t *properties = json_object(), *required = entry->required ? json_array() : NULL;
+    for (const struct parameter *parameter = entry->parameters; parameter->name; parameter++)
+        if (is_offered(toolbox, parameter))
+            json_object_set_new(properties, parameter->name, schema_of(parameter));
+    for (size_t i = 0; i < entry->required; i++)
+        json_array_append_new(required, json_string(entry->parameters[i].name));
     return json_pack("{ss so so* sb}", "type", "object", "properties", properties, "required",
-                     required ? json_pack("[s]", required) : NULL, "additionalProperties", false);
+                     required, "additionalProperties", false);
 }
 
 json_t *toolbox_list(const struct toolbox *toolbox, struct arena *arena)
@@ -111,8 +176,8 @@ json_t *toolbox_list(const struct toolbox *toolbox, struct arena *arena)
         json_t *description = json_text(describe_tool(toolbox, tool, arena));
         json_array_append_new(list, json_pack("{ss ss so so so}", "name", tools[tool].name, "title",
                                               tools[tool].title, "description", description,
-                                              "inputSchema", input_schema(&tools[tool]),
-                                              "annotations", describe_hints(toolbox->plan, tool)));
+                                              "inputSchema", input_schema(toolbox, &tools[tool]),
+                                              "annotations", describe_hints(toolbox, tool)));
     }
     return list;
 }
@@ -140,57 +205,129 @@ static bool read_timeout(const json_t *value, uint64_t *milliseconds, struct err
     return true;
 }
 
-static bool read_argument(struct tool_use *use, enum argument argument, const json_t *value,
+static bool read_path(const json_t *value, const char **path, struct error *error)
+{
+    return read_string(value, path, error) &&
+           (strlen(*path) < PATH_MAX || fail(error, "must be under %d bytes", PATH_MAX));
+}
+
+static bool is_made_of(const char *text, const char *others)
+{
+    while (isalnum((unsigned char)*text) || (*text && strchr(others, *text)))
+        text++;
+    return !*text;
+}
+
+static bool read_name(const json_t *value, const char **name, struct error *error)
+{
+    return read_string(value, name, error) &&
+           ((**name && strlen(*name) <= MAX_SHELL_NAME && is_made_of(*name, "._- ")) ||
+            fail(error, "must be 1 to %d letters, digits, spaces or . _ -", MAX_SHELL_NAME));
+}
+
+static bool read_count(const json_t *value, uint64_t *count, struct error *error)
+{
+    if (protocol_string(value) && text_to_number(protocol_string(value), INT64_MAX, count))
+        return true;
+    *count = (uint64_t)json_integer_value(value);
+    return (json_is_integer(value) && *count <= INT64_MAX) ||
+           fail(error, "must be a whole number, and not negative");
+}
+
+static bool check_variables(json_t *object, struct error *error)
+{
+    if (!json_is_object(object))
+        return fail(error, "must be an object of names and strings");
+    const char *name, *text;
+    json_t *value;
+    json_object_foreach(object, name, value)
+    {
+        if (!*name || isdigit((unsigned char)*name) || !is_made_of(name, "_"))
+            return fail(error, "\"%.100s\" is not the name of a variable", name);
+        if (!read_string(value, &text, error))
+            return fail_within(error, "%.100s", name);
+        if (strlen(name) + strlen(text) > MAX_JOB_WORD)
+            return fail(error, "%.100s must be under %d bytes", name, MAX_JOB_WORD);
+    }
+    return true;
+}
+
+static bool check_paths(const json_t *array, struct error *error)
+{
+    const char *path;
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (!read_path(json_array_get(array, i), &path, error))
+            return fail_within(error, "each path");
+    return json_is_array(array) || fail(error, "must be an array of paths");
+}
+
+static bool read_argument(struct tool_use *use, const struct parameter *parameter, json_t *value,
                           struct error *error)
 {
-    switch (argument) {
-    case ARGUMENT_SOURCE:
-        return read_string(value, &use->source, error);
-    case ARGUMENT_TIMEOUT:
-        return read_timeout(value, &use->timeout_ms, error);
-    case ARGUMENT_CWD:
-        return read_string(value, &use->cwd, error) &&
-               (strlen(use->cwd) < PATH_MAX || fail(error, "must be under %d bytes", PATH_MAX));
-    case ARGUMENT_INPUT:
+    void *member = (char *)use + parameter->offset;
+    switch (parameter->kind) {
+    case KIND_TEXT:
+        return read_string(value, member, error);
+    case KIND_PATH:
+        return read_path(value, member, error);
+    case KIND_NAME:
+        return read_name(value, member, error);
+    case KIND_TIME:
+        return (member == &use->wait_ms && json_is_number(value) &&
+                !(json_number_value(value) > 0)) ||
+               read_timeout(value, member, error);
+    case KIND_COUNT:
+        return read_count(value, member, error);
+    case KIND_SWITCH:
+        *(bool *)member = json_is_true(value);
+        return json_is_boolean(value) || fail(error, "must be true or false");
+    case KIND_VARIABLES:
+        return check_variables(use->env = value, error);
+    case KIND_PATHS:
+        return check_paths(use->paths = value, error);
+    case KIND_BYTES:
         break;
     }
-    use->input = json_string_value(value);
-    use->input_size = json_string_length(value);
-    return use->input || fail(error, "must be a string");
+    *(struct bytes *)member = (struct bytes){json_string_value(value), json_string_length(value)};
+    return json_is_string(value) || fail(error, "must be a string");
 }
 
 /* Ignoring an argument would let a model believe that it had its way. */
-static bool refuse_argument(const struct tool_entry *entry, const char *name, struct error *error)
+static bool refuse_argument(const struct toolbox *toolbox, const struct tool_entry *entry,
+                            const char *name, struct error *error)
 {
     scoped_arena scratch = {0};
     string_list known = {0};
     for (const struct parameter *parameter = entry->parameters; parameter->name; parameter++)
-        *list_push(&scratch, &known) = parameter->name;
+        if (is_offered(toolbox, parameter))
+            *list_push(&scratch, &known) = parameter->name;
     return fail(error, "%s has no argument \"%.100s\"; it takes %s", entry->name, name,
-                known.count ? text_join(&scratch, &known, ", ") : "none");
+                text_join(&scratch, &known, ", "));
 }
 
-bool tool_read_arguments(struct tool_use *use, json_t *arguments, struct error *error)
+bool tool_read_arguments(const struct toolbox *toolbox, struct tool_use *use, json_t *arguments,
+                         struct error *error)
 {
     const struct tool_entry *entry = &tools[use->tool];
     for (void *at = json_object_iter(arguments); at; at = json_object_iter_next(arguments, at)) {
         const char *name = json_object_iter_key(at);
-        const json_t *value = json_object_iter_value(at);
+        json_t *value = json_object_iter_value(at);
         const struct parameter *parameter = entry->parameters;
         while (parameter->name && !same(parameter->name, name))
             parameter++;
-        if (!parameter->name)
-            return refuse_argument(entry, name, error);
-        if (!json_is_null(value) && !read_argument(use, parameter->argument, value, error))
+        if (!parameter->name || !is_offered(toolbox, parameter))
+            return refuse_argument(toolbox, entry, name, error);
+        if (!json_is_null(value) && !read_argument(use, parameter, value, error))
             return fail_within(error, "the argument \"%s\"", name);
     }
-    if (entry->parameters[0].name && !use->source)
-        return fail(error, "%s needs the argument \"%s\"", entry->name, entry->parameters[0].name);
-    return true;
+    for (size_t i = 0; i < entry->required; i++) {
+        const json_t *value = json_object_get(arguments, entry->parameters[i].name);
+        if (!value || json_is_null(value))
+            return fail(error, "%s needs the argument \"%s\"", entry->name,
+                        entry->parameters[i].name);
+    }
+    return use->tool != TOOL_EDIT || use->old.size || fail(error, "the argument \"old\" is empty");
 }
-
-static const char base64_digits[] =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 bool tool_read_meta(struct tool_use *use, const json_t *meta, struct error *error)
 {
@@ -199,101 +336,16 @@ bool tool_read_meta(struct tool_use *use, const json_t *meta, struct error *erro
     if (most && (!use->max_output || use->max_output > GIB))
         return fail(error, "hutch/maxOutput must be a number of bytes, from 1 to 1G");
 
-    use->input_is_base64 = use->input && json_is_true(json_object_get(meta, "hutch/stdinIsBase64"));
+    json_t *token = json_object_get(meta, "progressToken");
+    use->progress_token = json_is_string(token) || json_is_integer(token) ? token : NULL;
+
+    use->input_is_base64 =
+        use->input.at && json_is_true(json_object_get(meta, "hutch/stdinIsBase64"));
     if (!use->input_is_base64)
         return true;
-    size_t digits = strspn(use->input, base64_digits), padding = strspn(use->input + digits, "=");
-    bool is_valid = digits + padding == use->input_size && use->input_size % 4 == 0 && padding <= 2;
-    use->input_size = digits;
+    size_t digits = strspn(use->input.at, base64_digits),
+           padding = strspn(use->input.at + digits, "=");
+    bool is_valid = digits + padding == use->input.size && use->input.size % 4 == 0 && padding <= 2;
+    use->input.size = digits;
     return is_valid || fail(error, "the argument \"stdin\" is not base64");
-}
-
-static void decode_input(struct tool_use *use, struct arena *arena)
-{
-    char *bytes = arena_alloc(arena, use->input_size);
-    size_t size = 0;
-    unsigned bits = 0;
-    for (size_t i = 0; i < use->input_size; i++) {
-        bits = bits << 6 | (unsigned)(strchr(base64_digits, use->input[i]) - base64_digits);
-        if (i % 4)
-            bytes[size++] = (char)(bits >> (6 - 2 * (i % 4)));
-    }
-    use->input = bytes;
-    use->input_size = size;
-}
-
-/* The command that each call becomes. */
-
-string_list tool_command(const struct toolbox *toolbox, const struct tool_use *use,
-                         struct arena *arena)
-{
-    const struct plan *plan = toolbox->plan;
-    const char *const commands[TOOL_COUNT][7] = {
-        /* Without the "--" a shell takes a command that starts with a dash for an option. */
-        [TOOL_SHELL] = {plan->shell, "-c", "--", use->source},
-        [TOOL_PYTHON] = {"python3", "-B", "-c", use->source},
-        [TOOL_CHANGES] = {"hutch", "draft", "diff", plan->spec->draft, "--workspace",
-                          plan->workspace},
-    };
-    string_list argv = {0};
-    for (const char *const *word = commands[use->tool]; *word; word++)
-        *list_push(arena, &argv) = *word;
-
-    /* A diff shows the host's side of a file, so it has to know what the model must not see. */
-    each (rule, &plan->spec->paths) {
-        if (use->tool == TOOL_CHANGES && rule->access == ACCESS_HIDE) {
-            const char *option = arena_printf(arena, "--hide=%s", rule->path);
-            *list_push(arena, &argv) = option;
-        }
-    }
-    return argv;
-}
-
-/* A file in memory needs no feeding, unlike a pipe. It is sealed so that it cannot grow. */
-static bool give_file(struct stream *stream, const char *bytes, size_t size)
-{
-    int fd = memfd_create("input", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    *stream = (struct stream){ROUTE_DIRECT, fd};
-    return fd >= 0 && write_all(fd, bytes, size) && lseek(fd, 0, SEEK_SET) == 0 &&
-           fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) == 0;
-}
-
-/* These stand in for a source that is too long for an argument: they read it and close it. */
-static const char *const loaders[TOOL_COUNT] = {
-    [TOOL_SHELL] = "eval \"$(cat <&3 || echo exit 126)\" 3<&-",
-    [TOOL_PYTHON] = "exec(compile((lambda file: (file.read(), file.close())[0])"
-                    "(open(3, encoding='utf-8')), '<string>', 'exec'))",
-};
-
-static uint64_t allowed_timeout(uint64_t asked, uint64_t limit, struct result *result)
-{
-    if (limit && asked > limit)
-        result_note(result, "A call cannot raise the timeout, which is %s.",
-                    format_time(result->arena, limit));
-    return asked && (!limit || asked < limit) ? asked : limit;
-}
-
-bool tool_prepare_job(const struct toolbox *toolbox, const struct tool_use *use, struct job *job,
-                      struct error *error)
-{
-    size_t size = use->source ? strlen(use->source) : 0;
-    struct tool_use passed = *use;
-    passed.source = size > MAX_JOB_WORD ? loaders[use->tool] : use->source;
-    job->argv = tool_command(toolbox, &passed, job->result.arena);
-    job->cwd = use->cwd ? use->cwd : "";
-    job->timeout_ms =
-        allowed_timeout(use->timeout_ms, toolbox->plan->limits.timeout_ms, &job->result);
-
-    /* A profile's cap is there to spare a model. Only a flag caps a program's data too. */
-    if (spec_origin(toolbox->plan->spec, "max-output").kind != ORIGIN_FLAG)
-        job->streams[1].limit = job->streams[2].limit = use->max_output;
-
-    scoped_arena scratch = {0};
-    if (use->input_is_base64)
-        decode_input(&passed, &scratch);
-    if (size > MAX_JOB_WORD && !give_file(&job->streams[SCRIPT_FD], use->source, size))
-        return fail_errno(error, "store the source");
-    if (use->input && !give_file(&job->streams[0], passed.input, passed.input_size))
-        return fail_errno(error, "store the input");
-    return true;
 }

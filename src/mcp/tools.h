@@ -1,36 +1,61 @@
-/* The tools: which there are, what they take, and the command that each call becomes. */
+/* The tools: which there are, and what they take. */
 #pragma once
 
 #include <jansson.h>
 
+#include "mcp/join.h"
 #include "supervise/job.h"
 
-enum tool { TOOL_SHELL, TOOL_PYTHON, TOOL_CHANGES, TOOL_COUNT };
+enum tool {
+    TOOL_SHELL,
+    TOOL_PYTHON,
+    TOOL_CHANGES,
+    TOOL_JOB,
+    TOOL_READ,
+    TOOL_WRITE,
+    TOOL_EDIT,
+    TOOL_COUNT
+};
+
+static inline bool is_file_tool(enum tool tool)
+{
+    return tool >= TOOL_READ;
+}
 
 /* What the server offers, settled when it starts. */
 struct toolbox {
     const struct plan *plan;
     const struct invocation *invocation;
+    const struct joined *joined; /* or NULL */
+    const char *draft;           /* or NULL */
     bool offers[TOOL_COUNT];
     const char *inherited; /* says that the draft had changes at the start, or NULL */
 };
 
-/* A call's arguments, checked. The strings are borrowed from the JSON. */
+struct bytes {
+    const char *at;
+    size_t size;
+};
+
+/* A call's arguments, checked, and borrowed from the JSON. What was not given is zero. */
 struct tool_use {
     enum tool tool;
     const char *source; /* the command or the code */
-    const char *cwd;    /* or NULL */
-    const char *input;  /* or NULL */
-    size_t input_size;
-    uint64_t timeout_ms; /* as asked; 0 if it was not */
+    const char *cwd, *shell, *path;
+    struct bytes input; /* or a file's content, or the new text of an edit */
+    struct bytes old;
+    json_t *env, *paths;
+    uint64_t timeout_ms, wait_ms, job, offset, limit;
+    bool in_background, kill, stat;
 
     /* From the request's `_meta`, which a program can set and a model cannot. */
     bool input_is_base64;
-    uint64_t max_output; /* 0 if it was not set */
+    uint64_t max_output;
+    json_t *progress_token;
 };
 
-bool toolbox_fill(struct toolbox *toolbox, const struct plan *plan,
-                  const struct invocation *invocation, struct arena *arena, struct error *error);
+/* The caller has filled in the first three. */
+bool toolbox_fill(struct toolbox *toolbox, struct arena *arena, struct error *error);
 
 /* The array for tools/list. */
 json_t *toolbox_list(const struct toolbox *toolbox, struct arena *arena);
@@ -40,15 +65,8 @@ bool toolbox_find(const struct toolbox *toolbox, const char *name, enum tool *to
                   struct error *error);
 
 /* Fills in the rest of a `use` whose tool is set. `arguments` may be NULL. */
-bool tool_read_arguments(struct tool_use *use, json_t *arguments, struct error *error);
+bool tool_read_arguments(const struct toolbox *toolbox, struct tool_use *use, json_t *arguments,
+                         struct error *error);
 
 /* After that: reads what hutch knows of `_meta`, which may be NULL. */
 bool tool_read_meta(struct tool_use *use, const json_t *meta, struct error *error);
-
-/* The command line as it would be if an argument could have any size. */
-string_list tool_command(const struct toolbox *toolbox, const struct tool_use *use,
-                         struct arena *arena);
-
-/* The descriptors of the job's input and script are the caller's to close. */
-bool tool_prepare_job(const struct toolbox *toolbox, const struct tool_use *use, struct job *job,
-                      struct error *error);

@@ -14,7 +14,7 @@ struct command_line {
 enum structure_mode { STRUCTURE_AUTO, STRUCTURE_YES, STRUCTURE_NO };
 
 struct mcp_arguments {
-    const char *tools;
+    const char *tools, *join;
     uint64_t max_calls;
     bool fresh;
     enum structure_mode structured;

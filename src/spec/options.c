@@ -169,6 +169,8 @@ const struct option_entry option_table[] = {
      SET_TEXT, ARGUMENT(mcp.tools), .heading = "MCP"},
     {"max-calls", 0, "N", FOR_MCP, "refuse calls after this many",
      SET_COUNT, ARGUMENT(mcp.max_calls), 1},
+    {"join", 0, "NAME", FOR_MCP, "serve the tools in that live sandbox",
+     SET_TEXT, ARGUMENT(mcp.join)},
     {"fresh", 0, NULL, FOR_MCP, "give each call a sandbox of its own",
      SET_SWITCH, ARGUMENT(mcp.fresh)},
     {"structured", 0, "auto|yes|no", FOR_MCP, "whether replies have the result object too",

@@ -90,6 +90,8 @@ void remote_add(struct supervisor *supervisor, struct job *job)
     job->give_up = job->timeout_ms
                        ? clock_now() + MAX((int64_t)job->timeout_ms * MILLISECOND, 2 * SECOND)
                        : NEVER;
+    if (job->terminal.wanted)
+        job->setup.terminal = job->terminal;
     if (!relay_open(&job->relay, job->streams, &box->plan, &job->setup, box->arena, &error)) {
         give_up(supervisor, &error);
         return;
@@ -199,7 +201,11 @@ static void hear_from_supervisor(struct supervisor *supervisor)
     } else if (message_is(&message, "started")) {
         take_start(supervisor, &message);
     } else if (message_is(&message, "terminal") && message.fd_count) {
-        relay_take_terminal(&job->relay, message.fds[--message.fd_count]);
+        int master = message.fds[--message.fd_count];
+        if (job->terminal.wanted)
+            job->master = master;
+        else
+            relay_take_terminal(&job->relay, master);
     } else if (message_is(&message, "stopped")) {
         job->stopped_by = (int)message_number(&message, "signal");
     } else if (message_is(&message, "result")) {

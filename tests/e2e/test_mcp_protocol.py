@@ -226,7 +226,8 @@ def test_official_client(user, official_clients, flavour, version):
     seen = json.loads(done.stdout)
     assert seen == {
         "version": version,
-        "tools": ["run_shell", "execute_python", "show_changes"],
+        "tools": ["run_shell", "execute_python", "show_changes", "job", "read_file", "write_file",
+                  "edit_file"],
         "failed": {"isError": True, "exit_code": 3, "stdout": "piped"},
         "python": "exit code 0\nstdout:\nkept\n",
         "aborted": True,

@@ -259,7 +259,7 @@ def test_async_tools_and_dispatch(python):
         async def main():
             async with hutch.AsyncSandbox() as box:
                 await box.run("touch /tmp/kept")
-                assert len(await box.tools("openai")) == 2
+                assert len(await box.tools("openai")) == 6
                 call = {"type": "tool_use", "id": "a", "name": "unknown", "input": {}}
                 assert (await box.dispatch(call))["is_error"]
                 assert (await box.run_python("open('/tmp/kept')")).ok

@@ -26,17 +26,18 @@ static void check_reply(json_t *reply, json_t *transcript)
 
 static void check_call(const struct demand *demand, json_t *transcript)
 {
-    const struct toolbox toolbox = {.offers = {true, true, true}};
+    const struct toolbox toolbox = {.invocation = &(struct invocation){0},
+                                    .offers = {true, true, true, true, true, true, true}};
     struct tool_use use = {0};
     struct error error;
     if (!toolbox_find(&toolbox, demand->tool, &use.tool, &error) ||
-        !tool_read_arguments(&use, demand->arguments, &error) ||
+        !tool_read_arguments(&toolbox, &use, demand->arguments, &error) ||
         !tool_read_meta(&use, demand->meta, &error)) {
         check_reply(protocol_error(demand->from, RPC_INVALID_PARAMS, NULL, "%s", error.text),
                     transcript);
         return;
     }
-    assert(use.source || use.tool == TOOL_CHANGES);
+    assert(use.source || use.path || use.tool == TOOL_CHANGES || use.tool == TOOL_JOB);
     check_reply(protocol_result(demand->from, json_object()), transcript);
 }
 

@@ -137,6 +137,8 @@ static bool move_by_copy(struct output *output)
             end_source(output, false);
         return false;
     }
+    if (output->copy)
+        buffer_add(output->copy, output->buffer, MIN((size_t)got, MAX_COPY - output->copy->size));
     if (capture->limit) {
         capture_add(capture, output->buffer, (size_t)got);
         size_t settled = MAX(output->shown, capture_settled(capture));

@@ -7,6 +7,8 @@
 
 enum sink_kind { SINK_NONE, SINK_PIPE, SINK_SOCKET, SINK_OTHER };
 
+enum { MAX_COPY = 8 << 20 };
+
 struct output {
     int source; /* owned; does not block; -1 when there is no more */
     int sink;   /* borrowed */
@@ -14,6 +16,7 @@ struct output {
     struct escapes *escapes; /* if it comes from a terminal, and goes to one */
     bool precedes_hutch;     /* hutch will add its own lines to the same pipe or file */
     struct capture capture;  /* with no limit, everything passes and nothing is kept */
+    struct buffer *copy;     /* or NULL */
 
     struct captured account; /* complete once output_drain is true */
     int rest;                /* the source, if it was still open then. The caller closes it. */

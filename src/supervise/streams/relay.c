@@ -97,8 +97,10 @@ static bool open_stream(struct opening *opening, int fd)
     opening->setup->fds[fd] = stream->route == ROUTE_DIRECT ? stream->fd : FD_NONE;
     if (stream->route == ROUTE_MERGE)
         opening->setup->fds[fd] = opening->setup->fds[1];
-    if (stream->route == ROUTE_CAPTURE)
+    if (stream->route == ROUTE_CAPTURE) {
+        opening->relay->outputs[fd - 1].copy = stream->copy;
         return open_pipe(opening, fd, stream->limit ?: capture_limit(opening->plan->spec));
+    }
     if (stream->route != ROUTE_RELAY || fd == SCRIPT_FD)
         return true;
 

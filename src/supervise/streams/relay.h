@@ -19,7 +19,8 @@ enum route {
 struct stream {
     enum route route;
     int fd;
-    size_t limit; /* of a capture; 0 for the spec's */
+    size_t limit;        /* of a capture; 0 for the spec's */
+    struct buffer *copy; /* or NULL: gets the first MAX_COPY bytes of a capture, uncut */
 };
 
 /* A stretch of captured output that came from one stream, and ends at that count of its bytes. */

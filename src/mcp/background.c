@@ -1,0 +1,226 @@
+#include "mcp/background.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/ttydefaults.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "mcp/command.h"
+
+/* A terminal that collects lines drops what is beyond this in one of them. */
+enum { LONGEST_LINE = 4095 };
+
+/* No echo and no carriage returns: the model would only pay for them. */
+static const struct pty_setup plain_terminal = {
+    .wanted = true,
+    .modes = {.c_iflag = ICRNL | IUTF8,
+              .c_cflag = CS8 | CREAD | B38400,
+              .c_lflag = ISIG | ICANON | IEXTEN,
+              .c_cc = {[VINTR] = CINTR, [VQUIT] = CQUIT, [VEOF] = CEOF, [VMIN] = 1}},
+    .window = {.ws_row = 50, .ws_col = 200},
+};
+
+size_t backgrounds_running(const struct backgrounds *all)
+{
+    size_t count = 0;
+    for (const struct background *job = all->first; job; job = job->next)
+        count += !background_has_ended(job);
+    return count;
+}
+
+static void drop(struct background **link)
+{
+    struct background *background = *link;
+    *link = background->next;
+    runner_free(&background->runner);
+    fd_close(&background->log.source);
+    json_decref(background->arguments);
+    arena_free(&background->typing);
+    arena_free_with_owner(background->arena);
+}
+
+static bool make_room(struct backgrounds *all, struct error *error)
+{
+    struct background **oldest = NULL;
+    size_t count = 0;
+    for (struct background **link = &all->first; *link; link = &(*link)->next, count++)
+        if ((*link)->is_recorded)
+            oldest = link;
+    if (count == MAX_BACKGROUND && !oldest)
+        return fail(error, "%d background jobs are running; kill one first", MAX_BACKGROUND);
+    if (count == MAX_BACKGROUND)
+        drop(oldest);
+    return true;
+}
+
+struct background *background_add(struct backgrounds *all, const struct toolbox *toolbox,
+                                  const struct tool_use *use, json_t *arguments,
+                                  struct error *error)
+{
+    if (!make_room(all, error))
+        return NULL;
+    struct arena arena = {0};
+    struct background *background = arena_alloc(&arena, sizeof *background);
+    *background = (struct background){all->first, arena, .arguments = json_incref(arguments),
+                                      .use = *use, .log.source = -1};
+    all->first = background;
+
+    struct job *job = &background->runner.job;
+    runner_init(&background->runner, &background->arena);
+    *list_push(&background->arena, &job->env) = "TERM=dumb";
+    if (!tool_prepare_job(toolbox, use, job, error)) {
+        drop(&all->first);
+        return NULL;
+    }
+    job->terminal = plain_terminal;
+    for (int fd = use->input.at ? 1 : 0; fd < SCRIPT_FD; fd++)
+        job->streams[fd] = (struct stream){ROUTE_DIRECT, FD_TERMINAL};
+    background->number = ++all->last_number;
+    return background;
+}
+
+struct background *background_find(const struct backgrounds *all, uint64_t number,
+                                   struct error *error)
+{
+    for (struct background *job = all->first; job; job = job->next)
+        if (job->number == number)
+            return job;
+    if (number <= all->last_number)
+        fail(error, "job %" PRIu64 " has ended, and nothing of it is kept", number);
+    else
+        fail(error, "there is no job %" PRIu64 "; run_shell with background starts one", number);
+    return NULL;
+}
+
+void background_watch(struct background *background, struct loop *loop)
+{
+    runner_watch(&background->runner, loop);
+    loop_watch(loop, &background->log.event, background->log.source,
+               background->typed.size ? POLLIN | POLLOUT : POLLIN);
+}
+
+static void send_typed(struct background *background)
+{
+    const struct buffer *typed = &background->typed;
+    if (!typed->size || !background->log.ring)
+        return;
+    ssize_t sent = write(background->log.source, typed->bytes + background->sent,
+                         typed->size - background->sent);
+    if (sent < 0 ? errno == EAGAIN : (background->sent += (size_t)sent) < typed->size)
+        return;
+    arena_free(&background->typing);
+    background->typed = (struct buffer){0};
+    background->sent = 0;
+}
+
+void background_serve(struct background *background)
+{
+    struct job *job = &background->runner.job;
+    struct log *log = &background->log;
+    /* The log gets a copy. To close the master would hang up a job that redirects its streams. */
+    if (job->master >= 0 && !log->ring)
+        *log = (struct log){fcntl(job->master, F_DUPFD_CLOEXEC, 3),
+                            .ring = arena_alloc(&background->arena, LOG_SIZE)};
+
+    /* At the end all is read that the terminal holds, which comes in small pieces. */
+    enum { MOST_READS = 64 };
+    bool is_ending = background_has_ended(background) && !background->is_recorded;
+    int reads = is_ending ? MOST_READS : loop_take(&log->event) != 0;
+    for (uint64_t before = UINT64_MAX; reads-- && before != log->total;) {
+        before = log->total;
+        log_read(log);
+        if (log->total > before)
+            background->last_output = clock_now();
+    }
+    send_typed(background);
+}
+
+static size_t longest_line(const char *bytes, size_t size)
+{
+    size_t longest = 0;
+    for (size_t i = 0, length = 0; i < size; i++)
+        if ((length = bytes[i] == '\n' ? 0 : length + 1) > longest)
+            longest = length;
+    return longest;
+}
+
+bool background_type(struct background *background, const char *bytes, size_t size,
+                     struct error *error)
+{
+    struct termios modes = plain_terminal.modes;
+    tcgetattr(background->log.source, &modes);
+    if (background_has_ended(background))
+        return fail(error, "job %" PRIu64 " has ended; call again without input for its result",
+                    background->number);
+    if (background->use.input.at)
+        return fail(error, "job %" PRIu64 " reads the stdin that it was given", background->number);
+    if (modes.c_lflag & ICANON && longest_line(bytes, size) > LONGEST_LINE)
+        return fail(error, "a terminal takes lines of up to %d bytes; use a file", LONGEST_LINE);
+    if (background->typed.size + size > MAX_TYPED)
+        return fail(error, "at most %d bytes of input can wait for a job to read them", MAX_TYPED);
+    background->typed.arena = &background->typing;
+    buffer_add(&background->typed, bytes, size);
+    send_typed(background);
+    return true;
+}
+
+/* How long the escape sequence at `at` is, or 0 if its end has not come. */
+static size_t escape_length(const char *at, const char *end)
+{
+    const char *next = at + 2;
+    if (next > end)
+        return 0;
+    if (at[1] == ']') {
+        while (next < end && *next != '\a' && *next != '\n' && *next != '\033')
+            next++;
+        return next == end ? 0 : (size_t)(next - at) + (*next == '\a');
+    }
+    if (at[1] != '[' && at[1] != '(')
+        return 2;
+    while (next < end && *next >= ' ' && *next < '@' && at[1] == '[')
+        next++;
+    return next == end ? 0 : (size_t)(next + 1 - at);
+}
+
+/* A character or a sequence that is only half there is left for the next time. */
+struct captured background_take(struct background *background, size_t limit, struct arena *arena)
+{
+    const struct log *log = &background->log;
+    struct buffer raw = {arena}, plain = {arena};
+    if (background->seen < log_start(log)) {
+        buffer_printf(&plain, "[... %" PRIu64 " bytes left out ...]\n",
+                      log_start(log) - background->seen);
+        background->seen = log_start(log);
+    }
+    bool has_lost = plain.size;
+    for (size_t size; background->seen + raw.size < log->total;) {
+        const char *piece = log_at(log, background->seen + raw.size, &size);
+        buffer_add(&raw, piece, size);
+    }
+
+    const char *start = buffer_text(&raw), *at = start, *end = at + raw.size;
+    for (size_t left, length; (left = (size_t)(end - at)); at += length) {
+        length = *at == '\033' ? escape_length(at, end) : utf8_length(at, left);
+        if (!length && left < (*at == '\033' ? 64 : 4) && !memchr(at, '\n', left) &&
+            !background_has_ended(background))
+            break;
+        length += !length;
+        if (*at != '\033' && !(*at == '\r' && at[1] == '\n'))
+            buffer_add(&plain, at, length);
+    }
+    background->seen += (size_t)(at - start);
+
+    struct capture capture = {arena, limit};
+    capture_add(&capture, plain.bytes, plain.size);
+    struct captured taken = capture_finish(&capture);
+    taken.truncated |= has_lost;
+    return taken;
+}
+
+void backgrounds_free(struct backgrounds *all)
+{
+    while (all->first)
+        drop(&all->first);
+}
