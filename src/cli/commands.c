@@ -18,6 +18,8 @@ const struct command command_table[] = {
     {"logs", FOR_LOGS, command_logs, "print a detached job's output", "logs NAME [JOB] [--follow]"},
     {"allow", FOR_ALLOW, command_allow, "add hosts or ports to a sandbox while it runs",
      "allow NAME OPTION..."},
+    {"ask", FOR_ASK, command_ask, "answer the questions of a sandbox that was started with --ask",
+     "ask NAME"},
     {"stop", FOR_STOP, command_stop, "stop a sandbox, or one of its jobs", "stop NAME [JOB]"},
     {"explain", FOR_EXPLAIN, command_explain,
      "print what run would build, and who asked for each part", "explain [OPTION...]"},

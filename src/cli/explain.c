@@ -137,6 +137,8 @@ static struct section list_network(struct arena *arena, const struct plan *plan)
                 arena_printf(arena, "%s%s", rule->wildcard ? "*." : "",
                              endpoint_text(arena, &rule->endpoint, 0)),
                 NULL, rule->origin);
+    if (network->asks)
+        add_row(arena, &section, "ask", "yes", NULL, network->asks);
     each (port, &network->publish)
         add_row(arena, &section, "publish",
                 arena_printf(arena, "%u:%u", port->port, port->target.port), NULL, port->origin);

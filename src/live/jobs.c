@@ -213,6 +213,7 @@ static void tell_start(struct live *live, struct live_job *record)
         message_add_number(&message, "timeout", record->job.timeout_ms);
         message_add_number(&message, "max-output", live->plan->spec->max_output);
         message_add_number(&message, "escapes", live->plan->spec->escapes);
+        message_add_number(&message, "ask", live->supervisor.questions != NULL);
         client_send(record->owner, &message);
     } else if (record->owner) {
         message_add_list(&message, "note", &record->job.result.notes);

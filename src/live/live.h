@@ -26,6 +26,8 @@ struct client {
     bool follows;
     uint64_t offset, until; /* in the job's log */
     struct helper helper;   /* that connects for it */
+    bool follows_questions;
+    uint64_t question; /* the last that it was sent */
 };
 
 struct live_job {
@@ -107,6 +109,10 @@ void jobs_tend(struct live *live);
 /* queries.c */
 
 verb_function serve_status, serve_logs, serve_stop;
+
+/* questions.c */
+
+verb_function serve_questions;
 
 /* services.c */
 

@@ -35,6 +35,17 @@ string_list live_hidden(const struct spec *spec, struct arena *arena)
     return paths;
 }
 
+static json_t *describe_questions(const struct questions *questions, struct arena *arena)
+{
+    string_list places = {0};
+    for (size_t i = 0; questions && i < questions->waiters.count; i++) {
+        const char *place = endpoint_text(arena, &questions->waiters.items[i].question.target, 0);
+        if (!list_has(&places, place))
+            *list_push(arena, &places) = place;
+    }
+    return json_texts(&places);
+}
+
 void serve_status(struct live *live, struct client *client, struct message *request)
 {
     json_t *jobs = json_array();
@@ -51,6 +62,8 @@ void serve_status(struct live *live, struct client *client, struct message *requ
         "pid", getpid(),
         "seconds", (json_int_t)(time(NULL) - live->started));
     /* clang-format on */
+    json_object_set_new(status, "questions",
+                        describe_questions(live->supervisor.questions, request->arena));
     char *text = json_dumps(status, JSON_COMPACT);
     struct message reply = message_new(request->arena, "status");
     string_list hidden = live_hidden(live->plan->spec, request->arena);

@@ -13,8 +13,13 @@ static const struct {
     const char *name;
     verb_function *serve;
 } verbs[] = {
-    {"job", serve_job},   {"status", serve_status}, {"logs", serve_logs},
-    {"stop", serve_stop}, {"dial", serve_dial},     {"allow", serve_allow},
+    {"job", serve_job},
+    {"status", serve_status},
+    {"logs", serve_logs},
+    {"stop", serve_stop},
+    {"dial", serve_dial},
+    {"allow", serve_allow},
+    {"questions", serve_questions},
 };
 
 void client_send(struct client *client, const struct message *message)
@@ -72,6 +77,8 @@ static void hear_from(struct live *live, struct client *client)
             fd_close(&client->socket);
     } else if (client->job && client->job->owner == client) {
         jobs_hear(live, client, &message);
+    } else if (client->follows_questions) {
+        questions_take_answer(live->supervisor.questions, &message);
     } else if (!client->tend) {
         take_request(live, client, &message);
     }
@@ -165,12 +172,16 @@ static bool take_turn(struct live *live, struct loop *loop)
         loop_watch(loop, &job->log.event, job->log.source, POLLIN);
     loop_wake_at(loop, live->stop_by == NEVER ? idle_limit(live) : live->stop_by);
     supervisor_watch(&live->supervisor, loop);
+    if (live->supervisor.questions)
+        questions_watch(live->supervisor.questions, loop);
     if (!loop_wait(loop, &error))
         return false;
 
     /* First, so that a new job is not sent to a sandbox that has already died. */
     supervisor_serve(&live->supervisor);
     services_tend(live);
+    if (live->supervisor.questions)
+        questions_serve(live->supervisor.questions);
     for (struct live_job *job = live->jobs; job; job = job->next)
         if (loop_take(&job->log.event))
             log_read(&job->log);

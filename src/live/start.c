@@ -92,6 +92,11 @@ int live_start(struct invocation *invocation, struct live_address *address, stru
         live.started = time(NULL);
         live.idle_since = clock_now();
         live.stop_by = NEVER;
+        struct questions questions;
+        questions_open(&questions, 0, error);
+        questions.can_be_heard = true; /* a person may come while the connection waits */
+        if (plan.network && plan.network->asks)
+            live.supervisor.questions = &questions;
         become_supervisor(&live, spec, theirs);
     }
     if (pid > 0)

@@ -39,11 +39,13 @@ enum { MAX_FORWARDS = 64 };
 
 struct network_plan {
     LIST(struct host_rule) hosts;
-    uint16_t proxy_port; /* inside; 0 if there are no hosts */
+    uint16_t proxy_port; /* inside; 0 if there are no hosts and no --ask */
 
     /* The plan's `listen_ports` are those of `reach`, and then the proxy's. */
     forward_list reach, publish;
 
     struct upstream for_tunnels, for_plain;
     string_list no_proxy;
+
+    const char *asks; /* the origin of --ask, or NULL. The broker only sees whether it is NULL. */
 };

@@ -102,8 +102,8 @@ static _Noreturn void run_dialer(const struct broker *broker, const struct dial_
     } else {
         /* What reads a name server's answers has no use for it. */
         fd_close(&(int){broker->services->proof});
-        server =
-            is_reach ? dial_forward(reply, deadline) : dial_host(broker->network, request, reply);
+        server = is_reach ? dial_forward(reply, deadline)
+                          : dial_asking(broker->network, request, broker->supervisor, reply);
     }
     conclude(broker, reply, server);
     _exit(0);
@@ -117,7 +117,8 @@ static bool serve_request(struct broker *broker)
         return false;
 
     struct dial_reply reply;
-    if (broker_admits(broker->network, &request, (size_t)size, &reply)) {
+    if (broker_admits(broker->network, &request, (size_t)size, &reply) ||
+        can_ask_about(broker->network, &reply)) {
         pid_t dialer = fork();
         if (dialer == 0)
             run_dialer(broker, &request, &reply);

@@ -30,3 +30,8 @@ int dial_host(const struct network_plan *network, const struct dial_request *req
               struct dial_reply *reply);
 int dial_forward(struct dial_reply *reply, int64_t deadline);
 int dial_service(const struct services *services, struct dial_reply *reply, int64_t deadline);
+
+/* ask.c. The second takes the place of dial_host, and takes a refusal of the broker's too. */
+bool can_ask_about(const struct network_plan *network, const struct dial_reply *reply);
+int dial_asking(const struct network_plan *network, const struct dial_request *request,
+                int supervisor, struct dial_reply *reply);

@@ -16,6 +16,9 @@
 
 enum { MAX_CONNECTIONS = 512, MAX_METHOD = 31, MAX_TARGET = 8192, DIAL_SECONDS = 60 };
 
+/* Under --ask a dialer may ask about a name, and then about the private address that it has. */
+enum { ASK_SECONDS = 60, MAX_QUESTIONS_OF_A_DIAL = 2 };
+
 enum purpose {
     PURPOSE_TUNNEL,  /* CONNECT */
     PURPOSE_PLAIN,   /* any other method */
@@ -41,7 +44,14 @@ struct dial_request {
  * ended, and the broker tells the relay to send on what it still holds from there, and exit. It
  * sends SIGUSR1 when another proxy takes over, and the relay then only finishes its connections.
  */
-enum reply_kind { REPLY_FAILED, REPLY_REFUSED, REPLY_REACHED, REPLY_WIND_DOWN, REPLY_RETIRE };
+enum reply_kind {
+    REPLY_FAILED,
+    REPLY_REFUSED,
+    REPLY_REACHED,
+    REPLY_QUESTION,
+    REPLY_WIND_DOWN,
+    REPLY_RETIRE
+};
 
 /* The relay's copy of REPLY_REACHED comes with the socket. */
 struct dial_reply {
@@ -50,6 +60,12 @@ struct dial_reply {
     struct endpoint target;
     struct endpoint missing; /* the --allow-host that would lift a refusal, if any would */
     char why[1024];
+};
+
+/* REPLY_QUESTION is a refusal for the supervisor alone, with a socket on which this comes back. */
+struct ruling {
+    bool is_granted;
+    char why[64];
 };
 
 /* The flag that allows `missing`, ready for a shell; or NULL. */

@@ -16,7 +16,7 @@
 #include "sandbox/confine.h"
 #include "sandbox/network.h"
 
-static const struct timeouts timeouts = {
+static const struct timeouts usual_timeouts = {
     .head = 30 * SECOND,
     .dial = DIAL_SECONDS * SECOND,
     .idle = 600 * SECOND,
@@ -36,6 +36,7 @@ static struct network_plan read_network_plan(struct arena *arena)
 {
     const struct network_plan *sent = read_items(arena, 1, sizeof *sent);
     struct network_plan network = {sent->hosts, sent->proxy_port, sent->reach, sent->publish};
+    network.asks = sent->asks ? "--ask" : NULL;
     network.hosts.items = read_items(arena, network.hosts.count, sizeof(struct host_rule));
     network.reach.items = read_items(arena, network.reach.count, sizeof(struct forward));
     network.publish.items = read_items(arena, network.publish.count, sizeof(struct forward));
@@ -76,6 +77,9 @@ static bool be_relay(void *data, struct error *error)
     struct relay_sockets *sockets = data;
     close(STDERR_FILENO);
     prctl(PR_SET_NAME, "hutch-relay");
+    struct timeouts timeouts = usual_timeouts;
+    timeouts.dial +=
+        sockets->may_wait_for_person * (MAX_QUESTIONS_OF_A_DIAL * ASK_SECONDS * SECOND);
     struct relay *relay = relay_create(&timeouts, error);
     if (report(relay && relay_confine(error), error) && receive_sockets(sockets) &&
         close(CHANNEL_FD) == 0)
@@ -95,6 +99,7 @@ static int start_relay(const struct network_plan *network, struct error *error)
         .publish_count = network->publish.count,
         .reach_count = network->reach.count,
         .listener_count = network->publish.count + network->reach.count + !!network->proxy_port,
+        .may_wait_for_person = network->asks,
     };
     struct helper_task task = {"the relay", be_relay, &sockets, .fds = (int[]){CHANNEL_FD, theirs},
                                2};

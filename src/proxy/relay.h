@@ -13,6 +13,7 @@ struct relay_sockets {
     /* Those of --publish, then those of --reach, then the proxy's. None of them blocks. */
     int listeners[MAX_RELAY_LISTENERS];
     size_t publish_count, reach_count, listener_count;
+    bool may_wait_for_person; /* for a reply on `outward` */
 };
 
 struct relay;

@@ -136,5 +136,8 @@ bool flags_parse(struct invocation *invocation, struct arena *arena, enum audien
         *fault(&reader) = in_profile;
     apply_flags(&reader, invocation, true);
     apply_flags(&reader, invocation, false);
+    if (invocation->ask_fd)
+        option_set(invocation, arena, "ask", "yes", (struct origin){ORIGIN_FLAG, "--ask-fd"},
+                   error);
     return !reader.failed;
 }

@@ -39,7 +39,8 @@ struct invocation {
     struct spec spec;
     struct command_line command; /* for `draft` and `prune` the words are operands */
     bool help, json, quiet;
-    bool revoke; /* hutch trust */
+    bool revoke;     /* hutch trust */
+    uint64_t ask_fd; /* 0 for none */
     struct mcp_arguments mcp;
     struct draft_arguments draft;
     struct prune_arguments prune;

@@ -22,11 +22,12 @@ enum audience {
     FOR_LOGS = 1 << 12,
     FOR_STOP = 1 << 13,
     FOR_ALLOW = 1 << 14,
+    FOR_ASK = 1 << 15,
 
     /* These talk to a live sandbox, whose policy was set at its start. So no profile applies. */
-    FOR_CLIENTS = FOR_EXEC | FOR_PS | FOR_LOGS | FOR_STOP | FOR_ALLOW,
+    FOR_CLIENTS = FOR_EXEC | FOR_PS | FOR_LOGS | FOR_STOP | FOR_ALLOW | FOR_ASK,
     /* The first word of these that is no option is a sandbox's name. */
-    FOR_NAMED = FOR_START | FOR_EXEC | FOR_LOGS | FOR_STOP | FOR_ALLOW,
+    FOR_NAMED = FOR_START | FOR_EXEC | FOR_LOGS | FOR_STOP | FOR_ALLOW | FOR_ASK,
 };
 
 /* No spec takes more options than this, from flags and profiles together. */

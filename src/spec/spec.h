@@ -111,7 +111,7 @@ struct spec {
 
     enum net_mode net;
     rule_list hosts;
-    bool mirrors;
+    bool mirrors, ask;
     port_list publish, reach;
 
     LIST(struct syscall_rule) syscalls;

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "supervise/ask/prompt.h"
 #include "supervise/signals.h"
 #include "supervise/steps.h"
 
@@ -45,11 +46,14 @@ static void command_stopped(struct supervisor *supervisor, struct job *job, int 
 }
 
 /* A second signal cuts the grace short. */
-static void take_signals(struct supervisor *supervisor, struct job *job, int signals)
+static void take_signals(struct supervisor *supervisor, struct job *job, int signals,
+                         struct prompt *prompt)
 {
     bool typed;
     for (int signal; job->state != JOB_FINISHED && (signal = signals_next(signals, &typed));) {
         job->result.interrupted |= signal == SIGINT && typed;
+        if (signal != SIGWINCH)
+            prompt_withdraw(prompt);
         if (signal_cancels(signal))
             supervisor_cancel(supervisor, job, signal, job->ending.cancelled_by ? 0 : CANCEL_GRACE);
         else if (signal == SIGTSTP)
@@ -63,21 +67,52 @@ static void take_signals(struct supervisor *supervisor, struct job *job, int sig
     }
 }
 
+/* A job in a live sandbox is asked only at a terminal that it uses: its caller may be an agent. */
+static void start_asking(struct supervisor *supervisor, struct job *job, struct prompt *prompt)
+{
+    struct questions *questions = supervisor->questions;
+    struct remote *remote = supervisor->remote;
+    struct error error;
+    if (!remote) {
+        questions->can_be_heard = supervisor->spec->ask && questions->callback.socket < 0 &&
+                                  prompt_open(prompt, &job->relay);
+    } else if (remote->asks && job->relay.terminal.is_open && prompt_open(prompt, &job->relay) &&
+               !questions_follow(questions, &remote->address, &error)) {
+        result_note(&job->result, "Questions cannot be shown here: %s.", error.text);
+    }
+}
+
+static void tend_questions(struct supervisor *supervisor, struct job *job, struct prompt *prompt)
+{
+    questions_serve(supervisor->questions);
+    if (job->state == JOB_RUNNING && supervisor->box.state == BOX_STANDING &&
+        !job->ending.cancelled_by)
+        prompt_serve(prompt, supervisor->questions);
+    else
+        prompt_withdraw(prompt);
+}
+
 void run_in_foreground(struct supervisor *supervisor, struct job *job, int signals)
 {
     struct loop loop = LOOP(job->result.arena);
     struct pollfd signal_event;
+    struct prompt prompt = {.tty = -1};
+    bool has_run = false;
     struct error error;
     int64_t short_run_ends = clock_now() + 10 * MILLISECOND;
     supervisor->is_alone = true;
     supervisor->may_pin = cpus_are_spare();
     for (supervisor_add(supervisor, job); job->state != JOB_FINISHED;) {
         supervisor_watch(supervisor, &loop);
+        if (supervisor->questions) {
+            questions_watch(supervisor->questions, &loop);
+            prompt_watch(&prompt, &loop);
+        }
         loop_watch(&loop, &signal_event, signals, POLLIN);
         if (!loop_wait(&loop, &error)) {
             result_note(&job->result, "hutch could not watch the sandbox, and ended it.");
             supervisor_close(supervisor, 0, &job->result);
-            return;
+            break;
         }
         if (clock_now() > short_run_ends)
             cpus_unpin(&supervisor->box.launch.cpus);
@@ -85,14 +120,22 @@ void run_in_foreground(struct supervisor *supervisor, struct job *job, int signa
         if (job->state == JOB_WAITING)
             supervisor_serve(supervisor);
         if (loop_take(&signal_event))
-            take_signals(supervisor, job, signals);
+            take_signals(supervisor, job, signals, &prompt);
         supervisor_serve(supervisor);
-        if (job->stopped_by && job->state == JOB_RUNNING)
+        if (supervisor->questions && job->state == JOB_RUNNING && !has_run)
+            start_asking(supervisor, job, &prompt);
+        has_run |= job->state == JOB_RUNNING;
+        if (supervisor->questions)
+            tend_questions(supervisor, job, &prompt);
+        /* By stopping itself, the command must not take the terminal from a question. */
+        if (job->stopped_by && job->state == JOB_RUNNING && !job->relay.interruption)
             command_stopped(supervisor, job, job->stopped_by);
-        job->stopped_by = 0;
+        if (!job->relay.interruption)
+            job->stopped_by = 0;
         if (supervisor->context->command.interactive && supervisor->context->shows_progress)
             loop_wake_at(&loop, report_interim(supervisor, job));
     }
+    prompt_close(&prompt);
 
     /* Outside, that Ctrl-C would have reached the script or make that called us too. */
     if (job->result.signal == SIGINT && !job->ending.cancelled_by &&

@@ -42,6 +42,7 @@ static void record_reply(struct gateway *gateway, const struct dial_reply *reply
     case REPLY_FAILED:
         remember(record, &gateway->failures, MAX_RECORDED_FAILURES, reply->why);
         break;
+    case REPLY_QUESTION:
     case REPLY_WIND_DOWN:
     case REPLY_RETIRE:
         break;
@@ -54,10 +55,14 @@ static bool hear_from(struct gateway *gateway, struct proxy *proxy)
     bool is_retired = false;
     for (int turn = 0; turn < REPLIES_IN_A_TURN && proxy->channel >= 0; turn++) {
         struct dial_reply reply;
-        ssize_t got = read(proxy->channel, &reply, sizeof reply);
-        if (got < 0 && errno == EAGAIN)
+        scoped_fd dialer = -1;
+        ssize_t got =
+            receive_with_fds(proxy->channel, &reply, sizeof reply, &dialer, &(size_t){1}, 0);
+        if (got < 0 && (errno == EAGAIN || errno == EMFILE))
             break;
-        if (got == sizeof reply)
+        if (got == sizeof reply && reply.kind == REPLY_QUESTION)
+            questions_add(gateway->questions, &reply, fd_take(&dialer));
+        else if (got == sizeof reply)
             record_reply(gateway, &reply);
         else
             proxy_stop(proxy);
@@ -108,6 +113,8 @@ static void take_over(struct box *box)
     box->gateway_event.revents = 0;
     box->widened = new.plan;
     box->plan.network = new.plan->network;
+    if (box->gateway->questions)
+        questions_widen(box->gateway->questions, box->plan.network);
 }
 
 static bool is_starting(const struct other_proxy *other)
@@ -191,7 +198,7 @@ void gateway_report(struct gateway *gateway, struct result *result)
         result_note(result, "The proxy has ended, so nothing crosses the network's wall any more.");
 
     arena_free(&gateway->arena);
-    *gateway = (struct gateway){gateway->proxy, gateway->retiring};
+    *gateway = (struct gateway){gateway->proxy, gateway->retiring, gateway->questions};
 }
 
 void gateway_close(struct box *box)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/proxy.h"
+#include "supervise/ask/questions.h"
 #include "supervise/box.h"
 
 /* One that is about to take over, or one that only finishes the connections that it has. */
@@ -14,6 +15,7 @@ struct other_proxy {
 struct gateway {
     struct proxy proxy;
     struct other_proxy *retiring;
+    struct questions *questions; /* the supervisor's */
     struct arena arena;
     struct result record; /* what happened since the last report */
     string_list failures;

@@ -34,7 +34,8 @@ void take_news(struct result *result, const struct result *news)
 static bool can_interject(const struct job *job)
 {
     const struct output *output = &job->relay.outputs[OUTPUT_TERMINAL];
-    return output->escapes && escapes_can_interject(output->escapes) && !output->pending_size;
+    return output->escapes && escapes_can_interject(output->escapes) && !output->pending_size &&
+           !job->relay.interruption;
 }
 
 void say_news(struct job *job)

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "planner/planner.h"
 #include "report/diagnosis/diagnose.h"
+#include "supervise/gateway.h"
 #include "supervise/ports.h"
 #include "supervise/steps.h"
 #include "workspace/secrets/confirm.h"
@@ -116,6 +117,8 @@ static bool start_init(struct supervisor *supervisor, struct error *error)
         box->review = review_begin(&box->plan);
     if (!box_equip(box, error) || (!supervisor->is_lasting && !launch_only_job(supervisor, error)))
         return false;
+    if (box->gateway)
+        box->gateway->questions = supervisor->questions;
     bool is_held = box->launch.held, is_assumed = search_needs_confirming(&box->plan);
     box->launch.held |= is_assumed;
     box->state = BOX_BUILDING;

@@ -128,6 +128,7 @@ static void take_start(struct supervisor *supervisor, const struct message *mess
                     supervisor->context->command.interactive);
     if (!spec_origin(supervisor->spec, "escapes").label)
         job->relay.terminal.escapes.allowed = (enum escapes_mode)message_number(message, "escapes");
+    supervisor->remote->asks = message_number(message, "ask");
     relay_connect(&job->relay);
     job->state = JOB_RUNNING;
 }

@@ -15,6 +15,7 @@ struct remote {
     struct pollfd event;
     struct message request;
     int64_t retry_at;
+    bool asks; /* the sandbox has --ask; known once the job has started */
 };
 
 struct supervisor;

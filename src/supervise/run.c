@@ -81,10 +81,12 @@ static void run(const struct invocation *invocation, enum run_streams streams,
     struct context context = context_here(result->arena, invocation);
     struct error error;
     struct records records;
+    struct questions questions;
     scoped_fd signals = -1;
     bool is_as_is = invocation->spec.if_inside == INSIDE_RUN && streams == STREAMS_CALLER &&
                     is_inside_without_nesting();
     if (!open_records(&invocation->spec, &context, &records, &error) ||
+        !questions_open(&questions, invocation->ask_fd, &error) ||
         (is_as_is ? !run_as_is(invocation, result, &error) : (signals = signals_open(&error)) < 0))
         result_fail(result, &error);
     if (signals < 0) {
@@ -97,6 +99,7 @@ static void run(const struct invocation *invocation, enum run_streams streams,
     supervisor->spec = &invocation->spec;
     supervisor->context = &context;
     supervisor->remote = remote;
+    supervisor->questions = &questions;
     if (remote) {
         context_add_output(&context, result->arena, records.result);
         job.cwd = invocation->spec.chdir;
@@ -104,6 +107,7 @@ static void run(const struct invocation *invocation, enum run_streams streams,
     }
     job.result = *result;
     run_in_foreground(supervisor, &job, signals);
+    questions_close(&questions);
     *result = job.result;
     result->duration = clock_now() - began;
     write_records(invocation, &supervisor->box.plan, &records, result);

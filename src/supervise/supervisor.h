@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "supervise/ask/questions.h"
 #include "supervise/box.h"
 #include "supervise/job.h"
 #include "supervise/loan.h"
@@ -29,6 +30,9 @@ struct supervisor {
 
     /* Or, beside the first two, this: its one job runs in a live sandbox of another process's. */
     struct remote *remote;
+
+    /* Who takes the questions of --ask, or NULL. The caller watches and serves it. */
+    struct questions *questions;
 
     /*
      * A lasting sandbox serves many jobs, side by side, and is built anew if it dies. Any other has

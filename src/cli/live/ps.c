@@ -59,6 +59,9 @@ static void print_sandbox(struct arena *arena, const json_t *status)
     json_array_foreach(json_object_get(status, "ports"), i, item)
         printf("  port %lld:%lld", number_in(item, "host"), number_in(item, "inside"));
     putchar('\n');
+    json_array_foreach(json_object_get(status, "questions"), i, item)
+        printf("  waits for hutch ask %s: %s\n", text_in(arena, status, "name"),
+               text_escape(arena, json_string_value(item) ?: ""));
     json_array_foreach(json_object_get(status, "jobs"), i, item) print_job(arena, item);
 }
 

@@ -193,6 +193,12 @@ static const char *java_options(struct planner *planner, uint16_t port)
                         earlier ? earlier : "", earlier ? " " : "", port, port);
 }
 
+/* Who wants there to be a proxy, or NULL. */
+static const char *proxy_origin(const struct network_plan *network)
+{
+    return network->hosts.count ? network->hosts.items[0].origin : network->asks;
+}
+
 static bool add_proxy(struct planner *planner, struct network_plan *network)
 {
     uint16_t port = network->proxy_port ?: FIRST_PROXY_PORT;
@@ -212,7 +218,7 @@ static bool add_proxy(struct planner *planner, struct network_plan *network)
     };
     for (size_t i = 0; i < COUNT(variables); i++)
         plan_setenv(planner->plan, planner->arena, variables[i][0], variables[i][1],
-                    network->hosts.items[0].origin);
+                    proxy_origin(network));
     return upstream_read(network, planner->plan->caller.env, planner->arena, planner->error);
 }
 
@@ -229,7 +235,7 @@ static bool copy_host_file(struct planner *planner, const char *path, const char
 static bool share_host_network(struct planner *planner, const struct network_plan *network)
 {
     struct origin origin = spec_origin(planner->spec, "net");
-    const char *rival = network->hosts.count     ? network->hosts.items[0].origin
+    const char *rival = proxy_origin(network)    ? proxy_origin(network)
                         : network->reach.count   ? network->reach.items[0].origin
                         : network->publish.count ? network->publish.items[0].origin
                                                  : NULL;
@@ -257,6 +263,8 @@ static bool plan_crossings(struct planner *planner)
     const struct spec *spec = planner->spec;
     struct network_plan *network = arena_alloc(planner->arena, sizeof *network);
     bool mirrors = spec->mirrors && !is_overruled(spec, spec_origin(spec, "mirrors"));
+    if (spec->ask && !is_overruled(spec, spec_origin(spec, "ask")))
+        network->asks = spec_origin(spec, "ask").label;
     if (!add_hosts(planner, network))
         return false;
 
@@ -268,13 +276,13 @@ static bool plan_crossings(struct planner *planner)
     }
     if ((mirrors && !plan_mirrors(planner, network)) || !add_ports(planner, network))
         return false;
-    if (!network->hosts.count && !network->reach.count && !network->publish.count)
+    if (!proxy_origin(network) && !network->reach.count && !network->publish.count)
         return true;
 
     planner->plan->network = network;
     each (forward, &network->reach)
         *list_push(planner->arena, &planner->plan->listen_ports) = forward->port;
-    return !network->hosts.count || (add_proxy(planner, network) && plan_certificates(planner));
+    return !proxy_origin(network) || (add_proxy(planner, network) && plan_certificates(planner));
 }
 
 /* With no way to their registries, npm tries again for a minute and pip for eight seconds. */
@@ -283,7 +291,7 @@ static void fail_installs_at_once(struct planner *planner)
     struct plan *plan = planner->plan;
     const struct command_line *command = &plan->context->command;
     const char *line = command->shell_text ?: text_join(planner->arena, &command->words, " ");
-    if (plan->host_network || (plan->network && plan->network->hosts.count))
+    if (plan->host_network || (plan->network && plan->network->proxy_port))
         return;
     if (strstr(line, "npm") || strstr(line, "npx") ||
         (plan->workspace &&
@@ -318,7 +326,7 @@ bool plan_widen(struct plan *wider, const struct plan *plan, const struct spec *
     const struct network_plan *old = plan->network ?: &(struct network_plan){0};
     struct network_plan *network = arena_alloc(arena, sizeof *network);
     struct planner planner = {.plan = wider, .spec = added, .arena = arena, .error = error};
-    *network = (struct network_plan){.proxy_port = old->proxy_port};
+    *network = (struct network_plan){.proxy_port = old->proxy_port, .asks = old->asks};
     each (rule, &old->hosts)
         *list_push(arena, &network->hosts) = *rule;
     each (forward, &old->reach)
@@ -338,5 +346,5 @@ bool plan_widen(struct plan *wider, const struct plan *plan, const struct spec *
             "Your own certificates and ssh's host keys come in only when a sandbox is built. If a "
             "command needs them, give --allow-host to hutch start.";
     return add_hosts(&planner, network) && add_ports(&planner, network) &&
-           (!network->hosts.count || add_proxy(&planner, network));
+           (!proxy_origin(network) || add_proxy(&planner, network));
 }

@@ -26,7 +26,7 @@ struct cache {
 static enum writes choose_writes(const struct planner *planner)
 {
     const struct spec *spec = planner->spec;
-    bool online = spec->net == NET_HOST || spec->hosts.count || spec->reach.count;
+    bool online = spec->net == NET_HOST || spec->hosts.count || spec->reach.count || spec->ask;
     if (spec->downloads == DOWNLOADS_KEEP)
         return planner->plan->workspace ? WRITES_KEPT : WRITES_DISCARDED;
     if (!online)

@@ -30,7 +30,7 @@ void hint_at_lookup(const struct plan *plan, const string_list *argv, const char
     scoped_arena arena = {0};
     const char *detail = arena_printf(&arena, "a lookup of %s", name), *option;
     long port = port_in_url(&arena, argv, name);
-    if (plan->network && plan->network->hosts.count) {
+    if (plan->network && plan->network->proxy_port) {
         /* With an allowlist, --net host is no advice: it would undo the list. */
         detail = arena_printf(&arena, "%s, by a program that does not use the proxy", detail);
         option = NULL;

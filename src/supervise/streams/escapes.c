@@ -361,6 +361,43 @@ void escapes_interject(struct escapes *escapes, const string_list *lines)
     buffer_add(out, escapes->line, can_repeat ? escapes->line_size : 0);
 }
 
+bool escapes_on_other_screen(const struct escapes *escapes)
+{
+    return escapes->changed & 1 << SCREEN;
+}
+
+/* The settings that change where text lands, or how it looks. */
+static bool affects_text(size_t setting)
+{
+    static const char modes[] = "[4l [?5l [?6l [?7h [?69l [?2026l";
+    return (setting >= MARGINS && setting <= CHARACTER_SET) || setting == COLOURS ||
+           (setting >= FIRST_MODE && is_one_of(undoings[setting] + 1, modes));
+}
+
+void escapes_step_aside(struct escapes *escapes, bool to_own_screen, struct buffer *out)
+{
+    if (escapes->state != IN_TEXT)
+        buffer_add_text(out, END_OF_STRING);
+    escapes->string = NULL;
+    if (to_own_screen && !escapes_on_other_screen(escapes))
+        buffer_add_text(out, "\033[?1049h");
+    for (size_t i = 0; i < COUNT(undoings); i++)
+        if (escapes->changed >> i & 1 && affects_text(i))
+            buffer_add_text(out, undoings[i]);
+    buffer_printf(out, "%s%s", undoings[SHIFT], escapes->keyboards ? "\033[>0u" : "");
+    bool can_repeat = escapes->line_size <= sizeof escapes->line;
+    buffer_add_text(out, to_own_screen ? "\033[H" : can_repeat ? "\r" : "\r\n");
+}
+
+void escapes_step_back(const struct escapes *escapes, bool from_own_screen, struct buffer *out)
+{
+    buffer_add_text(out, escapes->keyboards ? "\033[<u" : "");
+    if (from_own_screen)
+        buffer_add_text(out, escapes_on_other_screen(escapes) ? "\033[H\033[J" : undoings[SCREEN]);
+    else if (escapes->line_size <= sizeof escapes->line && escapes->state == IN_TEXT)
+        buffer_add(out, escapes->line, escapes->line_size);
+}
+
 void escapes_finish(struct escapes *escapes)
 {
     end_character(escapes);

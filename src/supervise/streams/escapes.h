@@ -47,5 +47,15 @@ bool escapes_can_interject(const struct escapes *escapes);
 /* Adds lines of hutch's own in place of the unfinished line, and then that line again. */
 void escapes_interject(struct escapes *escapes, const string_list *lines);
 
+/* Whether a program such as an editor has the screen. */
+bool escapes_on_other_screen(const struct escapes *escapes);
+
+/*
+ * What goes before and after a question of hutch's, so that it can be read whatever the command has
+ * set. It stands in place of the unfinished line, or on a screen of its own.
+ */
+void escapes_step_aside(struct escapes *escapes, bool to_own_screen, struct buffer *out);
+void escapes_step_back(const struct escapes *escapes, bool from_own_screen, struct buffer *out);
+
 /* Adds what puts the terminal back as it was, which is nothing if the command did so itself. */
 void escapes_finish(struct escapes *escapes);

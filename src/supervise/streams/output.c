@@ -154,7 +154,7 @@ static bool move_by_copy(struct output *output)
 static bool step(struct output *output)
 {
     flush(output);
-    if (output->source < 0 || output->sink_is_full)
+    if (output->source < 0 || output->sink_is_full || output->is_held)
         return false;
     bool splices = output->kind == SINK_PIPE && !is_searched(output) && !output->capture.limit;
     bool moved = splices ? move_by_splice(output) : move_by_copy(output);
@@ -166,7 +166,8 @@ static bool step(struct output *output)
 void output_watch(struct output *output, struct loop *loop)
 {
     bool watches_sink = output->sink_is_full || (output->kind == SINK_PIPE && output->source >= 0);
-    loop_watch(loop, &output->source_event, output->sink_is_full ? -1 : output->source, POLLIN);
+    bool reads = !output->sink_is_full && !output->is_held;
+    loop_watch(loop, &output->source_event, reads ? output->source : -1, POLLIN);
     loop_watch(loop, &output->sink_event, watches_sink ? output->sink : -1,
                output->sink_is_full ? POLLOUT : 0);
 }

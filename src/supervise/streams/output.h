@@ -27,6 +27,7 @@ struct output {
     size_t pending_size, shown;
     char *buffer;
     bool sink_is_full, is_widened;
+    bool is_held;       /* nothing more is read for now */
     uint64_t last_byte; /* how much of the stream is the command's own, once it has ended */
     struct pollfd source_event, sink_event;
 };

@@ -171,10 +171,25 @@ void relay_take_terminal(struct relay *relay, int master)
         output->failure = errno;
 }
 
+void relay_interrupt(struct relay *relay, const struct interruption *interruption)
+{
+    relay->interruption = interruption;
+    for (int i = 0; i < OUTPUT_COUNT; i++)
+        relay->outputs[i].is_held =
+            interruption && (i == OUTPUT_TERMINAL || relay->outputs[i].kind != SINK_NONE);
+}
+
+static void end_interruption(struct relay *relay)
+{
+    if (relay->interruption)
+        relay->interruption->end(relay->interruption->data);
+}
+
 void relay_watch(struct relay *relay, struct loop *loop)
 {
     input_watch(&relay->input, loop);
-    terminal_watch(&relay->terminal, loop);
+    if (!relay->interruption || !relay->interruption->takes_keys)
+        terminal_watch(&relay->terminal, loop);
     for (int i = 0; i < OUTPUT_COUNT; i++)
         output_watch(&relay->outputs[i], loop);
 }
@@ -208,6 +223,7 @@ void relay_serve(struct relay *relay)
 
 void relay_end(struct relay *relay)
 {
+    end_interruption(relay);
     input_close(&relay->input);
     relay->terminal.has_hung_up = true;
     relay->terminal.key_count = 0;
@@ -238,6 +254,7 @@ static struct captured account_of(const struct relay *relay, int index)
 
 void relay_close(struct relay *relay, struct result *result)
 {
+    end_interruption(relay);
     for (int i = 0; i < OUTPUT_COUNT; i++) {
         struct output *output = &relay->outputs[i];
         result->reader_stalled |= output->sink_is_full;

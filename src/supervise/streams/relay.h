@@ -31,10 +31,18 @@ struct stretch {
 
 enum { OUTPUT_OUT, OUTPUT_ERR, OUTPUT_TERMINAL, OUTPUT_COUNT };
 
+/* Something of hutch's own that needs the terminal. It is told to `end` if the job ends first. */
+struct interruption {
+    void (*end)(void *data);
+    void *data;
+    bool takes_keys;
+};
+
 struct relay {
     bool is_open;
     struct input input;
     struct terminal terminal;
+    const struct interruption *interruption;
     struct output outputs[OUTPUT_COUNT];
     LIST(struct stretch) stretches; /* in the order of their arrival; the last may be missing */
     int writers[2];                 /* the command's ends of the first two, until it has them */
@@ -53,6 +61,9 @@ void relay_connect(struct relay *relay);
 
 /* Takes over the master of the job's terminal. */
 void relay_take_terminal(struct relay *relay, int master);
+
+/* The output waits until this is called with NULL. */
+void relay_interrupt(struct relay *relay, const struct interruption *interruption);
 
 void relay_watch(struct relay *relay, struct loop *loop);
 void relay_serve(struct relay *relay);

@@ -92,6 +92,13 @@ void terminal_resize(struct terminal *terminal)
         ioctl(terminal->master, TIOCSWINSZ, &window);
 }
 
+void terminal_type(struct terminal *terminal, char key)
+{
+    if (terminal->key_count < sizeof terminal->keys)
+        terminal->keys[terminal->key_count++] = key;
+    terminal->saw_interrupt = key == (char)terminal->saved.c_cc[VINTR];
+}
+
 void terminal_watch(struct terminal *terminal, struct loop *loop)
 {
     if (terminal->key_count)
@@ -108,6 +115,7 @@ static void read_keys(struct terminal *terminal)
         return;
     }
     terminal->key_count = (size_t)got;
+    terminal->typed_at = clock_now();
     if (memchr(terminal->keys, '\033', (size_t)got))
         terminal->escapes.asked_at = 0;
     terminal->saw_interrupt = memchr(terminal->keys, terminal->saved.c_cc[VINTR], (size_t)got);

@@ -25,6 +25,7 @@ struct terminal {
     struct pollfd event;
     char keys[1024];
     size_t key_count;
+    int64_t typed_at;                /* when the last of them were read */
     bool saw_interrupt, saw_suspend; /* among the last keys that were read */
 };
 
@@ -39,6 +40,9 @@ void terminal_attach(struct terminal *terminal);
 void terminal_detach(struct terminal *terminal);
 
 void terminal_resize(struct terminal *terminal);
+
+/* Passes on a key that was read elsewhere. */
+void terminal_type(struct terminal *terminal, char key);
 
 void terminal_watch(struct terminal *terminal, struct loop *loop);
 void terminal_serve(struct terminal *terminal);
