@@ -208,6 +208,10 @@ def test_a_fault_at_any_step_leaves_whole_files_and_a_second_apply_finishes(user
         return before, user.outside("strace", "-y", *options, user.binary, "draft", "apply", "fix",
                                     env={"TMPDIR": user.base}).stderr
 
+    # The first apply of all makes folders in the store, which would upset the count.
+    attempt("-e", "trace=none")
+    user.shell(FORGET)
+
     # Every call that writes to the workspace, and the first few that drop the draft.
     calls = re.findall(r"^(\w+)\((.*)", attempt("-e", f"trace={STEPS}")[1], re.MULTILINE)
     last = max(i for i, (_, words) in enumerate(calls) if str(user.project) in words)
@@ -215,7 +219,7 @@ def test_a_fault_at_any_step_leaves_whole_files_and_a_second_apply_finishes(user
              for i, (name, words) in enumerate(calls[:last + 4])
              if str(user.project) in words or "/drafts/" in words]
     assert len(steps) > 20
-    user.hutch("draft", "discard", "fix@1", check=True)
+    user.shell(FORGET)
 
     for name, nth in steps:
         before, trace = attempt("-e", f"trace={name}", "-e", f"inject={name}:{fault}:when={nth}")

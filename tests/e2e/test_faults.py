@@ -20,6 +20,10 @@ PROCESSES = {"supervisor": 0, "head_start": 1, "init": 1, "command": 2}
 # These are mere failures. ENOENT, ENOSYS and EPERM are answers too, which hutch has to believe.
 ERRORS = os.environ.get("FAULT_ERRORS", "EIO").split()
 
+# What may differ from run to run: hutch's own mounts and variables, and which empty file covers
+# .env. The command reads that file, so a cover that is missing shows all the same.
+NO_WALL = r"mount /\.hutch\b|mount \S*/\.env |variable (SHELL=|npm_config_)"
+
 
 @pytest.fixture(scope="module")
 def tools(programs):
@@ -48,7 +52,7 @@ class Bench:
         self.ran.unlink()
         return [f"{line.split(':')[0]} {line.split()[1] in self.host_namespaces}"
                 if line.startswith("namespace ") else line for line in lines
-                if not line.startswith("mount /.hutch ro,")]  # only a prepared root has it
+                if not re.match(NO_WALL, line)]
 
     def run(self, process, index, error):
         """Gives the number of the call that failed (None if there was none), and the outcome."""

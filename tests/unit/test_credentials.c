@@ -68,8 +68,9 @@ static void every_word_of_the_toolchain_list_is_read(void **state)
     each (toolchain, &search.toolchains) {
         each (key, &keys)
             read += words_of(&search, toolchain, *key).count;
+        string_list roots = words_of(&search, toolchain, "root");
         if (word_of(&search, toolchain, "cache"))
-            assert_non_null(strstr(word_of(&search, toolchain, "root"), "~/"));
+            assert_true(roots.count && starts_with(roots.items[roots.count - 1], "~/"));
     }
     assert_int_equal(read, written);
 }
