@@ -110,8 +110,9 @@ def test_a_background_process_between_calls_meets_the_guard_again(user):
         user.shell(f"sed -i s/old/new/ .env; echo new > .env.local; touch go; "
                    f"{until('[ -e seen ]')}")
         assert (user.project / "seen").read_text() == ""
-        first, second = client.shell("true")["notes"]
+        first, second, third = client.shell("true")["notes"]
         assert "/.env was replaced" in first and "/.env.local appeared" in second
+        assert "Other processes ran" in third  # the one that read the hidden file
         user.shell("sed -i s/new/newer/ .env")
         assert client.shell("true")["notes"] == []
 
