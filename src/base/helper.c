@@ -130,7 +130,7 @@ static _Noreturn void be_helper(const struct helper_task *task, int socket)
     if (ready && poll(&(struct pollfd){.fd = socket}, 1, 0) > 0)
         _exit(EXIT_SETUP_FAILED);
     if (ready && !task->function)
-        execve("/proc/self/exe", task->argv, task->env);
+        execve(task->program ?: "/proc/self/exe", task->argv, task->env);
     answer.succeeded = ready && task->function ? task->function(task->data, &answer.error)
                                                : fail_errno(&answer.error, "start %s", task->name);
     pass_answer(socket, &answer, task, true);

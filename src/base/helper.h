@@ -27,6 +27,7 @@ struct helper_task {
      * on, with /dev/null for -1. It succeeds by exiting with 0.
      */
     char *const *argv, *const *env;
+    const char *program; /* another executable, or NULL */
 
     const int *fds;
     size_t fd_count;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "planner/planner.h"
+#include "proxy/keys/grant.h"
 #include "proxy/policy.h"
 #include "report/report.h"
 #include "spec/units.h"
@@ -139,6 +140,13 @@ static struct section list_network(struct arena *arena, const struct plan *plan)
                 NULL, rule->origin);
     if (network->asks)
         add_row(arena, &section, "ask", "yes", NULL, network->asks);
+    if (network->keys)
+        each (key, &network->keys->keys)
+            each (grant, &key->grants)
+                add_row(arena, &section, "credential", grant_text(arena, grant), NULL,
+                        grant->origin);
+    each (source, &plan->spec->credential_sources)
+        add_row(arena, &section, "credential-from", source->text, NULL, source->origin.label);
     each (port, &network->publish)
         add_row(arena, &section, "publish",
                 arena_printf(arena, "%u:%u", port->port, port->target.port), NULL, port->origin);

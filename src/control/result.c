@@ -26,6 +26,7 @@ struct message control_pack_result(struct arena *arena, const char *verb,
     message_add_list(&message, "note", &result->notes);
     message_add_list(&message, "host-reached", &result->hosts_reached);
     message_add_list(&message, "host-refused", &result->hosts_refused);
+    message_add_list(&message, "key-use", &result->key_uses);
     return message;
 }
 
@@ -60,4 +61,6 @@ void control_unpack_result(const struct message *message, struct result *result)
     string_list refused = message_list(message, "host-refused");
     result->hosts_reached = list_copy(result->arena, &reached);
     result->hosts_refused = list_copy(result->arena, &refused);
+    string_list uses = message_list(message, "key-use");
+    result->key_uses = list_copy(result->arena, &uses);
 }

@@ -21,8 +21,9 @@ struct planner {
     const char *git_top; /* the nearest folder at or above the workspace that has a .git, or NULL */
     const char *planted_cwd; /* a link that a run may have made, by which the caller came here */
     LIST(struct resolved_rule) rules;
-    string_list venvs; /* folders in the workspace that may be virtualenvs; repeats do no harm */
-    mount_list guards; /* order_mounts merges them into the plan */
+    string_list venvs;   /* folders in the workspace that may be virtualenvs; repeats do no harm */
+    string_list bundles; /* the caller's own files of certificate authorities */
+    mount_list guards;   /* order_mounts merges them into the plan */
     struct table index;
 };
 

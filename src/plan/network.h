@@ -17,6 +17,7 @@ struct host_rule {
     bool wildcard;            /* every name below the host, and not the host itself */
     bool mirror;              /* the caller's own index, which may have a private address */
     const char *origin;
+    bool has_key; /* on its port, or else on 443 */
 };
 
 /* Connections to `port` of one loopback are carried to `target`, on the other side of the wall. */
@@ -46,6 +47,7 @@ struct network_plan {
 
     struct upstream for_tunnels, for_plain;
     string_list no_proxy;
+    struct keys_plan *keys; /* NULL if there are none */
 
     const char *asks; /* the origin of --ask, or NULL. The broker only sees whether it is NULL. */
 };

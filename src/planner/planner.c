@@ -29,6 +29,7 @@ static step *const steps[] = {
     plan_spellings,
     plan_accounts,
     plan_user_environment,
+    plan_key_guards,
     order_mounts,
     plan_draft,
     plan_movable_guards,

@@ -102,7 +102,7 @@ static _Noreturn void run_dialer(const struct broker *broker, const struct dial_
     } else {
         /* What reads a name server's answers has no use for it. */
         fd_close(&(int){broker->services->proof});
-        server = is_reach ? dial_forward(reply, deadline)
+        server = is_reach ? dial_reached(broker->network, reply, deadline)
                           : dial_asking(broker->network, request, broker->supervisor, reply);
     }
     conclude(broker, reply, server);

@@ -29,6 +29,7 @@ void publisher_run(const struct network_plan *network, int relay);
 int dial_host(const struct network_plan *network, const struct dial_request *request,
               struct dial_reply *reply);
 int dial_forward(struct dial_reply *reply, int64_t deadline);
+int dial_reached(const struct network_plan *network, struct dial_reply *reply, int64_t deadline);
 int dial_service(const struct services *services, struct dial_reply *reply, int64_t deadline);
 
 /* ask.c. The second takes the place of dial_host, and takes a refusal of the broker's too. */

@@ -66,9 +66,7 @@ static void respond(struct connection *connection, const char *status, const cha
     fd_close(&connection->server);
     struct flow *down = &connection->down;
     down->ready += (size_t)snprintf(down->bytes + down->ready, FLOW_SIZE - down->ready,
-                                    "HTTP/1.1 %s\r\nContent-Type: text/plain\r\n"
-                                    "Content-Length: %zu\r\nConnection: close\r\n\r\nhutch: %s\n",
-                                    status, strlen(why) + strlen("hutch: \n"), why);
+                                    HTTP_REFUSAL(status, why));
     down->end = down->ready;
     down->source_ended = true;
     down->is_cut = false;

@@ -10,6 +10,8 @@
 #include "proxy/broker.h"
 #include "proxy/connect.h"
 #include "proxy/http.h"
+#include "proxy/keys/messages.h"
+#include "proxy/proxy.h"
 #include "proxy/upstream.h"
 
 struct dial {
@@ -97,6 +99,29 @@ static bool open_request(const struct dial *dial, int server, struct error *erro
     return send_text(server, start, error);
 }
 
+static bool pass_to_keeper(const struct network_plan *network, const struct endpoint *target,
+                           int *server, struct error *error)
+{
+    return !policy_has_key(network, target) || keeper_interpose(KEEPER_FD, target, server) ||
+           fail_errno(error, "pass the connection to hutch-tls");
+}
+
+/* Plain HTTP takes a key no further than loopback. Elsewhere the server gets the stand-in. */
+static bool open_plain(const struct dial *dial, int *server, struct error *error)
+{
+    struct endpoint secure = *dial->target;
+    secure.port = secure.port == HTTP_PORT ? HTTPS_PORT : secure.port;
+    if (host_is_loopback(secure.host)) {
+        if (!pass_to_keeper(dial->network, dial->target, server, error))
+            return false;
+    } else if (policy_has_key(dial->network, &secure)) {
+        reply_set(dial->reply, REPLY_FAILED,
+                  "a request to %s went without its key, which is sent only with https",
+                  secure.host);
+    }
+    return open_request(dial, *server, error);
+}
+
 int dial_host(const struct network_plan *network, const struct dial_request *request,
               struct dial_reply *reply)
 {
@@ -116,8 +141,9 @@ int dial_host(const struct network_plan *network, const struct dial_request *req
 
     struct error error;
     scoped_fd server = connect_next_hop(&dial, &error);
-    if (server >= 0 && (is_plain ? open_request(&dial, server, &error)
-                                 : direct || open_tunnel(&dial, server, &error))) {
+    if (server >= 0 && (is_plain ? open_plain(&dial, &server, &error)
+                                 : (direct || open_tunnel(&dial, server, &error)) &&
+                                       pass_to_keeper(network, dial.target, &server, &error))) {
         reply->kind = REPLY_REACHED;
         return fd_take(&server);
     }
@@ -140,6 +166,15 @@ int dial_forward(struct dial_reply *reply, int64_t deadline)
     else
         reply_set(reply, REPLY_FAILED, "port %u of the host's loopback was not reached: %s",
                   reply->target.port, strerror(errno));
+    return server;
+}
+
+int dial_reached(const struct network_plan *network, struct dial_reply *reply, int64_t deadline)
+{
+    struct error error;
+    int server = dial_forward(reply, deadline);
+    if (server >= 0 && !pass_to_keeper(network, &reply->target, &server, &error))
+        reply_set(reply, REPLY_FAILED, "%s", error.text);
     return server;
 }
 

@@ -16,7 +16,7 @@ size_t http_head_size(struct span bytes)
     return 0;
 }
 
-static struct span take_line(struct span *rest)
+struct span http_take_line(struct span *rest)
 {
     struct span line = span_take_until(rest, "\n");
     span_skip(rest, "\n");
@@ -38,7 +38,7 @@ struct hop_fields {
     size_t count;
 };
 
-static bool is_framing(struct span name)
+bool http_is_framing(struct span name)
 {
     return span_is(name, "content-length") || span_is(name, "transfer-encoding");
 }
@@ -47,7 +47,7 @@ static bool is_framing(struct span name)
 static bool find_hop_fields(struct span head, struct hop_fields *hop)
 {
     hop->count = 0;
-    for (struct span line; (line = take_line(&head)).size;) {
+    for (struct span line; (line = http_take_line(&head)).size;) {
         if (!span_is(span_take_until(&line, ":"), "connection"))
             continue;
         while (span_skip(&line, ":") || span_skip(&line, ",")) {
@@ -71,11 +71,11 @@ static bool is_hop_by_hop(const struct hop_fields *hop, struct span name)
             return true;
     for (size_t i = 0; i < hop->count; i++)
         if (span_same(name, hop->names[i]))
-            return !is_framing(name);
+            return !http_is_framing(name);
     return false;
 }
 
-static bool parse_field(struct span line, struct span *name, struct span *value)
+bool http_parse_field(struct span line, struct span *name, struct span *value)
 {
     *name = span_take_until(&line, ":");
     if (!name->size || !span_only(*name, TOKEN) || !span_skip(&line, ":"))
@@ -87,7 +87,7 @@ static bool parse_field(struct span line, struct span *name, struct span *value)
     return true;
 }
 
-static bool parse_framing(struct span name, struct span value, struct body *body)
+bool http_parse_framing(struct span name, struct span value, struct body *body)
 {
     if (span_is(name, "transfer-encoding")) {
         body->state = BODY_CHUNK_START;
@@ -107,13 +107,13 @@ static bool parse_fields(struct span rest, struct body *body, struct head *field
     if (!find_hop_fields(rest, &hop))
         return fail(error, "Connection names at most %d fields", MAX_CONNECTION_OPTIONS);
     bool framed = false;
-    for (struct span line, name, value; (line = take_line(&rest)).size;) {
-        if (!parse_field(line, &name, &value))
+    for (struct span line, name, value; (line = http_take_line(&rest)).size;) {
+        if (!http_parse_field(line, &name, &value))
             return fail(error, "a header field is malformed");
 
         /* Two accounts of the length would let the server find a second request in the body. */
-        if (is_framing(name)) {
-            if (framed || !parse_framing(name, value, body))
+        if (http_is_framing(name)) {
+            if (framed || !http_parse_framing(name, value, body))
                 return fail(error, "a request has one Content-Length, or else is chunked");
             framed = true;
         }
@@ -164,6 +164,19 @@ static bool parse_plain(struct span method, struct span target, struct dial_requ
            fail(error, "a URL's path has at most %d characters", MAX_TARGET);
 }
 
+bool http_take_request_line(struct span *head, struct span *method, struct span *target,
+                            uint8_t *minor_version, struct error *error)
+{
+    struct span line = http_take_line(head);
+    *method = span_take_until(&line, " ");
+    span_skip(&line, " ");
+    *target = span_take_until(&line, " ");
+    if (!span_skip(&line, " HTTP/1.") || line.size != 1 || !span_only(line, "01"))
+        return fail(error, "the first line must be METHOD TARGET HTTP/1.1");
+    *minor_version = (uint8_t)(line.bytes[0] - '0');
+    return true;
+}
+
 bool http_parse_request(struct span head, struct dial_request *request, struct body *body,
                         struct head *fields, struct error *error)
 {
@@ -171,15 +184,9 @@ bool http_parse_request(struct span head, struct dial_request *request, struct b
     *body = (struct body){0};
     fields->size = 0;
 
-    struct span line = take_line(&head);
-    struct span method = span_take_until(&line, " ");
-    span_skip(&line, " ");
-    struct span target = span_take_until(&line, " ");
-    if (!span_skip(&line, " HTTP/1.") || line.size != 1 || !span_only(line, "01"))
-        return fail(error, "the first line must be METHOD TARGET HTTP/1.1");
-    request->minor_version = (uint8_t)(line.bytes[0] - '0');
-
-    if (!parse_fields(head, body, fields, error))
+    struct span method, target;
+    if (!http_take_request_line(&head, &method, &target, &request->minor_version, error) ||
+        !parse_fields(head, body, fields, error))
         return false;
     if (span_is(method, "CONNECT")) {
         request->purpose = PURPOSE_TUNNEL;
@@ -210,7 +217,7 @@ bool http_rewrite_response(struct span head, struct head *rewritten)
         return false;
     rewritten->size = 0;
     bool is_dropped = false;
-    for (struct span line; (line = take_line(&head)).size;) {
+    for (struct span line; (line = http_take_line(&head)).size;) {
         struct span rest = line;
         /* An indented line continues the field above it. */
         if (!isblank((unsigned char)line.bytes[0]))

@@ -34,3 +34,21 @@ int http_status(struct span head);
  * False if it has more than MAX_CONNECTION_OPTIONS.
  */
 bool http_rewrite_response(struct span head, struct head *rewritten);
+
+/* For printf: a whole response of hutch's own, after which the connection ends. */
+#define HTTP_REFUSAL(status, why)                                                                  \
+    "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\nConnection: close\r\n\r\n"  \
+    "hutch: %s\n",                                                                                 \
+        (status), strlen(why) + strlen("hutch: \n"), (why)
+
+/* The parts of those readers, which keys/ uses too. */
+
+/* Without its end. The empty line ends a head. */
+struct span http_take_line(struct span *rest);
+bool http_take_request_line(struct span *head, struct span *method, struct span *target,
+                            uint8_t *minor_version, struct error *error);
+bool http_parse_field(struct span line, struct span *name, struct span *value);
+
+/* Content-Length and Transfer-Encoding */
+bool http_is_framing(struct span name);
+bool http_parse_framing(struct span name, struct span value, struct body *body);

@@ -1,6 +1,7 @@
 #include "proxy/policy.h"
 
 #include "base/text.h"
+#include "proxy/keys/grant.h"
 
 bool host_rule_parse(struct host_rule *rule, const char *text, struct error *error)
 {
@@ -39,6 +40,14 @@ const struct host_rule *policy_match(const struct network_plan *network,
         if (matches(rule, target))
             return rule;
     return NULL;
+}
+
+bool policy_has_key(const struct network_plan *network, const struct endpoint *target)
+{
+    each (rule, &network->hosts)
+        if (rule->has_key && is_server_of(&rule->endpoint, target))
+            return true;
+    return false;
 }
 
 /* An address that is listed with no port vouches for whichever port the name was allowed on. */

@@ -13,3 +13,6 @@ const struct host_rule *policy_match(const struct network_plan *network,
 /* Whether an allowed target may be reached at an address that it has resolved to. */
 bool policy_allows_address(const struct network_plan *network, const struct endpoint *target,
                            const struct in6_addr *address);
+
+/* Whether connections to an allowed target go by way of the keeper. */
+bool policy_has_key(const struct network_plan *network, const struct endpoint *target);

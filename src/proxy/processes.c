@@ -2,7 +2,6 @@
  * The start of the proxy's processes. Each is hutch started afresh, as `hutch proxy ROLE`, so that
  * the caller's variables and whatever else the supervisor has read are not in its memory.
  */
-#include <signal.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "proxy/broker.h"
+#include "proxy/confine.h"
 #include "proxy/proxy.h"
 #include "proxy/relay.h"
 #include "proxy/upstream.h"
@@ -46,17 +46,6 @@ static struct network_plan read_network_plan(struct arena *arena)
 static bool report(bool confined, const struct error *error)
 {
     return write_all(CHANNEL_FD, confined ? &(struct error){0} : error, sizeof *error) && confined;
-}
-
-/* Joining another user's namespace cancels the parent-death signal, so it is asked for again. */
-static bool detach(const char *name, struct error *error)
-{
-    sigset_t all;
-    sigfillset(&all);
-    if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || prctl(PR_SET_NAME, name) < 0 || setsid() < 0 ||
-        chdir("/") < 0 || !helper_die_with_parent() || prctl(PR_SET_DUMPABLE, 0) < 0)
-        return fail_errno(error, "detach from the caller");
-    return true;
 }
 
 /* The listeners, and last the channel to the publisher if there is one. */
@@ -112,7 +101,7 @@ static void be_broker(struct network_plan *network, char *const *words, struct a
     struct services services = {words[0], words[0] ? words[1] : NULL,
                                 words[0] ? USER_NAMESPACE_FD : -1};
     struct error error;
-    int relay = detach("hutch-broker", &error) ? start_relay(network, &error) : -1;
+    int relay = proxy_detach("hutch-broker", &error) ? start_relay(network, &error) : -1;
     bool confined = relay >= 0 && drop_privileges(&error) &&
                     (!network->proxy_port || upstream_read(network, environ, arena, &error));
     if (report(confined, &error))
@@ -126,7 +115,8 @@ static void be_publisher(const struct network_plan *network)
                               .net_namespace = NET_NAMESPACE_FD};
     bool inside = enter_network(&sandbox, &error) && (fd_close_others(CHANNEL_FD + 1, NULL, 0) ||
                                                       fail_errno(&error, "close descriptors"));
-    if (report(inside && detach("hutch-publisher", &error) && drop_privileges(&error), &error))
+    if (report(inside && proxy_detach("hutch-publisher", &error) && drop_privileges(&error),
+               &error))
         publisher_run(network, CHANNEL_FD);
 }
 

@@ -107,7 +107,7 @@ static bool start_process(struct proxy *proxy, const struct sandbox *sandbox, st
         !make_channel(sandbox ? &proxy->publisher_channel : &proxy->channel, &theirs, error))
         return false;
 
-    int fds[NET_NAMESPACE_FD + 1] = {input, -1, -1, [CHANNEL_FD] = theirs};
+    int fds[] = {input, -1, -1, [CHANNEL_FD] = theirs, -1, -1, [KEEPER_FD] = proxy->keeper};
     struct helper_task task = {.fds = fds, .fd_count = CHANNEL_FD + 1, .memory = 1 * GIB};
     if (sandbox) {
         task.name = "the publisher";
@@ -127,6 +127,7 @@ static bool start_process(struct proxy *proxy, const struct sandbox *sandbox, st
     } else if (names_service(proxy->plan->network)) {
         return fail_errno(error, "open the user namespace");
     }
+    task.fd_count = proxy->keeper < 0 ? task.fd_count : COUNT(fds);
     task.argv = argv;
     task.env = environment_of(proxy->plan, COUNT(passed_variables), &arena);
     task.namespaces = CLONE_NEWUSER | CLONE_NEWPID;
@@ -136,9 +137,9 @@ static bool start_process(struct proxy *proxy, const struct sandbox *sandbox, st
     return true;
 }
 
-bool proxy_start(struct proxy *proxy, const struct plan *plan, struct error *error)
+bool proxy_start(struct proxy *proxy, const struct plan *plan, int keeper, struct error *error)
 {
-    *proxy = (struct proxy){.plan = plan, .channel = -1, .publisher_channel = -1};
+    *proxy = (struct proxy){.plan = plan, .channel = -1, .publisher_channel = -1, .keeper = keeper};
     each (forward, &plan->network->publish)
         if (!publish(forward, &proxy->listeners[proxy->listener_count++], error))
             return false;
@@ -198,6 +199,7 @@ bool proxy_start_wider(struct proxy *proxy, const struct plan *plan, const struc
     const int *kept = old ? old->listeners : NULL;
     bool is_open = true;
     *proxy = (struct proxy){.plan = plan, .channel = -1, .publisher_channel = -1};
+    proxy->keeper = old ? old->keeper : -1;
     for (size_t i = 0; is_open && i < network->publish.count; i++) {
         int *next = &proxy->listeners[proxy->listener_count++];
         is_open = i < had->publish.count ? share(*kept++, next, error)

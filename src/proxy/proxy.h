@@ -10,7 +10,7 @@
  * `struct error` that says why it could not confine itself, or has no text. The relay sends one
  * too, on the broker's channel, which afterwards carries a copy of each `struct dial_reply`.
  */
-enum { CHANNEL_FD = 3, USER_NAMESPACE_FD, NET_NAMESPACE_FD };
+enum { CHANNEL_FD = 3, USER_NAMESPACE_FD, NET_NAMESPACE_FD, KEEPER_FD };
 
 /* In order. The broker and the relay share a channel, so either may be the first to report. */
 enum proxy_state {
@@ -28,6 +28,7 @@ struct proxy {
     int channel, publisher_channel;                  /* neither blocks */
     int listeners[MAX_FORWARDS + MAX_LISTENERS + 1]; /* in the order of `struct relay_sockets` */
     size_t listener_count;
+    int keeper; /* the intake of keys/messages.h, which stays the caller's; or -1 */
 };
 
 /* A pair of sockets, of which the first does not block. */
@@ -37,7 +38,7 @@ bool make_channel(int *ours, int *theirs, struct error *error);
  * Binds the published ports, and leaves the processes to confine themselves while the sandbox is
  * built. Call proxy_stop even if this fails.
  */
-bool proxy_start(struct proxy *proxy, const struct plan *plan, struct error *error);
+bool proxy_start(struct proxy *proxy, const struct plan *plan, int keeper, struct error *error);
 
 /*
  * The same for a sandbox that stands, with the listeners of the `old` proxy, if it has any, and the

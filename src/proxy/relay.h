@@ -23,9 +23,3 @@ struct relay *relay_create(const struct timeouts *timeouts, struct error *error)
 
 /* Returns when it has wound down, or the broker or publisher is gone. SIGPIPE must be blocked. */
 void relay_run(struct relay *relay, const struct relay_sockets *sockets);
-
-/*
- * Gives up the file system and every privilege, and loads a filter that leaves no call which takes
- * a path, makes a socket or starts a process. Needs CAP_SYS_CHROOT.
- */
-bool relay_confine(struct error *error);

@@ -96,7 +96,8 @@ static inline bool span_copy(struct span span, char *text, size_t size)
 
 #define DIGITS "0123456789"
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define LETTERS CAPITALS "abcdefghijklmnopqrstuvwxyz"
+#define SMALL_LETTERS "abcdefghijklmnopqrstuvwxyz"
+#define LETTERS CAPITALS SMALL_LETTERS
 #define BASE64 LETTERS DIGITS "+/"
 
 /* The value of a hexadecimal digit, or -1. */

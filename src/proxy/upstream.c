@@ -1,6 +1,6 @@
 #include "proxy/upstream.h"
 
-#include "base/text.h"
+#include "proxy/encoding.h"
 
 /* The first of the names that has a value, or NULL. */
 static const char *first_set(char *const *env, const char *const *names)
@@ -75,44 +75,15 @@ bool upstream_bypassed(const string_list *no_proxy, const struct endpoint *targe
     return host_is_loopback(target->host);
 }
 
-static void add_unescaped(struct buffer *out, struct span text)
-{
-    while (text.size) {
-        char byte = *span_take(&text, 1).bytes;
-        int high = byte == '%' && text.size >= 2 ? hex_value(text.bytes[0]) : -1;
-        int low = high < 0 ? -1 : hex_value(text.bytes[1]);
-        if (low >= 0) {
-            byte = (char)(high << 4 | low);
-            span_take(&text, 2);
-        }
-        buffer_add(out, &byte, 1);
-    }
-}
-
-static void add_base64(struct buffer *out, const char *bytes, size_t size)
-{
-    static const char alphabet[] = BASE64;
-    for (size_t at = 0; at < size; at += 3) {
-        uint32_t group = 0;
-        for (size_t i = 0; i < 3; i++)
-            group = group << 8 | (at + i < size ? (unsigned char)bytes[at + i] : 0);
-        for (size_t i = 0; i < 4; i++)
-            buffer_add(out, at + i <= size ? &alphabet[group >> (18 - 6 * i) & 63] : "=", 1);
-    }
-}
-
 const char *upstream_authorization(struct arena *arena, const char *url)
 {
     struct span credentials = url_split(span_of(url)).credentials;
     if (!credentials.size)
         return "";
 
-    struct buffer plain = {.arena = arena}, line = {.arena = arena};
-    add_unescaped(&plain, credentials);
+    char *bytes = arena_alloc(arena, credentials.size + 1);
+    struct span plain = decode_percent(credentials, bytes);
     if (!memchr(credentials.bytes, ':', credentials.size))
-        buffer_add_text(&plain, ":");
-    buffer_add_text(&line, "Proxy-Authorization: Basic ");
-    add_base64(&line, plain.bytes, plain.size);
-    buffer_add_text(&line, "\r\n");
-    return buffer_text(&line);
+        bytes[plain.size++] = ':';
+    return arena_printf(arena, "Proxy-Authorization: Basic %s\r\n", encode_base64(arena, plain));
 }

@@ -149,6 +149,21 @@ static json_t *json_policy(const struct spec *spec, const char *workspace)
                      json_texts(&spec->profiles), "options", options);
 }
 
+static json_t *json_key_uses(const struct result *result)
+{
+    static const char *const fields[] = {"time", "name", "method", "host", "path"};
+    json_t *uses = json_array();
+    each (line, &result->key_uses) {
+        scoped_arena scratch = {0};
+        string_list words = text_split(&scratch, *line, " ");
+        json_t *use = json_object();
+        for (size_t i = 0; i < COUNT(fields) && i < words.count; i++)
+            json_object_set_new(use, fields[i], json_text(words.items[i]));
+        json_array_append_new(uses, use);
+    }
+    return uses;
+}
+
 bool report_log(int fd, const struct spec *spec, const char *workspace, const char *cwd,
                 const string_list *command, const struct result *result)
 {
@@ -166,6 +181,8 @@ bool report_log(int fd, const struct spec *spec, const char *workspace, const ch
                               json_policy(spec, workspace), "result", outcome, "hosts", "reached",
                               json_texts(&result->hosts_reached), "refused",
                               json_texts(&result->hosts_refused));
+    if (result->key_uses.count)
+        json_object_set_new(entry, "credentials", json_key_uses(result));
 
     /* In one write, so that runs which share a log do not mix their lines. */
     return write_line(fd, entry, SIZE_MAX);

@@ -34,6 +34,14 @@ void result_note(struct result *result, const char *format, ...)
         *list_push(result->arena, &result->notes) = arena_strdup(result->arena, note);
 }
 
+void result_use_key(struct result *result, const char *use)
+{
+    if (result->key_uses.count < MAX_KEY_USES)
+        *list_push(result->arena, &result->key_uses) = arena_strdup(result->arena, use);
+    else
+        result_note(result, "The log has only the first %d uses of keys.", MAX_KEY_USES);
+}
+
 void result_add_notes(struct result *result, const string_list *notes)
 {
     each (note, notes)

@@ -72,16 +72,18 @@ struct result {
     string_list notes;
     size_t notes_said, blocked_said; /* the first ones, which were printed before the end */
     string_list hosts_reached, hosts_refused; /* for the log */
+    string_list key_uses; /* for the log too: "TIME NAME METHOD HOST:PORT PATH" */
 };
 
 /* A command cannot grow a result without bound: one last note says that more was left out. */
-enum { MAX_BLOCKED = 64, MAX_NOTES = 256 };
+enum { MAX_BLOCKED = 64, MAX_NOTES = 256, MAX_KEY_USES = 20000 };
 
 /* Both copy their text and ignore a repeat. */
 void result_block(struct result *result, enum wall wall, const char *detail,
                   const char *allow_with);
 void result_note(struct result *result, const char *format, ...) PRINTF_LIKE(2);
 
+void result_use_key(struct result *result, const char *use);
 void result_add_notes(struct result *result, const string_list *notes);
 
 /* Bytes went missing for the reason `code`. That fails a run whose command could not notice. */

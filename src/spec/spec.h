@@ -111,6 +111,7 @@ struct spec {
 
     enum net_mode net;
     rule_list hosts;
+    rule_list credentials, optional_credentials, credential_sources;
     bool mirrors, ask;
     port_list publish, reach;
 

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "supervise/gateway.h"
+#include "supervise/keeper.h"
 
 /* Other users cannot enter hutch's state, and applying a draft drops the setuid bit. */
 static bool writes_within_reach(const struct plan *plan)
@@ -52,8 +53,10 @@ static bool is_sampled(const struct limits *limits)
 static bool open_gateway(struct box *box, struct error *error)
 {
     box->gateway = arena_alloc(box->arena, sizeof *box->gateway);
+    box->gateway->keeper = box->keeper;
     /* These are the first namespaces of a run, so a host that forbids them says so here. */
-    box->needs_diagnosis = !proxy_start(&box->gateway->proxy, &box->plan, error);
+    box->needs_diagnosis =
+        !proxy_start(&box->gateway->proxy, &box->plan, keeper_intake(box->keeper), error);
     return !box->needs_diagnosis;
 }
 
@@ -160,6 +163,7 @@ void box_release(struct box *box, struct result *result)
     sandbox_close(&box->sandbox);
     cpus_unpin(&box->launch.cpus);
     gateway_close(box);
+    keeper_close(box->keeper);
     limits_close(box->limits);
     helper_stop(&box->unlinking.helper);
     renames_finish(&box->referrals.renames);

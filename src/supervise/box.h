@@ -37,6 +37,7 @@ struct box {
     struct wait wait;
     struct limits *limits;
     struct gateway *gateway;
+    struct keeper *keeper;
     struct launch launch;
     struct sandbox sandbox;
     struct pollfd init_event, unlinking_event, limits_event, gateway_event;

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "supervise/keeper.h"
 
 enum { MAX_RECORDED_HOSTS = 1024, MAX_RECORDED_FAILURES = 8, WIND_DOWN_SECONDS = 5 };
 enum { MAX_RETIRING = 32 };
@@ -33,6 +34,8 @@ static void record_reply(struct gateway *gateway, const struct dial_reply *reply
     switch (reply->kind) {
     case REPLY_REACHED:
         remember(record, &record->hosts_reached, MAX_RECORDED_HOSTS, host);
+        if (*reply->why)
+            remember(record, &gateway->failures, MAX_RECORDED_FAILURES, reply->why);
         break;
     case REPLY_REFUSED:
         if (*host)
@@ -170,7 +173,9 @@ int gateway_wind_down(struct gateway *gateway, int64_t deadline)
     if (!gateway->give_up && proxy->channel >= 0 && now < deadline &&
         shutdown(proxy->channel, SHUT_WR) == 0)
         gateway->give_up = MIN(deadline, now + WIND_DOWN_SECONDS * SECOND);
-    return now < MIN(deadline, gateway->give_up) ? proxy->channel : -1;
+    if (now >= MIN(deadline, gateway->give_up))
+        return -1;
+    return proxy->channel >= 0 ? proxy->channel : keeper_wind_down(gateway->keeper);
 }
 
 void gateway_report(struct gateway *gateway, struct result *result)
@@ -191,14 +196,16 @@ void gateway_report(struct gateway *gateway, struct result *result)
     each (failure, &gateway->failures)
         result_note(result, "Network: %s.", *failure);
     result_add_notes(result, &record->notes);
-    if (gateway->give_up && gateway->proxy.channel >= 0)
+    keeper_report(gateway->keeper, result);
+    if (gateway->give_up && (gateway->proxy.channel >= 0 || keeper_wind_down(gateway->keeper) >= 0))
         result_note(result, "Network: when the sandbox ended, a server had not taken all that was "
                             "sent to it. That connection was reset.");
     if (!gateway->give_up && gateway->proxy.state == PROXY_SERVING && gateway->proxy.channel < 0)
         result_note(result, "The proxy has ended, so nothing crosses the network's wall any more.");
 
     arena_free(&gateway->arena);
-    *gateway = (struct gateway){gateway->proxy, gateway->retiring, gateway->questions};
+    *gateway =
+        (struct gateway){gateway->proxy, gateway->retiring, gateway->keeper, gateway->questions};
 }
 
 void gateway_close(struct box *box)

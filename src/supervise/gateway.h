@@ -15,6 +15,7 @@ struct other_proxy {
 struct gateway {
     struct proxy proxy;
     struct other_proxy *retiring;
+    struct keeper *keeper;       /* the box's */
     struct questions *questions; /* the supervisor's */
     struct arena arena;
     struct result record; /* what happened since the last report */

@@ -10,6 +10,7 @@
 #include "report/hints/hints.h"
 #include "spec/units.h"
 #include "supervise/gateway.h"
+#include "supervise/keeper.h"
 #include "supervise/steps.h"
 #include "workspace/secrets/written.h"
 
@@ -58,6 +59,7 @@ bool job_open(struct box *box, struct job *job, struct slot *slot, struct error 
 
     struct job_setup *setup = &job->setup;
     setup->argv = job->argv.count ? job->argv : plan->argv;
+    job->env = keeper_screen(box->keeper, job->env, &job->result);
     setup->env = box->widened ? with_proxy(box->widened, job) : job->env;
     setup->inherited = job->inherited;
     if (job->terminal.wanted)

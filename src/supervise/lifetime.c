@@ -7,6 +7,7 @@
 #include "planner/planner.h"
 #include "report/diagnosis/diagnose.h"
 #include "supervise/gateway.h"
+#include "supervise/keeper.h"
 #include "supervise/ports.h"
 #include "supervise/steps.h"
 #include "workspace/secrets/confirm.h"
@@ -144,7 +145,9 @@ static enum progress advance(struct box *box, struct result *notes, struct error
     }
     if (unlinking->helper.pid && !hard_links_finish(unlinking, notes, error))
         return PROGRESS_FAILED;
-    return prepare_advance(box->prepared, &box->wait, notes, error);
+    enum progress progress =
+        box->keeper ? PROGRESS_DONE : prepare_advance(box->prepared, &box->wait, notes, error);
+    return progress == PROGRESS_DONE ? keeper_prepare(box, error) : progress;
 }
 
 void prepare_box(struct supervisor *supervisor)

@@ -12,6 +12,7 @@
 #include "sandbox/channel.h"
 #include "spec/units.h"
 #include "supervise/gateway.h"
+#include "supervise/keeper.h"
 #include "supervise/ports.h"
 #include "supervise/steps.h"
 
@@ -48,11 +49,26 @@ static void advance_proxy(struct supervisor *supervisor)
     } else if (!proxy_advance(proxy, &box->sandbox, &error)) {
         fail_within(&error, "cannot start the proxy");
         box_fail(box, &error);
-    } else if (proxy->state == PROXY_SERVING) {
-        ports_record(supervisor, notes_of(supervisor));
-        say_notes_so_far(supervisor);
-        sandbox_stands(supervisor);
     }
+}
+
+static void serve_network(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    struct error error;
+    if (loop_take(&box->gateway_event))
+        advance_proxy(supervisor);
+    keeper_serve(box);
+    if (box->state != BOX_BUILDING || box->gateway->proxy.state != PROXY_SERVING ||
+        !keeper_is_ready(box->keeper))
+        return;
+    if (!keeper_install(box, &error)) {
+        box_fail(box, &error);
+        return;
+    }
+    ports_record(supervisor, notes_of(supervisor));
+    say_notes_so_far(supervisor);
+    sandbox_stands(supervisor);
 }
 
 static void something_failed(struct box *box, struct slot *slot, const struct report *report)
@@ -296,8 +312,10 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
     }
     if (supervisor->is_lasting)
         loan_watch(&supervisor->loan, box, loop);
-    if (is_alive(box) && box->gateway)
+    if (is_alive(box) && box->gateway) {
         loop_watch(loop, &box->gateway_event, proxy_event_fd(&box->gateway->proxy), POLLIN);
+        keeper_watch(box->keeper, loop);
+    }
     if (box->state == BOX_STANDING) {
         loop_watch(loop, &box->limits_event, limits_event_fd(box->limits), POLLIN);
         /* An empty sandbox needs no samples, so an idle server never wakes. */
@@ -410,8 +428,8 @@ void supervisor_serve(struct supervisor *supervisor)
     if (box->state == BOX_STANDING)
         leftovers_serve(&box->leftovers, &box->referrals);
     loopback_serve(&box->loopback, &box->sandbox, box->arena, false);
-    if (is_alive(box) && loop_take(&box->gateway_event))
-        advance_proxy(supervisor);
+    if (is_alive(box) && box->gateway)
+        serve_network(supervisor);
     if (box->state == BOX_STANDING)
         gateway_serve_others(box);
 

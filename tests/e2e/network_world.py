@@ -95,9 +95,9 @@ class Site(http.server.BaseHTTPRequestHandler):
         for name, value in {"Content-Length": len(page or b""), **self.reply_headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(page or b"")
+        self.wfile.write(page if page and self.command != "HEAD" else b"")
 
-    do_POST = do_PUT = do_GET
+    do_HEAD = do_POST = do_PUT = do_GET
 
     def log_message(self, *_):
         pass

@@ -5,13 +5,12 @@
 
 #include "base/files.h"
 #include "base/path.h"
-#include "base/stamp.h"
 #include "base/text.h"
+#include "plan/keys.h"
 #include "planner/network/network.h"
+#include "proxy/pem.h"
 
 #define COPIES "/etc/hutch/certificates"
-
-enum { MAX_BUNDLE_SIZE = 16 << 20 };
 
 static const char *const bundle_variables[] = {
     "SSL_CERT_FILE",       "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
@@ -19,53 +18,48 @@ static const char *const bundle_variables[] = {
     "CARGO_HTTP_CAINFO",   "npm_config_cafile",  "NPM_CONFIG_CAFILE",
 };
 
-static bool has_text(struct span line, const char *text)
-{
-    return memmem(line.bytes, line.size, text, strlen(text));
-}
-
-/* A PEM file may hold a private key beside its certificates, and that stays outside. */
 static bool copy_bundle(struct planner *planner, const char *path, const char *dest,
                         const char *origin)
 {
-    struct stamp stamp;
-    char *text = read_stamped(planner->arena, path, MAX_BUNDLE_SIZE, &stamp);
-    if (!text)
-        return fail_errno(planner->error, "read the certificates in %s", path);
-
     struct buffer kept = {.arena = planner->arena};
-    bool inside = false;
-    for (struct span rest = {text, stamp.size}; rest.size; span_skip(&rest, "\n")) {
-        struct span line = span_take_until(&rest, "\n");
-        if (has_text(line, "-----BEGIN "))
-            inside = has_text(line, " CERTIFICATE-----");
-        if (inside)
-            buffer_printf(&kept, "%.*s\n", SPAN_ARGUMENTS(line));
-        inside &= !has_text(line, "-----END ");
-    }
-    explicit_bzero(text, stamp.size);
+    if (!pem_read_certificates(&kept, path, planner->error))
+        return false;
     add_file(planner, dest, buffer_text(&kept), own_origin(origin));
     return true;
 }
 
 /* OpenSSL looks in a folder only for names that are the hash of a subject. */
+static bool list_hashes(struct planner *planner, const char *path, string_list *names,
+                        string_list *files)
+{
+    string_list all = {0};
+    if (!list_directory(planner->arena, AT_FDCWD, path, &all))
+        return fail_errno(planner->error, "read the certificates in %s", path);
+    each (name, &all) {
+        if (fnmatch("????????.[0-9]*", *name, 0) != 0)
+            continue;
+        const char *file = resolve(planner, path_join(planner->arena, path, *name), NULL);
+        if (!file && planner->error->code == ENOENT)
+            continue;
+        if (!file)
+            return false;
+        *list_push(planner->arena, names) = *name;
+        *list_push(planner->arena, files) = file;
+    }
+    return true;
+}
+
 static bool copy_folder(struct planner *planner, const char *path, const char *dest,
                         const char *origin)
 {
-    string_list names = {0};
-    if (!list_directory(planner->arena, AT_FDCWD, path, &names))
-        return fail_errno(planner->error, "read the certificates in %s", path);
+    string_list names = {0}, files = {0};
+    if (!list_hashes(planner, path, &names, &files))
+        return false;
     add_mount(planner, MOUNT_DIRECTORY, dest, own_origin(origin));
-    each (name, &names) {
-        if (fnmatch("????????.[0-9]*", *name, 0) != 0)
-            continue;
-        struct stat status;
-        const char *file = resolve(planner, path_join(planner->arena, path, *name), &status);
-        if (!file && planner->error->code == ENOENT)
-            continue;
-        if (!file || !copy_bundle(planner, file, path_join(planner->arena, dest, *name), origin))
+    for (size_t i = 0; i < names.count; i++)
+        if (!copy_bundle(planner, files.items[i], path_join(planner->arena, dest, names.items[i]),
+                         origin))
             return false;
-    }
     return true;
 }
 
@@ -83,6 +77,9 @@ static bool show(struct planner *planner, const char *given, const char *origin,
             arena_printf(arena, "%s names %s, which does not exist.", origin, given);
         return true;
     }
+
+    if (!list_has(&planner->bundles, path))
+        *list_push(arena, &planner->bundles) = path;
 
     /* A bundle in the workspace is copied too, since a later step may hide it as a secret. */
     const char *place = is_tainted(planner, path) ? NULL : seen_at(planner, path);
@@ -116,6 +113,48 @@ bool pass_bundle(struct planner *planner, const char *variable, const char *path
     return pass(planner, variable, &(string_list){&path, 1, 1}, origin);
 }
 
+static const char *find_system_bundle(struct planner *planner)
+{
+    static const char *const usual[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                        "/etc/pki/tls/certs/ca-bundle.crt",
+                                        "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
+    const char *path = NULL;
+    for (size_t i = 0; !path && i < COUNT(usual); i++)
+        path = resolve(planner, usual[i], NULL);
+    return path ?: "";
+}
+
+/* The keeper verifies servers by all that the caller trusts, and the command is to trust it too. */
+static bool plan_authority(struct planner *planner, struct keys_plan *keys)
+{
+    struct arena *arena = planner->arena;
+    keys->system_bundle = find_system_bundle(planner);
+    each (path, &planner->bundles) {
+        struct stat status;
+        if (path_within(keys->system_bundle, *path))
+            continue;
+        if (stat(*path, &status) < 0 || !S_ISDIR(status.st_mode))
+            *list_push(arena, &keys->bundles) = *path;
+        else if (!list_hashes(planner, *path, &(string_list){0}, &keys->bundles))
+            return false;
+    }
+
+    struct origin origin = own_origin(keys->keys.items[0].origin);
+    add_mount(planner, MOUNT_TMPFS, AUTHORITY_FOLDER, origin)->flags =
+        MOUNT_WRITABLE | MOUNT_SCRATCH | MOUNT_NOEXEC;
+    add_mount(planner, MOUNT_FREEZE, AUTHORITY_FOLDER, origin);
+    for (size_t i = 0; i < COUNT(bundle_variables); i++) {
+        /* Node adds this file to its own list, and npm goes by that unless it is given another. */
+        const char *name = bundle_variables[i];
+        if (!strcasestr(name, "npm") || plan_getenv(planner->plan, name))
+            plan_setenv(planner->plan, arena, name,
+                        starts_with(name, "NODE") ? AUTHORITY_FOLDER "/" ADDED_AUTHORITIES
+                                                  : AUTHORITY_FOLDER "/" ALL_AUTHORITIES,
+                        origin.label);
+    }
+    return true;
+}
+
 bool plan_certificates(struct planner *planner)
 {
     for (size_t i = 0; i < COUNT(bundle_variables); i++) {
@@ -126,5 +165,7 @@ bool plan_certificates(struct planner *planner)
     }
     string_list folders =
         text_split(planner->arena, env_get(planner->plan->caller.env, "SSL_CERT_DIR") ?: "", ":");
-    return pass(planner, "SSL_CERT_DIR", &folders, "SSL_CERT_DIR");
+    struct keys_plan *keys = planner->plan->network ? planner->plan->network->keys : NULL;
+    return pass(planner, "SSL_CERT_DIR", &folders, "SSL_CERT_DIR") &&
+           (!keys || plan_authority(planner, keys));
 }

@@ -9,6 +9,7 @@
 #include "base/stamp.h"
 #include "base/text.h"
 #include "control/control.h"
+#include "planner/network/keys.h"
 #include "planner/planner.h"
 #include "proxy/upstream.h"
 #include "sandbox/confine.h"
@@ -52,6 +53,17 @@ static bool add_hosts(struct planner *planner, struct network_plan *network)
         if (!is_overruled(planner->spec, given->origin))
             *list_push(planner->arena, &network->hosts) = rule;
     }
+    return true;
+}
+
+static bool add_credentials(struct planner *planner, struct network_plan *network)
+{
+    const struct spec *spec = planner->spec;
+    const rule_list *lists[] = {&spec->credentials, &spec->optional_credentials};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        each (rule, lists[i])
+            if (!is_overruled(spec, rule->origin) && !add_credential(planner, network, rule, i > 0))
+                return false;
     return true;
 }
 
@@ -265,16 +277,17 @@ static bool plan_crossings(struct planner *planner)
     bool mirrors = spec->mirrors && !is_overruled(spec, spec_origin(spec, "mirrors"));
     if (spec->ask && !is_overruled(spec, spec_origin(spec, "ask")))
         network->asks = spec_origin(spec, "ask").label;
-    if (!add_hosts(planner, network))
+    if (!add_hosts(planner, network) || !check_key_sources(planner))
         return false;
 
     if (spec->net == NET_HOST) {
         /* Every index can be reached, so only the settings matter and the rules are dropped. */
-        return add_ports(planner, network) && share_host_network(planner, network) &&
-               plan_certificates(planner) &&
+        return add_credentials(planner, network) && add_ports(planner, network) &&
+               share_host_network(planner, network) && plan_certificates(planner) &&
                (!spec->mirrors || plan_mirrors(planner, &(struct network_plan){0}));
     }
-    if ((mirrors && !plan_mirrors(planner, network)) || !add_ports(planner, network))
+    if ((mirrors && !plan_mirrors(planner, network)) || !add_credentials(planner, network) ||
+        !add_ports(planner, network))
         return false;
     if (!proxy_origin(network) && !network->reach.count && !network->publish.count)
         return true;
@@ -326,7 +339,8 @@ bool plan_widen(struct plan *wider, const struct plan *plan, const struct spec *
     const struct network_plan *old = plan->network ?: &(struct network_plan){0};
     struct network_plan *network = arena_alloc(arena, sizeof *network);
     struct planner planner = {.plan = wider, .spec = added, .arena = arena, .error = error};
-    *network = (struct network_plan){.proxy_port = old->proxy_port, .asks = old->asks};
+    *network =
+        (struct network_plan){.keys = old->keys, .proxy_port = old->proxy_port, .asks = old->asks};
     each (rule, &old->hosts)
         *list_push(arena, &network->hosts) = *rule;
     each (forward, &old->reach)
