@@ -23,10 +23,12 @@ static const char *start_directory(const struct live *live, const struct message
     return path_join(request->arena, usual, message_get(request, "chdir") ?: "");
 }
 
-/* A job can only narrow the sandbox's policy. */
+/* A job can only narrow the sandbox's policy. A server's timeout is for calls, so it can go. */
 static uint64_t timeout_of(const struct live *live, const struct message *request)
 {
     uint64_t asked = message_number(request, "timeout"), most = live->plan->limits.timeout_ms;
+    if (live->is_in_server && message_number(request, "endless"))
+        most = 0;
     return MIN(asked && most ? MIN(asked, most) : asked ?: most, INT64_MAX / 2 / MILLISECOND);
 }
 
@@ -41,6 +43,8 @@ static void take_command(const struct live *live, struct live_job *record, const
         *list_push(&record->arena, &job->argv) = start[i];
     each (word, words)
         *list_push(&record->arena, &job->argv) = *word;
+    if (!job->argv.count && live->is_in_server)
+        *list_push(&record->arena, &job->argv) = live->plan->shell;
 }
 
 static bool take_streams(const struct live *live, struct live_job *record, int fds[JOB_FDS],
@@ -119,7 +123,7 @@ void serve_job(struct live *live, struct client *client, struct message *request
         client_refuse(client, "%s is being stopped", live->address.name);
         return;
     }
-    if (live->running == MAX_RUNNING_JOBS) {
+    if (live->running + live->server_jobs >= MAX_RUNNING_JOBS) {
         struct message busy = message_new(request->arena, "busy");
         client_send_last(client, &busy);
         return;
@@ -152,6 +156,10 @@ static void offer_to_allow(const struct live *live, struct live_job *record)
         if (starts_with(flag, "--allow-host ") || starts_with(flag, "--reach "))
             blocked->allow_with = arena_printf(&record->arena, "hutch allow %s%s %s",
                                                live->address.name, where, flag);
+        else if (*flag == '-')
+            result_note(&record->job.result,
+                        "Such a flag belongs to hutch start, after hutch stop %s.",
+                        live->address.name);
     }
 }
 
@@ -160,11 +168,8 @@ struct message jobs_report(struct live *live, struct live_job *record, struct ar
     struct job *job = &record->job;
     if (job->state == JOB_RUNNING && live->supervisor.box.state == BOX_STANDING)
         job_report_so_far(&live->supervisor.box, job);
-    offer_to_allow(live, record);
-    each (blocked, &job->result.blocked)
-        if (blocked->allow_with && blocked->allow_with[0] == '-')
-            result_note(&job->result, "Such a flag belongs to hutch start, after hutch stop %s.",
-                        live->address.name);
+    if (!live->is_in_server)
+        offer_to_allow(live, record);
     return control_pack_result(arena, record->told_end ? "result" : "running", &job->result);
 }
 

@@ -57,6 +57,7 @@ struct live {
     struct live_address address;
     struct supervisor supervisor;
     int listener, signals, log;
+    struct pollfd knock; /* on the listener */
     time_t started;
 
     struct arena arena; /* for the rules that are added */
@@ -65,6 +66,8 @@ struct live {
     struct client *clients;
     struct live_job *jobs; /* the newest first */
     size_t client_count, running;
+    bool is_in_server;  /* of MCP, whose loop turns it */
+    size_t server_jobs; /* that run beside these */
     uint64_t last_number;
     int64_t idle_since;
     int64_t accept_from; /* after a failure to accept, which would recur at once */
@@ -72,6 +75,9 @@ struct live {
 };
 
 /* start.c */
+
+/* Takes the name of `invocation`, once that and `plan` are filled in. */
+bool live_listen(struct live *live, struct arena *arena, struct error *error);
 
 /*
  * Forks the supervisor, which leaves the caller's session, and gives a connection to it; or -1. The
@@ -84,6 +90,12 @@ int live_start(struct invocation *invocation, struct live_address *address, stru
 
 void live_serve(struct live *live, int starter);
 void live_stop(struct live *live);
+
+/* The steps of that loop, for a server with its own. Each comes after the supervisor's. */
+void live_watch(struct live *live, struct loop *loop);
+void live_hear(struct live *live);
+bool live_is_over(const struct live *live);
+void live_close(struct live *live, struct result *last);
 
 /* A client that cannot be reached is dropped. After a last message it is dropped in any case. */
 void client_send(struct client *client, const struct message *message);

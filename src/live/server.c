@@ -157,31 +157,22 @@ static int64_t idle_limit(const struct live *live)
     return idle_ms && !live->running ? live->idle_since + (int64_t)idle_ms * MILLISECOND : NEVER;
 }
 
-static bool take_turn(struct live *live, struct loop *loop)
+void live_watch(struct live *live, struct loop *loop)
 {
-    struct pollfd listener, signals;
-    struct error error;
     bool must_rest = clock_now() < live->accept_from;
     loop_wake_at(loop, must_rest ? live->accept_from : NEVER);
-    loop_watch(loop, &listener,
+    loop_watch(loop, &live->knock,
                live->client_count < MAX_CLIENTS && !must_rest ? live->listener : -1, POLLIN);
-    loop_watch(loop, &signals, live->signals, POLLIN);
     for (struct client *client = live->clients; client; client = client->next)
         loop_watch(loop, &client->event, client->socket, POLLIN | (client->is_full ? POLLOUT : 0));
     for (struct live_job *job = live->jobs; job; job = job->next)
         loop_watch(loop, &job->log.event, job->log.source, POLLIN);
     loop_wake_at(loop, live->stop_by == NEVER ? idle_limit(live) : live->stop_by);
-    supervisor_watch(&live->supervisor, loop);
-    if (live->supervisor.questions)
-        questions_watch(live->supervisor.questions, loop);
-    if (!loop_wait(loop, &error))
-        return false;
+}
 
-    /* First, so that a new job is not sent to a sandbox that has already died. */
-    supervisor_serve(&live->supervisor);
+void live_hear(struct live *live)
+{
     services_tend(live);
-    if (live->supervisor.questions)
-        questions_serve(live->supervisor.questions);
     for (struct live_job *job = live->jobs; job; job = job->next)
         if (loop_take(&job->log.event))
             log_read(&job->log);
@@ -189,24 +180,61 @@ static bool take_turn(struct live *live, struct loop *loop)
     for (struct client *client = live->clients; client; client = client->next)
         if (loop_take(&client->event) & ~POLLOUT && client->socket >= 0)
             hear_from(live, client);
-    if (listener.revents)
+    if (loop_take(&live->knock))
         accept_client(live);
-    for (int signal; signals.revents && (signal = signals_next(live->signals, NULL));)
-        if (signal_cancels(signal))
-            live_stop(live);
     if (clock_now() >= idle_limit(live))
         live_stop(live);
     tend(live);
+}
+
+static bool take_turn(struct live *live, struct loop *loop)
+{
+    struct pollfd signals;
+    struct error error;
+    loop_watch(loop, &signals, live->signals, POLLIN);
+    supervisor_watch(&live->supervisor, loop);
+    live_watch(live, loop);
+    if (live->supervisor.questions)
+        questions_watch(live->supervisor.questions, loop);
+    if (!loop_wait(loop, &error))
+        return false;
+
+    /* First, so that a new job is not sent to a sandbox that has already died. */
+    supervisor_serve(&live->supervisor);
+    if (live->supervisor.questions)
+        questions_serve(live->supervisor.questions);
+    for (int signal; signals.revents && (signal = signals_next(live->signals, NULL));)
+        if (signal_cancels(signal))
+            live_stop(live);
+    live_hear(live);
     return true;
 }
 
-static bool is_over(const struct live *live)
+bool live_is_over(const struct live *live)
 {
     return live->stop_by != NEVER &&
            (live->supervisor.box.state != BOX_STANDING || clock_now() >= live->stop_by);
 }
 
 /* The name is given up before anyone hears of the end, so that they can use it again at once. */
+void live_close(struct live *live, struct result *last)
+{
+    for (struct live_job *job = live->jobs; job; job = job->next)
+        if (job->was_stopped && !job->owner)
+            result_add_notes(last, &job->job.result.notes);
+    control_unlink(&live->address);
+    fd_close(&live->listener);
+    tend(live);
+
+    struct message end = control_pack_result(last->arena, "result", last);
+    for (struct client *client = live->clients; client; client = client->next) {
+        if (client->tend && !client->job)
+            client_send(client, &end);
+        fd_close(&client->socket);
+    }
+    tend(live);
+}
+
 void live_serve(struct live *live, int starter)
 {
     scoped_arena arena = {0};
@@ -214,24 +242,11 @@ void live_serve(struct live *live, int starter)
     struct client *first = add_client(live, starter);
     if (first) {
         first->is_starter = true;
-        while (!is_over(live) && take_turn(live, &loop))
+        while (!live_is_over(live) && take_turn(live, &loop))
             continue;
     }
 
     struct result last = {.arena = &arena, .status = STATUS_EXITED};
     supervisor_close(&live->supervisor, SIGTERM, &last);
-    for (struct live_job *job = live->jobs; job; job = job->next)
-        if (job->was_stopped && !job->owner)
-            result_add_notes(&last, &job->job.result.notes);
-    control_unlink(&live->address);
-    fd_close(&live->listener);
-    tend(live);
-
-    struct message end = control_pack_result(&arena, "result", &last);
-    for (struct client *client = live->clients; client; client = client->next) {
-        if (client->tend && !client->job)
-            client_send(client, &end);
-        fd_close(&client->socket);
-    }
-    tend(live);
+    live_close(live, &last);
 }

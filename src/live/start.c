@@ -21,6 +21,23 @@ static const char *home_of_name(const struct plan *plan, struct arena *arena)
                : plan->caller.cwd;
 }
 
+bool live_listen(struct live *live, struct arena *arena, struct error *error)
+{
+    const struct plan *plan = live->plan;
+    const char *name = live->invocation->live.name;
+    if (!control_check_name(name, error))
+        return false;
+    struct live_address address =
+        control_address(arena, plan->context->env, home_of_name(plan, arena), name);
+    if ((live->listener = control_listen(&address, error)) < 0)
+        return false;
+    live->address = address;
+    live->started = time(NULL);
+    live->idle_since = clock_now();
+    live->stop_by = NEVER;
+    return true;
+}
+
 /* Clients, jobs and what they leave behind can need more than the usual 1,024. */
 static void raise_limit_on_files(void)
 {
@@ -69,29 +86,24 @@ int live_start(struct invocation *invocation, struct live_address *address, stru
     if (spec->log_file && log < 0)
         return fail_within(error, "--log"), -1;
     struct plan plan;
-    if (!control_check_name(invocation->live.name, error) ||
-        !plan_make(&plan, spec, &context, arena, error))
+    if (!plan_make(&plan, spec, &context, arena, error))
         return -1;
     /* Every job plans anew. A `git init` in a subfolder must not move the workspace there. */
     spec->workspace.path = plan.workspace;
 
-    *address =
-        control_address(arena, context.env, home_of_name(&plan, arena), invocation->live.name);
-    scoped_fd listener = control_listen(address, error);
-    if (listener < 0)
+    struct live live = {invocation, &plan, .log = log};
+    if (!live_listen(&live, arena, error))
         return -1;
+    scoped_fd listener = live.listener;
+    *address = live.address;
     int ends[2] = {-1, -1};
     pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0
                     ? -1
                     : fork();
     scoped_fd ours = ends[0], theirs = ends[1];
     if (pid == 0) {
-        struct live live = {invocation, &plan, *address, .listener = listener, .log = log};
         live.supervisor =
             (struct supervisor){spec, &context, .is_lasting = true, .shares_loop = true};
-        live.started = time(NULL);
-        live.idle_since = clock_now();
-        live.stop_by = NEVER;
         struct questions questions;
         questions_open(&questions, 0, error);
         questions.can_be_heard = true; /* a person may come while the connection waits */

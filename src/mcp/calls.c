@@ -259,12 +259,20 @@ static void name_kept_output(struct tool_call *call)
         result_note(result, "The whole output is in %s.", call->kept_as);
 }
 
+/* What hutch exec needs besides the name, or why that was not taken. */
+static json_t *describe_place(const struct calls *calls)
+{
+    const char *workspace = calls->live.address.workspace;
+    return json_pack("{s:o*, s:o*}", "workspace", workspace ? json_text(workspace) : NULL,
+                     "unnamed", calls->unnamed ? json_text(calls->unnamed) : NULL);
+}
+
 static json_t *reply_to(struct calls *calls, struct tool_call *call)
 {
     struct result *result = &call->runner.job.result;
     if (call->runner.job.runs_nothing)
         return result->status == STATUS_EXITED
-                   ? protocol_result(call->from, json_object())
+                   ? protocol_result(call->from, describe_place(calls))
                    : protocol_error(call->from, RPC_INTERNAL_ERROR, report_json(result), "%s",
                                     result->message);
     if (is_look(call))
@@ -328,6 +336,11 @@ static size_t most_running(const struct invocation *invocation)
     return invocation->mcp.fresh && exclusive ? 1 : MAX_RUNNING_JOBS;
 }
 
+static size_t own_jobs(const struct calls *calls)
+{
+    return calls->running + backgrounds_running(&calls->backgrounds);
+}
+
 /* Calls to one named shell take turns, and so do the file tools: a model sends them in a batch. */
 static bool awaits_turn(const struct calls *calls, const struct tool_call *call)
 {
@@ -348,8 +361,7 @@ static bool awaits_turn(const struct calls *calls, const struct tool_call *call)
 static void advance(struct calls *calls)
 {
     retire_finished(calls);
-    while (calls->running + backgrounds_running(&calls->backgrounds) <
-               most_running(calls->toolbox->invocation) &&
+    while (own_jobs(calls) + calls->live.running < most_running(calls->toolbox->invocation) &&
            !outbox_is_full(calls->outbox)) {
         struct tool_call *call = calls->first;
         while (call && (call->started || awaits_turn(calls, call)))
@@ -475,6 +487,8 @@ void calls_watch(struct calls *calls, struct loop *loop)
 {
     struct error ignored;
     supervisor_watch(&calls->live.supervisor, loop);
+    if (calls->live.address.name)
+        live_watch(&calls->live, loop);
     for (struct background *job = calls->backgrounds.first; job; job = job->next)
         background_watch(job, loop);
     for (struct tool_call *call = calls->first; call; call = call->next) {
@@ -492,6 +506,10 @@ void calls_watch(struct calls *calls, struct loop *loop)
 void calls_serve(struct calls *calls)
 {
     supervisor_serve(&calls->live.supervisor);
+    if (calls->live.address.name) {
+        calls->live.server_jobs = own_jobs(calls);
+        live_hear(&calls->live);
+    }
     for (struct background *job = calls->backgrounds.first; job; job = job->next)
         runner_serve(&job->runner);
     for (struct tool_call *call = calls->first; call; call = call->next) {
@@ -522,4 +540,6 @@ void calls_close(struct calls *calls, int signal)
         record(calls, NULL, &last);
         warn(calls, &last);
     }
+    if (calls->live.address.name)
+        live_close(&calls->live, &last);
 }

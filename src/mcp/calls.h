@@ -18,6 +18,7 @@ struct calls {
 
     struct live live;        /* the shared sandbox; with --fresh, each call has its own instead */
     struct tool_call *first; /* in the order of their arrival */
+    const char *unnamed;     /* why --name-try gave it no name */
     struct backgrounds backgrounds;
     uint64_t outputs_kept; /* how many files of cut output were written */
     size_t count, bytes, running;

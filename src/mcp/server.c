@@ -110,6 +110,8 @@ static bool take_turn(struct server *server, int64_t limit, struct error *error)
         read_signals(server);
     /* First, so that a new call is not sent to a sandbox that has already died. */
     calls_serve(&server->calls);
+    if (server->calls.live.address.name && live_is_over(&server->calls.live))
+        server->signal = server->signal ?: SIGTERM;
     if (input.revents)
         read_input(server);
     return true;
@@ -140,16 +142,37 @@ static bool serve(struct server *server, struct error *error)
     return ok;
 }
 
+/* With a name the sandbox is a live one too, for as long as the server runs. */
+static bool take_name(struct calls *calls, struct invocation *invocation, struct arena *arena,
+                      struct error *error)
+{
+    struct live *live = &calls->live;
+    const struct plan *plan = calls->toolbox->plan;
+    if (!invocation->live.name)
+        return true;
+    if (invocation->mcp.fresh)
+        return fail(error, "--fresh keeps no sandbox that --name could name");
+    *live = (struct live){invocation, plan, .log = calls->log, .is_in_server = true};
+    live->supervisor =
+        (struct supervisor){plan->spec, plan->context, .is_lasting = true, .shares_loop = true};
+    if (live_listen(live, arena, error))
+        return true;
+    calls->unnamed = arena_printf(arena, "%s", error->text);
+    return invocation->live.name == invocation->mcp.name_try;
+}
+
 bool server_run(struct invocation *invocation, struct arena *arena, int *exit_code,
                 struct error *error)
 {
     struct spec *spec = &invocation->spec;
     struct joined joined = {0};
+    invocation->live.name = invocation->live.name ?: invocation->mcp.name_try;
     if (invocation->mcp.join && !join_sandbox(&joined, invocation, arena, error))
         return false;
     struct context context = context_here(arena, invocation);
     context_add_output(&context, arena, STDOUT_FILENO);
     context.shows_progress = false; /* nothing may wait for the reader of standard error */
+    context.live_name = invocation->live.name;
     /* Opened first: a file must exist for the plan to guard it. */
     scoped_fd log =
         spec->log_file ? open_output_file(spec, &context, spec->log_file, O_APPEND, error) : -1;
@@ -182,7 +205,7 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
         .signals = signals,
         .closing = NEVER,
     };
-    bool ok = serve(&server, error);
+    bool ok = take_name(&server.calls, invocation, arena, error) && serve(&server, error);
     *exit_code = server.signal ? 128 + server.signal : 0;
     json_decref(server.protocol.tools);
     arena_free(&server.outbox.arena);

@@ -14,7 +14,7 @@ struct command_line {
 enum structure_mode { STRUCTURE_AUTO, STRUCTURE_YES, STRUCTURE_NO };
 
 struct mcp_arguments {
-    const char *tools, *join;
+    const char *tools, *join, *name_try;
     uint64_t max_calls;
     bool fresh;
     enum structure_mode structured;
@@ -32,13 +32,13 @@ struct prune_arguments {
 struct live_arguments {
     const char *name;
     uint64_t idle_ms;
-    bool detach, follow, all;
+    bool detach, follow, all, tty;
 };
 
 struct invocation {
     struct spec spec;
     struct command_line command; /* for `draft` and `prune` the words are operands */
-    bool help, json, quiet;
+    bool help, json, quiet, read_ahead;
     bool revoke;     /* hutch trust */
     uint64_t ask_fd; /* 0 for none */
     struct mcp_arguments mcp;

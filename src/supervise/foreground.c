@@ -14,7 +14,8 @@ static void resume(struct supervisor *supervisor, struct job *job, bool wants_te
         terminal_detach(terminal);
     else if (terminal->is_open && (wants_terminal || terminal->is_sole_user))
         terminal_attach(terminal);
-    supervisor_ask(supervisor, job, REQUEST_RESUME, terminal->is_attached);
+    supervisor_ask(supervisor, job, REQUEST_RESUME,
+                   terminal->is_attached || terminal->is_simulated);
 }
 
 /* Everything inside is stopped first, since nobody watches it while hutch is. */

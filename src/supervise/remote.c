@@ -97,6 +97,8 @@ void remote_add(struct supervisor *supervisor, struct job *job)
         return;
     }
     supervisor->remote->request = remote_describe(job, supervisor->context);
+    message_add_number(&supervisor->remote->request, "endless",
+                       !job->timeout_ms && spec_origin(supervisor->spec, "timeout").label);
     send_request(supervisor);
 }
 

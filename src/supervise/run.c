@@ -52,10 +52,13 @@ static struct job describe_job(const struct invocation *invocation, enum run_str
     const struct spec *spec = &invocation->spec;
     bool is_captured = streams == STREAMS_CAPTURED || invocation->json;
     enum route out = is_captured ? ROUTE_CAPTURE : ROUTE_RELAY;
+    bool merges = spec->merge_output && (is_captured || invocation->live.name);
+    bool tty = invocation->live.tty;
     return (struct job){
-        .streams = {{streams == STREAMS_CALLER ? ROUTE_RELAY : ROUTE_NONE, 0},
-                    {out, 1},
-                    {is_captured && spec->merge_output ? ROUTE_MERGE : out, 2}},
+        .streams = {{streams == STREAMS_CALLER ? ROUTE_RELAY : ROUTE_NONE, 0,
+                     .reads_ahead = invocation->read_ahead, .as_terminal = tty},
+                    {out, 1, .as_terminal = tty},
+                    {merges ? ROUTE_MERGE : out, 2, .as_terminal = tty}},
         .timeout_ms = spec->limits.timeout_ms,
         .wants_evidence = is_captured || spec->result_file || spec->log_file || spec->why,
     };

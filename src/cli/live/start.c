@@ -77,6 +77,8 @@ int command_exec(struct arena *arena, struct invocation *invocation, const struc
     struct error error;
     command->interactive = !command->words.count && !command->shell_text;
     bool is_sound = !fault && check_command(command, &error);
+    if (is_sound && invocation->live.tty && (invocation->json || invocation->live.detach))
+        is_sound = fail(&error, "--tty cannot go with --%s", invocation->json ? "json" : "detach");
     if (is_sound && command->interactive)
         is_sound = invocation->live.detach
                        ? fail(&error, "--detach needs a command")

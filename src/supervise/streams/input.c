@@ -14,14 +14,21 @@
 
 #include "base/fd.h"
 
-bool input_open(struct input *input, int source, const struct stat *status, struct error *error)
+enum { WIDE_PIPE = 1 << 20 };
+
+bool input_open(struct input *input, int source, const struct stat *status, bool reads_ahead,
+                struct error *error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(error, "make a pipe for the input");
     *input = (struct input){.source = source, .reader = ends[0], .writer = ends[1], .null = -1};
 
-    if (S_ISFIFO(status->st_mode) || S_ISSOCK(status->st_mode))
+    bool is_stream = S_ISFIFO(status->st_mode) || S_ISSOCK(status->st_mode);
+    /* A file with no blocks may be one of /proc's, which cannot be spliced. */
+    if (reads_ahead && (is_stream || (S_ISREG(status->st_mode) && status->st_blocks)))
+        input->kind = INPUT_AHEAD;
+    else if (is_stream)
         input->kind = S_ISFIFO(status->st_mode) ? INPUT_PIPE : INPUT_SOCKET;
     else if (S_ISCHR(status->st_mode) || (input->offset = lseek(source, 0, SEEK_CUR)) < 0)
         input->kind = INPUT_DEVICE;
@@ -33,7 +40,8 @@ bool input_open(struct input *input, int source, const struct stat *status, stru
 
     /* A pipe with room for one page polls as writable exactly when it is empty. */
     if (fcntl(input->writer, F_SETFL, O_NONBLOCK) < 0 ||
-        (input->kind != INPUT_FILE && fcntl(input->writer, F_SETPIPE_SZ, PIPE_BUF) < 0))
+        (input->kind != INPUT_FILE && input->kind != INPUT_AHEAD &&
+         fcntl(input->writer, F_SETPIPE_SZ, PIPE_BUF) < 0))
         return fail_errno(error, "set up the pipe for the input");
     return true;
 }
@@ -63,6 +71,12 @@ static ssize_t offer(struct input *input)
     switch (input->kind) {
     case INPUT_PIPE:
         return tee(input->source, input->writer, PIPE_BUF, SPLICE_F_NONBLOCK);
+    case INPUT_AHEAD:
+        size = splice(input->source, NULL, input->writer, NULL, WIDE_PIPE, SPLICE_F_NONBLOCK);
+        /* Pipe space is rationed for each user, so only a long stream asks for it. */
+        if (input->offset < WIDE_PIPE && input->offset + size >= WIDE_PIPE)
+            fcntl(input->writer, F_SETPIPE_SZ, WIDE_PIPE);
+        return size;
     case INPUT_SOCKET:
         size = recv(input->source, bytes, PIPE_BUF, MSG_PEEK | MSG_DONTWAIT);
         break;
@@ -92,7 +106,8 @@ void input_serve(struct input *input)
         input->offered = (size_t)size;
     } else if (size == 0 || errno != EAGAIN) {
         /* A source that was never readable, such as a folder, may be one that nobody wanted. */
-        input->failure = size < 0 && input->offset > input->start ? errno : 0;
+        bool is_wanted = input->offset > input->start || input->kind == INPUT_AHEAD;
+        input->failure = size < 0 && is_wanted ? errno : 0;
         fd_close(&input->writer);
     }
 }

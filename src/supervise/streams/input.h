@@ -6,7 +6,7 @@
 
 #include "supervise/loop.h"
 
-enum input_kind { INPUT_FILE, INPUT_PIPE, INPUT_SOCKET, INPUT_DEVICE };
+enum input_kind { INPUT_FILE, INPUT_PIPE, INPUT_SOCKET, INPUT_DEVICE, INPUT_AHEAD };
 
 struct input {
     enum input_kind kind;
@@ -22,7 +22,9 @@ struct input {
 
 #define INPUT_UNUSED ((struct input){.reader = -1, .writer = -1, .null = -1})
 
-bool input_open(struct input *input, int source, const struct stat *status, struct error *error);
+/* With `reads_ahead` it is many times as fast, and what the command does not read is lost. */
+bool input_open(struct input *input, int source, const struct stat *status, bool reads_ahead,
+                struct error *error);
 
 void input_watch(struct input *input, struct loop *loop);
 void input_serve(struct input *input);

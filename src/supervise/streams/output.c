@@ -156,7 +156,8 @@ static bool step(struct output *output)
     flush(output);
     if (output->source < 0 || output->sink_is_full || output->is_held)
         return false;
-    bool splices = output->kind == SINK_PIPE && !is_searched(output) && !output->capture.limit;
+    bool splices = output->kind == SINK_PIPE && !is_searched(output) && !output->capture.limit &&
+                   !output->escapes;
     bool moved = splices ? move_by_splice(output) : move_by_copy(output);
     flush(output);
     return moved;

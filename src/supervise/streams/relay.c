@@ -53,10 +53,18 @@ static bool relay_input(const struct opening *opening, bool is_terminal)
         opening->setup->fds[0] = is_terminal ? FD_TERMINAL : FD_NONE;
         return true;
     }
-    if (!input_open(input, opening->streams[0].fd, &opening->status[0], opening->error))
+    if (!input_open(input, opening->streams[0].fd, &opening->status[0],
+                    opening->streams[0].reads_ahead, opening->error))
         return false;
     opening->setup->fds[0] = input->reader;
     return hand_over(opening, input->reader);
+}
+
+static enum sink_kind sink_kind_of(const struct stat *status)
+{
+    return S_ISFIFO(status->st_mode)   ? SINK_PIPE
+           : S_ISSOCK(status->st_mode) ? SINK_SOCKET
+                                       : SINK_OTHER;
 }
 
 static bool relay_output(const struct opening *opening, int fd, bool is_terminal)
@@ -68,7 +76,7 @@ static bool relay_output(const struct opening *opening, int fd, bool is_terminal
     size_t limit = spec->max_output < UINT64_MAX && spec->max_output ? capture_limit(spec) : 0;
 
     /* A record says how many bytes were written, so then they have to be counted. */
-    if (is_null(status) && !spec->result_file && !spec->log_file) {
+    if (is_null(status) && !is_terminal && !spec->result_file && !spec->log_file) {
         inside[fd] = FD_NONE;
     } else if (is_terminal) {
         inside[fd] = FD_TERMINAL;
@@ -82,10 +90,9 @@ static bool relay_output(const struct opening *opening, int fd, bool is_terminal
         relay->outputs[OUTPUT_OUT].precedes_hutch = true;
     } else {
         struct output *output = &relay->outputs[fd - 1];
-        mode_t mode = status->st_mode;
         output->sink = opening->streams[fd].fd;
         output->precedes_hutch = fd == 2;
-        output->kind = S_ISFIFO(mode) ? SINK_PIPE : S_ISSOCK(mode) ? SINK_SOCKET : SINK_OTHER;
+        output->kind = sink_kind_of(status);
         return open_pipe(opening, fd, limit);
     }
     return true;
@@ -107,7 +114,8 @@ static bool open_stream(struct opening *opening, int fd)
     struct stat *status = &opening->status[fd];
     if (fstat(stream->fd, status) < 0)
         return fail_errno(opening->error, "look at descriptor %d", stream->fd);
-    bool is_terminal = S_ISCHR(status->st_mode) && !is_null(status) && isatty(stream->fd);
+    bool is_terminal =
+        stream->as_terminal || (S_ISCHR(status->st_mode) && !is_null(status) && isatty(stream->fd));
     return fd == 0 ? relay_input(opening, is_terminal) : relay_output(opening, fd, is_terminal);
 }
 
@@ -122,6 +130,11 @@ static bool open_terminal(const struct opening *opening)
     terminal->escapes.allowed = opening->plan->spec->escapes;
     terminal->escapes.out.arena = opening->relay->outputs[OUTPUT_TERMINAL].capture.arena;
     opening->relay->outputs[OUTPUT_TERMINAL].precedes_hutch = inside[2] == FD_TERMINAL;
+    if (opening->streams[fd].as_terminal) {
+        opening->relay->terminal_sink = sink_kind_of(&opening->status[fd]);
+        return terminal_simulate(terminal, opening->streams[0].fd, opening->streams[fd].fd,
+                                 &opening->setup->terminal, opening->error);
+    }
     return terminal_open(terminal, opening->streams[fd].fd, is_sole_user, &opening->setup->terminal,
                          opening->error);
 }
@@ -165,7 +178,7 @@ void relay_take_terminal(struct relay *relay, int master)
     relay->terminal.master = master;
     terminal_resize(&relay->terminal);
     output->sink = relay->terminal.host;
-    output->kind = SINK_OTHER;
+    output->kind = relay->terminal_sink ?: SINK_OTHER;
     output->escapes = &relay->terminal.escapes;
     if ((output->source = fcntl(master, F_DUPFD_CLOEXEC, 3)) < 0)
         output->failure = errno;

@@ -21,6 +21,8 @@ struct stream {
     int fd;
     size_t limit;        /* of a capture; 0 for the spec's */
     struct buffer *copy; /* or NULL: gets the first MAX_COPY bytes of a capture, uncut */
+    bool reads_ahead;    /* for relayed input: nobody wants what the command leaves */
+    bool as_terminal;    /* for all three, relayed: the command gets a terminal whatever `fd` is */
 };
 
 /* A stretch of captured output that came from one stream, and ends at that count of its bytes. */
@@ -42,6 +44,7 @@ struct relay {
     bool is_open;
     struct input input;
     struct terminal terminal;
+    enum sink_kind terminal_sink; /* if that is simulated */
     const struct interruption *interruption;
     struct output outputs[OUTPUT_COUNT];
     LIST(struct stretch) stretches; /* in the order of their arrival; the last may be missing */

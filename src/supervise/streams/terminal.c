@@ -22,8 +22,9 @@ static int reopen(int fd)
 bool terminal_open(struct terminal *terminal, int fd, bool is_sole_user, struct pty_setup *inside,
                    struct error *error)
 {
-    *terminal = (struct terminal){true, reopen(fd), .master = -1, is_sole_user,
-                                  .escapes = terminal->escapes};
+    int host = reopen(fd);
+    *terminal = (struct terminal){true,         host,         host,
+                                  .master = -1, is_sole_user, .escapes = terminal->escapes};
     if (terminal->host < 0 || tcgetattr(terminal->host, &inside->modes) < 0 ||
         ioctl(terminal->host, TIOCGWINSZ, &inside->window) < 0)
         return fail_errno(error, "open the terminal");
@@ -44,6 +45,33 @@ bool terminal_open(struct terminal *terminal, int fd, bool is_sole_user, struct 
     return true;
 }
 
+/* There is no Ctrl-Z, since nobody would be there to say `fg`. */
+bool terminal_simulate(struct terminal *terminal, int input, int output, struct pty_setup *inside,
+                       struct error *error)
+{
+    *terminal = (struct terminal){true,
+                                  fcntl(output, F_DUPFD_CLOEXEC, 3),
+                                  input,
+                                  .master = -1,
+                                  .is_simulated = true,
+                                  .escapes = terminal->escapes};
+    *inside = (struct pty_setup){
+        .wanted = true,
+        .modes = {.c_iflag = ICRNL | IUTF8,
+                  .c_oflag = OPOST | ONLCR,
+                  .c_cflag = CS8 | CREAD | B38400,
+                  .c_lflag = ISIG | ICANON | IEXTEN | ECHO | ECHOE | ECHOK | ECHOCTL,
+                  .c_cc = {[VINTR] = CINTR,
+                           [VQUIT] = CQUIT,
+                           [VERASE] = CERASE,
+                           [VKILL] = CKILL,
+                           [VEOF] = CEOF,
+                           [VMIN] = 1}},
+        .window = {.ws_row = 24, .ws_col = 80},
+    };
+    return terminal->host >= 0 || fail_errno(error, "open the terminal");
+}
+
 /* A terminal that is not our controlling one has no background. */
 bool terminal_in_foreground(const struct terminal *terminal)
 {
@@ -53,7 +81,7 @@ bool terminal_in_foreground(const struct terminal *terminal)
 
 void terminal_attach(struct terminal *terminal)
 {
-    if (terminal->is_attached || tcdrain(terminal->host) < 0 ||
+    if (terminal->is_attached || terminal->is_simulated || tcdrain(terminal->host) < 0 ||
         tcgetattr(terminal->host, &terminal->saved) < 0)
         return;
     struct termios raw = terminal->saved;
@@ -77,7 +105,7 @@ static void drop_answers(struct terminal *terminal)
 
 void terminal_detach(struct terminal *terminal)
 {
-    if (terminal->escapes.asked_at && terminal_in_foreground(terminal))
+    if (terminal->escapes.asked_at && !terminal->is_simulated && terminal_in_foreground(terminal))
         drop_answers(terminal);
     /* If another job has the terminal by now, its modes are that job's. */
     if (terminal->is_attached && terminal_in_foreground(terminal))
@@ -103,15 +131,19 @@ void terminal_watch(struct terminal *terminal, struct loop *loop)
 {
     if (terminal->key_count)
         loop_watch(loop, &terminal->event, terminal->master, POLLOUT);
-    else if (terminal->is_attached && !terminal->has_hung_up && terminal->master >= 0)
-        loop_watch(loop, &terminal->event, terminal->host, POLLIN);
+    else if ((terminal->is_attached || terminal->is_simulated) && !terminal->has_hung_up &&
+             terminal->master >= 0)
+        loop_watch(loop, &terminal->event, terminal->keyboard, POLLIN);
 }
 
 static void read_keys(struct terminal *terminal)
 {
-    ssize_t got = read(terminal->host, terminal->keys, sizeof terminal->keys);
+    ssize_t got = read(terminal->keyboard, terminal->keys, sizeof terminal->keys);
     if (got <= 0) {
         terminal->has_hung_up = got == 0 || errno != EAGAIN;
+        /* The first Ctrl-D may only end an unfinished line. */
+        for (int i = 0; i < 2 && terminal->has_hung_up && terminal->is_simulated; i++)
+            terminal_type(terminal, CEOF);
         return;
     }
     terminal->key_count = (size_t)got;

@@ -16,9 +16,10 @@
 struct terminal {
     bool is_open;
     int host;
+    int keyboard;      /* where keys come from: `host`, unless it is simulated */
     int master;        /* -1 until the pty has been opened */
     bool is_sole_user; /* it is both the input and the output, so we attach without being asked */
-    bool is_attached, has_hung_up;
+    bool is_attached, has_hung_up, is_simulated;
     bool ended_in_foreground;
     struct termios saved;
     struct escapes escapes; /* for what the command prints */
@@ -32,6 +33,10 @@ struct terminal {
 /* Says in `inside` what the job's own pty is to be like. The caller has set up `escapes`. */
 bool terminal_open(struct terminal *terminal, int fd, bool is_sole_user, struct pty_setup *inside,
                    struct error *error);
+
+/* The same for a caller who has only streams. It is never attached, and takes keys all the same. */
+bool terminal_simulate(struct terminal *terminal, int input, int output, struct pty_setup *inside,
+                       struct error *error);
 
 bool terminal_in_foreground(const struct terminal *terminal);
 
