@@ -184,6 +184,11 @@ static struct section list_process(struct arena *arena, const struct plan *plan)
     each (rule, &spec->syscalls)
         add_row(arena, &section, rule->allow ? "allow-syscall" : "deny-syscall", rule->name, NULL,
                 rule->origin.label);
+    if (spec->startup)
+        add_row(arena, &section, "startup", spec->startup, NULL,
+                spec_origin(spec, "startup").label);
+    each (rule, &spec->guarded_names)
+        add_row(arena, &section, "guard", rule->text, NULL, rule->origin.label);
     if (spec->merge_output)
         add_row(arena, &section, "merge-output", "yes", NULL,
                 spec_origin(spec, "merge-output").label);

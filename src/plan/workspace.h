@@ -15,10 +15,11 @@ struct git_folders {
 };
 
 enum watch_kind {
-    WATCH_ABSENT, /* git would run what appears here, and no mount can cover what is not there */
-    WATCH_BARE,   /* a folder that must not become a bare repository */
-    WATCH_NOTED,  /* a change is worth a note */
-    WATCH_TOLD,   /* the same, and the reason is the whole note */
+    WATCH_ABSENT,  /* git would run what appears here, and no mount can cover what is not there */
+    WATCH_GUARDED, /* the same for --guard */
+    WATCH_BARE,    /* a folder that must not become a bare repository */
+    WATCH_NOTED,   /* a change is worth a note */
+    WATCH_TOLD,    /* the same, and the reason is the whole note */
 };
 
 struct watch {
@@ -84,6 +85,7 @@ struct git_plan {
     LIST(struct link_watch) link_watches;
     LIST(struct index_watch) index_watches;
     autorun_list autoruns;
+    struct table had_guarded_name; /* the paths that the search for --guard found, as a set */
     LIST(struct autorun_watch) autorun_watches;
     string_list maybe_linked; /* the folders to search for hard links before a job */
     struct memory_update memory;

@@ -55,10 +55,26 @@ static const char *login_shell(struct planner *planner)
     return inside && !strpbrk(inside, ":\n") ? inside : plan->shell;
 }
 
+/*
+ * A shell's start-up files have no job control, and each shell has its own. So the text runs before
+ * the shell, which then takes its place. The trap lets that happen after a Ctrl-C too.
+ */
+static void run_startup_first(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    const char *words[] = {plan->shell, "-c",
+                           "trap : INT; if [ -t 0 ]; then (eval \"$1\"); fi; shift; exec \"$@\"",
+                           "startup", planner->spec->startup};
+    for (size_t i = 0; i < COUNT(words); i++)
+        *list_push(planner->arena, &plan->argv) = words[i];
+}
+
 static void start_shell(struct planner *planner, const char *shell)
 {
     struct arena *arena = planner->arena;
     struct plan *plan = planner->plan;
+    if (planner->spec->startup && *planner->spec->startup && !plan->context->is_live)
+        run_startup_first(planner);
     *list_push(arena, &plan->argv) = shell;
     if (same(path_name(shell), "bash")) {
         add_file(planner, "/run/hutch/bashrc", bashrc, shell_origin);

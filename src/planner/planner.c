@@ -20,6 +20,7 @@ static step *const steps[] = {
     plan_gpu,
     plan_shell_files,
     plan_network,
+    plan_given_files,
     plan_user_mounts,
     plan_workspace_guards,
     plan_venvs,

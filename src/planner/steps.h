@@ -19,6 +19,7 @@ bool plan_gpu(struct planner *planner);
 bool plan_shell_files(struct planner *planner);
 bool plan_network(struct planner *planner);
 bool plan_user_mounts(struct planner *planner);
+bool plan_given_files(struct planner *planner);
 bool plan_venvs(struct planner *planner);
 bool plan_own_files(struct planner *planner);
 bool plan_command(struct planner *planner);

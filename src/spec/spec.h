@@ -92,6 +92,7 @@ struct spec {
     const char *chdir;
     LIST(struct path_rule) paths;
     enum secrets_mode secrets;
+    rule_list guarded_names, files; /* as --guard and --file have them */
     enum git_mode git;
     enum toolchains_mode toolchains;
     enum home_mode home;
@@ -115,6 +116,7 @@ struct spec {
     bool mirrors, ask;
     port_list publish, reach;
 
+    const char *startup;
     LIST(struct syscall_rule) syscalls;
     bool nesting;
     enum inside_mode if_inside;

@@ -38,6 +38,11 @@ extern const char link_in_git_data[];
 void watch_autoruns(struct survey *survey, const string_list *top_names);
 void check_autoruns(struct check *check);
 
+/* guarded_names.c */
+bool guard_names(struct survey *survey);
+void check_guarded_names(struct check *check);
+void keep_from_host(struct check *check, const char *path, const char *origin);
+
 /* shadows.c. `packages` are the folders that the search found packages in. */
 void watch_path_folders(struct survey *survey, const string_list *packages);
 void check_path_folders(struct check *check);

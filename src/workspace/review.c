@@ -37,5 +37,6 @@ void review_job(struct review *review, struct result *result)
     struct check check = {plan, result, &scratch};
     check_git(&check);
     check_path_folders(&check);
+    check_guarded_names(&check);
     check_autoruns(&check);
 }

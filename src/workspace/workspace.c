@@ -22,7 +22,8 @@ bool plan_workspace_guards(struct planner *planner)
 
     /* Git's index says which secrets to hide, and git inside is then told which ones are hidden. */
     struct git git = {&survey, survey.arena};
-    if (!git_guard(&git, &found.nested) || !hide_secrets(&git, &found) || !git_set_up_inside(&git))
+    if (!git_guard(&git, &found.nested) || !hide_secrets(&git, &found) ||
+        !git_set_up_inside(&git) || !guard_names(&survey))
         return false;
     watch_path_folders(&survey, &found.packages);
     watch_autoruns(&survey, found.has_more_top_names ? NULL : &found.top_names);

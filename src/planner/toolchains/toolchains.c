@@ -290,6 +290,9 @@ bool plan_toolchains(struct planner *planner)
     if (spec->toolchains == TOOLCHAINS_AUTO) {
         if (planner->plan->context->command.words.count)
             follow_command(&search, planner->plan->context->command.words.items[0]);
+        string_list startup = text_split(search.arena, spec->startup ?: "", " \t;");
+        if (startup.count)
+            follow_command(&search, startup.items[0]);
         each (venv, &venvs)
             follow_venv(&search, *venv, UNTRUSTED);
         pass_active_venv(&search);

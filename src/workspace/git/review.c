@@ -19,6 +19,9 @@ static void check_watch(struct check *check, const struct watch *watch)
     case WATCH_ABSENT:
         keep_from_git(check, watch->path, watch->reason);
         break;
+    case WATCH_GUARDED:
+        keep_from_host(check, watch->path, watch->reason);
+        break;
     case WATCH_BARE:
         if (is_git_folder(check->arena, watch->path))
             keep_from_git(check, path_join(check->arena, watch->path, "HEAD"), watch->reason);
