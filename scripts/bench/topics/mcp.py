@@ -12,11 +12,16 @@ from core import Bench
 
 COMMAND = "echo hello"
 CALLS = 100_000
-REQUEST = json.dumps({
-    "jsonrpc": "2.0", "id": 1, "method": "tools/call",
-    "params": {"name": "run_shell", "arguments": {"command": "COMMAND"},
-               "_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28",
-                         "io.modelcontextprotocol/clientCapabilities": {}}}}).encode() + b"\n"
+
+
+def request(tool: str, **arguments: str) -> bytes:
+    meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {}}
+    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {
+        "name": tool, "arguments": arguments, "_meta": meta}}).encode() + b"\n"
+
+
+RUN, READ = request("run_shell", command=COMMAND), request("read_file", path="README.md")
 
 
 class Server:
@@ -24,9 +29,9 @@ class Server:
         self.process = subprocess.Popen([bench.hutch, "mcp", *options], stdin=subprocess.PIPE,
                                         stdout=subprocess.PIPE)
 
-    def call(self, command: str = COMMAND) -> None:
+    def call(self, line: bytes = RUN) -> None:
         assert self.process.stdin and self.process.stdout
-        os.write(self.process.stdin.fileno(), REQUEST.replace(b"COMMAND", command.encode()))
+        os.write(self.process.stdin.fileno(), line)
         reply = self.process.stdout.readline()
         if b'"isError":false' not in reply:
             raise RuntimeError(f"the call failed: {reply!r}")
@@ -74,8 +79,8 @@ def measure_cost(bench: Bench) -> None:
     servers = {"a call": Server(bench), "a call with --draft": Server(bench, "--draft", "bench"),
                "a call beside a background process": Server(bench),
                "a call with --fresh": Server(bench, "--fresh")}
-    servers["a call beside a background process"].call("sleep 1000 &")
-    times = medians({"a bare spawn": bare_spawn,
+    servers["a call beside a background process"].call(request("run_shell", command="sleep 1000 &"))
+    times = medians({"a bare spawn": bare_spawn, "read_file": lambda: servers["a call"].call(READ),
                      **{name: server.call for name, server in servers.items()}})
     for name, milliseconds in times.items():
         bench.report(name, milliseconds, "ms")
@@ -83,6 +88,8 @@ def measure_cost(bench: Bench) -> None:
         server.close()
         bench.report(f"{name}, in bare spawns", times[name] / times["a bare spawn"],
                      at_most=None if "--fresh" in name else 1.2)
+    bench.report("read_file of a small file, in bare spawns",
+                 times["read_file"] / times["a bare spawn"], at_most=0.5)
 
 
 def measure_growth(bench: Bench) -> None:
