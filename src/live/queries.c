@@ -69,6 +69,7 @@ void serve_status(struct live *live, struct client *client, struct message *requ
     string_list hidden = live_hidden(live->plan->spec, request->arena);
     message_add(&reply, "json", text);
     message_add(&reply, "draft", live->plan->spec->draft);
+    message_add(&reply, "shell", live->plan->shell);
     message_add_list(&reply, "hide", &hidden);
     client_send_last(client, &reply);
     free(text);

@@ -76,20 +76,26 @@ static void add_findings(struct buffer *text, const struct result *result)
 }
 
 /* What hutch has to say stands above the output, where the command cannot write a line. */
-static void add_account(struct buffer *text, const struct result *result)
+static void add_remarks(struct buffer *text, const struct result *result)
 {
-    buffer_printf(text, "exit code %d\n", result->exit_code);
-    if (result->status != STATUS_EXITED && result->message)
-        add_remark(text, result->message);
     add_findings(text, result);
     if (imitates(&result->out) || imitates(&result->err))
         add_remark(text, "This is hutch's last line. The command printed those below.");
 }
 
+static void add_account(struct buffer *text, const struct result *result)
+{
+    buffer_printf(text, "exit code %d\n", result->exit_code);
+    if (result->status != STATUS_EXITED && result->message)
+        add_remark(text, result->message);
+    add_remarks(text, result);
+}
+
 static void add_diff(struct buffer *text, const struct result *result, bool has_paths)
 {
+    add_findings(text, result);
     buffer_add_utf8(text, result->out.bytes, result->out.size);
-    if (!text->size)
+    if (!result->out.size)
         buffer_add_text(text, has_paths ? "The draft has no changes there."
                                         : "The draft has no changes.");
     end_line(text);
@@ -114,6 +120,9 @@ static json_t *answer_with_file(const struct result *result)
     json_t *blocks = json_array();
     const char *type = picture_type(out->bytes, out->size);
     (type ? base64_encode : buffer_add_utf8)(&content, out->bytes, out->size);
+    if (!type && content.size != out->size)
+        add_remark(&remarks,
+                   "The file is not UTF-8: U+FFFD stands for each byte that does not fit.");
     if (type)
         json_array_append_new(blocks, json_pack("{ss ss ss}", "type", "image", "mimeType", type,
                                                 "data", content.bytes));
@@ -126,31 +135,22 @@ static json_t *answer_with_file(const struct result *result)
     return json_pack("{so sb}", "content", blocks, "isError", result->exit_code != 0);
 }
 
-json_t *answer_with_job(struct background *background, const struct spec *spec, bool takes_output,
-                        bool is_structured)
+json_t *answer_with_job(const struct look *look, const struct result *result, bool is_structured)
 {
-    scoped_arena scratch = {0};
-    bool has_ended = background_has_ended(background) && takes_output;
-    struct result result = has_ended ? background->runner.job.result : (struct result){0};
-    result.arena = &scratch;
-    if (takes_output)
-        result.out = background_take(background, capture_limit(spec), &scratch);
-
-    struct buffer text = {&scratch};
-    buffer_printf(&text, "job %" PRIu64 " %s", background->number,
-                  has_ended ? "ended, " : "running\n");
-    if (has_ended)
-        add_account(&text, &result);
-    if (result.out.size) {
+    struct buffer text = {result->arena};
+    buffer_printf(&text, "job %" PRIu64 " %s", look->job->number,
+                  look->saw_end ? "ended, " : "running\n");
+    (look->saw_end ? add_account : add_remarks)(&text, result);
+    if (result->out.size) {
         buffer_add_text(&text, "output:\n");
-        buffer_add_utf8(&text, result.out.bytes, result.out.size);
+        buffer_add_utf8(&text, result->out.bytes, result->out.size);
     }
     json_t *whole = answer(json_stringn_nocheck(text.bytes, text.size),
-                           result.exit_code && !background->was_killed);
+                           result->exit_code && !look->job->was_killed);
     if (is_structured) {
-        json_t *object = report_json(&result);
-        json_object_set_new(object, "job", json_integer((json_int_t)background->number));
-        if (!has_ended)
+        json_t *object = report_json(result);
+        json_object_set_new(object, "job", json_integer((json_int_t)look->job->number));
+        if (!look->saw_end)
             json_object_update_new(object, json_pack("{ss sn}", "status", "running", "exit_code"));
         json_object_set_new(whole, "structuredContent", object);
     }

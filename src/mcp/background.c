@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/param.h>
 #include <sys/ttydefaults.h>
 #include <unistd.h>
 
@@ -46,7 +47,7 @@ static bool make_room(struct backgrounds *all, struct error *error)
     struct background **oldest = NULL;
     size_t count = 0;
     for (struct background **link = &all->first; *link; link = &(*link)->next, count++)
-        if ((*link)->is_recorded)
+        if ((*link)->is_recorded && !(*link)->looks)
             oldest = link;
     if (count == MAX_BACKGROUND && !oldest)
         return fail(error, "%d background jobs are running; kill one first", MAX_BACKGROUND);
@@ -184,38 +185,52 @@ static size_t escape_length(const char *at, const char *end)
     return next == end ? 0 : (size_t)(next + 1 - at);
 }
 
-/* A character or a sequence that is only half there is left for the next time. */
-struct captured background_take(struct background *background, size_t limit, struct arena *arena)
+/* A progress bar draws its line over and over, and only the last one counts. */
+static void start_line_anew(struct buffer *text)
+{
+    const char *newline = text->size ? memrchr(text->bytes, '\n', text->size) : NULL;
+    text->size = newline ? (size_t)(newline + 1 - text->bytes) : 0;
+}
+
+/* Gives how much it has used: a character or a sequence that is half there waits for more. */
+static size_t add_plain(struct buffer *plain, const struct buffer *raw, bool is_last)
+{
+    const char *start = buffer_text(raw), *at = start, *end = at + raw->size;
+    bool has_returned = false;
+    for (size_t left, length; (left = (size_t)(end - at)); at += length) {
+        length = *at == '\033' ? escape_length(at, end) : utf8_length(at, left);
+        if (!length && left < (*at == '\033' ? 64 : 4) && !memchr(at, '\n', left) && !is_last)
+            break;
+        length += !length;
+        if (*at == '\033')
+            continue;
+        if (has_returned && *at != '\r' && *at != '\n')
+            start_line_anew(plain);
+        if (!(has_returned = *at == '\r'))
+            buffer_add(plain, at, length);
+    }
+    return (size_t)(at - start);
+}
+
+struct captured background_take(struct background *background, size_t limit, struct buffer *plain)
 {
     const struct log *log = &background->log;
-    struct buffer raw = {arena}, plain = {arena};
-    if (background->seen < log_start(log)) {
-        buffer_printf(&plain, "[... %" PRIu64 " bytes left out ...]\n",
-                      log_start(log) - background->seen);
-        background->seen = log_start(log);
-    }
-    bool has_lost = plain.size;
+    struct buffer raw = {plain->arena};
+    uint64_t lost = MAX(log_start(log), background->seen) - background->seen;
+    if (lost)
+        buffer_printf(plain, "[... %" PRIu64 " bytes left out ...]\n", lost);
+    background->seen += lost;
     for (size_t size; background->seen + raw.size < log->total;) {
         const char *piece = log_at(log, background->seen + raw.size, &size);
         buffer_add(&raw, piece, size);
     }
+    background->seen += add_plain(plain, &raw, background_has_ended(background));
 
-    const char *start = buffer_text(&raw), *at = start, *end = at + raw.size;
-    for (size_t left, length; (left = (size_t)(end - at)); at += length) {
-        length = *at == '\033' ? escape_length(at, end) : utf8_length(at, left);
-        if (!length && left < (*at == '\033' ? 64 : 4) && !memchr(at, '\n', left) &&
-            !background_has_ended(background))
-            break;
-        length += !length;
-        if (*at != '\033' && !(*at == '\r' && at[1] == '\n'))
-            buffer_add(&plain, at, length);
-    }
-    background->seen += (size_t)(at - start);
-
-    struct capture capture = {arena, limit};
-    capture_add(&capture, plain.bytes, plain.size);
+    struct capture capture = {plain->arena, limit};
+    capture_add(&capture, plain->bytes, plain->size);
     struct captured taken = capture_finish(&capture);
-    taken.truncated |= has_lost;
+    taken.truncated |= lost != 0;
+    taken.written += lost;
     return taken;
 }
 

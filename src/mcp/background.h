@@ -19,6 +19,7 @@ struct background {
     struct runner runner;
     bool was_killed;  /* by the job tool */
     bool is_recorded; /* its end is in the audit trail */
+    unsigned looks;   /* the calls that need it to be kept */
 
     struct log log;      /* its source is the terminal's master, once `log.ring` is there */
     uint64_t seen;       /* how much of the output has been given out */
@@ -54,7 +55,7 @@ void background_serve(struct background *background);
 bool background_type(struct background *background, const char *bytes, size_t size,
                      struct error *error);
 
-/* The output since the last time, without escape sequences, and cut to `limit` in its middle. */
-struct captured background_take(struct background *background, size_t limit, struct arena *arena);
+/* The output since the last time, as a terminal shows it: whole in `plain`, and cut to `limit`. */
+struct captured background_take(struct background *background, size_t limit, struct buffer *plain);
 
 void backgrounds_free(struct backgrounds *all);

@@ -3,24 +3,17 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <sys/param.h>
-#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/path.h"
 #include "mcp/answer.h"
 #include "mcp/changes.h"
 #include "mcp/command.h"
+#include "mcp/overflow.h"
 #include "report/report.h"
 
 /* A client that asks for progress renews its own timeout with each notification. */
 static const int64_t progress_interval = SECOND;
-
-/* After input, a job's answer is taken to be complete once it has been quiet for a while. */
-static const int64_t answer_quiet = SECOND / 4, answer_limit = 3 * SECOND;
-
-/* The newest files of cut output stay. They are in /tmp, and so count as the sandbox's memory. */
-enum { KEPT_OUTPUTS = 8 };
 
 struct tool_call {
     struct tool_call *next;
@@ -30,19 +23,13 @@ struct tool_call {
     size_t size;
     struct tool_use use;
     bool started, withdrawn, is_structured;
-    int64_t began, next_progress, progress;
+    int64_t next_progress, progress;
 
     struct runner runner; /* its job holds the result, whatever the tool */
     struct changes changes;
-
-    struct buffer whole;  /* the output, uncut */
-    struct runner keeper; /* writes that to a file inside */
-    const char *kept_as;
-
-    /* For a call that starts a background job, or looks at one. */
-    uint64_t background;
-    int64_t until;
-    json_t *answer; /* once there is one */
+    struct look look;
+    struct overflow overflow;
+    json_t *refusal; /* the answer to a look that could not be taken */
 };
 
 /* `use` is NULL for what comes up after the last call. */
@@ -112,9 +99,8 @@ static struct tool_call *enqueue(struct calls *calls, struct address from, size_
     call->from = from;
     json_incref(from.id);
     call->size = size;
-    call->whole.arena = &call->arena;
     runner_init(&call->runner, &call->arena);
-    runner_init(&call->keeper, &call->arena);
+    overflow_init(&call->overflow, &call->arena);
     struct tool_call **last = &calls->first;
     while (*last)
         last = &(*last)->next;
@@ -131,49 +117,35 @@ static bool is_look(const struct tool_call *call)
     return call->use.tool == TOOL_JOB || call->use.in_background;
 }
 
-static bool start_background(struct calls *calls, struct tool_call *call, struct error *error)
-{
-    struct background *background =
-        background_add(&calls->backgrounds, calls->toolbox, &call->use, call->arguments, error);
-    if (!background)
-        return false;
-    call->background = background->number;
-    call->until = NEVER;
-    result_add_notes(&background->runner.job.result, &call->runner.job.result.notes);
-    runner_start(&background->runner, calls->toolbox, &calls->live.supervisor);
-    return true;
-}
-
 static bool start_look(struct calls *calls, struct tool_call *call, struct error *error)
 {
     const struct tool_use *use = &call->use;
-    struct background *background = background_find(&calls->backgrounds, use->job, error);
-    if (!background ||
-        (use->input.size && !background_type(background, use->input.at, use->input.size, error)))
+    struct backgrounds *all = &calls->backgrounds;
+    struct background *job = use->in_background
+                                 ? background_add(all, calls->toolbox, use, call->arguments, error)
+                                 : background_find(all, use->job, error);
+    if (!job || !look_begin(&call->look, job, use, error))
         return false;
-    if (use->kill && !background_has_ended(background)) {
-        background->was_killed = true;
-        runner_cancel(&background->runner, SIGTERM, CANCEL_GRACE);
-    }
-    /* What is typed into a job can do as much as a command. */
-    if (use->input.size || use->kill)
+    if (use->in_background)
+        runner_start(&job->runner, calls->toolbox, &calls->live.supervisor);
+    else if (use->input.size || use->kill) /* what is typed can do as much as a command */
         record(calls, use, &(struct result){&call->arena, STATUS_EXITED});
-    call->background = use->job;
-    call->until = use->kill ? NEVER
-                            : call->began + (use->wait_ms      ? (int64_t)use->wait_ms * MILLISECOND
-                                             : use->input.size ? answer_limit
-                                                               : 0);
     return true;
+}
+
+static void refuse_look(struct tool_call *call, const struct error *error)
+{
+    call->refusal = answer_with_refusal(error);
+    call->runner.job.state = JOB_FINISHED;
 }
 
 static void start(struct calls *calls, struct tool_call *call)
 {
     struct job *job = &call->runner.job;
     struct error error;
-    call->began = clock_now();
     if (is_look(call)) {
-        if (!(call->use.in_background ? start_background : start_look)(calls, call, &error))
-            call->answer = answer_with_refusal(&error);
+        if (!start_look(calls, call, &error))
+            refuse_look(call, &error);
     } else if (!job->runs_nothing && !tool_prepare_job(calls->toolbox, &call->use, job, &error)) {
         result_fail(&job->result, &error);
         job->state = JOB_FINISHED;
@@ -184,79 +156,37 @@ static void start(struct calls *calls, struct tool_call *call)
     }
 }
 
-/* When a call that waits for a background job is to be answered. */
-static int64_t look_ends(const struct tool_call *call, const struct background *background)
+static bool is_looking(const struct tool_call *call)
 {
-    if (!background || background->is_recorded || (call->use.in_background && background->log.ring))
-        return 0;
-    bool awaits_answer = call->use.tool == TOOL_JOB && !call->use.wait_ms && !call->use.kill;
-    return awaits_answer && background->last_output > call->began
-               ? MIN(call->until, background->last_output + answer_quiet)
-               : call->until;
+    return call->look.job && call->runner.job.state != JOB_FINISHED;
 }
 
-static bool finish_look(struct calls *calls, struct tool_call *call)
+static bool is_diffing(const struct tool_call *call)
 {
-    struct error error;
-    if (call->answer || call->withdrawn || !call->started)
-        return call->answer || call->withdrawn;
-    struct background *background = background_find(&calls->backgrounds, call->background, &error);
-    if (clock_now() < look_ends(call, background))
-        return false;
-    call->answer = background ? answer_with_job(background, calls->toolbox->plan->spec,
-                                                call->use.tool == TOOL_JOB || !background->log.ring,
-                                                call->is_structured)
-                              : answer_with_refusal(&error);
-    return true;
+    return call->use.tool == TOOL_CHANGES && call->runner.job.state == JOB_RUNNING;
 }
 
-/* Servers that have joined one sandbox share its /tmp, hence the pid. */
-static const char *output_file(uint64_t number, struct arena *arena)
+/* The job that the call is at. */
+static struct runner *runner_of(struct tool_call *call)
 {
-    return arena_printf(arena, "/tmp/hutch-output/%d-%" PRIu64, getpid(), number);
-}
-
-static void start_keeper(struct calls *calls, struct tool_call *call)
-{
-    uint64_t number = ++calls->outputs_kept;
-    struct job *job = &call->keeper.job;
-    struct error error;
-    struct tool_use use = {TOOL_WRITE, .path = call->kept_as = output_file(number, &call->arena),
-                           .input = {call->whole.bytes, call->whole.size}};
-    if (number > KEPT_OUTPUTS)
-        use.old.at = output_file(number - KEPT_OUTPUTS, &call->arena);
-    if (tool_prepare_job(calls->toolbox, &use, job, &error)) {
-        runner_start(&call->keeper, calls->toolbox, &calls->live.supervisor);
-    } else {
-        result_fail(&job->result, &error);
-        job->state = JOB_FINISHED;
-    }
+    return call->overflow.path ? &call->overflow.runner : &call->runner;
 }
 
 /* Takes the call's next step, if it has one. */
 static bool is_done(struct calls *calls, struct tool_call *call)
 {
-    const struct job *job = &call->runner.job;
-    if (is_look(call))
-        return finish_look(calls, call);
-    if (job->state != JOB_FINISHED)
-        return false;
-    if (!call->kept_as && call->whole.size && !calls->is_stopping && !call->withdrawn &&
-        (job->result.out.truncated || job->result.err.truncated))
-        start_keeper(calls, call);
-    return !call->kept_as || call->keeper.job.state == JOB_FINISHED;
-}
-
-static void name_kept_output(struct tool_call *call)
-{
-    struct result *result = &call->runner.job.result;
-    if (call->keeper.job.result.exit_code)
-        result_note(result, "The uncut output could not be kept in %s.", call->kept_as);
-    else if (call->whole.size < result->out.written + result->err.written)
-        result_note(result, "The first %d MiB of the output are in %s.", MAX_COPY >> 20,
-                    call->kept_as);
-    else
-        result_note(result, "The whole output is in %s.", call->kept_as);
+    struct job *job = &call->runner.job;
+    struct overflow *overflow = &call->overflow;
+    if (is_looking(call) && clock_now() >= look_ends(&call->look)) {
+        look_take(&call->look, capture_limit(calls->toolbox->plan->spec), &job->result,
+                  &overflow->whole);
+        job->state = JOB_FINISHED;
+    }
+    if (job->state == JOB_FINISHED && (job->result.out.truncated || job->result.err.truncated) &&
+        overflow->whole.size && !overflow->path && !call->withdrawn && !calls->is_stopping &&
+        !calls->toolbox->invocation->mcp.fresh)
+        overflow_start(overflow, ++calls->outputs_kept, calls->toolbox, &calls->live.supervisor);
+    return runner_of(call)->job.state == JOB_FINISHED;
 }
 
 /* What hutch exec needs besides the name, or why that was not taken. */
@@ -275,21 +205,23 @@ static json_t *reply_to(struct calls *calls, struct tool_call *call)
                    ? protocol_result(call->from, describe_place(calls))
                    : protocol_error(call->from, RPC_INTERNAL_ERROR, report_json(result), "%s",
                                     result->message);
-    if (is_look(call))
-        return call->withdrawn ? NULL : protocol_result(call->from, json_incref(call->answer));
     if (call->withdrawn && result->status == STATUS_CANCELLED)
         result->message = "Cancelled by the client.";
-    record(calls, &call->use, result);
-    warn(calls, result);
+    if (!is_look(call)) {
+        record(calls, &call->use, result);
+        warn(calls, result);
+    }
+    if (call->overflow.path) {
+        warn(calls, &call->overflow.runner.job.result);
+        overflow_report(&call->overflow, result);
+    }
     if (call->withdrawn)
         return NULL;
-    if (call->kept_as) {
-        name_kept_output(call);
-        warn(calls, &call->keeper.job.result);
-        result_add_notes(result, &call->keeper.job.result.notes);
-    }
-    return protocol_result(call->from,
-                           answer_with_result(&call->use, &call->runner.job, call->is_structured));
+    json_t *answer = call->refusal ? json_incref(call->refusal)
+                     : is_look(call)
+                         ? answer_with_job(&call->look, result, call->is_structured)
+                         : answer_with_result(&call->use, &call->runner.job, call->is_structured);
+    return protocol_result(call->from, answer);
 }
 
 static void serve_backgrounds(struct calls *calls)
@@ -297,10 +229,13 @@ static void serve_backgrounds(struct calls *calls)
     for (struct background *job = calls->backgrounds.first; job; job = job->next) {
         background_serve(job);
         if (background_has_ended(job) && !job->is_recorded) {
+            struct result *result = &job->runner.job.result;
             job->is_recorded = true;
-            job->runner.job.result.out.written = job->log.total;
-            record(calls, &job->use, &job->runner.job.result);
-            warn(calls, &job->runner.job.result);
+            result->out.written = job->log.total;
+            if (job->was_killed && result->status == STATUS_CANCELLED)
+                result->message = "Killed by the job tool.";
+            record(calls, &job->use, result);
+            warn(calls, result);
         }
     }
 }
@@ -319,8 +254,9 @@ static void retire_finished(struct calls *calls)
         calls->count--;
         calls->bytes -= call->size;
         runner_free(&call->runner);
-        runner_free(&call->keeper);
-        json_decref(call->answer);
+        runner_free(&call->overflow.runner);
+        look_free(&call->look);
+        json_decref(call->refusal);
         json_decref(call->use.progress_token);
         json_decref(call->from.id);
         json_decref(call->arguments);
@@ -341,17 +277,23 @@ static size_t own_jobs(const struct calls *calls)
     return calls->running + backgrounds_running(&calls->backgrounds);
 }
 
-/* Calls to one named shell take turns, and so do the file tools: a model sends them in a batch. */
+/*
+ * A model sends calls in a batch, and means them in that order. So a file is written before any
+ * later call runs, and read before a later write. Calls to one named shell take turns too.
+ */
+static bool must_precede(const struct tool_use *earlier, const struct tool_use *use)
+{
+    return (changes_file(earlier->tool) && use->tool != TOOL_JOB) ||
+           (earlier->tool == TOOL_READ && changes_file(use->tool)) ||
+           (earlier->shell && use->shell && same(earlier->shell, use->shell));
+}
+
 static bool awaits_turn(const struct calls *calls, const struct tool_call *call)
 {
-    const struct tool_use *use = &call->use;
-    if (!use->shell && !is_file_tool(use->tool))
-        return false;
-    for (const struct tool_call *other = calls->first; other != call; other = other->next)
-        if (use->shell ? other->use.shell && same(use->shell, other->use.shell)
-                       : is_file_tool(other->use.tool))
-            return true;
-    return false;
+    const struct tool_call *other = calls->first;
+    while (other != call && !must_precede(&other->use, &call->use))
+        other = other->next;
+    return other != call;
 }
 
 /*
@@ -404,8 +346,8 @@ void calls_add(struct calls *calls, const struct demand *demand, size_t size)
     /* Only one pipe keeps the exact order, which tells a model more than which stream was which. */
     if (use.source && (!call->is_structured || calls->toolbox->plan->spec->merge_output))
         call->runner.job.streams[2].route = ROUTE_MERGE;
-    if (use.source && !use.max_output && !calls->toolbox->invocation->mcp.fresh)
-        call->runner.job.streams[1].copy = call->runner.job.streams[2].copy = &call->whole;
+    if (!use.max_output && !is_file_tool(use.tool))
+        call->runner.job.streams[1].copy = call->runner.job.streams[2].copy = &call->overflow.whole;
     if (!calls->accepted++ && calls->toolbox->inherited)
         result_note(&call->runner.job.result, "%s", calls->toolbox->inherited);
     advance(calls);
@@ -425,11 +367,15 @@ void calls_open_sandbox(struct calls *calls, struct address from)
 
 static void cancel(struct tool_call *call, int signal, int64_t grace)
 {
-    runner_cancel(&call->keeper, signal, grace);
+    struct error error;
+    runner_cancel(&call->overflow.runner, signal, grace);
     if (is_look(call)) {
-        struct error error;
+        /* Nobody would learn this job's number. */
+        if (call->use.in_background && is_looking(call))
+            runner_cancel(&call->look.job->runner, signal, grace);
         fail(&error, "the call was cancelled");
-        call->answer = call->answer ?: answer_with_refusal(&error);
+        if (call->runner.job.state != JOB_FINISHED)
+            refuse_look(call, &error);
     } else if (call->runner.supervisor) {
         runner_cancel(&call->runner, signal, grace);
     } else if (call->runner.job.state != JOB_FINISHED) {
@@ -470,7 +416,8 @@ static void tell_progress(struct calls *calls, struct tool_call *call)
     call->next_progress = clock_now() + progress_interval;
     if (call->withdrawn || outbox_is_full(calls->outbox))
         return;
-    const char *start = buffer_text(&call->whole), *end = start + call->whole.size, *line;
+    const struct buffer *whole = &call->overflow.whole;
+    const char *start = buffer_text(whole), *end = start + whole->size, *line;
     while (end > start && strchr("\r\n", end[-1]))
         end--;
     for (line = end; line > start && end - line < LONGEST && !strchr("\r\n", line[-1]);)
@@ -480,12 +427,11 @@ static void tell_progress(struct calls *calls, struct tool_call *call)
         text_escape(&scratch, arena_strndup(&scratch, line, (size_t)(end - line)));
     outbox_send(calls->outbox, NULL,
                 protocol_progress(call->use.progress_token, ++call->progress,
-                                  *message && call->whole.size < MAX_COPY ? message : NULL));
+                                  *message && whole->size < MAX_COPY ? message : NULL));
 }
 
 void calls_watch(struct calls *calls, struct loop *loop)
 {
-    struct error ignored;
     supervisor_watch(&calls->live.supervisor, loop);
     if (calls->live.address.name)
         live_watch(&calls->live, loop);
@@ -494,12 +440,11 @@ void calls_watch(struct calls *calls, struct loop *loop)
     for (struct tool_call *call = calls->first; call; call = call->next) {
         if (call->use.progress_token)
             loop_wake_at(loop, call->next_progress);
-        if (call->background)
-            loop_wake_at(loop, look_ends(call, background_find(&calls->backgrounds,
-                                                               call->background, &ignored)));
-        if (call->started && call->use.tool == TOOL_CHANGES)
+        if (is_looking(call))
+            loop_wake_at(loop, look_ends(&call->look));
+        if (is_diffing(call))
             changes_watch(&call->changes, &call->runner.job, loop);
-        runner_watch(call->kept_as ? &call->keeper : &call->runner, loop);
+        runner_watch(runner_of(call), loop);
     }
 }
 
@@ -515,9 +460,9 @@ void calls_serve(struct calls *calls)
     for (struct tool_call *call = calls->first; call; call = call->next) {
         if (call->use.progress_token && clock_now() >= call->next_progress)
             tell_progress(calls, call);
-        if (call->started && call->use.tool == TOOL_CHANGES)
+        if (is_diffing(call))
             changes_serve(&call->changes, &call->runner.job);
-        runner_serve(call->kept_as ? &call->keeper : &call->runner);
+        runner_serve(runner_of(call));
     }
     advance(calls);
 }
@@ -531,6 +476,7 @@ void calls_close(struct calls *calls, int signal)
         runner_close(&job->runner, signal, &last);
     for (struct tool_call *call = calls->first; call; call = call->next) {
         runner_close(&call->runner, signal, &last);
+        runner_close(&call->overflow.runner, signal, &last);
         cancel(call, signal, 0);
     }
     retire_finished(calls);

@@ -51,7 +51,7 @@ string_list tool_command(const struct toolbox *toolbox, const struct tool_use *u
     const struct plan *plan = toolbox->plan;
     const char *const commands[TOOL_COUNT][7] = {
         /* Without the "--" a shell takes a command that starts with a dash for an option. */
-        [TOOL_SHELL] = {plan->shell, "-c", "--", use->source},
+        [TOOL_SHELL] = {tool_shell(toolbox), "-c", "--", use->source},
         [TOOL_PYTHON] = {"python3", "-B", "-c", use->source},
         [TOOL_CHANGES] = {"hutch", "draft", "diff", toolbox->draft, "--workspace", plan->workspace},
         [TOOL_JOB] = {"hutch:job", digits(arena, use->job), use->kill ? "kill" : "input",
@@ -59,8 +59,7 @@ string_list tool_command(const struct toolbox *toolbox, const struct tool_use *u
         [TOOL_READ] = {FILE_TOOL, "read", use->path, digits(arena, use->offset ?: 1),
                        digits(arena, use->limit ?: INT64_MAX),
                        digits(arena, page_bytes(plan->spec))},
-        /* Only the server itself gives a write an `old`: a file of its own, to be removed. */
-        [TOOL_WRITE] = {FILE_TOOL, "write", use->path, use->old.at},
+        [TOOL_WRITE] = {FILE_TOOL, use->stale ? "keep" : "write", use->path, use->stale},
         [TOOL_EDIT] = {FILE_TOOL, "edit", use->path, digits(arena, use->old.size)},
     };
     string_list argv = {0};
@@ -81,30 +80,44 @@ static void add_quoted(struct buffer *out, const char *text)
 }
 
 /*
- * A named shell is a file inside, with the variables, functions and directory that its last call
- * left. No process waits between calls, so neither `exit` nor a timeout can lose the shell. All is
- * on one line, which keeps the line numbers of the command's errors right.
+ * A named shell is a file inside, with the variables and directory that its last call left, and
+ * under bash its functions too. No process waits between calls, so neither `exit` nor a timeout can
+ * lose the shell. Of bash's variables, those that it starts with are kept only if they are
+ * exported, since the likes of RANDOM must stay its own. All is on one line, which keeps the line
+ * numbers of the command's errors right.
  */
-static const char *in_named_shell(const struct tool_use *use, struct arena *arena)
+static const char load_shell[] =
+    "hutch_first=${BASH:+$(compgen -v)}; "
+    "if [ -s \"$hutch_shell\" ]; then "
+    "  { . \"$hutch_shell\"; } 2>/dev/null; "
+    "  hutch_name=${OLDPWD-}; cd -- \"$PWD\" || cd -P .; OLDPWD=$hutch_name; "
+    "fi; ";
+static const char save_shell[] =
+    "hutch_save() { "
+    "  set +eux -- $?; unset IFS; export PWD; "
+    "  { export -p; printf 'umask '; umask; "
+    "    for hutch_name in $hutch_first; do "
+    "      declare -p $hutch_name >/dev/null || echo unset $hutch_name; "
+    "    done; "
+    "    for hutch_name in ${hutch_first:+$(compgen -v)}; do "
+    "      case $hutch_name in hutch_*|BASH_*|FUNCNAME|PIPESTATUS) continue; esac; "
+    "      case $'\\n'$hutch_first$'\\n' in *$'\\n'$hutch_name$'\\n'*) continue; esac; "
+    "      declare -p $hutch_name; "
+    "    done; "
+    "    ${hutch_first:+declare -f}; "
+    "  } >|\"$hutch_shell\"; return $1; "
+    "} 2>/dev/null; "
+    "trap '{ hutch_save; } 2>/dev/null' EXIT; ";
+
+static const char *in_named_shell(const struct tool_use *use, const string_list *env,
+                                  struct arena *arena)
 {
     struct buffer out = {arena};
-    buffer_printf(
-        &out,
-        "hutch_shell='/tmp/.hutch-shell-%s'; if [ -s \"$hutch_shell\" ]; then "
-        "{ [ -z \"${BASH-}\" ] || unset $(compgen -e); . \"$hutch_shell\"; } 2>/dev/null; "
-        "cd -- \"$PWD\" || cd -P .; fi; ",
-        use->shell);
-    if (!use->in_background)
-        buffer_add_text(&out, "hutch_save() { set +eux -- $?; export PWD; { export -p; [ -z "
-                              "\"${BASH-}\" ] || declare -f; "
-                              "} >|\"$hutch_shell\"; return $1; } 2>/dev/null; "
-                              "trap hutch_save EXIT; ");
-    const char *name;
-    json_t *value;
-    json_object_foreach(use->env, name, value)
-    {
-        buffer_printf(&out, "export %s=", name);
-        add_quoted(&out, json_string_value(value));
+    buffer_printf(&out, "hutch_shell='/tmp/.hutch-shell-%s'; %s%s", use->shell, load_shell,
+                  use->in_background ? "" : save_shell);
+    each (variable, env) {
+        buffer_add_text(&out, "export ");
+        add_quoted(&out, *variable);
         buffer_add_text(&out, "; ");
     }
     if (use->cwd) {
@@ -115,7 +128,7 @@ static const char *in_named_shell(const struct tool_use *use, struct arena *aren
     buffer_add_text(&out, "eval ");
     add_quoted(&out, arena_printf(arena, " %s", use->source));
     /* The command may have set a trap of its own. */
-    buffer_add_text(&out, use->in_background ? "" : "; hutch_save");
+    buffer_add_text(&out, use->in_background ? "" : "; { hutch_save; } 2>/dev/null");
     return out.bytes;
 }
 
@@ -159,15 +172,18 @@ bool tool_prepare_job(const struct toolbox *toolbox, const struct tool_use *use,
                       struct error *error)
 {
     struct arena *arena = job->result.arena;
-    const char *source = use->shell ? in_named_shell(use, arena) : use->source, *name;
+    const char *name;
+    json_t *value;
+    json_object_foreach(use->env, name, value)
+    {
+        *list_push(arena, &job->env) = arena_printf(arena, "%s=%s", name, json_string_value(value));
+    }
+    const char *source = use->shell ? in_named_shell(use, &job->env, arena) : use->source;
     size_t size = source ? strlen(source) : 0;
     struct tool_use passed = *use;
     passed.source = size > MAX_JOB_WORD ? loaders[use->tool] : source;
     job->argv = tool_command(toolbox, &passed, arena);
     job->cwd = use->cwd && !use->shell ? use->cwd : "";
-    json_t *value;
-    json_object_foreach(use->env, name, value) * list_push(arena, &job->env) =
-        arena_printf(arena, "%s=%s", name, json_string_value(value));
     /* The limit is on how long a call takes. What a call leaves running has none, as with "&". */
     job->timeout_ms = allowed_timeout(
         use->timeout_ms, use->in_background ? 0 : toolbox->plan->limits.timeout_ms, &job->result);

@@ -201,7 +201,7 @@ const char *describe_tool(const struct toolbox *toolbox, enum tool tool, struct 
                      "Runs a %s command in a sandbox and returns its exit code "
                      "and output. By default each call is a new shell without a terminal, "
                      "so cd and variables do not last.",
-                     path_name(toolbox->plan->shell)),
+                     path_name(tool_shell(toolbox))),
         arena);
 }
 

@@ -32,6 +32,7 @@ bool join_sandbox(struct joined *joined, struct invocation *invocation, struct a
         !control_await(socket, &reply, clock_now() + 10 * SECOND, error))
         return false;
     joined->draft = message_get(&reply, "draft");
+    joined->shell = message_get(&reply, "shell");
     joined->hidden = message_list(&reply, "hide");
     spec->workspace.path = address->workspace;
     return true;

@@ -6,8 +6,8 @@
 
 struct joined {
     struct live_address address;
-    const char *draft;  /* or NULL */
-    string_list hidden; /* what --hide names there */
+    const char *draft, *shell; /* or NULL */
+    string_list hidden;        /* what --hide names there */
 };
 
 /* Asks the sandbox about itself, and makes its workspace the invocation's. */

@@ -1,6 +1,7 @@
 #include "mcp/runner.h"
 
 #include "base/fd.h"
+#include "supervise/steps.h"
 
 void runner_init(struct runner *runner, struct arena *arena)
 {
@@ -49,6 +50,17 @@ void runner_cancel(struct runner *runner, int signal, int64_t grace)
 {
     if (runner->supervisor && runner->job.state != JOB_FINISHED)
         supervisor_cancel(runner->supervisor, &runner->job, signal, grace);
+}
+
+void runner_gather_news(struct runner *runner)
+{
+    struct supervisor *supervisor = runner->supervisor;
+    if (runner->job.state != JOB_RUNNING)
+        return;
+    if (supervisor->remote)
+        remote_ask_for_news(supervisor);
+    else if (supervisor->box.state == BOX_STANDING)
+        job_report_so_far(&supervisor->box, &runner->job);
 }
 
 void runner_close(struct runner *runner, int signal, struct result *last)

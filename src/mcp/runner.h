@@ -21,6 +21,9 @@ void runner_watch(struct runner *runner, struct loop *loop);
 void runner_serve(struct runner *runner);
 void runner_cancel(struct runner *runner, int signal, int64_t grace);
 
+/* Adds the walls that a running job has hit to its result. A live sandbox's answer comes later. */
+void runner_gather_news(struct runner *runner);
+
 /* Once the loop has stopped and the shared supervisor is closed: finishes the job. */
 void runner_close(struct runner *runner, int signal, struct result *last);
 

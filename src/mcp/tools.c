@@ -15,6 +15,7 @@ enum kind {
     KIND_NAME,
     KIND_BYTES,
     KIND_TIME,
+    KIND_WAIT,
     KIND_COUNT,
     KIND_SWITCH,
     KIND_VARIABLES,
@@ -62,7 +63,7 @@ static const struct tool_entry {
     [TOOL_JOB] = {"job", "Follow or drive a background job", 1, {
         {"job", KIND_COUNT, AT(job), "Its number."},
         {"input", KIND_BYTES, AT(input), "Keys to type. End a line with \\n; \\u0003 is Ctrl-C, \\u0004 Ctrl-D."},
-        {"wait", KIND_TIME, AT(wait_ms), "Seconds to wait for it to end."},
+        {"wait", KIND_WAIT, AT(wait_ms), "Seconds to wait for it to end."},
         {"kill", KIND_SWITCH, AT(kill), "End it."},
     }},
     [TOOL_READ] = {"read_file", "Read a file in a sandbox", 1, {
@@ -141,11 +142,9 @@ static bool is_offered(const struct toolbox *toolbox, const struct parameter *pa
 
 static json_t *schema_of(const struct parameter *parameter)
 {
-    static const char *const types[] = {[KIND_TIME] = "number",
-                                        [KIND_COUNT] = "integer",
-                                        [KIND_SWITCH] = "boolean",
-                                        [KIND_VARIABLES] = "object",
-                                        [KIND_PATHS] = "array"};
+    static const char *const types[] = {
+        [KIND_TIME] = "number",    [KIND_WAIT] = "number",      [KIND_COUNT] = "integer",
+        [KIND_SWITCH] = "boolean", [KIND_VARIABLES] = "object", [KIND_PATHS] = "array"};
     enum kind kind = parameter->kind;
     json_t *schema = json_pack("{ss ss}", "type", types[kind] ?: "string", "description",
                                parameter->description);
@@ -203,6 +202,14 @@ static bool read_timeout(const json_t *value, uint64_t *milliseconds, struct err
     *milliseconds = (uint64_t)((seconds < year ? seconds : year) * 1000 + 0.5);
     *milliseconds += *milliseconds == 0;
     return true;
+}
+
+/* Models take it for a switch too. Many clients give up on a call after 60 seconds. */
+static bool read_wait(const json_t *value, uint64_t *milliseconds, struct error *error)
+{
+    *milliseconds = json_is_true(value) ? 50 * 1000 : 0;
+    return json_is_boolean(value) || (json_is_number(value) && !(json_number_value(value) > 0)) ||
+           read_timeout(value, milliseconds, error);
 }
 
 static bool read_path(const json_t *value, const char **path, struct error *error)
@@ -273,9 +280,9 @@ static bool read_argument(struct tool_use *use, const struct parameter *paramete
     case KIND_NAME:
         return read_name(value, member, error);
     case KIND_TIME:
-        return (member == &use->wait_ms && json_is_number(value) &&
-                !(json_number_value(value) > 0)) ||
-               read_timeout(value, member, error);
+        return read_timeout(value, member, error);
+    case KIND_WAIT:
+        return read_wait(value, member, error);
     case KIND_COUNT:
         return read_count(value, member, error);
     case KIND_SWITCH:

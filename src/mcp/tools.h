@@ -22,6 +22,11 @@ static inline bool is_file_tool(enum tool tool)
     return tool >= TOOL_READ;
 }
 
+static inline bool changes_file(enum tool tool)
+{
+    return tool > TOOL_READ;
+}
+
 /* What the server offers, settled when it starts. */
 struct toolbox {
     const struct plan *plan;
@@ -31,6 +36,12 @@ struct toolbox {
     bool offers[TOOL_COUNT];
     const char *inherited; /* says that the draft had changes at the start, or NULL */
 };
+
+static inline const char *tool_shell(const struct toolbox *toolbox)
+{
+    return toolbox->joined && toolbox->joined->shell ? toolbox->joined->shell
+                                                     : toolbox->plan->shell;
+}
 
 struct bytes {
     const char *at;
@@ -44,6 +55,7 @@ struct tool_use {
     const char *cwd, *shell, *path;
     struct bytes input; /* or a file's content, or the new text of an edit */
     struct bytes old;
+    const char *stale; /* only in the server's own writes: see mcp/overflow.h */
     json_t *env, *paths;
     uint64_t timeout_ms, wait_ms, job, offset, limit;
     bool in_background, kill, stat;

@@ -23,6 +23,10 @@ def look(client, job, **arguments):
     return client.call("job", job=job, **arguments)["structuredContent"]
 
 
+def kept_in(text):
+    return re.search(r"The whole output is in (\S+)\.", text)[1]
+
+
 def await_output(client, job, wanted, **arguments):
     seen = look(client, job, **arguments)["stdout"]
     for _ in range(300):
@@ -51,6 +55,7 @@ def test_a_file_is_read_in_pages_and_a_picture_whole(user):
     user.write("long", "".join(lines))
     user.write("wide", "x" * 100000)
     user.write("plot", PICTURE)
+    user.write("latin", b"caf\xe9\n")
     with Client(user) as client:
         page, remark = texts(client.call("read_file", path="long", offset=3, limit=2))
         assert page == "line 3\nline 4\n" and "offset 5;" in remark
@@ -60,6 +65,7 @@ def test_a_file_is_read_in_pages_and_a_picture_whole(user):
             whole, offset = whole + page, re.findall(r"offset (\d+)", str(remark))
         assert whole == "".join(lines)
         assert "ends at line 20000" in refusal(client.call("read_file", path="long", offset=20001))
+        assert "not UTF-8" in texts(client.call("read_file", path="latin"))[1]
         assert "32000 bytes of line 1" in texts(client.call("read_file", path="wide"))[1]
         assert client.call("read_file", path="plot")["content"] == [
             {"type": "image", "mimeType": "image/png", "data": base64.b64encode(PICTURE).decode()}]
@@ -83,25 +89,33 @@ def test_file_tools_have_the_view_and_rights_of_a_command(anyone):
     outside = anyone.write(anyone.home / "outside", "private")
     anyone.write(".env", "KEY=private")
     kept = anyone.write("kept", "public")
+    anyone.write("locked", "private", 0o000)
     (anyone.project / "link").symlink_to(outside)
     with Client(anyone, "--ro", "kept", env={"UNPASSED": "private"}) as client:
         assert texts(client.call("read_file", path="kept")) == ["public"]
-        for path in outside, "link", ".env", "/proc/self/exe":
+        for path in outside, "link", ".env", "locked":
             assert "private" not in str(client.call("read_file", path=str(path)))
             client.call("write_file", path=str(path), content="changed")
         assert "Read-only" in refusal(client.call("edit_file", path="kept", old="p", new="q"))
-        for name in "environ", "mem", "status":
-            refusal(client.call("read_file", path=f"/proc/self/{name}"))
+        assert "--rw .env" in refusal(client.call("write_file", path=".env", content=""))
     assert (outside.read_text(), kept.read_text()) == ("private", "public")
 
 
-def test_edits_sent_at_once_all_arrive(user):
+def test_file_tools_do_not_open_their_own_process(user):
+    """It has not run a program, so it is still a copy of the server."""
+    with Client(user) as client:
+        assert "Name:" in client.output("cat /proc/self/status")
+        assert "is in /proc" in refusal(client.call("read_file", path="/proc/self/status"))
+        assert "own program" in refusal(client.call("read_file", path="/proc/self/exe"))
+
+
+def test_edits_sent_at_once_all_arrive_before_a_later_command(user):
     file = user.write("f", "".join(f"<{n}>" for n in range(100)))
     with Client(user) as client:
-        for id in [client.send("tools/call", name="edit_file", arguments={
-                "path": "f", "old": f"<{n}>", "new": f"{n},"}) for n in range(100)]:
-            assert not client.reply(id)["result"]["isError"]
-    assert file.read_text() == "".join(f"{n}," for n in range(100))
+        for n in range(100):
+            client.send("tools/call", name="edit_file",
+                        arguments={"path": "f", "old": f"<{n}>", "new": f"{n},"})
+        assert client.output("cat f") == file.read_text() == "".join(f"{n}," for n in range(100))
 
 
 def test_variables_are_for_one_call_and_a_named_shell_keeps_its_own(user):
@@ -117,6 +131,35 @@ def test_variables_are_for_one_call_and_a_named_shell_keeps_its_own(user):
         assert client.shell("trap : EXIT; cd ../usr; false", shell="one")["exit_code"] == 1
         assert client.output("pwd #" + "x" * 200000, shell="one") == "/usr\n"
         assert client.output(show, shell="two") == client.output(show) == f"{user.project}|||cat\n"
+
+
+def test_a_named_shell_enters_and_leaves_a_virtualenv(user):
+    with Client(user) as client:
+        def run(command):
+            return client.output(command, shell="a")
+
+        outside = run("command -v python3")
+        run("python3 -m venv --without-pip /tmp/v; . /tmp/v/bin/activate; A=(1 '2 3'); umask 27")
+        run("cd /tmp; IFS=:")
+        assert run('command -v python3; echo "${A[1]}"; umask; cd -; deactivate') == (
+            f"/tmp/v/bin/python3\n2 3\n0027\n{user.project}\n")
+        assert run("command -v python3") == outside
+        assert "hutch" not in client.shell("set -x; :", shell="a")["stderr"]
+        job = client.shell("echo $TERM $A", shell="a", background=True)["job"]
+        assert look(client, job, wait=True)["stdout"] == "dumb 1\n"
+
+
+def test_a_running_job_tells_each_wall_once_and_drops_overdrawn_lines(user):
+    user.write(".env", "KEY=private")
+    with Client(user) as client:
+        client.shell(r"cat .env; printf '1%%\r2%%\r\33[Kdone\r\n'; touch /tmp/on; cat",
+                     background=True)
+        client.output("until [ -e /tmp/on ]; do sleep 0.05; done")
+        first = look(client, 1, input="end\n")
+        assert first["stdout"].startswith("done\n") and ".env" in str(first["blocked"])
+        assert text_of(client.call("job", job=1, kill=True)).startswith(
+            "job 1 ended, exit code 143\nhutch: Killed by the job tool.\n")
+        assert look(client, 1)["blocked"] == []
 
 
 def test_a_model_drives_pdb(anyone):
@@ -143,7 +186,7 @@ def test_jobs_are_interrupted_killed_bounded_and_logged(user):
         assert look(client, 2, kill=True)["status"] == "cancelled"
         loud = look(client, client.shell("seq 500000", background=True)["job"], wait=60)
         assert loud["truncated"] and loud["stdout"].endswith("\n500000\n")
-        assert len(loud["stdout"]) < 8200
+        assert len(loud["stdout"]) < 8200 and "The last 1 MiB" in loud["notes"][0]
         assert look(client, 3)["status"] == "running"
     lines = [json.loads(line) for line in (user.home / "log").read_text().splitlines()]
     assert sum("echo up; sleep 600" in line["command"] for line in lines) == 32
@@ -153,12 +196,25 @@ def test_jobs_are_interrupted_killed_bounded_and_logged(user):
 def test_cut_output_is_kept_inside_within_a_bound(user):
     with Client(user) as client:
         [note] = client.shell("seq 100000")["notes"]
-        path = re.fullmatch(r"The whole output is in (\S+)\.", note)[1]
-        client.output(f"seq 100000 | cmp - {path}")
+        client.output(f"seq 100000 | cmp - {kept_in(note)}")
         assert "first 8 MiB" in client.shell("head -c 20M /dev/zero")["notes"][0]
         for _ in range(8):
             client.shell("seq 10000")
         assert client.output("ls /tmp/hutch-output | wc -l") == "8\n"
+
+
+def test_the_cut_output_of_a_job_and_of_a_diff_is_kept_too(user):
+    with Client(user, "--draft", "d") as client:
+        client.shell("seq 10000 | tee numbers", background=True)
+        client.output("cmp numbers " + kept_in(text_of(client.call("job", job=1, wait=30))))
+        diff = kept_in(text_of(client.call("show_changes")))
+        assert client.output(f"grep -c '^+[0-9]' {diff}") == "10000\n"
+
+
+def test_cut_output_does_not_fill_a_small_tmp(user):
+    with Client(user, "--tmp-size", "1M") as client:
+        assert "too little room" in client.shell("seq 100000")["notes"][0]
+        assert client.output("find /tmp -type f") == ""
 
 
 def test_progress_is_told_to_a_client_that_asks(user):

@@ -15,6 +15,7 @@ model_provider = "scripted"
 check_for_update_on_startup = false
 web_search = "disabled"
 analytics.enabled = false
+sandbox_mode = "read-only"
 features = { shell_tool = false, unified_exec = false, view_image = false, apps = false }
 
 [model_providers.scripted]

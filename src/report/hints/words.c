@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "report/hints/hints.h"
 #include "report/verdict.h"
+#include "sandbox/init/file_tool.h"
 
 enum { MAX_PATHS = 64 };
 
@@ -51,6 +52,8 @@ static void hint_at_target(struct arena *arena, const struct plan *plan, const c
 static void hint_at_changes(struct arena *arena, const struct plan *plan, const string_list *argv,
                             struct result *result)
 {
+    if (argv->count > 2 && same(argv->items[0], FILE_TOOL) && !same(argv->items[1], "read"))
+        hint_at_target(arena, plan, argv->items[2], false, result);
     bool is_shell = argv->count > 2 && same(argv->items[1], "-c");
     const char *text = is_shell ? argv->items[2] : text_join(arena, argv, " ");
     string_list commands = text_split(arena, text, ";&|\n()");

@@ -16,7 +16,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 
-enum { MAX_EDITED = 64 << 20, PIECE = 16 << 10 };
+enum { MAX_EDITED = 64 << 20, PIECE = 16 << 10, KEPT_SHARE = 32 };
 
 const char *picture_type(const char *bytes, size_t size)
 {
@@ -39,7 +39,17 @@ struct file {
     uint64_t size;
 };
 
-/* Without an exec, /proc/self shows a copy of the supervisor's memory, so all of /proc is out. */
+static bool is_own_program(const struct stat *status)
+{
+    struct stat own;
+    return stat("/proc/self/exe", &own) == 0 && own.st_dev == status->st_dev &&
+           own.st_ino == status->st_ino;
+}
+
+/*
+ * Without an exec, /proc/self shows a copy of the supervisor's memory, so all of /proc is out. Its
+ * link "exe" leads to the host's hutch, which some kernels let a running program write to.
+ */
 static bool open_regular(struct file *file, int flags, struct error *error)
 {
     struct stat status;
@@ -47,6 +57,8 @@ static bool open_regular(struct file *file, int flags, struct error *error)
     file->fd = open(file->path, flags | O_NONBLOCK | O_NOCTTY, 0666);
     if (file->fd < 0 || fstat(file->fd, &status) < 0 || fstatfs(file->fd, &system) < 0)
         return fail_errno(error, "open %s", file->path);
+    if (is_own_program(&status))
+        return fail(error, "%s is hutch's own program", file->path);
     if (system.f_type == PROC_SUPER_MAGIC)
         return fail(error, "%s is in /proc; use a shell command for it", file->path);
     if (S_ISDIR(status.st_mode))
@@ -117,7 +129,9 @@ static bool print_lines(const struct file *file, struct page page, struct error 
 
     const char *text = buffer_text(&page.text);
     if (page.is_full && page.line == page.first) {
-        dprintf(STDERR_FILENO, "Only the first %zu bytes of line %" PRIu64 " are shown.",
+        dprintf(STDERR_FILENO,
+                "Only the first %zu bytes of line %" PRIu64
+                " are shown; a shell command gets the rest.",
                 page.text.size, page.line);
     } else if (page.is_full) {
         page.text.size = (size_t)((char *)memrchr(text, '\n', page.text.size) + 1 - text);
@@ -168,6 +182,22 @@ static bool write_whole(struct file *file, const struct buffer *content, struct 
         return false;
     dprintf(STDERR_FILENO, "Wrote %zu bytes.", content->size);
     return true;
+}
+
+/* It takes a small part of the room that is left, or none: commands need that more. */
+static bool keep(struct file *file, const struct buffer *content, const char *stale,
+                 struct error *error)
+{
+    struct statfs system;
+    unlink(stale);
+    if (make_folders(file, error) && open_regular(file, O_WRONLY | O_CREAT, error) &&
+        ((fstatfs(file->fd, &system) == 0 &&
+          content->size <= system.f_bavail * (uint64_t)system.f_bsize / KEPT_SHARE) ||
+         fail(error, "there is too little room")) &&
+        put(file, 0, content->bytes, content->size, error))
+        return true;
+    unlink(file->path);
+    return false;
 }
 
 static size_t line_of(const char *text, const char *place)
@@ -230,11 +260,10 @@ static bool obey(const char *const *words, size_t count, struct arena *arena, st
         return fail_errno(error, "read the content");
     if (same(words[0], "edit") && numbers[0] && numbers[0] <= input.size)
         return edit(&file, &input, numbers[0], error);
-    if (!same(words[0], "write"))
-        return fail(error, "the request is malformed");
-    if (count > 2)
-        unlink(words[2]);
-    return write_whole(&file, &input, error);
+    if (same(words[0], "keep") && count > 2)
+        return keep(&file, &input, words[2], error);
+    return same(words[0], "write") ? write_whole(&file, &input, error)
+                                   : fail(error, "the request is malformed");
 }
 
 int file_tool_main(const string_list *argv, struct arena *arena)

@@ -3,7 +3,8 @@
  * command, so it has a command's view and rights. It needs no program inside, and saves an exec.
  *
  *     hutch:file read PATH FIRST LINES BYTES   prints those lines, or a whole picture
- *     hutch:file write PATH [STALE]            takes the content from standard input; removes STALE
+ *     hutch:file write PATH                    takes the content from standard input
+ *     hutch:file keep PATH STALE               removes STALE, and writes if there is ample room
  *     hutch:file edit PATH SIZE                takes the old text, of that size, and then the new
  *
  * Remarks and errors go to standard error.
