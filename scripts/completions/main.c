@@ -17,6 +17,7 @@ const struct command commands[] = {
     {"explain", "print what run would build", FOR_EXPLAIN, .takes_command = true},
     {"draft", "review, keep or drop a draft", FOR_DRAFT,
      .actions = "list diff apply undo copy discard"},
+    {"image", "pull, build, list or remove images", FOR_IMAGE, .actions = "pull build list remove"},
     {"prune", "show and bound what hutch stores", FOR_PRUNE},
     {"mcp", "serve sandboxed tools to an agent", FOR_MCP},
     {"doctor", "try each wall on this machine", FOR_DOCTOR},

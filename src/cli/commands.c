@@ -31,6 +31,9 @@ const struct command command_table[] = {
     {"draft", FOR_DRAFT, command_draft, "review, keep or drop what a draft changed",
      "draft list\ndraft diff NAME\ndraft apply NAME [PATH...]\ndraft undo [NAME]\n"
      "draft copy FROM TO\ndraft discard NAME"},
+    {"image", FOR_IMAGE, command_image, "pull, build, list or remove images",
+     "image pull SOURCE [NAME]\nimage build NAME --from IMAGE [OPTION...] -c TEXT\nimage list\n"
+     "image remove NAME..."},
     {"prune", FOR_PRUNE, command_prune, "show what hutch stores, and remove what is not needed",
      "prune [--dry-run] [--max-size SIZE] [NAME...]"},
     {"mcp", FOR_MCP, command_mcp, "serve sandboxed tools to an agent", "mcp [OPTION...]", "agent"},

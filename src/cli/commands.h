@@ -9,8 +9,8 @@ typedef int command_main(struct arena *arena, struct invocation *invocation,
                          const struct error *fault);
 
 command_main command_run, command_trust, command_explain, command_doctor, command_scope,
-    command_draft, command_prune, command_mcp, command_start, command_exec, command_ps,
-    command_logs, command_allow, command_ask, command_stop;
+    command_draft, command_prune, command_image, command_mcp, command_start, command_exec,
+    command_ps, command_logs, command_allow, command_ask, command_stop;
 
 /* Under the name hutch-sh: a shell whose every call runs in one live sandbox. */
 int command_sh(struct arena *arena, char *const *words);

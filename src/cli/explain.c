@@ -50,6 +50,8 @@ static const char *mount_kind(const struct mount *mount)
 static struct section list_mounts(struct arena *arena, const struct plan *plan)
 {
     struct section section = {"mounts", "Mounts, in order", {"kind", "dest", "source"}};
+    if (plan->image)
+        add_row(arena, &section, "image", "/", plan->image->source, plan->image->origin.label);
     each (mount, &plan->mounts) {
         const char *source = mount->kind == MOUNT_KERNEL ? NULL : mount->source;
         if (mount->kind == MOUNT_TMPFS && mount->size)
@@ -166,6 +168,8 @@ static struct section list_process(struct arena *arena, const struct plan *plan)
     struct section section = {"process", "Process", {"name", "value"}};
     add_row(arena, &section, "user", format_count(arena, plan->identity.uid), NULL,
             spec_origin(spec, "user").label);
+    if (plan->image)
+        add_row(arena, &section, "image", spec->image_name, NULL, plan->image->origin.label);
     add_row(arena, &section, "chdir", plan->cwd, NULL, spec_origin(spec, "chdir").label);
     bool keeps_cache = spec->home == HOME_KEEP && spec->cache == CACHE_KEEP;
     each (mount, &plan->mounts)

@@ -14,6 +14,7 @@
 #include "base/path.h"
 #include "base/stamp.h"
 #include "base/text.h"
+#include "cli/image/image.h"
 #include "planner/planner.h"
 #include "spec/flags.h"
 #include "spec/typed.h"
@@ -57,8 +58,8 @@ static void read_project(struct project *project, const struct invocation *invoc
 }
 
 /* The options say which folder is the workspace, and its profile comes before them. */
-bool parse_with_project(struct invocation *invocation, struct arena *arena,
-                        const struct command *command, char *const *words, struct error *error)
+static bool parse(struct invocation *invocation, struct arena *arena, const struct command *command,
+                  char *const *words, struct error *error)
 {
     if (!flags_parse(invocation, arena, command->audience, command->profile, words, error))
         return false;
@@ -92,6 +93,15 @@ bool parse_with_project(struct invocation *invocation, struct arena *arena,
     }
     *list_push(arena, &invocation->spec.profile_files) = project.path;
     return true;
+}
+
+bool parse_with_project(struct invocation *invocation, struct arena *arena,
+                        const struct command *command, char *const *words, struct error *error)
+{
+    return parse(invocation, arena, command, words, error) &&
+           (invocation->help || command->audience == FOR_IMAGE ||
+            !(option_find("image")->audience & command->audience) ||
+            image_choose(invocation, arena, command->audience, error));
 }
 
 /* Prints the lines of `text`. Those that `other` lacks get the mark, and the rest only if `all`. */

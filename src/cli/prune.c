@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/image/image.h"
 #include "planner/planner.h"
 #include "report/report.h"
 #include "spec/places.h"
@@ -74,6 +75,23 @@ static bool remove_orphans(struct inventory *inventory, struct error *error)
     return inventory_sweep(inventory, error);
 }
 
+/* Names are of what is kept for workspaces, so with any the images are only measured. */
+static bool collect_images(struct inventory *inventory, const struct invocation *invocation,
+                           struct error *error)
+{
+    struct collection *images = &inventory->images;
+    bool is_spared = invocation->command.words.count;
+    *images = (struct collection){inventory->arena, image_store(inventory->arena, invocation),
+                                  inventory->state_dir, inventory->is_dry_run || is_spared};
+    if (!image_collect(images, error))
+        return false;
+    if (is_spared)
+        images->removed_bytes = images->removed_layers = 0;
+    inventory->bytes += images->bytes;
+    inventory->removed_bytes += images->removed_bytes;
+    return true;
+}
+
 static int by_last_use(const void *left, const void *right)
 {
     time_t one = ((const struct target *)left)->item->last_used;
@@ -116,6 +134,13 @@ static void print_text(const struct inventory *inventory)
                    *fate ? "  " : "", fate);
         }
     }
+    const struct collection *images = &inventory->images;
+    if (images->bytes)
+        printf("Images%s\n%8s  %zu named, in %zu layers%s\n", images->was_busy ? " (in use)" : "",
+               format_rough_size(arena, images->bytes), images->images, images->layers,
+               images->removed_layers
+                   ? arena_printf(arena, "  %zu unused %s", images->removed_layers, removed)
+                   : "");
     printf("%s in %s, of which %s %s\n", format_rough_size(arena, inventory->bytes),
            text_escape(arena, inventory->state_dir),
            inventory->removed_bytes ? format_rough_size(arena, inventory->removed_bytes)
@@ -138,9 +163,14 @@ static json_t *as_json(const struct inventory *inventory)
                                                   json_text(holding->workspace), "gone",
                                                   holding->is_gone, "items", items));
     }
-    return json_pack("{s:o, s:I, s:I, s:o}", "store", json_text(inventory->state_dir), "bytes",
+    const struct collection *images = &inventory->images;
+    json_t *layers =
+        json_pack("{s:I, s:I, s:I}", "bytes", (json_int_t)images->bytes, "layers",
+                  (json_int_t)images->layers, "removed_layers", (json_int_t)images->removed_layers);
+    return json_pack("{s:o, s:I, s:I, s:o, s:o}", "store", json_text(inventory->state_dir), "bytes",
                      (json_int_t)inventory->bytes, "removed_bytes",
-                     (json_int_t)inventory->removed_bytes, "workspaces", holdings);
+                     (json_int_t)inventory->removed_bytes, "workspaces", holdings, "images",
+                     layers);
 }
 
 static bool prune(struct inventory *inventory, const struct invocation *invocation,
@@ -160,6 +190,7 @@ static bool prune(struct inventory *inventory, const struct invocation *invocati
     const string_list *names = &invocation->command.words;
     return (names->count ? remove_named(inventory, names, here, error)
                          : remove_orphans(inventory, error)) &&
+           collect_images(inventory, invocation, error) &&
            (!spec_origin(&invocation->spec, "max-size").label ||
             bound_caches(inventory, invocation->prune.max_size, error));
 }

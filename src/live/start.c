@@ -14,7 +14,7 @@ static const char *home_of_name(const struct plan *plan, struct arena *arena)
 {
     struct plan usual;
     struct error ignored;
-    if (plan->workspace)
+    if (plan->workspace && !plan->spec->image_workspace)
         return plan->workspace;
     return plan_locate(&usual, &(struct spec){0}, plan->context, arena, &ignored)
                ? usual.workspace
@@ -51,7 +51,7 @@ static _Noreturn void become_supervisor(struct live *live, struct spec *spec, in
 {
     struct error error;
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    const int kept[] = {starter, live->listener, live->log};
+    const int kept[] = {starter, live->listener, live->log, spec->image ? spec->image->lock : -1};
     bool is_apart = setsid() >= 0 && dup2(null, 0) == 0 && dup2(null, 1) == 1 &&
                     dup2(null, 2) == 2 && fd_close_others(3, kept, COUNT(kept));
     raise_limit_on_files();

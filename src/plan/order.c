@@ -73,8 +73,9 @@ bool order_mounts(struct planner *planner)
             "this needs %zu mounts, and the most is %d; name folders rather than their files",
             ordered.count, MAX_MOUNTS);
 
-    ordered.items[ordered.count++] =
-        (struct mount){.kind = MOUNT_SEAL, .dest = "/", .origin = own_origin("system")};
+    if (!planner->plan->image || planner->plan->image_read_only)
+        ordered.items[ordered.count++] =
+            (struct mount){.kind = MOUNT_SEAL, .dest = "/", .origin = own_origin("system")};
     *mounts = ordered;
     return true;
 }

@@ -66,6 +66,11 @@ char **plan_envp(const struct plan *plan, struct arena *arena)
     return envp;
 }
 
+bool plan_is_in_stored_image(const struct plan *plan, const char *path)
+{
+    return starts_with(path_below(path, plan->caller.images_dir) ?: "", "trees/");
+}
+
 bool mount_covers(enum mount_kind kind)
 {
     return kind <= MOUNT_DATA || kind == MOUNT_FREEZE || kind == MOUNT_THAW || kind == MOUNT_HIDE;

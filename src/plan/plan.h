@@ -85,6 +85,7 @@ struct caller {
     char *const *env;
     const char *config_dir; /* $XDG_CONFIG_HOME/hutch */
     const char *state_dir;  /* $XDG_STATE_HOME/hutch, which need not exist; no sandbox sees it */
+    const char *images_dir; /* the store of images, which need not exist either */
 };
 
 struct identity {
@@ -152,6 +153,7 @@ struct plan {
     bool second_loopback_address;
     LIST(uint16_t) listen_ports; /* listeners on the sandbox's loopback, for the supervisor */
     mount_list mounts;           /* in order, on an empty tmpfs that becomes the root */
+    struct mount *image; /* an overlay that is the root instead, with the prepared root on top */
     const char *cwd;
     string_list other_cwds; /* tried in turn if `cwd` cannot be entered; $PWD follows */
     LIST(struct variable) env;
@@ -166,14 +168,16 @@ struct plan {
     struct loosened loosened;
 
     /* What the rest of hutch needs to know about it. */
-    const char *workspace;      /* on the host; NULL with --workspace none */
-    const char *workspace_dest; /* inside */
-    const char *home;           /* inside */
-    const char *shell;          /* inside */
-    string_list hidden;         /* host paths of the hidden files */
-    string_list own_folders;    /* hutch's, to be created first: the command could plant them */
-    uint64_t etc_digest;        /* of the stamps of the host's files that are MOUNT_PREPARED */
-    const char *etc_names;      /* for the store to remember, or NULL: see store/root.h */
+    const char *workspace;       /* on the host; NULL with --workspace none */
+    const char *workspace_dest;  /* inside */
+    const char *home;            /* inside */
+    const char *shell;           /* inside */
+    string_list hidden;          /* host paths of the hidden files */
+    string_list own_folders;     /* hutch's, to be created first: the command could plant them */
+    uint64_t etc_digest;         /* of the stamps of the host's files that are MOUNT_PREPARED */
+    const char *etc_names;       /* for the store to remember, or NULL: see store/root.h */
+    const char *image_scratch;   /* a folder for this sandbox alone: see store/image/run.h */
+    const char *image_read_only; /* the rest of "The image is read-only", or NULL */
     string_list notes;
     LIST(struct movable) movable; /* with nesting: the guarded paths of the workspace */
     struct git_plan *git;         /* NULL outside a repository */
@@ -187,6 +191,9 @@ const char *plan_getenv(const struct plan *plan, const char *name);
 
 /* The environment as execve wants it. */
 char **plan_envp(const struct plan *plan, struct arena *arena);
+
+/* Whether a host path lies in a stored image, which nothing may change. */
+bool plan_is_in_stored_image(const struct plan *plan, const char *path);
 
 /* Whether a mount of this kind puts a file system at its destination. */
 bool mount_covers(enum mount_kind kind);

@@ -26,7 +26,7 @@ static const struct kind node = {"node", "tsc tsserver eslint prettier esbuild b
 bool is_called_unasked(const char *name)
 {
     return is_one_of(name, "hutch hutch-* git git-lfs git-credential-* git-remote-* sh bash "
-                           "env basename dirname ssh sudo");
+                           "env basename dirname ssh sudo skopeo");
 }
 
 static bool is_watched(const struct host_programs *programs, const char *entry)

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "planner/steps.h"
 #include "spec/links.h"
@@ -38,6 +39,9 @@ bool plan_caller(struct planner *planner)
     caller->home = resolve_loosely(planner, caller->named_home, NULL);
     caller->config_dir = resolve_loosely(planner, place_config(arena, caller->env), NULL);
     caller->state_dir = resolve_loosely(planner, place_state(arena, caller->env), NULL);
+    caller->images_dir = planner->spec->image_name || env_get(caller->env, "HUTCH_IMAGE_STORE")
+                             ? resolve_loosely(planner, place_images(arena, caller->env), NULL)
+                             : path_join(arena, caller->state_dir, "images");
     return true;
 }
 
@@ -73,6 +77,8 @@ bool plan_identity(struct planner *planner)
     uid_t asked = (uid_t)planner->spec->user;
     id->uid = asked ? asked : id->host_uid ? id->host_uid : STAND_IN_FOR_ROOT;
     id->gid = asked ? asked : id->host_gid ? id->host_gid : STAND_IN_FOR_ROOT;
+    if (planner->spec->pretends_root)
+        id->uid = id->gid = 0;
     plan->hostname = "hutch";
     plan->second_loopback_address = true;
     return true;
@@ -80,5 +86,7 @@ bool plan_identity(struct planner *planner)
 
 const char *user_inside(const struct plan *plan)
 {
+    if (plan->spec->pretends_root)
+        return "root";
     return same(plan->caller.name, "root") ? "user" : plan->caller.name;
 }

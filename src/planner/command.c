@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "planner/steps.h"
+#include "planner/system/image.h"
 
 static const struct origin shell_origin = {.label = "hutch shell"};
 
@@ -91,7 +92,9 @@ bool plan_command(struct planner *planner)
     const struct command_line *command = &planner->plan->context->command;
     struct plan *plan = planner->plan;
     plan->cwd = start_directory(planner);
-    plan->shell = access(system_path(planner, "/bin/bash"), X_OK) == 0 ? "/bin/bash" : "/bin/sh";
+    bool has_bash = plan->image ? type_in_image(planner, "/bin/bash") == S_IFREG
+                                : access(system_path(planner, "/bin/bash"), X_OK) == 0;
+    plan->shell = has_bash ? "/bin/bash" : "/bin/sh";
     const char *shell = login_shell(planner);
     plan_setenv(plan, planner->arena, "SHELL", shell, "system");
 

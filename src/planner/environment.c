@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "planner/planner.h"
 #include "planner/steps.h"
+#include "planner/system/image.h"
 
 static const char usual_path[] = "/usr/local/bin:/usr/bin:/bin";
 
@@ -48,6 +49,9 @@ bool plan_environment(struct planner *planner)
     /* Python would lose what it had buffered when a limit kills it. */
     set(planner, "PYTHONUNBUFFERED", "1");
     set(planner, "HUTCH", "1");
+    path.count--;
+    if (planner->plan->image)
+        add_image_variables(planner, &path);
     return true;
 }
 
@@ -151,7 +155,8 @@ static void add_asked_variables(struct planner *planner)
 
 bool plan_user_environment(struct planner *planner)
 {
-    prune_path(planner);
+    if (!planner->plan->image)
+        prune_path(planner);
     if (!planner->spec->env.count && !planner->spec->env_files.count)
         return true;
     each (file, &planner->spec->env_files)

@@ -63,6 +63,8 @@ static void guard_folders(struct planner *planner)
     if (!same(state, place_state(planner->arena, plan->caller.env)))
         freeze_links_to(planner, place_state(planner->arena, plan->caller.env), state_origin);
 
+    if (!path_within(plan->caller.images_dir, state))
+        freeze_file(planner, place_images(planner->arena, plan->caller.env), state_origin);
     guard_freeze(planner, config, profiles_origin);
     string_list profiles = {0}; /* each may be a link into the workspace */
     list_directory(planner->arena, AT_FDCWD, config, &profiles);

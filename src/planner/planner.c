@@ -1,6 +1,7 @@
 #include "planner/planner.h"
 
 #include "planner/steps.h"
+#include "planner/system/image.h"
 #include "workspace/workspace.h"
 
 typedef bool step(struct planner *planner);
@@ -11,6 +12,7 @@ static step *const steps[] = {
     plan_identity,
     plan_nesting,
     plan_rules,
+    plan_image,
     plan_system,
     plan_etc,
     plan_environment,

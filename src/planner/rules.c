@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "planner/steps.h"
+#include "planner/system/image.h"
 
 /* A path that leads through links on the host works by the same name inside. */
 static void copy_links(struct planner *planner, const string_list *links, struct origin origin)
@@ -73,7 +74,9 @@ static bool resolve_rule(struct planner *planner, const struct path_rule *rule)
     } else if (!(resolved.path = resolve_strictly(planner, rule->path, NULL, &links))) {
         return rule->is_optional &&
                (planner->error->code == ENOENT || planner->error->code == ENOTDIR);
-    } else if (path_within(resolved.path, planner->plan->caller.state_dir)) {
+    } else if (path_within(resolved.path, planner->plan->caller.state_dir) &&
+               !(rule->origin.kind == ORIGIN_HUTCH &&
+                 path_within(resolved.path, planner->plan->caller.images_dir))) {
         return fail(planner->error, "%s is hutch's own state, which no sandbox sees",
                     resolved.path);
     } else if (!rule->dest) {
@@ -85,6 +88,7 @@ static bool resolve_rule(struct planner *planner, const struct path_rule *rule)
         return false;
     if (rule->access == ACCESS_DEVICE && !check_device(planner, resolved.path))
         return false;
+    resolved.dest = dest_in_image(planner, resolved.dest);
     if (same(resolved.dest, "/"))
         return fail(planner->error, "nothing can take the place of /; name the folders below it, "
                                     "or show it elsewhere, as in /:/host");

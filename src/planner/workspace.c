@@ -91,6 +91,10 @@ static bool take_named(struct planner *planner, const struct path_rule *rule)
 
     planner->plan->workspace = path;
     planner->git_top = find_git_top(planner, path);
+    /* What lies above a folder of an image is not that folder's repository, but the host's. */
+    if ((planner->spec->image_workspace || plan_is_in_stored_image(planner->plan, path)) &&
+        planner->git_top != path)
+        planner->git_top = NULL;
     taint(planner, path);
     return true;
 }
@@ -129,7 +133,8 @@ bool plan_workspace(struct planner *planner)
         plan->workspace = usual;
         planner->git_top = top;
     }
-    if (path_within(plan->workspace, plan->caller.state_dir))
+    if (path_within(plan->workspace, plan->caller.state_dir) &&
+        !plan_is_in_stored_image(plan, plan->workspace))
         return fail(planner->error, "%s lies in hutch's own state; pass another --workspace",
                     plan->workspace);
     plan->workspace_dest = rule->dest ? rule->dest : plan->workspace;

@@ -89,8 +89,9 @@ static void read_words(struct reader *reader, struct invocation *invocation)
         } else if (is_operand) {
             *list_push(reader->arena, &invocation->command.words) =
                 arena_strdup(reader->arena, word);
-            options_ended |= !(reader->audience & (FOR_DRAFT | FOR_PRUNE | FOR_LOGS | FOR_STOP)) &&
-                             !reader->failed;
+            options_ended |=
+                !(reader->audience & (FOR_DRAFT | FOR_IMAGE | FOR_PRUNE | FOR_LOGS | FOR_STOP)) &&
+                !reader->failed;
         } else if (same(word, "--")) {
             options_ended = true;
         } else if (reader->failed && invocation->command.words.count && !same(word, "--json")) {

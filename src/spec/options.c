@@ -7,7 +7,7 @@
 #define ARGUMENT(member) offsetof(struct invocation, member)
 
 enum {
-    POLICY = FOR_RUN | FOR_SHELL | FOR_EXPLAIN | FOR_MCP | FOR_START,
+    POLICY = FOR_RUN | FOR_SHELL | FOR_EXPLAIN | FOR_MCP | FOR_START | FOR_IMAGE,
     ONE_RUN = FOR_RUN | FOR_SHELL | FOR_EXPLAIN,
     EVERYONE = POLICY | FOR_DRAFT | FOR_DOCTOR | FOR_SCOPE | FOR_PRUNE | FOR_TRUST | FOR_CLIENTS,
 };
@@ -16,7 +16,7 @@ enum {
 const struct option_entry option_table[] = {
     {"profile", 'p', "NAME|FILE", POLICY, "apply a profile on top of the default",
      ADD_PROFILE, .heading = "General"},
-    {"command", 'c', "TEXT", FOR_RUN | FOR_EXPLAIN | FOR_START | FOR_EXEC,
+    {"command", 'c', "TEXT", FOR_RUN | FOR_EXPLAIN | FOR_START | FOR_EXEC | FOR_IMAGE,
      "run TEXT with bash, or else sh",
      SET_TEXT, ARGUMENT(command.shell_text)},
     {"help", 'h', NULL, EVERYONE, "show this help",
@@ -27,6 +27,10 @@ const struct option_entry option_table[] = {
     {"workspace", 0, "DIR[:DEST]|none", POLICY | FOR_DRAFT | FOR_TRUST | FOR_CLIENTS,
      "another workspace, or an empty one",
      SET_WORKSPACE, .access = ACCESS_RW, .heading = "Files"},
+    {"image", 0, "NAME|DIR|none", POLICY | FOR_DRAFT, "run in another root file system",
+     SET_IMAGE},
+    {"from", 0, "IMAGE", FOR_IMAGE, "build: the image to start from",
+     SET_IMAGE},
     {"chdir", 0, "DIR", POLICY | FOR_EXEC, "where the command starts",
      SET_PATH, AT(chdir)},
     {"ro", 0, "PATH[:DEST]", POLICY, "show a path, read-only",
@@ -137,7 +141,7 @@ const struct option_entry option_table[] = {
      ADD_TO_PATH},
     {"startup", 0, "TEXT", POLICY, "what hutch shell runs first, at a terminal",
      SET_TEXT, AT(startup)},
-    {"user", 0, "UID", POLICY, "the uid seen inside",
+    {"user", 0, "UID", POLICY, "the uid seen inside; 0 needs --image",
      SET_USER, AT(user), .maximum = UINT32_MAX - 1},
     {"allow-syscall", 0, "NAME", POLICY, "let a system call through the filter",
      ALLOW_SYSCALL},
@@ -149,6 +153,7 @@ const struct option_entry option_table[] = {
      SET_CHOICE, AT(if_inside)},
 
     {"json", 0, NULL,
+     FOR_IMAGE |
      FOR_RUN | FOR_EXPLAIN | FOR_DRAFT | FOR_DOCTOR | FOR_PRUNE | FOR_START | FOR_EXEC | FOR_PS,
      "print one JSON object",
      SET_SWITCH, ARGUMENT(json), .heading = "Output"},

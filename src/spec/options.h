@@ -23,6 +23,7 @@ enum audience {
     FOR_STOP = 1 << 13,
     FOR_ALLOW = 1 << 14,
     FOR_ASK = 1 << 15,
+    FOR_IMAGE = 1 << 16,
 
     /* These talk to a live sandbox, whose policy was set at its start. So no profile applies. */
     FOR_CLIENTS = FOR_EXEC | FOR_PS | FOR_LOGS | FOR_STOP | FOR_ALLOW | FOR_ASK,
@@ -36,7 +37,7 @@ enum { MAX_SETTINGS = 20000 };
 /* What an option does with its value: see values.c. */
 /* clang-format off */
 enum option_kind {
-    SET_SWITCH, SET_CHOICE, SET_TEXT, SET_PATH, SET_USER, SET_WORKSPACE,
+    SET_SWITCH, SET_CHOICE, SET_TEXT, SET_PATH, SET_USER, SET_WORKSPACE, SET_IMAGE,
     SET_COUNT, SET_SIZE, SET_TIME, SET_CPUS, SET_MEMORY, SET_DISK, /* limits, which "none" lifts */
     ADD_PROFILE, ADD_PATH_RULE, ADD_TEXT, ADD_VARIABLE, ADD_REACH, ADD_PUBLISH,
     ADD_ENV_FILE, ADD_TO_PATH, ALLOW_SYSCALL, DENY_SYSCALL,

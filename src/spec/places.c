@@ -52,6 +52,13 @@ const char *place_state(struct arena *arena, char *const *env)
     return xdg_place(arena, env, "XDG_STATE_HOME", ".local/state");
 }
 
+const char *place_images(struct arena *arena, char *const *env)
+{
+    const char *named = env_get(env, "HUTCH_IMAGE_STORE");
+    return named && named[0] == '/' ? path_clean(arena, named)
+                                    : path_join(arena, place_state(arena, env), "images");
+}
+
 const char *place_workspace_state(struct arena *arena, const char *state, const char *workspace)
 {
     /* 128-bit FNV-1a. Stored state is found by this name, so it can never change. */

@@ -19,6 +19,9 @@ const char *place_config(struct arena *arena, char *const *env);
 /* $XDG_STATE_HOME/hutch */
 const char *place_state(struct arena *arena, char *const *env);
 
+/* $HUTCH_IMAGE_STORE, or else STATE/images. */
+const char *place_images(struct arena *arena, char *const *env);
+
 /* What is kept for one workspace: STATE/workspaces/NAME-HASH. */
 const char *place_workspace_state(struct arena *arena, const char *state, const char *workspace);
 

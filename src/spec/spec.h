@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/arena.h"
+#include "spec/image.h"
 
 enum origin_kind {
     ORIGIN_HUTCH, /* a default, or one of hutch's own commands */
@@ -100,6 +101,12 @@ struct spec {
     enum cache_mode cache;
     uint64_t tmp_size; /* 0: half the memory limit */
     bool tmp_exec, gpu;
+
+    const char *image_name;      /* NULL for the host's own system */
+    const char *image_workspace; /* the folder of the image that is the workspace, or NULL */
+    const struct image *image;   /* found by that name, before planning */
+    const char *image_changes;   /* for a build: the folder that is to keep what is written */
+    bool pretends_root;          /* --user 0 */
 
     const char *draft;
     bool discard;

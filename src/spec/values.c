@@ -100,9 +100,11 @@ static bool set_disk(const struct assignment *to)
 static bool set_user(const struct assignment *to)
 {
     uint64_t *user = to->field;
-    return (text_to_number(to->value, to->option->maximum, user) && *user != 0) ||
-           fail(to->error, "'%s' is not a uid from 1 to %" PRIu64 "; it is never 0 inside",
-                to->value, to->option->maximum);
+    if (!text_to_number(to->value, to->option->maximum, user))
+        return fail(to->error, "'%s' is not a uid from 0 to %" PRIu64, to->value,
+                    to->option->maximum);
+    to->invocation->spec.pretends_root = *user == 0;
+    return true;
 }
 
 static bool read_path(const struct assignment *to, const char *text, const char **path)
@@ -154,9 +156,19 @@ static bool add_path_rule(const struct assignment *to)
 static bool set_workspace(const struct assignment *to)
 {
     struct spec *spec = &to->invocation->spec;
-    spec->no_workspace = same(to->value, "none");
+    /* Until the image is found, a folder of it is no workspace. */
+    spec->image_workspace =
+        starts_with(to->value, ":/") ? path_clean(to->arena, to->value + 1) : NULL;
+    spec->no_workspace = same(to->value, "none") || spec->image_workspace;
     spec->workspace = (struct path_rule){.origin = to->origin};
     return spec->no_workspace || read_path_rule(to, &spec->workspace);
+}
+
+static bool set_image(const struct assignment *to)
+{
+    const char **name = &to->invocation->spec.image_name;
+    *name = same(to->value, "none") ? NULL : to->value;
+    return !image_is_folder(to->value) || read_path(to, to->value, name);
 }
 
 static bool add_text(const struct assignment *to)
@@ -240,6 +252,7 @@ static bool assign(const struct assignment *to)
     case SET_DISK:      return set_disk(to);
     case SET_USER:      return set_user(to);
     case SET_WORKSPACE: return set_workspace(to);
+    case SET_IMAGE:     return set_image(to);
     case ADD_PROFILE:   return profile_apply(to->invocation, to->arena, to->value, to->error);
     case ADD_PATH_RULE: return add_path_rule(to);
     case ADD_TEXT:      return add_text(to);

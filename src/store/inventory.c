@@ -112,7 +112,7 @@ bool inventory_take(struct inventory *inventory, struct error *error)
 
     string_list names = names_in(arena, inventory->state_dir);
     each (name, &names)
-        if (!same(*name, "workspaces"))
+        if (!is_one_of(*name, "workspaces images"))
             inventory->bytes += measure(path_join(arena, inventory->state_dir, *name)).bytes;
     names = names_in(arena, workspaces);
     each (name, &names)

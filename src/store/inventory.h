@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/arena.h"
+#include "store/image/collect.h"
 
 /* A folder that is kept for a workspace. */
 struct item {
@@ -33,6 +34,7 @@ struct inventory {
     bool is_dry_run; /* removals are only counted */
     int lock;
     LIST(struct holding) holdings;
+    struct collection images;
     uint64_t bytes, removed_bytes; /* `bytes` is the whole store, as it was found */
 };
 

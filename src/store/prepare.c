@@ -8,8 +8,10 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "store/draft/run.h"
+#include "store/image/run.h"
 #include "store/root.h"
 #include "store/store.h"
 
@@ -20,6 +22,7 @@ struct prepared {
     struct arena *arena;
     struct draft_run *draft; /* NULL without --draft or --discard */
     int record, root_lock, downloads_lock;
+    struct image_run image;
     int64_t waiting_since; /* for that lock, which is the last step; 0 until then */
 };
 
@@ -27,6 +30,7 @@ struct prepared *prepare_begin(const struct plan *plan, struct arena *arena)
 {
     struct prepared *prepared = arena_alloc(arena, sizeof *prepared);
     *prepared = (struct prepared){plan, arena, .record = -1, .root_lock = -1, .downloads_lock = -1};
+    prepared->image.lock = -1;
     if (plan->spec->draft || plan->spec->discard)
         prepared->draft = draft_run_new(plan, arena);
     return prepared;
@@ -113,14 +117,24 @@ enum progress prepare_advance(struct prepared *prepared, struct wait *wait, stru
         return progress;
     /* These follow the draft, because a mount point is made only for what exists by then. */
     return store_make_folders(prepared->plan, prepared->arena, error) &&
+                   image_run_begin(&prepared->image, prepared->plan, prepared->arena, error) &&
                    open_downloads_lock(prepared, error)
                ? lock_downloads(prepared, wait, error)
                : PROGRESS_FAILED;
 }
 
-const char *prepare_root(struct prepared *prepared, bool shows_cgroup)
+bool prepare_root(struct prepared *prepared, bool shows_cgroup, const char **root,
+                  struct error *error)
 {
-    return store_prepare_root(prepared->plan, shows_cgroup, prepared->arena, &prepared->root_lock);
+    const struct plan *plan = prepared->plan;
+    struct arena *arena = prepared->arena;
+    *root = store_prepare_root(plan, shows_cgroup, arena, &prepared->root_lock);
+    if (*root || !plan->image)
+        return true;
+    *root = path_join(arena, plan->image_scratch, "root");
+    return image_run_make_scratch(&prepared->image, plan, arena, error) &&
+           (store_write_root(plan, shows_cgroup, arena, *root) ||
+            fail_errno(error, "write to %s", *root));
 }
 
 void prepare_tidy(struct prepared *prepared)
@@ -164,7 +178,8 @@ void prepare_job_ended(struct prepared *prepared)
 
 int prepare_wind_down(struct prepared *prepared)
 {
-    return prepared && prepared->draft ? draft_run_wind_down(prepared->draft) : -1;
+    int fd = prepared && prepared->draft ? draft_run_wind_down(prepared->draft) : -1;
+    return prepared && fd < 0 ? image_run_wind_down(&prepared->image, prepared->plan) : fd;
 }
 
 void prepare_release(struct prepared *prepared, struct result *result)
@@ -174,6 +189,7 @@ void prepare_release(struct prepared *prepared, struct result *result)
     if (prepared->draft)
         draft_run_end(prepared->draft, result);
     prepared->draft = NULL;
+    image_run_end(&prepared->image, prepared->plan);
     fd_close(&prepared->record);
     fd_close(&prepared->root_lock);
     fd_close(&prepared->downloads_lock);

@@ -29,8 +29,9 @@ struct wait {
 enum progress prepare_advance(struct prepared *prepared, struct wait *wait, struct result *result,
                               struct error *error);
 
-/* Once it is done: the prepared root that the sandbox is to mount, or NULL. */
-const char *prepare_root(struct prepared *prepared, bool shows_cgroup);
+/* Once it is done: the prepared root that the sandbox is to mount, or NULL. An image needs one. */
+bool prepare_root(struct prepared *prepared, bool shows_cgroup, const char **root,
+                  struct error *error);
 
 /* Work that can be done while the sandbox is being built. */
 void prepare_tidy(struct prepared *prepared);

@@ -58,18 +58,37 @@ static mode_t entry_type(const struct mount *mount)
     return 0;
 }
 
-static bool list_entries(const struct plan *plan, struct arena *arena, entry_list *entries)
+/*
+ * An image has to have a prepared root, whose folders keep the image's links out of the way to each
+ * mount point. The sandbox can write there, and so makes the rest itself.
+ */
+static void add_for_image(const struct mount *mount, struct arena *arena, entry_list *entries)
 {
+    struct entry *last = &entries->items[entries->count - 1];
+    if (mount->has_plain_way && mount->kind == MOUNT_BIND)
+        *list_push(arena, entries) = (struct entry){mount->dest, S_IFDIR};
+    else if (mount->kind == MOUNT_FILE && last->type == S_IFREG && same(last->path, mount->dest))
+        last->content = mount;
+}
+
+static bool list_entries(const struct plan *plan, bool shows_cgroup, struct arena *arena,
+                         entry_list *entries)
+{
+    if (shows_cgroup)
+        *list_push(arena, entries) = (struct entry){CGROUP_PATH, S_IFDIR};
     *list_push(arena, entries) = (struct entry){STASH_PATH, S_IFDIR};
     each (mount, &plan->mounts) {
         bool is_on_root = !mount->below || mount->below->flags & MOUNT_PREPARED;
         if (!is_on_root || mount->kind == MOUNT_SEAL)
             continue;
         mode_t type = entry_type(mount);
-        if (!type || !mount->has_plain_way || !mount->dest[1])
+        if (type && mount->has_plain_way && mount->dest[1])
+            *list_push(arena, entries) =
+                (struct entry){mount->dest, type, mount_is_prepared(mount) ? mount : NULL};
+        else if (plan->image)
+            add_for_image(mount, arena, entries);
+        else
             return false;
-        *list_push(arena, entries) =
-            (struct entry){mount->dest, type, mount_is_prepared(mount) ? mount : NULL};
     }
     return true;
 }
@@ -201,12 +220,10 @@ const char *store_prepare_root(const struct plan *plan, bool shows_cgroup, struc
     if (plan->etc_names)
         store_names(plan, arena);
     entry_list entries = {0};
-    if (shows_cgroup)
-        *list_push(arena, &entries) = (struct entry){CGROUP_PATH, S_IFDIR};
     /* A sandbox for many jobs gains little, and its generated files may have to change. */
     if (!plan->argv.count || plan->context->is_live ||
         list_has(&plan->own_folders, plan->caller.state_dir) ||
-        !list_entries(plan, arena, &entries))
+        !list_entries(plan, shows_cgroup, arena, &entries))
         return NULL;
     const char *folder = folder_for(plan, &entries, arena);
     if ((*lock = open_locked(folder, LOCK_SH)) >= 0 && is_sound(*lock, ".") &&
@@ -215,4 +232,12 @@ const char *store_prepare_root(const struct plan *plan, bool shows_cgroup, struc
     fd_close(lock);
     add_folder(&entries, folder);
     return NULL;
+}
+
+bool store_write_root(const struct plan *plan, bool shows_cgroup, struct arena *arena,
+                      const char *folder)
+{
+    entry_list entries = {0};
+    return list_entries(plan, shows_cgroup, arena, &entries) &&
+           write_folder(&entries, arena, folder);
 }

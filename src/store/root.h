@@ -23,3 +23,8 @@ string_list etc_recall_names(const struct plan *plan, struct arena *arena, const
  */
 const char *store_prepare_root(const struct plan *plan, bool shows_cgroup, struct arena *arena,
                                int *lock);
+
+/* Writes the same to a new folder, for a sandbox that must have one. Says why it failed in errno.
+ */
+bool store_write_root(const struct plan *plan, bool shows_cgroup, struct arena *arena,
+                      const char *folder);

@@ -28,6 +28,7 @@ struct filter_request box_filter_request(const struct plan *plan, enum mechanism
         .fixed_affinity = cpus_by == BY_AFFINITY,
         .fixed_core_limit = plan->core_limit != 0,
         .acts_as_root = plan->identity.host_uid == 0 && writes_within_reach(plan),
+        .pretends_root = plan->spec->pretends_root,
         .nesting = plan->nesting,
         .report_paths = plan->spec->why,
         .report_renames = workspace && workspace->kind == MOUNT_OVERLAY,
@@ -68,6 +69,8 @@ static bool watch_disk(struct box *box, struct error *error)
         if (folder && mount->flags & MOUNT_WRITABLE && !(mount->flags & MOUNT_DEVICES))
             *list_push(box->arena, &folders) = folder;
     }
+    if (box->plan.image && box->plan.image->upper)
+        *list_push(box->arena, &folders) = box->plan.image->upper;
     /* A message names a disk by its first folder. */
     each (folder, &folders) {
         if (box->plan.workspace && same(*folder, box->plan.workspace)) {
@@ -95,8 +98,9 @@ bool box_equip(struct box *box, struct error *error)
         .shows_cgroup = plan->spec && limits_birth_cgroup(box->limits) >= 0,
         .held = box->gateway != NULL,
     };
-    if (box->prepared)
-        box->launch.root = prepare_root(box->prepared, box->launch.shows_cgroup);
+    if (box->prepared &&
+        !prepare_root(box->prepared, box->launch.shows_cgroup, &box->launch.root, error))
+        return false;
     if (plan->loosened.no_filter)
         return true;
     struct filter_request filter =

@@ -351,6 +351,10 @@ static bool make_plan(struct draft_request *request, const struct action *action
     if (!(action->run == discard ? plan_locate : plan_make)(&request->plan, spec, context,
                                                             request->arena, &request->error))
         return false;
+    if (action->run == apply_draft &&
+        plan_is_in_stored_image(&request->plan, request->plan.workspace))
+        return fail(&request->error,
+                    "an image never changes; `hutch draft diff` gives the draft as a patch");
 
     const string_list *words = &request->invocation.command.words;
     request->name = words->count > 1 ? words->items[1] : NULL;

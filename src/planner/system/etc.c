@@ -10,6 +10,7 @@
 #include "base/stamp.h"
 #include "base/text.h"
 #include "planner/steps.h"
+#include "planner/system/image.h"
 #include "store/root.h"
 
 static const struct origin etc_origin = {.label = "etc.list"};
@@ -135,30 +136,40 @@ static void generate(struct planner *planner, const char *path, const char *text
     add_file(planner, path, text, own_origin("system"));
 }
 
+static void add_account(struct planner *planner, const char *path, const char *root,
+                        const char *line, const char *nobody)
+{
+    if (planner->plan->image)
+        add_image_account(planner, path, line);
+    else
+        generate(planner, path, arena_printf(planner->arena, "%s\n%s%s\n", root, line, nobody));
+}
+
 bool plan_accounts(struct planner *planner)
 {
     const struct plan *plan = planner->plan;
     const char *name = user_inside(plan);
-    const char *home = plan_getenv(plan, "HOME");
-    generate(planner, "/etc/passwd",
-             arena_printf(planner->arena,
-                          "root:x:0:0:root:/root:/bin/sh\n"
-                          "%s:x:%u:%u:%s:%s:%s\n"
-                          "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
-                          name, plan->identity.uid, plan->identity.gid, name,
-                          strpbrk(home, ":\n") ? "/home" : home, plan_getenv(plan, "SHELL")));
-    generate(planner, "/etc/group",
-             arena_printf(planner->arena, "root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", name,
-                          plan->identity.gid));
+    const char *home = plan_getenv(plan, "HOME"), *shell = plan_getenv(plan, "SHELL");
+    add_account(planner, "/etc/passwd", "root:x:0:0:root:/root:/bin/sh",
+                arena_printf(planner->arena, "%s:x:%u:%u:%s:%s:%s\n", name, plan->identity.uid,
+                             plan->identity.gid, name, strpbrk(home, ":\n") ? "/home" : home,
+                             shell),
+                "nobody:x:65534:65534:nobody:/nonexistent:/bin/false");
+    add_account(planner, "/etc/group",
+                "root:x:0:", arena_printf(planner->arena, "%s:x:%u:\n", name, plan->identity.gid),
+                "nogroup:x:65534:");
     return true;
 }
 
 bool plan_etc(struct planner *planner)
 {
-    if (!add_entries(planner))
+    if (planner->plan->image)
+        add_image_etc(planner);
+    else if (!add_entries(planner))
         return false;
     generate(planner, "/etc/hosts",
              "127.0.0.1 localhost\n127.0.0.1 hutch\n::1 localhost ip6-localhost ip6-loopback\n");
-    generate(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
+    if (!planner->plan->image)
+        generate(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
     return true;
 }

@@ -78,6 +78,9 @@ static const char *home_inside(const struct planner *planner)
     const struct caller *caller = &planner->plan->caller;
     bool usable = !same(caller->home, "/") &&
                   !path_matches(caller->home, "/usr/ /bin/ /sbin/ /lib/ /etc/ /dev/ /proc/ /sys/");
+    /* An image has things of its own in root's home. */
+    if (planner->plan->image && (planner->spec->pretends_root || same(caller->home, "/root")))
+        return planner->spec->pretends_root ? "/root" : "/home/user";
     return usable ? caller->home : path_join(planner->arena, "/home", caller->name);
 }
 
@@ -87,6 +90,14 @@ static void add_homes(struct planner *planner)
     struct origin origin = spec_origin(planner->spec, "home");
     unsigned withheld = planner->spec->home == HOME_RO ? MOUNT_WRITABLE : 0;
     plan->home = home_inside(planner);
+    /* The image's other homes stay, and the pretended root has the image's. */
+    if (plan->image) {
+        if (planner->spec->pretends_root && !withheld)
+            add_mount(planner, MOUNT_DIRECTORY, plan->home, origin)->flags = MOUNT_OPTIONAL;
+        else if (!plan->workspace || !path_within(plan->home, plan->workspace_dest))
+            add_scratch(planner, plan->home, origin)->flags &= ~withheld;
+        return;
+    }
 
     /* Where /home is itself a link, as on Silverblue, plan_spellings makes that. */
     if (path_within(plan->home, "/home") || !path_within(plan->caller.named_home, "/home") ||
@@ -102,8 +113,10 @@ static void add_workspace(struct planner *planner)
 {
     const struct plan *plan = planner->plan;
     struct origin origin = planner->spec->workspace.origin;
+    bool is_fixed = plan->workspace && plan_is_in_stored_image(plan, plan->workspace) &&
+                    !planner->spec->draft && !planner->spec->discard;
     if (plan->workspace)
-        add_bind(planner, plan->workspace, plan->workspace_dest, MOUNT_WRITABLE,
+        add_bind(planner, plan->workspace, plan->workspace_dest, is_fixed ? 0 : MOUNT_WRITABLE,
                  origin.label ? origin : own_origin("workspace"));
     else
         add_scratch(planner, plan->workspace_dest, origin)->flags &= ~(unsigned)MOUNT_NOEXEC;
@@ -121,7 +134,7 @@ bool plan_system(struct planner *planner)
 {
     static const char *const temporary[] = {"/tmp", "/var/tmp", "/dev/shm"};
     static const char cpus[] = "/sys/devices/system/cpu";
-    if (!add_programs(planner))
+    if (!planner->plan->image && !add_programs(planner))
         return false;
     add_mount(planner, MOUNT_PROC, "/proc", system_origin)->flags = MOUNT_WRITABLE;
     add_system_bind(planner, cpus, cpus, S_IFDIR, MOUNT_OPTIONAL, system_origin);
@@ -147,7 +160,7 @@ static bool is_free(const struct planner *planner, const char *path)
 bool plan_services(struct planner *planner)
 {
     static const char sockets[] = "/run/postgresql";
-    if (may_exist(sockets) && is_free(planner, sockets)) {
+    if (!planner->plan->image && may_exist(sockets) && is_free(planner, sockets)) {
         add_link(planner, sockets, "/var/tmp", system_origin);
         if (is_free(planner, "/var/run"))
             add_link(planner, "/var/run", "/run", system_origin);

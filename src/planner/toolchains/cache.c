@@ -42,7 +42,7 @@ static const char *kept_folder(const struct planner *planner)
     if (planner->spec->cache == CACHE_FRESH || planner->spec->home == HOME_KEEP || !plan->workspace)
         return NULL;
     if (!was_asked && (!workspace_lasts(planner) || planner->spec->home == HOME_RO ||
-                       is_tainted(planner, plan->caller.state_dir)))
+                       planner->spec->pretends_root || is_tainted(planner, plan->caller.state_dir)))
         return NULL;
     const char *folder = store_path(plan, planner->arena, "cache");
     return was_asked || access(folder, F_OK) == 0 || can_create(planner->arena, folder) ? folder

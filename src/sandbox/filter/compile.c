@@ -101,6 +101,19 @@ static bpf_label check_fatal_exit(struct bpf *bpf, bpf_label pass)
     return if_equal(bpf, LOW(0), 128, referred, if_equal(bpf, LOW(0), 255, referred, pass));
 }
 
+/* The sandbox has one user and one group, and no device can be made in it. */
+static bpf_label pretend_root(struct bpf *bpf, const char *name, bpf_label pass)
+{
+    bpf_label done = bpf_return(bpf, SCMP_ACT_ERRNO(0));
+    /* Of the types that mknod takes, the two kinds of device alone have this bit. */
+    if (starts_with(name, "mknod"))
+        return if_any_bit(bpf, LOW(same(name, "mknod") ? 1 : 2), S_IFCHR, done, pass);
+    return is_one_of(name, "chown lchown fchown fchownat setuid setreuid setresuid setfsuid setgid "
+                           "setregid setresgid setfsgid setgroups capset")
+               ? done
+               : pass;
+}
+
 /* `pass` leads to the call's verdict. */
 static bpf_label check_arguments(struct bpf *bpf, const struct filter_request *request,
                                  const struct call *call, bpf_label pass)
@@ -180,6 +193,8 @@ bool filter_compile(struct arena *arena, const struct filter_request *request,
         if (number < 0)
             continue;
         bpf_label pass = check_arguments(bpf, request, call, verdict_of(bpf, request, call));
+        if (request->pretends_root && call->verdict != CALL_DENY)
+            pass = pretend_root(bpf, call->name, pass);
         targets[number] = checks_modes ? check_mode(bpf, call->name, pass) : pass;
     }
 
@@ -198,6 +213,8 @@ const char *filter_key(struct arena *arena, const struct filter_request *request
     struct buffer key = {.arena = arena};
     buffer_printf(&key, "%d%d%d%d%d", request->acts_as_root, request->fixed_affinity,
                   request->fixed_core_limit, request->report_paths, request->report_renames);
+    if (request->pretends_root)
+        buffer_add_text(&key, " root");
     if (request->nesting)
         buffer_add_text(&key, " nesting");
     for (size_t i = 0; i < request->rule_count; i++)

@@ -11,6 +11,7 @@ struct filter_request {
     bool fixed_affinity;   /* the cpu limit rests on the affinity mask */
     bool fixed_core_limit; /* the plan's `core_limit` is not 0, and must not be lowered to it */
     bool acts_as_root;     /* on the host, where a setuid file that it left would be root's */
+    bool pretends_root;    /* calls that need more ids than one report success, and do nothing */
     bool nesting;          /* namespaces and mounts are allowed */
     bool report_paths;     /* --why: calls that take a path go by the supervisor first */
     bool report_renames;   /* so do renames, which an overlay cannot make of every folder */

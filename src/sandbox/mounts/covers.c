@@ -26,8 +26,9 @@ static bool make_stash(struct root *root)
 bool root_prepare_for_guards(struct root *root, struct error *error)
 {
     struct stat status;
-    if (fstatat(root->base, STASH "/pile", &status, 0) == 0)
+    if (!root->lacks_stash && fstatat(root->base, STASH "/pile", &status, 0) == 0)
         return true;
+    root->lacks_stash = false;
     if (!make_stash(root) || mkdirat(root->base, STASH "/pile", 0) < 0 ||
         mkdirat(root->base, STASH "/folder", 0555) < 0 ||
         mknodat(root->base, STASH "/file", S_IFREG | 0444, 0) < 0)

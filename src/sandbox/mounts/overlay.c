@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "sandbox/mounts/covers.h"
 #include "sandbox/mounts/tree.h"
@@ -23,9 +24,12 @@ static int open_layer(const char *path)
 /* The root of hutch-bwrap has only what its flags put there, so no stash may stay in it. */
 #define LAYER_POINT ".hutch-layer"
 
-static bool attach_layer(struct root *root, int layer)
+static bool attach_layer(struct root *root, const struct mount *mount, int layer)
 {
     struct error unused;
+    /* There is no new root yet. This mount goes with the old one. */
+    if (root->plan->image && same(mount->dest, "/"))
+        return tree_attach(layer, AT_FDCWD, path_join(root->arena, mount->layers.items[0], STASH));
     if (root->plan->spec)
         return root_prepare_for_guards(root, &unused) && stash_tree(root, layer);
     return mkdirat(root->base, LAYER_POINT, 0) == 0 && tree_attach(layer, root->base, LAYER_POINT);
@@ -39,11 +43,12 @@ static bool detach_layer(const struct root *root)
 }
 
 /* Kernels before 6.15 take only layers that are attached somewhere. */
-static int make_throwaway_layer(struct root *root, uint64_t size)
+static int make_throwaway_layer(struct root *root, const struct mount *mount)
 {
+    uint64_t size = mount->size;
     const char *options = size ? arena_printf(root->arena, "size=%" PRIu64, size) : NULL;
     scoped_fd layer = tree_create("tmpfs", options, MOUNT_WRITABLE);
-    if (layer < 0 || !attach_layer(root, layer) || mkdirat(layer, "upper", 0755) < 0 ||
+    if (layer < 0 || !attach_layer(root, mount, layer) || mkdirat(layer, "upper", 0755) < 0 ||
         mkdirat(layer, "work", 0700) < 0)
         return -1;
     return fd_take(&layer);
@@ -91,7 +96,7 @@ int overlay_create(struct root *root, const struct mount *mount)
         (mount->work &&
          ((upper = open_layer(mount->upper)) < 0 || (work = open_layer(mount->work)) < 0)) ||
         (!mount->work && mount->flags & MOUNT_WRITABLE &&
-         (throwaway = make_throwaway_layer(root, mount->size)) < 0))
+         (throwaway = make_throwaway_layer(root, mount)) < 0))
         return -1;
 
     /* What is written there takes memory, and counts as any scratch mount's does. */
@@ -114,4 +119,11 @@ int overlay_create(struct root *root, const struct mount *mount)
     buffer_printf(&options, ",%s", mount->options ? mount->options : "");
     scoped_fd tree = tree_create("overlay", buffer_text(&options), mount->flags);
     return tree >= 0 && (throwaway < 0 || detach_layer(root)) ? fd_take(&tree) : -1;
+}
+
+int overlay_create_root(struct root *root, const char *prepared)
+{
+    struct mount mount = *root->plan->image;
+    mount.layers = (string_list){&prepared, 1};
+    return overlay_create(root, &mount);
 }

@@ -9,3 +9,6 @@
  * tmpfs of `size` that ends with the sandbox.
  */
 int overlay_create(struct root *root, const struct mount *mount);
+
+/* The plan's image, under the prepared root, which hides any link on the way to a mount point. */
+int overlay_create_root(struct root *root, const char *prepared);

@@ -31,7 +31,13 @@ bool root_create(struct root *root, const struct launch *launch, struct sandbox 
     if (mount(NULL, "/", NULL, MS_REC | propagation, NULL) < 0)
         return fail_as(error, ERROR_PROPAGATION, "make the mounts private");
 
-    root->is_prepared = launch->root && (root->base = tree_clone(AT_FDCWD, launch->root, 0)) >= 0;
+    if (plan->image && (root->base = overlay_create_root(root, launch->root)) < 0)
+        return fail_as(error, ERROR_FILE_SYSTEM, "mount an overlay on the image in %s%s%s",
+                       plan->image->source, plan->image->upper ? ", with its changes in " : "",
+                       plan->image->upper ?: "");
+    root->lacks_stash = plan->image;
+    root->is_prepared =
+        plan->image || (launch->root && (root->base = tree_clone(AT_FDCWD, launch->root, 0)) >= 0);
     if (!root->is_prepared)
         root->base = tree_create("tmpfs", "mode=0755", MOUNT_WRITABLE);
     root->top = root->base;

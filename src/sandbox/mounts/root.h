@@ -10,6 +10,7 @@ struct root {
     unsigned covered; /* how many times that was done */
     bool has_aliases; /* a mount was made through a link, so the plan no longer says where */
     bool is_prepared; /* `base` is no tmpfs, but a read-only folder: see store/root.h */
+    bool lacks_stash; /* whatever lies in its place so far is an image's */
     struct arena *arena;
     const struct plan *plan; /* only while it is being built */
     struct sandbox *handles; /* takes /proc and the scratch mounts */
