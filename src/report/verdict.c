@@ -125,6 +125,8 @@ static const char *why_not_found(struct result *result, const struct plan *plan,
     const char *inside = find_program(arena, root, program, plan->cwd, plan_getenv(plan, "PATH"));
     const char *outside =
         find_program(arena, AT_FDCWD, program, plan->caller.cwd, env_get(plan->caller.env, "PATH"));
+    if (!inside && plan->image)
+        return arena_printf(arena, "command not found in the image %s", plan->spec->image_name);
     if (!inside && !outside)
         return "command not found";
     const char *reason =

@@ -10,7 +10,9 @@
 #include "base/text.h"
 #include "planner/network/network.h"
 #include "planner/network/ssh_files.h"
+#include "planner/system/image.h"
 
+#define DROP_INS "/etc/ssh/ssh_config.d"
 #define CONNECTOR "/etc/hutch/bin/hutch"
 
 enum { SSH_PORT = 22, MAX_SSH_FILE = 16 << 20 };
@@ -94,8 +96,12 @@ bool plan_ssh(struct planner *planner)
     struct origin origin = own_origin("ssh");
     if (network && network->proxy_port)
         add_proxy_command(planner, &ssh, network->proxy_port, origin);
+    /* In an image that file is a package's, and dpkg would stop to ask about another. */
+    bool is_packaged =
+        planner->plan->image && (planner->spec->pretends_root || type_in_image(planner, DROP_INS));
     if (ssh.config.size)
-        add_file(planner, "/etc/ssh/ssh_config", buffer_text(&ssh.config), origin);
+        add_file(planner, is_packaged ? DROP_INS "/00-hutch.conf" : "/etc/ssh/ssh_config",
+                 buffer_text(&ssh.config), origin);
     if (ssh.known_hosts.size)
         add_file(planner, "/etc/ssh/ssh_known_hosts", buffer_text(&ssh.known_hosts), origin);
     return true;

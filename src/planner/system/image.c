@@ -96,6 +96,11 @@ bool plan_image(struct planner *planner)
         return fail(planner->error, "a build has to write to the image, which is read-only %s",
                     plan->image_read_only);
 
+    if (spec->pretends_root && plan->image_read_only)
+        *list_push(arena, &plan->notes) =
+            arena_printf(arena, "The pretended root can install nothing: an image is read-only %s.",
+                         plan->image_read_only);
+
     struct mount *overlay = plan->image = arena_alloc(arena, sizeof *overlay);
     *overlay = (struct mount){MOUNT_OVERLAY,
                               MOUNT_WRITABLE,

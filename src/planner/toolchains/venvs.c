@@ -8,8 +8,10 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
 #include "base/walk.h"
+#include "planner/system/image.h"
 #include "planner/toolchains/toolchains.h"
 
 enum { MAX_CONFIG_SIZE = 64 << 10 };
@@ -79,6 +81,11 @@ static const char *find_missing(const struct planner *planner, const char *venv)
     }
     if (python.type != S_IFREG || !strstr(path_name(python.path), "py"))
         return NULL;
+
+    /* One that was made in the image has the library folder of another Python than the host's. */
+    const char *own_library = arena_printf(arena, "%s/lib/%s", venv, path_name(python.path));
+    if (planner->plan->image && !is_visible(planner, python.path))
+        return !type_in_image(planner, python.path) && may_exist(own_library) ? "" : NULL;
 
     const char *prefix = path_parent(arena, path_parent(arena, python.path));
     const char *library = path_join(arena, prefix, "lib");

@@ -92,6 +92,9 @@ static const char *next_program(struct arena *arena, const char *program)
 
 const char *options_for_program(struct arena *arena, const struct plan *plan, const char *program)
 {
+    /* The host's programs are built for the host's libraries. */
+    if (plan->image)
+        return NULL;
     string_list parts = {0}, options = {0};
     for (int step = 0; program && step < MAX_STEPS; step++) {
         const char *folder = real_path(arena, path_parent(arena, program));

@@ -43,6 +43,10 @@ static void record_if_possible_outside(struct why *why, struct arena *arena, con
                                        struct refusal refusal)
 {
     struct stat status;
+    /* What an image lacks of the system is not the host's to supply. */
+    if (why->plan->image && !supplier_of(why->plan, refusal.path) &&
+        path_matches(refusal.path, "/bin/ /etc/ /lib/ /lib64/ /sbin/ /usr/ /var/"))
+        return;
     if (stat(refusal.source, &status) < 0 ||
         !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) ||
         access(refusal.source, refusal.write ? W_OK : R_OK) < 0 ||

@@ -1,8 +1,10 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/walk.h"
 #include "workspace/glob.h"
 #include "workspace/secrets/secrets.h"
 
@@ -111,6 +113,30 @@ static bool find_matches(struct survey *survey, const struct path_rule *rule,
             glob_search(arena, cwd, pattern, matches, survey->planner->error));
 }
 
+/* An absolute pattern names the image's files too, where no mount has taken their place. */
+static bool hide_in_image(struct request *request)
+{
+    struct planner *planner = request->git->survey->planner;
+    struct arena *arena = planner->arena;
+    const char *top = planner->plan->image->source;
+    scoped_fd root = open_direct(AT_FDCWD, top, O_PATH | O_DIRECTORY, 0);
+    struct matches matches = {0};
+    const char *pattern = walk_in_root(arena, root, request->rule->path, true).path + 1;
+    if (*pattern && !glob_search(arena, top, pattern, &matches, planner->error))
+        return false;
+    each (path, &matches.paths) {
+        struct walk walk = walk_in_root(arena, root, path_below(*path, top) ?: "", true);
+        if (!walk.type || same(walk.path, "/") || backing_of(planner, walk.path))
+            continue;
+        if (marked_below(&planner->index, walk.path, MARK_ANY_MOUNT))
+            return fail(planner->error, "the sandbox has files of its own in %s", walk.path);
+        *list_push(arena, &planner->guards) =
+            (struct mount){MOUNT_HIDE, .dest = walk.path, .origin = request->rule->origin};
+        request->matches++;
+    }
+    return true;
+}
+
 static bool hide_by_rule(struct request *request)
 {
     struct survey *survey = request->git->survey;
@@ -120,6 +146,9 @@ static bool hide_by_rule(struct request *request)
     each (path, &matches.paths)
         if (!hide_match(request, *path))
             return false;
+
+    if (survey->plan->image && request->rule->path[0] == '/' && !hide_in_image(request))
+        return false;
 
     const char *quoted = text_quote(survey->arena, request->rule->path);
     each (dir, &matches.closed) {
