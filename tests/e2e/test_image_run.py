@@ -117,7 +117,7 @@ def test_a_virtualenv_of_the_hosts_is_kept_from_harm(user):
 def test_why_asks_for_none_of_the_hosts_system(user):
     notes = user.write(user.home / "notes")
     result = user.result("--image", pull(user, "t"), "--why", "cat", PYTHON, "/etc/services", notes)
-    assert [each["allow_with"] for each in result["blocked"]] == ["--ro ~/notes"]
+    assert [each["allow_with"] for each in result["blocked"]] == [f"--ro {notes}"]
 
 
 @pytest.fixture

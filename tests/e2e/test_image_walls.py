@@ -100,7 +100,7 @@ def test_the_bound_on_what_is_unpacked(user, tars):
 def test_the_other_bounds(user):
     assert "200 folders deep" in refusal(user, layer(entry("d/" * 200 + "f")))
     assert "more than 4095 bytes" in refusal(user, layer(entry("/".join(["n" * 250] * 17))))
-    assert "the most is 256" in refusal(user, *[layer(entry("a"))] * 257)
+    assert "the most is 256" in refusal(user, layer(), diff_ids=[digest(layer())] * 257)
     assert "the most is 1000" in refusal(user, layer(), Env=["A=1"] * 1001)
     assert "runcated" in refusal(user, layer(entry("a", "x" * 9000))[:5000])
     user.hutch("image", "pull", source(user, layer(entry("d/" * 199 + "f"))), check=True)
@@ -160,8 +160,10 @@ def test_the_pretended_root_has_no_capability(anyone):
         chown 5:5 /etc/passwd && stat -c %u:%g /etc/passwd
         mknod null c 1 3 && mknod fifo p && ls
         busybox umount .env || busybox chroot / true || ls /.hutch || cat .env
-        echo 1 > /proc/sys/kernel/shmmni || echo 1 > /proc/sys/net/ipv4/ip_forward || echo held""")
-    assert done.stdout.split() == ["0", "0", "0:0", "fifo", "held"], done.stderr
+        cd /proc/sys; for setting in kernel/pid_max kernel/shmmni net/ipv4/ip_forward; do
+            true >> $setting && echo $setting
+        done""")
+    assert done.stdout.split() == ["0", "0", "0:0", "fifo"], done.stderr
     assert "not permitted" in anyone.run("--image", "t", "chown", "5:5", "/etc/passwd").stderr
 
 

@@ -48,6 +48,10 @@ bool guard_proc(int proc, const struct plan *plan, struct arena *arena, struct e
         return fail_errno(error, "look at /proc/sys");
     if (entry.st_uid == plan->identity.uid && !guard_from_root(proc, arena, error))
         return false;
+    /* Uid 0 needs no capability to change the settings of its own namespaces, pid_max among them.
+     */
+    if (plan->image && plan->identity.uid == 0 && !cover(proc, "sys", false, error))
+        return false;
 
     /*
      * It lists the caller's keys by name. A kernel without keyrings has no such file. While any
