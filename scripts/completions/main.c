@@ -12,6 +12,8 @@ const struct command commands[] = {
     {"exec", "run a command in a sandbox that was started", FOR_EXEC, .takes_command = true},
     {"ps", "list the sandboxes that were started", FOR_PS},
     {"logs", "print a detached job's output", FOR_LOGS},
+    {"allow", "add hosts or ports to a sandbox while it runs", FOR_ALLOW},
+    {"ask", "answer the questions of a sandbox that was started", FOR_ASK},
     {"stop", "stop a sandbox, or one of its jobs", FOR_STOP},
     {"trust", "use the workspace's .hutch.conf", FOR_TRUST},
     {"explain", "print what run would build", FOR_EXPLAIN, .takes_command = true},
