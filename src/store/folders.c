@@ -56,17 +56,29 @@ static mode_t mount_point_type(const struct mount *mount)
     return S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG;
 }
 
+/* A file of --file's in the home is only a start, so whatever has that name already stays. */
+static bool seed(const struct plan *plan, int dir, const char *name, const struct mount *mount)
+{
+    scoped_fd file = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (file < 0)
+        return errno == EEXIST;
+    return write_all(file, mount->data, mount->data_size) && store_hand_over(plan, dir, name);
+}
+
 /* A sandbox has written here, and may be writing now: go name by name, and follow no link. */
 static bool make_mount_point(const struct plan *plan, struct arena *arena,
                              const struct mount *mount)
 {
     mode_t type = mount_point_type(mount);
-    if (!type && mount->kind != MOUNT_SYMLINK)
+    bool is_seed = mount->kind == MOUNT_FILE && mount->flags & MOUNT_WRITABLE;
+    if (!type && mount->kind != MOUNT_SYMLINK && !is_seed)
         return true;
     scoped_fd dir = open_direct(AT_FDCWD, mount->below->source, O_PATH | O_DIRECTORY, 0);
     string_list names = text_split(arena, path_below(mount->dest, mount->below->dest), "/");
     for (size_t i = 0; i < names.count && dir >= 0; i++) {
         bool is_last = i + 1 == names.count;
+        if (is_last && is_seed)
+            return seed(plan, dir, names.items[i], mount);
         /* The link is the name by which a --ro or --rw was given. A file of that name is kept. */
         if (is_last && !type)
             return symlinkat(mount->source, dir, names.items[i]) == 0 || errno == EEXIST;
