@@ -24,6 +24,8 @@ struct tool_call {
     struct tool_use use;
     bool started, withdrawn, is_structured;
     int64_t next_progress, progress;
+    bool can_elicit;
+    uint64_t ticket; /* if it was answered with a question, and has not come again */
 
     struct runner runner; /* its job holds the result, whatever the tool */
     struct changes changes;
@@ -62,7 +64,7 @@ static void warn(struct calls *calls, const struct result *result)
 static struct tool_call *find(const struct calls *calls, const json_t *id)
 {
     struct tool_call *call = calls->first;
-    while (call && (call->withdrawn || !json_equal(call->from.id, id)))
+    while (call && (call->withdrawn || call->ticket || !json_equal(call->from.id, id)))
         call = call->next;
     return call;
 }
@@ -240,16 +242,31 @@ static void serve_backgrounds(struct calls *calls)
     }
 }
 
+/* Nothing says whose connection a question is about, so any call in progress may carry it. */
+static void put_question(struct calls *calls)
+{
+    struct tool_call *call = calls->first;
+    while (call && !(call->can_elicit && call->started && !call->withdrawn && !call->ticket &&
+                     (is_look(call) || call->runner.job.state == JOB_RUNNING)))
+        call = call->next;
+    if (call && !calls->is_stopping)
+        call->ticket = elicit_by_reply(&calls->elicitation, calls->outbox, call->from);
+}
+
 static void retire_finished(struct calls *calls)
 {
     serve_backgrounds(calls);
+    put_question(calls);
     for (struct tool_call **link = &calls->first, *call; (call = *link);) {
         if (!is_done(calls, call)) {
             link = &call->next;
             continue;
         }
         *link = call->next;
-        outbox_send(calls->outbox, call->from.batch, reply_to(calls, call));
+        if (call->ticket)
+            elicit_keep_reply(&calls->elicitation, call->ticket, reply_to(calls, call));
+        else
+            outbox_send(calls->outbox, call->from.batch, reply_to(calls, call));
         calls->running -= call->started;
         calls->count--;
         calls->bytes -= call->size;
@@ -317,12 +334,39 @@ static void advance(struct calls *calls)
     }
 }
 
+/* A call that comes again after a question takes the place of the first, and runs nothing. */
+static void resume(struct calls *calls, const struct demand *demand)
+{
+    uint64_t ticket = elicit_take_retry(&calls->elicitation, demand);
+    struct tool_call *call = calls->first;
+    while (call && !(ticket && call->ticket == ticket))
+        call = call->next;
+    if (!call) {
+        outbox_send(calls->outbox, demand->from.batch,
+                    elicit_claim_reply(&calls->elicitation, ticket, demand->from)
+                        ?: protocol_error(demand->from, RPC_INVALID_PARAMS, NULL,
+                                          "no call waits with this requestState"));
+        return;
+    }
+    json_decref(call->from.id);
+    json_decref(call->use.progress_token);
+    call->from = demand->from;
+    json_incref(call->from.id);
+    call->use.progress_token = json_incref(json_object_get(demand->meta, "progressToken"));
+    call->ticket = 0;
+    advance(calls);
+}
+
 void calls_add(struct calls *calls, const struct demand *demand, size_t size)
 {
     struct address from = demand->from;
     struct tool_use use = {0};
     struct error error;
     json_t *refusal = NULL;
+    if (demand->ticket && !find(calls, from.id)) {
+        resume(calls, demand);
+        return;
+    }
     if (find(calls, from.id))
         refusal = protocol_error(from, RPC_INVALID_REQUEST, NULL, "this id is in use");
     else if (!toolbox_find(calls->toolbox, demand->tool, &use.tool, &error))
@@ -337,6 +381,8 @@ void calls_add(struct calls *calls, const struct demand *demand, size_t size)
     }
     struct tool_call *call = enqueue(calls, from, size);
     call->use = use;
+    call->can_elicit = demand->can_elicit;
+    calls->elicitation.questions.can_be_heard |= demand->can_elicit;
     json_incref(use.progress_token);
     call->next_progress = clock_now() + progress_interval;
     call->arguments = json_incref(demand->arguments);
@@ -414,7 +460,7 @@ static void tell_progress(struct calls *calls, struct tool_call *call)
 {
     enum { LONGEST = 200 };
     call->next_progress = clock_now() + progress_interval;
-    if (call->withdrawn || outbox_is_full(calls->outbox))
+    if (call->withdrawn || call->ticket || outbox_is_full(calls->outbox))
         return;
     const struct buffer *whole = &call->overflow.whole;
     const char *start = buffer_text(whole), *end = start + whole->size, *line;

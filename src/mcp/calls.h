@@ -3,6 +3,7 @@
 
 #include "live/live.h"
 #include "mcp/background.h"
+#include "mcp/elicit.h"
 #include "mcp/outbox.h"
 #include "mcp/protocol.h"
 #include "mcp/tools.h"
@@ -20,6 +21,7 @@ struct calls {
     struct tool_call *first; /* in the order of their arrival */
     const char *unnamed;     /* why --name-try gave it no name */
     struct backgrounds backgrounds;
+    struct elicitation elicitation;
     uint64_t outputs_kept; /* how many files of cut output were written */
     size_t count, bytes, running;
     uint64_t accepted;

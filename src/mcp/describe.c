@@ -31,8 +31,8 @@ json_t *describe_hints(const struct toolbox *toolbox, enum tool tool)
     const struct plan *plan = toolbox->plan;
     const struct spec *spec = plan->spec;
     bool runs = tool != TOOL_CHANGES && tool != TOOL_READ;
-    bool has_network =
-        toolbox->joined || plan->host_network || spec->hosts.count || spec->reach.count;
+    bool has_network = toolbox->joined || plan->host_network || spec->hosts.count ||
+                       spec->reach.count || spec->ask;
     bool changes_host = plan->workspace && !spec->draft && !spec->discard &&
                         is_writable(plan, plan->workspace_dest);
     changes_host |= toolbox->joined != NULL;
@@ -106,6 +106,8 @@ static void add_network(struct buffer *out, const struct plan *plan)
                       some_of(out->arena, hosts));
     else
         buffer_add_text(out, "\nNetwork: none, apart from the sandbox's own localhost.");
+    if (plan->network && plan->network->asks)
+        buffer_add_text(out, " For any other host, an HTTP client waits while the user is asked.");
     each (port, &spec->reach)
         buffer_printf(out, " localhost:%u leads to a server of the user's.", port->inside);
     each (port, &spec->publish)

@@ -13,7 +13,8 @@ static bool check_options(const struct invocation *invocation, struct arena *are
     if (invocation->mcp.fresh || invocation->live.name)
         return fail(error, "--%s cannot go with --join", invocation->mcp.fresh ? "fresh" : "name");
     each (setting, &invocation->spec.settings)
-        if (setting->origin.kind == ORIGIN_FLAG && !list_has(&usable, setting->name))
+        if (setting->origin.kind == ORIGIN_FLAG && !list_has(&usable, setting->name) &&
+            !same(setting->origin.label, "--ask-fd"))
             return fail(error, "--%s cannot go with --join; give it to hutch start", setting->name);
     return true;
 }

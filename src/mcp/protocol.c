@@ -89,6 +89,14 @@ static bool shows_structure(const json_t *client_info)
            starts_with(name, "Visual Studio Code");
 }
 
+/* With no mode named, a client has forms. */
+static bool shows_forms(const json_t *capabilities)
+{
+    const json_t *modes = json_object_get(capabilities, "elicitation");
+    return json_is_object(modes) &&
+           (json_object_get(modes, "form") || !json_object_get(modes, "url"));
+}
+
 static struct demand initialize(const struct request *request)
 {
     const char *wanted = protocol_string(json_object_get(request->params, "protocolVersion"));
@@ -100,6 +108,8 @@ static struct demand initialize(const struct request *request)
         if (same(wanted, handshake_versions[i]))
             agreed = handshake_versions[i];
     request->protocol->version = agreed;
+    request->protocol->takes_requests =
+        shows_forms(json_object_get(request->params, "capabilities"));
     request->protocol->shows_structure =
         shows_structure(json_object_get(request->params, "clientInfo"));
 
@@ -139,14 +149,17 @@ static struct demand call_tool(const struct request *request)
     if (arguments && !json_is_object(arguments))
         return refuse(request->from, RPC_INVALID_PARAMS, "the arguments must be an object");
     const json_t *meta = json_object_get(request->params, "_meta");
-    return (struct demand){DEMAND_CALL,
-                           request->from,
-                           .tool = tool,
-                           arguments,
-                           meta,
-                           request->from.stateless
-                               ? shows_structure(json_object_get(meta, META("clientInfo")))
-                               : request->protocol->shows_structure};
+    return (struct demand){
+        DEMAND_CALL,
+        request->from,
+        .tool = tool,
+        arguments,
+        meta,
+        request->from.stateless ? shows_structure(json_object_get(meta, META("clientInfo")))
+                                : request->protocol->shows_structure,
+        request->from.stateless && shows_forms(json_object_get(meta, META("clientCapabilities"))),
+        json_object_get(request->params, "requestState"),
+        json_object_get(request->params, "inputResponses")};
 }
 
 static struct demand open_sandbox(const struct request *request)
@@ -251,7 +264,7 @@ static struct demand read_message(struct protocol *protocol, const struct frame 
 
     /* To answer an answer could start an exchange of errors that never ends. */
     if (!name && (json_object_get(message, "result") || json_object_get(message, "error")))
-        return (struct demand){DEMAND_NOTHING};
+        return (struct demand){DEMAND_ANSWER, from, .answers = json_object_get(message, "result")};
     if (json_is_array(message))
         return reply(protocol_error(from, RPC_INVALID_REQUEST, NULL,
                                     "a batch needs protocol %s, and 1 to %d messages",

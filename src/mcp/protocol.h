@@ -20,6 +20,7 @@ struct protocol {
     const char *instructions;
     const char *version;  /* that `initialize` agreed on, or NULL */
     bool shows_structure; /* what its client does: see `demand` */
+    bool takes_requests;  /* its client has declared elicitation in `initialize` */
 };
 
 /* Whom a reply goes to, and in which generation's form. */
@@ -35,6 +36,7 @@ enum demand_kind {
     DEMAND_CALL,   /* call `tool` with `arguments`, an object or NULL */
     DEMAND_CANCEL, /* end the call that came from `from` */
     DEMAND_OPEN,   /* build the sandbox now */
+    DEMAND_ANSWER, /* `answers` is the result of our own request `from.id`, or NULL */
 };
 
 /* What a message asks of the server. It borrows from the frame. */
@@ -46,6 +48,8 @@ struct demand {
     json_t *arguments;
     const json_t *meta;
     bool shows_structure; /* the client gives its model `structuredContent` in place of the text */
+    bool can_elicit;      /* a stateless call that may be answered with a question */
+    const json_t *ticket, *answers; /* of a call that comes again after one */
 };
 
 enum { MAX_BATCH = 100 };

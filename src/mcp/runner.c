@@ -25,6 +25,8 @@ void runner_start(struct runner *runner, const struct toolbox *toolbox, struct s
         supervisor->remote = arena_alloc(arena, sizeof *supervisor->remote);
         *supervisor->remote = (struct remote){toolbox->joined->address, -1};
     }
+    if (toolbox->plan->spec->ask)
+        supervisor->questions = toolbox->questions;
     runner->supervisor = supervisor;
     supervisor_add(supervisor, &runner->job);
 }

@@ -35,6 +35,9 @@ static void obey(struct server *server, const struct frame *frame, struct batch 
     demand.from.batch = batch;
     if (demand.kind == DEMAND_CANCEL)
         calls_cancel(&server->calls, demand.from.id);
+    if (demand.kind == DEMAND_ANSWER)
+        elicit_take_response(&server->calls.elicitation, &demand);
+    server->calls.elicitation.questions.can_be_heard |= server->protocol.takes_requests;
     if (demand.kind == DEMAND_CALL)
         calls_add(&server->calls, &demand, frame->size);
     else if (demand.kind == DEMAND_OPEN)
@@ -92,6 +95,10 @@ static bool take_turn(struct server *server, int64_t limit, struct error *error)
 {
     struct loop *loop = &server->loop;
     struct pollfd input, output, warnings, signals;
+    struct elicitation *elicitation = &server->calls.elicitation;
+    if (server->protocol.takes_requests)
+        elicit_by_request(elicitation, &server->outbox);
+    questions_watch(&elicitation->questions, loop);
     bool reading = server->closing == NEVER && !outbox_is_full(&server->outbox);
     loop_watch(loop, &input, reading ? STDIN_FILENO : -1, POLLIN);
     loop_watch(loop, &output, server->outbox.broken ? -1 : server->outbox.fd,
@@ -108,6 +115,7 @@ static bool take_turn(struct server *server, int64_t limit, struct error *error)
     outbox_flush(&server->warnings);
     if (signals.revents)
         read_signals(server);
+    questions_serve(&elicitation->questions);
     /* First, so that a new call is not sent to a sandbox that has already died. */
     calls_serve(&server->calls);
     if (server->calls.live.address.name && live_is_over(&server->calls.live))
@@ -161,6 +169,22 @@ static bool take_name(struct calls *calls, struct invocation *invocation, struct
     return invocation->live.name == invocation->mcp.name_try;
 }
 
+/* With a name, a person may answer with `hutch ask`, whatever the client can do. */
+static bool open_questions(struct calls *calls, struct toolbox *toolbox, struct error *error)
+{
+    struct questions *questions = toolbox->questions = &calls->elicitation.questions;
+    const struct network_plan *network = toolbox->plan->network;
+    if (!questions_open(questions, toolbox->invocation->ask_fd, error))
+        return false;
+    if (toolbox->joined)
+        return questions_follow(questions, &toolbox->joined->address, error);
+    if (calls->live.address.name && network && network->asks) {
+        calls->live.supervisor.questions = questions;
+        questions->can_be_heard = !toolbox->invocation->ask_fd;
+    }
+    return true;
+}
+
 bool server_run(struct invocation *invocation, struct arena *arena, int *exit_code,
                 struct error *error)
 {
@@ -205,7 +229,10 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
         .signals = signals,
         .closing = NEVER,
     };
-    bool ok = take_name(&server.calls, invocation, arena, error) && serve(&server, error);
+    bool ok = take_name(&server.calls, invocation, arena, error) &&
+              open_questions(&server.calls, &toolbox, error) && serve(&server, error);
+    if (toolbox.questions)
+        elicit_close(&server.calls.elicitation);
     *exit_code = server.signal ? 128 + server.signal : 0;
     json_decref(server.protocol.tools);
     arena_free(&server.outbox.arena);

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "mcp/join.h"
+#include "supervise/ask/questions.h"
 #include "supervise/job.h"
 
 enum tool {
@@ -35,6 +36,7 @@ struct toolbox {
     const char *draft;           /* or NULL */
     bool offers[TOOL_COUNT];
     const char *inherited; /* says that the draft had changes at the start, or NULL */
+    struct questions *questions;
 };
 
 static inline const char *tool_shell(const struct toolbox *toolbox)
