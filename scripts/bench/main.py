@@ -20,7 +20,7 @@ from types import ModuleType
 from typing import Callable, Optional
 
 from chart import draw
-from core import BUILD, Bench, Results
+from core import BUILD, REPOSITORY, Bench, Results
 
 UNPRIVILEGED = 61000
 
@@ -40,6 +40,9 @@ def install(base: Path, others: list[str]) -> dict[str, str]:
     """Copies the programs to where every user can run them. Gives each hutch by its label."""
     for program in "hutch", "hutch-bwrap", "turns":
         shutil.copy(BUILD / program, base)
+    for companion in (BUILD / f"hutch-{path.name}" for path in REPOSITORY.glob("src/companions/*")):
+        if companion.exists():
+            shutil.copy(companion, base)
     builds = {"this build": str(base / "hutch")}
     for number, other in enumerate(others):
         builds[other] = str(shutil.copy(other, base / f"hutch-{number}"))

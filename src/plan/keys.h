@@ -6,10 +6,11 @@
 
 enum { MAX_KEYS = 64, MAX_GRANTS = 1024, MAX_KEY_SIZE = 8192 };
 
-/* The supervisor writes these two when the sandbox's certificate authority has been made. */
+/* The supervisor writes these files when the sandbox's certificate authority has been made. */
 #define AUTHORITY_FOLDER "/etc/hutch/authority"
 #define ALL_AUTHORITIES "all.pem"
 #define ADDED_AUTHORITIES "added.pem" /* without the system's */
+#define JAVA_AUTHORITIES "all.jks"
 
 /* The requests in which a key may be used. */
 struct grant {

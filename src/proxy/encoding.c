@@ -20,13 +20,19 @@ struct span decode_percent(struct span text, char *out)
 
 struct span decode_base64(struct span text, char *out)
 {
-    struct span digits = span_take_until(&text, "=");
-    if (!span_only(digits, alphabet) || !span_only(text, "=") || digits.size % 4 == 1)
-        return (struct span){0};
+    unsigned char places[256] = {0}; /* in the alphabet, counted from 1 */
+    for (size_t i = 0; alphabet[i]; i++)
+        places[(unsigned char)alphabet[i]] = (unsigned char)(i + 1);
+    while (text.size && text.bytes[text.size - 1] == '=')
+        text.size--;
+
     size_t size = 0;
     uint32_t bits = 0;
-    for (size_t i = 0; i < digits.size; i++) {
-        bits = bits << 6 | (uint32_t)(strchr(alphabet, digits.bytes[i]) - alphabet);
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned place = places[(unsigned char)text.bytes[i]];
+        if (!place || text.size % 4 == 1)
+            return (struct span){0};
+        bits = bits << 6 | (place - 1);
         if (i % 4)
             out[size++] = (char)(bits >> (6 - 2 * (i % 4)));
     }

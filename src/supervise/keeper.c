@@ -10,10 +10,10 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "proxy/encoding.h"
+#include "proxy/keys/bundles.h"
 #include "proxy/keys/grant.h"
 #include "proxy/keys/messages.h"
 #include "proxy/keys/value.h"
-#include "proxy/pem.h"
 #include "proxy/proxy.h"
 #include "sandbox/namespaces.h"
 #include "spec/units.h"
@@ -184,11 +184,6 @@ void keeper_watch(struct keeper *keeper, struct loop *loop)
         loop_watch(loop, &keeper->event, keeper->reports, POLLIN);
 }
 
-bool keeper_is_ready(const struct keeper *keeper)
-{
-    return !keeper || keeper->authority;
-}
-
 static bool hear_start(struct keeper *keeper, struct arena *arena, struct error *error)
 {
     ssize_t size = recv(keeper->reports, NULL, 0, MSG_PEEK | MSG_TRUNC);
@@ -265,31 +260,22 @@ static int authority_folder(const struct sandbox *sandbox)
     return -1;
 }
 
-static bool write_bundle(int folder, const char *name, const struct buffer *text,
-                         struct error *error)
+enum progress keeper_install(struct box *box, struct error *error)
 {
-    scoped_fd file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-    return (file >= 0 && write_all(file, text->bytes, text->size)) ||
-           fail_errno(error, "write %s/%s", AUTHORITY_FOLDER, name);
-}
-
-bool keeper_install(struct box *box, struct error *error)
-{
-    if (!box->keeper)
-        return true;
-    scoped_arena arena = {0};
-    const struct keys_plan *keys = keys_of(box->keeper);
-    struct buffer text = {.arena = &arena};
-    buffer_add_text(&text, box->keeper->authority);
-    each (bundle, &keys->bundles)
-        if (!pem_read_certificates(&text, *bundle, error))
-            return false;
+    struct keeper *keeper = box->keeper;
+    if (!keeper)
+        return PROGRESS_DONE;
     int folder = authority_folder(&box->sandbox);
-    if (folder < 0)
-        return fail(error, "keys need %s, so mount nothing else there", AUTHORITY_FOLDER);
-    return write_bundle(folder, ADDED_AUTHORITIES, &text, error) &&
-           (!*keys->system_bundle || pem_read_certificates(&text, keys->system_bundle, error)) &&
-           write_bundle(folder, ALL_AUTHORITIES, &text, error);
+    if (folder < 0) {
+        fail(error, "keys need %s, so mount nothing else there", AUTHORITY_FOLDER);
+        return PROGRESS_FAILED;
+    }
+    if (!keeper->has_bundles &&
+        !(keeper->has_bundles = bundles_begin(folder, keys_of(keeper), error)))
+        return PROGRESS_FAILED;
+    if (!keeper->authority)
+        return PROGRESS_WAITING;
+    return bundles_finish(folder, keeper->authority, error) ? PROGRESS_DONE : PROGRESS_FAILED;
 }
 
 string_list keeper_screen(const struct keeper *keeper, string_list env, struct result *result)

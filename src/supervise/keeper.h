@@ -14,6 +14,7 @@ struct keeper {
     int reports, intake;
     struct pollfd event;
     const char *authority; /* its certificate, once the keeper has sent that */
+    bool has_bundles;
 
     struct arena arena;
     struct result record; /* what happened since the last report */
@@ -35,11 +36,8 @@ void keeper_watch(struct keeper *keeper, struct loop *loop);
 /* Hears what there is to hear. If the keeper could not start, the box fails. */
 void keeper_serve(struct box *box);
 
-/* Whether the keeper has started, or there is none. */
-bool keeper_is_ready(const struct keeper *keeper);
-
-/* Once it is ready and the sandbox is built: puts the certificate authorities inside. */
-bool keeper_install(struct box *box, struct error *error);
+/* Once the sandbox is built, and after each keeper_serve until it is done: writes the bundles. */
+enum progress keeper_install(struct box *box, struct error *error);
 
 /* A job's own variables, less those that would bring a key inside. */
 string_list keeper_screen(const struct keeper *keeper, string_list env, struct result *result);

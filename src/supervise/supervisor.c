@@ -59,13 +59,13 @@ static void serve_network(struct supervisor *supervisor)
     if (loop_take(&box->gateway_event))
         advance_proxy(supervisor);
     keeper_serve(box);
-    if (box->state != BOX_BUILDING || box->gateway->proxy.state != PROXY_SERVING ||
-        !keeper_is_ready(box->keeper))
+    if (box->state != BOX_BUILDING || box->gateway->proxy.state != PROXY_SERVING)
         return;
-    if (!keeper_install(box, &error)) {
+    enum progress progress = keeper_install(box, &error);
+    if (progress == PROGRESS_FAILED)
         box_fail(box, &error);
+    if (progress != PROGRESS_DONE)
         return;
-    }
     ports_record(supervisor, notes_of(supervisor));
     say_notes_so_far(supervisor);
     sandbox_stands(supervisor);

@@ -8,6 +8,8 @@ from network_world import resident
 KEY = "sk-test-" + "MadeUpForTheTests+/0123456789"
 CURL = "curl -sS --max-time 60"
 BEARER = '-H "Authorization: Bearer $KEY"'
+# Loading the system's authorities would take most of each request's time.
+FETCH = f"{CURL} {BEARER} --cacert /etc/hutch/authority/added.pem https://api.test"
 GRANT = "--credential=KEY@api.test"
 
 # Prints all that a command can read and that is not the system's own.

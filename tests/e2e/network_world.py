@@ -220,7 +220,7 @@ class World:
         openssl("site", "-CA", "authority.pem", "-CAkey", "authority.key",
                 "-addext", "basicConstraints=CA:FALSE",
                 "-addext", "subjectAltName=" + ",".join(f"DNS:{name}" for name in names))
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context = self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(self.folder / "site.pem", self.folder / "site.key")
         return self.site(*names, port=port, tls=context, **more)
 

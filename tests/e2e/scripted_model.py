@@ -26,27 +26,30 @@ def name_of(tool, request):
                           if entry.get("name", "").endswith(tool)), tool)}
 
 
+def events_for(request, script):
+    turn = sum(item.get("type") == "function_call_output" for item in request["input"])
+    item = {"type": "message", "id": "msg_end", "role": "assistant",
+            "content": [{"type": "output_text", "text": "Done."}]}
+    if turn < len(script):
+        item = {"type": "function_call", "id": f"fc_{turn}", "call_id": f"call_{turn}",
+                "arguments": json.dumps(script[turn][1]), **name_of(script[turn][0], request)}
+    response = {"id": f"resp_{turn}", "status": "completed"}
+    for kind, fields in [("created", {"response": response}),
+                         ("output_item.added", {"item": item, "output_index": 0}),
+                         ("output_item.done", {"item": item, "output_index": 0}),
+                         ("completed", {"response": response})]:
+        event = json.dumps({"type": f"response.{kind}", **fields})
+        yield f"event: response.{kind}\ndata: {event}\n\n".encode()
+
+
 class Model(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         Path(sys.argv[2]).write_text(json.dumps(request))
-        script = json.loads(Path(sys.argv[1]).read_text())
-        turn = sum(item.get("type") == "function_call_output" for item in request["input"])
-        item = {"type": "message", "id": "msg_end", "role": "assistant",
-                "content": [{"type": "output_text", "text": "Done."}]}
-        if turn < len(script):
-            item = {"type": "function_call", "id": f"fc_{turn}", "call_id": f"call_{turn}",
-                    "arguments": json.dumps(script[turn][1]), **name_of(script[turn][0], request)}
-        response = {"id": f"resp_{turn}", "status": "completed"}
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        for kind, fields in [("created", {"response": response}),
-                             ("output_item.added", {"item": item, "output_index": 0}),
-                             ("output_item.done", {"item": item, "output_index": 0}),
-                             ("completed", {"response": response})]:
-            event = json.dumps({"type": f"response.{kind}", **fields})
-            self.wfile.write(f"event: response.{kind}\ndata: {event}\n\n".encode())
+        self.wfile.writelines(events_for(request, json.loads(Path(sys.argv[1]).read_text())))
 
 
 if __name__ == "__main__":

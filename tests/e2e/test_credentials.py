@@ -11,10 +11,8 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from key_world import BEARER, CURL, GRANT, KEY, SHOW_EVERYTHING, basic, key_holder, sent
+from key_world import BEARER, CURL, FETCH, GRANT, KEY, SHOW_EVERYTHING, basic, key_holder, sent
 from network_world import OTHER_PUBLIC, PUBLIC, descendants, proxy_processes, receive_all
-
-FETCH = f"{CURL} {BEARER} https://api.test"
 
 # Sends its standard input over one connection, and prints all that comes back.
 RAW = r"""
@@ -105,9 +103,9 @@ def test_only_a_host_with_a_key_has_its_tls_ended(me):
 
 
 def test_the_authority_is_for_one_sandbox_and_its_hosts(me):
-    show = "! touch $SSL_CERT_FILE.new && openssl x509 -text -in $NODE_EXTRA_CA_CERTS"
+    show = "! touch $SSL_CERT_FILE.new && openssl storeutl -text $NODE_EXTRA_CA_CERTS"
     first, second = (me.run(GRANT, "-c", show, check=True).stdout for _ in range(2))
-    assert first.split("pub:")[1][:200] != second.split("pub:")[1][:200]
+    assert first.split("pub:")[-1][:200] != second.split("pub:")[-1][:200]
     assert ("Name Constraints: critical Permitted: DNS:api.test Excluded: IP:0.0.0.0/0.0.0.0"
             in " ".join(first.split()))
 
@@ -169,7 +167,8 @@ def test_a_body_that_may_not_have_been_read_ends_the_connection(me):
 def test_plain_http_takes_a_key_to_loopback(me, host, way):
     server = me.world.site(address="127.0.0.1", port=0)
     place = f"{host}:{server.port}"
-    done = me.run(f"--credential=KEY@{place}", "-c", f"{CURL} {way} {BEARER} {place}/a {place}/b")
+    done = me.run(f"--credential=KEY@{place}", f"--allow-host=127.0.0.1:{server.port}", "-c",
+                  f"{CURL} {way} {BEARER} {place}/a {place}/b")
     assert done.stdout == "hellohello" and sent(server) == [f"Bearer {KEY}"] * 2
 
 

@@ -1,6 +1,7 @@
 """Behind a company's set-up: its proxy, its certificate authority and its mirrors."""
 
 import base64
+import re
 import shutil
 import subprocess
 
@@ -21,9 +22,13 @@ def me(user):
         yield inhabitant
 
 
+def show_stand_ins(text):
+    return re.sub(r"//[0-9a-f:]{16}@", "//STAND-IN@", text)
+
+
 def variables(me, *words, **more):
     lines = me.run(*words, "env", check=True, **more).stdout.splitlines()
-    return dict(line.split("=", 1) for line in lines)
+    return dict(show_stand_ins(line).split("=", 1) for line in lines)
 
 
 def test_the_callers_proxy_is_used_and_its_credentials_stay_outside(me):
@@ -115,16 +120,16 @@ def test_pips_indexes_are_passed_on_in_pips_order_without_credentials(me):
              "    https://decoy@a.test/\n#   https://c.test/\n    http://b.test:81/s\n")
     seen = variables(me, "-p", "install")
     assert {name: value for name, value in seen.items() if "INDEX" in name or "TRUST" in name} == {
-        "PIP_INDEX_URL": "https://install.test/simple", "PIP_TRUSTED_HOST": "b.test",
-        "PIP_EXTRA_INDEX_URL": "https://a.test/ http://b.test:81/s"}
+        "PIP_INDEX_URL": "https://STAND-IN@install.test/simple", "PIP_TRUSTED_HOST": "b.test",
+        "PIP_EXTRA_INDEX_URL": "https://STAND-IN@a.test/ http://b.test:81/s"}
     assert variables(me, "-p", "install", env={"PIP_INDEX_URL": "https://me:decoy@env.test"})[
-        "PIP_INDEX_URL"] == "https://env.test"
+        "PIP_INDEX_URL"] == "https://STAND-IN@env.test"
     assert "PIP_INDEX_URL" not in variables(me, "--allow-host=a.test")
 
 
 def test_npms_registries_are_passed_on_without_credentials(me):
     me.write(me.home / ".npmrc",
-             "registry=https://old.test/\nregistry = \"https://me:decoy@a.test/npm/\"\n"
+             "registry=https://me:decoy@old.test/\nregistry = \"https://a.test/npm/\"\n"
              "@corp:registry=https://b.test/ ; decoy\n//a.test/npm/:_authToken=decoy\n")
     me.write("own/.npmrc", "registry=https://own.test/\n")
     me.write("own/package.json", "{}")
@@ -155,7 +160,8 @@ def test_the_global_npmrc_gives_its_registry_and_not_its_token(me):
     me.world.mount(folder, "/usr/local/etc")
     show = ("-c", "cat /usr/local/etc/npmrc $npm_config_globalconfig")
     assert "decoy" in me.outside("cat", "/usr/local/etc/npmrc").stdout
-    assert me.run("-p", "install", *show).stdout == "registry=https://a.test/\n"
+    assert me.run("-p", "install", *show).stdout == (
+        "registry=https://a.test/\n//a.test/:_authToken=${HUTCH_TOKEN_1}\n")
 
 
 @pytest.mark.parametrize("host, address, reached", [

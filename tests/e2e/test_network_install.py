@@ -16,6 +16,7 @@ import zipfile
 import pytest
 
 from harness import SYSTEM_PATH
+from key_world import basic, sent
 from network_world import OTHER_PUBLIC, PRIVATE, resident
 
 pytestmark = pytest.mark.slow
@@ -120,7 +121,7 @@ def test_pip_with_a_private_mirror(me):
              "[global]\nindex-url = https://me:decoy@mirror.corp.test:8443/simple\n"
              f"cert = {me.world.authority}\n")
     me.run("-p", "install", *PIP, "deps", check=True)
-    assert [request.headers["Authorization"] for request in mirror.requests] == [None, None]
+    assert sent(mirror) == [basic("me", "decoy")] * 2
 
 
 def node_package(me, script):
@@ -161,7 +162,7 @@ def test_npm_with_a_private_mirror(me):
              f"registry=https://mirror.corp.test/\ncafile={me.world.authority}\n"
              "//mirror.corp.test/:_authToken=decoy\n")
     me.run("-p", "install", "npm", "ci", "--ignore-scripts", check=True)
-    assert {request.headers["Authorization"] for request in mirror.requests} == {None}
+    assert set(sent(mirror)) == {"Bearer decoy"}
 
 
 @needs("cargo")
@@ -208,7 +209,7 @@ def test_go(me):
     me.write("go.mod", "module project\ngo 1.19\nrequire example.test/answer v1.0.0\n")
     me.write("main.go", 'package main\nimport "example.test/answer"\n'
                         "func main() { println(answer.It) }\n")
-    me.run("-p", "install", "-e", "GOSUMDB=off", "go", "mod", "tidy",
+    me.run("-p", "install", "-e", "GOSUMDB=off", "-c", "go mod tidy && go mod download",
            env={"SSL_CERT_FILE": me.world.authority}, check=True)
     assert me.run("go", "run", ".").stderr == "42\n"
     assert not (me.home / "go").exists()

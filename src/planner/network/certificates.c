@@ -152,6 +152,11 @@ static bool plan_authority(struct planner *planner, struct keys_plan *keys)
                                                   : AUTHORITY_FOLDER "/" ALL_AUTHORITIES,
                         origin.label);
     }
+    plan_setenv(planner->plan, arena, "JAVA_TOOL_OPTIONS",
+                arena_printf(arena, "%s -Djavax.net.ssl.trustStore=%s/%s",
+                             plan_getenv(planner->plan, "JAVA_TOOL_OPTIONS"), AUTHORITY_FOLDER,
+                             JAVA_AUTHORITIES),
+                origin.label);
     return true;
 }
 

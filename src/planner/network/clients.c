@@ -18,9 +18,41 @@ static struct span npm_value(struct span value)
     return span_trim(span_take_until(&value, ";#"));
 }
 
+static struct span netrc_word(struct span *rest)
+{
+    for (*rest = span_trim(*rest); span_skip(rest, "#"); *rest = span_trim(*rest))
+        span_take_until(rest, "\n");
+    bool is_quoted = span_skip(rest, "\"");
+    struct span word = span_take_until(rest, is_quoted ? "\"" : " \t\r\n");
+    span_take(rest, rest->size != 0);
+    return word;
+}
+
+/* What "default" has is for no host in particular, so it is lent to none. */
+static void parse_netrc(struct config *config, struct arena *arena, struct span text,
+                        const char *file)
+{
+    for (struct span machine = span_of(""); text.size;) {
+        struct span key = netrc_word(&text);
+        if (span_is(key, "machine") || span_is(key, "default")) {
+            machine = span_is(key, "machine") ? netrc_word(&text) : span_of("");
+        } else if (span_is(key, "macdef")) {
+            const char *end = memmem(text.bytes, text.size, "\n\n", 2);
+            span_take(&text, end ? (size_t)(end - text.bytes) : text.size);
+        } else {
+            *list_push(arena, &config->entries) =
+                (struct config_entry){machine, key, netrc_word(&text), file};
+        }
+    }
+}
+
 void config_parse(struct config *config, struct arena *arena, enum config_dialect dialect,
                   struct span text, const char *file)
 {
+    if (dialect == DIALECT_NETRC) {
+        parse_netrc(config, arena, text, file);
+        return;
+    }
     struct span section = span_of("");
     struct config_entry *open = NULL; /* pip's values go on over lines that are indented further */
     size_t open_indent = 0;
@@ -71,7 +103,8 @@ static bool read_config(struct planner *planner, struct config *config, enum con
     const char *text = read_stamped(planner->arena, path, MAX_CONFIG_SIZE, &stamp);
     if (!text)
         return errno == EACCES || fail_errno(planner->error, "read %s", path);
-    *list_push(planner->arena, &config->files) = (struct span){text, stamp.size};
+    *list_push(planner->arena, &config->files) =
+        (struct config_file){{text, stamp.size}, path, stamp};
     config_parse(config, planner->arena, dialect, (struct span){text, stamp.size}, path);
     return true;
 }
@@ -156,8 +189,14 @@ bool config_read_npm(struct planner *planner, struct config *config)
     return true;
 }
 
+bool config_read_netrc(struct planner *planner, struct config *config)
+{
+    const char *usual = path_join(planner->arena, planner->plan->caller.home, ".netrc");
+    return read_config(planner, config, DIALECT_NETRC, variable_or(planner, "NETRC", usual));
+}
+
 void config_drop(struct config *config)
 {
     each (file, &config->files)
-        explicit_bzero((char *)file->bytes, file->size);
+        explicit_bzero((char *)file->text.bytes, file->text.size);
 }

@@ -1,16 +1,10 @@
-/* --mirrors: the package indexes that the caller has configured, without their credentials. */
+/* --mirrors: the package indexes that the caller has configured. Their credentials stay outside. */
 #include "base/text.h"
-#include "planner/network/clients.h"
 #include "planner/network/network.h"
+#include "planner/network/tokens.h"
 #include "spec/places.h"
 
 #define NPMRC "/etc/hutch/npmrc"
-
-struct mirrors {
-    struct planner *planner;
-    struct arena *arena;
-    struct network_plan *network;
-};
 
 static const char *copy(struct arena *arena, struct span span)
 {
@@ -50,10 +44,11 @@ static bool parse_index(const struct url *url, struct endpoint *endpoint)
 }
 
 /*
- * Allows the index and gives its URL without credentials, or NULL. To skip one that cannot be read
+ * Allows the index and gives its URL for the inside, or NULL. To skip one that cannot be read
  * would send the names of private packages to the public registry.
  */
-static const char *allow_index(struct mirrors *mirrors, struct span text, const char *origin)
+static const char *allow_index(struct mirrors *mirrors, struct span text, bool is_for_npmrc,
+                               const char *origin)
 {
     struct url url = url_split(text);
     if (span_is(url.scheme, "file") || text.bytes[0] == '/')
@@ -69,13 +64,11 @@ static const char *allow_index(struct mirrors *mirrors, struct span text, const 
     }
     *list_push(mirrors->arena, &mirrors->network->hosts) = rule;
 
+    const char *user = lend_to_index(mirrors, &url, &rule.endpoint, is_for_npmrc, origin);
     struct span path = span_take_until(&url.path, "?#");
-    if (url.credentials.size || url.path.size)
-        *list_push(mirrors->arena, &mirrors->planner->plan->notes) =
-            arena_printf(mirrors->arena, "The index %s from %s is used without its credentials.",
-                         rule.endpoint.host, origin);
-    return arena_printf(mirrors->arena, "%.*s://%.*s%.*s", SPAN_ARGUMENTS(url.scheme),
-                        SPAN_ARGUMENTS(url.authority), SPAN_ARGUMENTS(path));
+    return user ? arena_printf(mirrors->arena, "%.*s://%s%.*s%.*s", SPAN_ARGUMENTS(url.scheme),
+                               user, SPAN_ARGUMENTS(url.authority), SPAN_ARGUMENTS(path))
+                : NULL;
 }
 
 /* Each of these passes one setting on as a variable. */
@@ -85,7 +78,7 @@ static bool pass_indexes(struct mirrors *mirrors, const struct config_entry *ent
 {
     string_list urls = {0};
     for (struct span rest = entry->value, word; (word = take_word(&rest)).size;) {
-        const char *url = allow_index(mirrors, word, origin_of(entry));
+        const char *url = allow_index(mirrors, word, false, origin_of(entry));
         if (!url)
             return false;
         *list_push(mirrors->arena, &urls) = url;
@@ -162,12 +155,11 @@ static const struct config_entry *find_pip(const struct config *config, const ch
 
 static bool plan_pip(struct mirrors *mirrors)
 {
-    scoped_config config = {0};
-    if (!config_read_pip(mirrors->planner, &config))
+    if (!config_read_pip(mirrors->planner, mirrors->config))
         return false;
     for (size_t i = 0; i < COUNT(pip_settings); i++) {
         const char *variable = pip_settings[i].variable;
-        const struct config_entry *entry = find_pip(&config, pip_settings[i].key, variable);
+        const struct config_entry *entry = find_pip(mirrors->config, pip_settings[i].key, variable);
         if (entry && !pip_settings[i].pass(mirrors, entry, variable))
             return false;
     }
@@ -213,20 +205,30 @@ static bool pass_npm(struct mirrors *mirrors, const struct config *config,
     if (!entry->file)
         return pass_indexes(mirrors, entry, "npm_config_registry");
 
-    const char *url = allow_index(mirrors, entry->value, entry->file);
+    const char *url = allow_index(mirrors, entry->value, true, entry->file);
     if (url)
         buffer_printf(npmrc, "%.*s=%s\n", SPAN_ARGUMENTS(entry->key), url);
     return url != NULL;
 }
 
+static bool starts_token(const struct config_entry *entry)
+{
+    return !entry->section.size && entry->value.size && entry->key.size && *entry->key.bytes == '/';
+}
+
 static bool plan_npm(struct mirrors *mirrors)
 {
-    scoped_config config = {0};
+    const struct config *config = mirrors->config;
     struct buffer npmrc = {.arena = mirrors->arena};
-    if (!config_read_npm(mirrors->planner, &config))
+    if (!config_read_npm(mirrors->planner, mirrors->config))
         return false;
-    each (entry, &config.entries)
-        if (!pass_npm(mirrors, &config, entry, &npmrc))
+    each (entry, &config->entries)
+        if (!pass_npm(mirrors, config, entry, &npmrc))
+            return false;
+    /* Once all the registries are allowed. */
+    each (entry, &config->entries)
+        if (starts_token(entry) && !is_overridden(config, entry) &&
+            !lend_npm_token(mirrors, entry, &npmrc))
             return false;
 
     if (npmrc.size) {
@@ -241,11 +243,13 @@ static bool plan_npm(struct mirrors *mirrors)
 /* Yarn 4 and corepack read none of npm's settings. */
 static bool plan_yarn(struct mirrors *mirrors)
 {
-    static const char *const variables[] = {"YARN_NPM_REGISTRY_SERVER", "COREPACK_NPM_REGISTRY"};
+    static const char *const variables[][2] = {{"YARN_NPM_REGISTRY_SERVER", "YARN_NPM_AUTH_TOKEN"},
+                                               {"COREPACK_NPM_REGISTRY", "COREPACK_NPM_TOKEN"}};
     for (size_t i = 0; i < COUNT(variables); i++) {
-        const char *value = env_get(mirrors->planner->plan->caller.env, variables[i]);
-        struct config_entry entry = {.key = span_of(variables[i]), .value = span_of(value ?: "")};
-        if (!pass_indexes(mirrors, &entry, variables[i]))
+        const char *name = variables[i][0];
+        const char *url = env_get(mirrors->planner->plan->caller.env, name) ?: "";
+        struct config_entry entry = {.key = span_of(name), .value = span_of(url)};
+        if (!pass_indexes(mirrors, &entry, name) || !lend_variable(mirrors, variables[i][1], url))
             return false;
     }
     return true;
@@ -264,7 +268,7 @@ static bool plan_go(struct mirrors *mirrors)
             word = span_of(arena_printf(mirrors->arena, "https://%.*s", SPAN_ARGUMENTS(word)));
         const char *url = !word.size || span_is(word, "direct") || span_is(word, "off")
                               ? copy(mirrors->arena, word)
-                              : allow_index(mirrors, word, "GOPROXY");
+                              : allow_index(mirrors, word, false, "GOPROXY");
         if (!url)
             return false;
         buffer_printf(&passed, "%s%s", url, copy(mirrors->arena, span_take(&rest, rest.size != 0)));
@@ -276,6 +280,11 @@ static bool plan_go(struct mirrors *mirrors)
 
 bool plan_mirrors(struct planner *planner, struct network_plan *network)
 {
-    struct mirrors mirrors = {.planner = planner, .arena = planner->arena, .network = network};
-    return plan_pip(&mirrors) && plan_npm(&mirrors) && plan_yarn(&mirrors) && plan_go(&mirrors);
+    scoped_config others = {0}, npms = {0};
+    struct mirrors mirrors = {planner, planner->arena, network, &others, .uses_netrc = true};
+    if (!config_read_netrc(planner, &others) || !plan_pip(&mirrors) || !plan_go(&mirrors))
+        return false;
+    mirrors.config = &npms;
+    mirrors.uses_netrc = false;
+    return plan_npm(&mirrors) && plan_yarn(&mirrors);
 }
