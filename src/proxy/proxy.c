@@ -250,7 +250,7 @@ static bool hand_over(struct proxy *proxy, struct error *error)
     if (!send_with_fds(proxy->channel, "", 1, proxy->listeners,
                        proxy->listener_count + (inward >= 0)))
         return fail_errno(error, "hand over the listeners");
-    if (!proxy->plan->context->is_live)
+    if (!proxy->plan->context->live_name)
         close_listeners(proxy);
     return true;
 }
