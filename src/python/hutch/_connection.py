@@ -7,13 +7,14 @@ import json
 import logging
 import os
 import queue
-import subprocess
 import threading
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from subprocess import PIPE
 from typing import IO, Any
 
-from ._program import cannot_start, complaint, find_program, start_in, stop
+from ._ask import asking
+from ._program import complaint, launch, stop, with_asker
 from ._result import HutchError, SetupError
 
 LONGEST_MESSAGE = 32 << 20
@@ -30,15 +31,10 @@ class Refusal(HutchError):
 class Connection:
     """Threads do the reading and writing, so that Ctrl-C cannot leave half a message."""
 
-    def __init__(self, flags: list[str], cwd: str) -> None:
-        program = find_program()
-        try:
-            # In its own session it is spared the terminal's Ctrl-C, which is for one call only.
-            self._process = subprocess.Popen(
-                [program, "mcp", *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE, start_new_session=True, **start_in(cwd))
-        except OSError as error:
-            raise cannot_start(error) from error
+    def __init__(self, flags: list[str], cwd: str, ask: object) -> None:
+        with asking(ask) as fds:
+            self._process = launch(with_asker(["mcp", *flags], fds), cwd, pass_fds=fds,
+                                   stdin=PIPE, stdout=PIPE, stderr=PIPE)
         self._owner = os.getpid()
         self._ids = itertools.count(1)
         self._lock = threading.RLock()

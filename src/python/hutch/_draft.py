@@ -25,11 +25,16 @@ class Applied:
     undo: str | None = None
 
 
-def invocation(verb: str, sandbox: Mapping[str, Option], cwd: str, paths: Sequence[PathName],
-               **switches: bool) -> Invocation:
-    name, workspace = sandbox.get("draft"), sandbox.get("workspace")
+def name_of(sandbox: Mapping[str, Option], verb: str) -> str:
+    name = sandbox.get("draft")
     if not isinstance(name, str):
         raise HutchError(f"there is nothing to {verb}: this sandbox has no draft=")
+    return name
+
+
+def invocation(verb: str, sandbox: Mapping[str, Option], cwd: str, paths: Sequence[PathName],
+               **switches: bool) -> Invocation:
+    name, workspace = name_of(sandbox, verb), sandbox.get("workspace")
     if workspace is None and sandbox.get("profile"):
         # A profile may name the workspace.
         words = ["explain", "--json", *flags({"profile": sandbox["profile"]})]

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence, Union
 
+from ._ask import Asker, asking
 from ._result import HutchError, SetupError
 
 PathName = Union[str, "os.PathLike[str]"]
 Value = Union[PathName, bool, int, float]
-Option = Union[Value, Sequence[Value], Mapping[str, Value], None]
+Option = Union[Value, Sequence[Value], Mapping[str, Value], Asker, None]
 
 # Asked to stop, hutch ends the sandbox and tidies up. Only if it does not is it killed.
 PATIENCE_SECONDS = 30
@@ -54,7 +55,7 @@ def spell_each(name: str, option: Option) -> Iterator[str]:
             yield f"{variable}={spell(name, value)}"
     elif isinstance(option, (list, tuple)):
         yield from (spell(name, value) for value in option)
-    elif option is not None:
+    elif option is not None and not (name == "ask" and callable(option)):
         yield spell(name, option)
 
 
@@ -106,6 +107,19 @@ def start_in(cwd: PathName | None) -> dict[str, Any]:
     return {"cwd": cwd, "env": {**os.environ, "PWD": named}}
 
 
+def launch(words: list[str], cwd: str, **streams: Any) -> subprocess.Popen[bytes]:
+    """In its own session it is spared the terminal's Ctrl-C, which is for one call only."""
+    try:
+        return subprocess.Popen([find_program(), *words], start_new_session=True,
+                                **start_in(cwd), **streams)
+    except OSError as error:
+        raise cannot_start(error) from error
+
+
+def with_asker(words: list[str], fds: list[int]) -> list[str]:
+    return [words[0], *(f"--ask-fd={fd}" for fd in fds), *words[1:]]
+
+
 @dataclass(frozen=True)
 class Invocation:
     """One run of hutch. Whatever interrupts the wait for it ends it too."""
@@ -113,6 +127,7 @@ class Invocation:
     words: list[str]
     cwd: PathName | None = None
     input: bytes | None = None
+    ask: object = None
 
     def _settings(self) -> dict[str, Any]:
         stdin = subprocess.DEVNULL if self.input is None else subprocess.PIPE
@@ -120,7 +135,9 @@ class Invocation:
 
     def run(self) -> Answer:
         try:
-            process = subprocess.Popen([find_program(), *self.words], **self._settings())
+            with asking(self.ask) as fds:
+                process = subprocess.Popen([find_program(), *with_asker(self.words, fds)],
+                                           pass_fds=fds, **self._settings())
         except OSError as error:
             raise cannot_start(error) from error
         try:
@@ -138,8 +155,9 @@ class Invocation:
         import asyncio  # It is slow to load, and every run of pytest loads this package.
 
         try:
-            process = await asyncio.create_subprocess_exec(find_program(), *self.words,
-                                                           **self._settings())
+            with asking(self.ask) as fds:
+                process = await asyncio.create_subprocess_exec(
+                    find_program(), *with_asker(self.words, fds), pass_fds=fds, **self._settings())
         except OSError as error:
             raise cannot_start(error) from error
         exchange = asyncio.ensure_future(process.communicate(self.input))

@@ -18,11 +18,15 @@ def encode(data: str | bytes | None) -> bytes | None:
     return data.encode(errors="surrogateescape") if isinstance(data, str) else data
 
 
+def words_of(command: Command) -> list[str]:
+    return ([f"--command={command}"] if isinstance(command, str)
+            else ["--", *map(os.fsdecode, command)])
+
+
 def for_command(command: Command, input: str | bytes | None, cwd: PathName | None,
                 options: Mapping[str, Option]) -> Invocation:
-    words = ([f"--command={command}"] if isinstance(command, str)
-             else ["--", *map(os.fsdecode, command)])
-    return Invocation(["run", "--json", *flags(options), *words], cwd, encode(input))
+    return Invocation(["run", "--json", "--read-ahead", *flags(options), *words_of(command)], cwd,
+                      encode(input), options.get("ask"))
 
 
 def for_python(code: str, input: str | bytes | None, cwd: PathName | None,

@@ -29,11 +29,30 @@ def member(item: object, name: str) -> Any:
     return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
 
 
-def plain(value: object) -> object:
-    """No tool takes more than a string or a number, and the server says so of a []."""
+def plain(value: object, depth: int = 2) -> object:
+    """No argument is deeper than a list or an object of strings, and the server says so of [[]]."""
+    if depth and isinstance(value, Mapping):
+        return {str(name).replace("\0", "\\0"): plain(item, depth - 1)
+                for name, item in value.items()}
+    if depth and isinstance(value, list):
+        return [plain(item, depth - 1) for item in value]
     if value is None or isinstance(value, (str, bool, float)):
         return value
-    return value if isinstance(value, int) and abs(value) < 2 ** 63 else []
+    return value if isinstance(value, int) and abs(value) < 2 ** 63 else [[]]
+
+
+def text_of(content: list[Any]) -> str:
+    return "\n".join(part.get("text", "This is a picture, which a tool cannot show in this API.")
+                     for part in content)
+
+
+def as_part(part: Mapping[str, str], format: Format) -> dict[str, Any]:
+    if part["type"] == "text":
+        return {"type": "text" if format == "anthropic" else "input_text", "text": part["text"]}
+    if format == "anthropic":
+        return {"type": "image",
+                "source": {"type": "base64", "media_type": part["mimeType"], "data": part["data"]}}
+    return {"type": "input_image", "image_url": f"data:{part['mimeType']};base64,{part['data']}"}
 
 
 @dataclass(frozen=True)
@@ -56,19 +75,24 @@ class ToolCall:
                        member(function, "arguments"))
         raise ValueError(f"this is not a tool call: its type is {kind!r}")
 
-    def arguments(self) -> dict[str, object]:
+    def arguments(self) -> object:
         try:
             given = json.loads(self.input or "{}") if isinstance(self.input, str) else self.input
         except (ValueError, RecursionError) as error:
             raise Refusal(f"the arguments are not valid JSON: {error}") from None
         if not isinstance(given, Mapping):
             raise Refusal("the arguments must be a JSON object")
-        return {str(name).replace("\0", "\\0"): plain(value) for name, value in given.items()}
+        return plain(given)
 
-    def reply(self, text: str, is_error: bool) -> dict[str, Any]:
+    def refusal(self, refusal: Refusal) -> dict[str, Any]:
+        return self.reply([{"type": "text", "text": str(refusal)}], True)
+
+    def reply(self, content: list[Any], is_error: bool) -> dict[str, Any]:
+        is_text = self.format == "openai" or all(part["type"] == "text" for part in content)
+        shown = text_of(content) if is_text else [as_part(part, self.format) for part in content]
         if self.format == "anthropic":
-            return {"type": "tool_result", "tool_use_id": self.id, "content": text,
+            return {"type": "tool_result", "tool_use_id": self.id, "content": shown,
                     "is_error": is_error}
         if self.format == "openai":
-            return {"role": "tool", "tool_call_id": self.id, "content": text}
-        return {"type": "function_call_output", "call_id": self.id, "output": text}
+            return {"role": "tool", "tool_call_id": self.id, "content": shown}
+        return {"type": "function_call_output", "call_id": self.id, "output": shown}

@@ -1,0 +1,245 @@
+"""Files, processes, checkpoints and connections, from the Python package."""
+
+import pytest
+
+import test_python
+from network_world import resident
+
+dev, installed, python = test_python.dev, test_python.installed, test_python.python
+
+
+def test_files_go_in_and_come_out_whole(python):
+    python("""
+        Path(".env").write_text("KEY=1")
+        with hutch.Sandbox(draft="task") as box:
+            for name, data in ("-", b""), ("-a/b c\\n$(d)", b"\\xff\\0"), ("big", os.urandom(9**7)):
+                box.write(name, data)
+                assert box.read(name) == data and not os.path.exists(name)
+            raised(FileNotFoundError, box.read, "missing")
+            raised(IsADirectoryError, box.read, "/tmp")
+            assert raised(OSError, box.write, "/usr/x", bytes(1 << 22)).errno in (13, 30)
+            assert "regular" in str(raised(hutch.HutchError, box.read, "/dev/zero"))
+            assert "regular" in str(raised(hutch.HutchError, box.write, "/dev/null", "lost"))
+            assert "hidden" in str(raised(PermissionError, box.read, ".env"))
+            box.write("~/note", "home")
+            assert box.run("cat ~/note").stdout == "home"
+        raised(hutch.HutchError, box.read, "big")
+    """)
+
+
+def test_folders_go_in_and_come_out_with_no_link_to_the_host(python):
+    python("""
+        Path("from/sub").mkdir(parents=True)
+        Path("from/sub/tool").write_text("echo ran")
+        Path("from/sub/tool").chmod(0o755)
+        with hutch.Sandbox() as box:
+            box.upload("from", "/tmp/in")
+            box.upload("from/sub/tool", "/tmp/in/copy")
+            assert box.run("cd /tmp/in; ln -s /tmp/in/copy link; ./copy").stdout == "ran\\n"
+            box.download("/tmp/in", "back")
+            box.download("/tmp/in/link", "one")
+            assert os.access("back/sub/tool", os.X_OK) and not os.path.islink("back/link")
+            assert Path("back/link").read_text() == Path("one").read_text() == "echo ran"
+            box.run("mkfifo /tmp/in/pipe")
+            assert "pipe" in str(raised(hutch.HutchError, box.download, "/tmp/in", "no"))
+            raised(FileNotFoundError, box.download, "/tmp/missing", "no")
+        assert not list(Path().glob("no")) + list(Path().glob(".*.hutch"))
+    """)
+
+
+def test_a_call_has_its_own_variables_cap_and_listener(python):
+    python("""
+        with hutch.Sandbox() as box:
+            heard = []
+            result = box.run("echo $A; cat >&2; exit 3", env={"A": "a b"}, input="in",
+                             on_output=heard.append)
+            assert (result.stdout, result.stderr, result.exit_code) == ("a b\\n", "in", 3)
+            assert sorted(heard) == ["a b\\n", "in"] and box.run("echo $A").stdout == "\\n"
+            os.environ["B"] = "passed"
+            assert box.run("echo $B", env=["B"]).stdout == "passed\\n"
+            assert box.run("echo $B", env={"B": 1}).stdout == "1\\n"
+            assert box.run("seq 9999", max_output=100).truncated
+            assert len(box.run("seq 300000", env={}).stdout) == 1988895
+            assert box.run("wc -c", input=bytes(40 << 20)).stdout == f"{40 << 20}\\n"
+            raised(ZeroDivisionError, box.run, "echo; sleep 99", on_output=lambda text: 1 / 0)
+    """)
+
+
+def test_a_process_has_streams_or_a_terminal_and_ends_with_the_sandbox(python):
+    python("""
+        with hutch.Sandbox() as box:
+            cat = box.spawn("cat; echo end >&2")
+            cat.write(b"\\xff")
+            assert cat.stdout.read() == b"\\xff"
+            raised(TimeoutError, cat.wait, 0.01)
+            cat.write("a\\nb")
+            cat.close_input()
+            assert list(cat.stdout) == ["a\\n", "b"] and cat.wait().stderr == "end\\n"
+            raised(BrokenPipeError, cat.write, "late")
+
+            asker = box.spawn("stty size; read x </dev/tty; echo got $x", pty=True)
+            assert next(iter(asker.stdout)) == "24 80\\r\\n"
+            asker.write("yes\\n")
+            assert asker.wait(20).stdout == "yes\\r\\ngot yes\\r\\n"
+
+            assert box.spawn("head -c 70M /dev/zero").wait().truncated
+            server = box.spawn("echo up; sleep 99")
+            server.stdout.read()
+        assert server.wait().status == "cancelled" and not children()
+    """)
+
+
+def test_a_process_outlasts_the_timeout_of_calls_and_has_time_to_tidy_up(python):
+    python("""
+        with hutch.Sandbox(timeout=0.2) as box:
+            assert box.run("sleep 99", timeout=99, on_output=print).timed_out
+            assert box.spawn("sleep 99", timeout=0.1).wait().timed_out
+            assert box.spawn("sleep 0.4").wait().ok
+            (early := box.spawn("sleep 99")).kill()
+            assert early.wait().status == "cancelled"
+            tidy = box.spawn("trap 'sleep 0.2; echo tidy; exit' TERM; echo; sleep 99 & wait")
+            tidy.stdout.read()
+        assert tidy.wait().stdout == "tidy\\n"
+    """)
+
+
+def test_a_transfer_that_is_cut_short_is_an_error(python):
+    python("""
+        with hutch.Sandbox(file_size="1M", tmp_size="4M") as box:
+            raised((OSError, hutch.HutchError), box.write, "/tmp/big", bytes(2 << 20))
+        os.mkdir("bin")
+        with hutch.Sandbox(path="bin") as box:
+            for tool in "cat", "tar":
+                box.run(f"echo 'echo half; kill -9 $$' > bin/{tool}; chmod +x bin/{tool}")
+            raised(hutch.HutchError, box.read, "/etc/passwd")
+            raised(hutch.HutchError, box.download, "/etc/passwd", "out")
+        assert os.listdir() == ["bin"]
+    """)
+
+
+@pytest.mark.parametrize("member", ["../escaped", "link"])
+def test_an_archive_from_inside_puts_nothing_beside_its_target(python, member):
+    python(f"""
+        import tarfile
+        os.mkdir("bin")
+        with tarfile.open("made.tar", "w") as archive:
+            entry = tarfile.TarInfo({member!r})
+            if entry.name == "link":
+                entry.type, entry.linkname = tarfile.SYMTYPE, os.getcwd()
+            archive.addfile(entry)
+        Path("bin/tar").write_text("exec cat made.tar")
+        Path("bin/tar").chmod(0o755)
+        with hutch.Sandbox(path="bin") as box:
+            raised(hutch.HutchError, box.download, "/tmp", "out")
+        assert sorted(os.listdir()) == ["bin", "made.tar"]
+    """)
+
+
+def test_a_model_gets_a_picture_and_can_give_variables(python):
+    python("""
+        import base64
+        Path("plot.png").write_bytes(picture := b"\\x89PNG\\r\\n\\x1a\\n" + bytes(20))
+        data, use = base64.b64encode(picture).decode(), {"id": "1", "name": "read_file"}
+        text = '{"path": "plot.png"}'
+        with hutch.Sandbox() as box:
+            [part] = box.dispatch({**use, "type": "tool_use", "input": json.loads(text)})["content"]
+            assert part["source"] == {"type": "base64", "media_type": "image/png", "data": data}
+            [part] = box.dispatch({**use, "type": "function_call", "arguments": text})["output"]
+            assert part == {"type": "input_image", "image_url": "data:image/png;base64," + data}
+            assert "picture" in box.dispatch({"function": {**use, "arguments": text}})["content"]
+            shell = {"type": "tool_use", "name": "run_shell",
+                     "input": {"command": "echo $A", "env": {"A": "given"}}}
+            assert "given" in box.dispatch(shell)["content"]
+    """)
+
+
+def test_checkpoints_and_forks(python):
+    python("""
+        with hutch.Sandbox(draft="task") as box:
+            empty = box.checkpoint()
+            box.write("file", "one")
+            mark = box.checkpoint()
+            with box.fork("other") as other:
+                box.write("file", "two")
+                assert other.read("file") == b"one"
+            box.restore(mark)
+            assert box.read("file") == b"one"
+            box.restore(empty)
+            raised(FileNotFoundError, box.read, "file")
+        import subprocess
+        listed = subprocess.check_output(["hutch", "draft", "list"], text=True)
+        assert "other" in listed and mark not in listed
+    """)
+
+
+def test_connect_leaves_the_sandbox_running(python):
+    python("""
+        with hutch.Sandbox(draft="task") as owner:
+            with hutch.Sandbox.connect("task") as box:
+                assert box.run_python("open('made', 'w').write('x')").ok
+                assert "+x" in box.diff()
+            assert box.name == owner.name and owner.run("cat made").stdout == "x"
+        raised(hutch.SetupError, hutch.Sandbox.connect, owner.name)
+    """)
+
+
+def test_the_same_for_asyncio(python):
+    python("""
+        async def main():
+            async with hutch.AsyncSandbox(draft="task") as box:
+                await box.write("file", b"\\xff")
+                mark = await box.checkpoint()
+                heard = []
+                await box.run("rm file; echo $A", env={"A": "1"}, on_output=heard.append)
+                await box.restore(mark)
+                assert heard == ["1\\n"] and await box.read("file") == b"\\xff"
+                cat = await box.spawn("cat")
+                await asyncio.wait([read := asyncio.create_task(cat.stdout.read())], timeout=0.05)
+                read.cancel()
+                await cat.write("a\\nb\\n")
+                await cat.close_input()
+                assert [line async for line in cat.stdout] == ["a\\n", "b\\n"]
+                assert (await cat.wait()).ok
+                slow = asyncio.create_task(
+                    box.run("echo; sleep 99", on_output=lambda _: slow.cancel()))
+                await asyncio.wait([slow])
+                assert slow.cancelled() and len(children()) == 1
+        asyncio.run(main())
+    """)
+
+
+def test_a_function_answers_questions(dev):
+    with resident(dev) as me:
+        me.world.site("one.test")
+        done = me.outside("python", "-c", test_python.PRELUDE + """
+fetch = "curl -s -o /dev/null -w '%{http_code} ' http://one.test/;"
+answers = [False, "maybe", True, "sandbox", "once", "once"]
+def ask(question):
+    return (question.host, question.port) == ("one.test", 80) and answers.pop(0)
+
+assert hutch.run(fetch * 3, ask=ask).stdout == "403 403 200 "
+with hutch.Sandbox(ask=ask) as box:
+    assert box.run(fetch * 2, on_output=len).stdout == "200 200 "
+with hutch.Sandbox() as box:
+    raised(hutch.SetupError, hutch.Sandbox.connect, box.name, ask=ask)
+with hutch.Sandbox(ask=True) as owner, hutch.Sandbox.connect(owner.name, ask=ask) as box:
+    assert box.run(fetch).stdout == "200 "
+
+async def main():
+    async def ask_later(question):
+        return asyncio.get_running_loop() is loop and ask(question)
+    loop = asyncio.get_running_loop()
+    async with hutch.AsyncSandbox(ask=ask_later) as box:
+        assert (await box.run(fetch)).stdout == "200 "
+asyncio.run(main())
+""")
+        assert done.returncode == 0 and "'maybe'" in done.stderr, done.stderr
+
+
+def test_a_sandbox_works_with_no_place_for_its_name(python):
+    python("""
+        os.environ["XDG_STATE_HOME"] = "/proc/none"
+        with hutch.Sandbox() as box:
+            assert box.run("true").ok
+            assert "/proc/none" in str(raised(hutch.HutchError, box.read, "file"))
+    """)
