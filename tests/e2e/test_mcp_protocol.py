@@ -1,14 +1,12 @@
 """hutch mcp on the wire: both generations of the protocol, bad input, and the official clients."""
 
-import fcntl
 import json
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD
+import npm
 from mcp_client import CAPABILITIES, META, VERSION, Client, text_of
 
 MIB = 1 << 20
@@ -195,21 +193,7 @@ def test_bad_usage_stops_the_server_at_once(user, words, complaint):
 
 @pytest.fixture(scope="session")
 def official_clients():
-    """A folder with the clients from npm, installed once for each version of the lock file."""
-    if not shutil.which("npm"):
-        pytest.skip("the official clients need Node.js 20 and npm")
-    source, folder = Path(__file__).parent / "mcp_clients", BUILD / "mcp-clients"
-    folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        for name in "package.json", "package-lock.json", "drive.mjs":
-            shutil.copy(source / name, folder)
-        stamp, wanted = folder / "installed", (source / "package-lock.json").read_text()
-        if not stamp.exists() or stamp.read_text() != wanted:
-            subprocess.run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"],
-                           cwd=folder, check=True)
-            stamp.write_text(wanted)
-    return folder
+    return npm.installed_from(Path(__file__).parent / "mcp_clients")
 
 
 @pytest.mark.parametrize("flavour, version", [

@@ -109,7 +109,7 @@ def test_a_command_that_fails_is_a_result(python):
 
 def test_the_result_has_every_field_of_the_json(python, user):
     fields = python("import dataclasses; print(*dataclasses.asdict(hutch.run('true')))")
-    assert fields.split() == list(user.result("true"))
+    assert fields.split() == list(user.result("--publish", "0:80", "true"))
 
 
 def test_a_sandbox_that_cannot_be_built_is_an_exception(python):
@@ -167,8 +167,8 @@ def test_a_sandbox_lasts_and_serves_threads(python):
             assert box.run_python("print(6 * 7)").stdout == "42\\n"
             raised(hutch.HutchError, box.run, "true", timeout=-1)
             raised(hutch.HutchError, box.run, "echo \\udcff")
-            raised(hutch.HutchError, box.run, "true", input="x" * (33 << 20))
-            assert box.run("true", input="x" * (31 << 20)).ok
+            raised(hutch.HutchError, box.run_python, "x" * (33 << 20))
+            assert box.run_python("#" * (31 << 20)).ok
         assert "closed" in str(raised(hutch.HutchError, box.run, "true"))
         assert not children() and threading.active_count() == 1
     """)
@@ -383,6 +383,16 @@ def test_the_installed_package_uses_its_own_hutch_and_is_typed(dev, installed):
     assert dev.outside("hutch-bwrap", "--version").returncode == 0
     assert os.access(installed / "venv/bin/hutch-sh", os.X_OK)
     assert list(installed.glob("venv/lib/*/site-packages/hutch/py.typed"))
+
+
+def test_the_wheel_has_the_licences_and_a_tag_that_an_index_takes(installed):
+    [wheel], [texts] = installed.glob("*.whl"), installed.glob("venv/lib/*/*/hutch-*/licenses")
+    is_static = "=>" not in subprocess.getoutput(f"ldd {installed}/venv/bin/hutch")
+    assert bool(re.search(r"-manylinux_2_\d+_", wheel.name)) == is_static
+    assert "GNU LESSER" in (texts / "LGPL-2.1.txt").read_text()
+    assert "libseccomp 2." in (texts / "VERSIONS.txt").read_text()
+    source = subprocess.check_output(["tar", "-tf", texts / "source.tar.gz"], text=True)
+    assert "/src/cli/main.c" in source and "node_modules" not in source
 
 
 @pytest.mark.slow
