@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gvisor import under_runsc
 from harness import BUILD, COMPANIONS, UNPRIVILEGED, User
 from live import Live
 
@@ -41,7 +42,8 @@ def make_user(kind, programs):
     if kind == "root" and os.getuid() != 0:
         pytest.skip("runs hutch as root, and the tests were not started as root")
     base = open_folder()
-    yield User(0 if kind == "root" else os.getuid() or UNPRIVILEGED, base, programs)
+    user = User(0 if kind == "root" else os.getuid() or UNPRIVILEGED, base, programs)
+    yield under_runsc(user) if os.environ.get("HUTCH_TEST_RUNTIME") == "runsc" else user
     remove(base)
 
 

@@ -26,6 +26,7 @@ enum error_kind {
     ERROR_FORK,
     ERROR_DIRECTORY,
     ERROR_EXEC,
+    ERROR_RUNTIME, /* it ended before the command did */
 };
 
 /* Flat, so that a child process can send it through a socket. The text is not yet escaped. */

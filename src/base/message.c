@@ -83,14 +83,19 @@ string_list message_list(const struct message *message, const char *key)
     return values;
 }
 
+void message_flatten(const struct message *message, struct buffer *packet)
+{
+    each (word, &message->words)
+        buffer_add(packet, *word, strlen(*word) + 1);
+    buffer_add(packet, "", 1);
+    buffer_add(packet, message->bytes, message->size);
+}
+
 bool message_send(int socket, const struct message *message)
 {
     scoped_arena scratch = {0};
     struct buffer packet = {.arena = &scratch};
-    each (word, &message->words)
-        buffer_add(&packet, *word, strlen(*word) + 1);
-    buffer_add(&packet, "", 1);
-    buffer_add(&packet, message->bytes, message->size);
+    message_flatten(message, &packet);
     if (packet.size <= MAX_PACKET)
         return send_with_fds(socket, packet.bytes, packet.size, message->fds, message->fd_count);
 

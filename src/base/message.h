@@ -45,5 +45,9 @@ bool message_receive(int socket, struct message *message);
 
 void message_close_fds(struct message *message);
 
+/* Appends the words and bytes, as message_parse takes them. */
+struct buffer;
+void message_flatten(const struct message *message, struct buffer *packet);
+
 /* Takes the words and bytes from `packet`, which stays in use. False if it is malformed. */
 bool message_parse(struct message *message, const char *packet, size_t size);

@@ -183,6 +183,8 @@ static struct section list_process(struct arena *arena, const struct plan *plan)
             spec_origin(spec, "nesting").label);
     for (const char *const *wall = thinned_by_nesting; spec->nesting && *wall; wall++)
         add_row(arena, &section, "thinned", *wall, NULL, spec_origin(spec, "nesting").label);
+    add_row(arena, &section, "runtime", spec->runtime == RUNTIME_RUNSC ? "runsc" : "native", NULL,
+            spec_origin(spec, "runtime").label);
     if (spec->if_inside == INSIDE_RUN)
         add_row(arena, &section, "if-inside", "run", NULL, spec_origin(spec, "if-inside").label);
     each (rule, &spec->syscalls)

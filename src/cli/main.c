@@ -2,11 +2,13 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/project.h"
 #include "proxy/proxy.h"
+#include "runsc/runsc.h"
 
 /* If the caller closed one of these, the next file that hutch opened would take its place. */
 static bool fill_standard_descriptors(void)
@@ -59,6 +61,8 @@ static int dispatch(struct arena *arena, const char *word, char *const *rest)
         return puts("hutch " HUTCH_VERSION) < 0;
     if (same(word, "proxy"))
         return proxy_main(arena, rest);
+    if (same(word, "guest") && getpid() == 1)
+        return guest_main(arena);
     if (same(word, "probe"))
         return command_probe(arena, rest);
     return refuse(arena, word);

@@ -14,6 +14,7 @@ struct message control_pack_result(struct arena *arena, const char *verb,
     message_add_number(&message, "cpu-microseconds", (uint64_t)(result->cpu_seconds * 1e6));
     message_add_number(&message, "peak-memory", result->peak_memory);
     message_add(&message, "message", result->message);
+    message_add_number(&message, "runsc", result->under_runsc);
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         message_add_number(&message, limit_name(limit), result->limits_by[limit]);
     each (blocked, &result->blocked) {
@@ -38,6 +39,7 @@ void control_unpack_result(const struct message *message, struct result *result)
     result->duration = (int64_t)message_number(message, "duration");
     result->cpu_seconds = (double)message_number(message, "cpu-microseconds") / 1e6;
     result->peak_memory = message_number(message, "peak-memory");
+    result->under_runsc = message_number(message, "runsc");
     result->message = arena_strdup(result->arena, message_get(message, "message") ?: "");
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         result->limits_by[limit] =

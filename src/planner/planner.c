@@ -28,6 +28,7 @@ static step *const steps[] = {
     plan_venvs,
     plan_own_files,
     plan_command,
+    plan_runtime,
     plan_services,
     plan_spellings,
     plan_accounts,

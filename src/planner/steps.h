@@ -7,6 +7,7 @@ bool plan_caller(struct planner *planner);
 bool plan_workspace(struct planner *planner);
 bool plan_identity(struct planner *planner);
 bool plan_nesting(struct planner *planner);
+bool plan_runtime(struct planner *planner);
 bool plan_movable_guards(struct planner *planner);
 bool plan_rules(struct planner *planner);
 bool plan_system(struct planner *planner);

@@ -127,6 +127,7 @@ json_t *report_json(const struct result *result)
         "blocked", json_blocked(result),
         "notes", json_texts(&result->notes));
     /* clang-format on */
+    json_object_set_new(json, "runtime", json_string(result->under_runsc ? "runsc" : "native"));
     if (result->ports.count)
         json_object_set_new(json, "ports", json_ports(result->ports.items, result->ports.count));
     return json;

@@ -151,13 +151,9 @@ bool fence_sockets(const struct plan *plan, struct error *error)
 /* Without this flag, kernels before 5.16 switch on mitigations that slow the command down. */
 static const unsigned long filter_flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
 
-/* With no listener a referred call would fail with ENOSYS, so each gets the answer that it carries.
- */
-static bool load_without_referrals(const struct sock_fprog *filter, struct error *error)
+struct sock_fprog without_referrals(const struct sock_fprog *filter, struct arena *arena)
 {
-    scoped_arena scratch = {0};
-    struct sock_fprog copy = {filter->len,
-                              arena_alloc(&scratch, filter->len * sizeof *copy.filter)};
+    struct sock_fprog copy = {filter->len, arena_alloc(arena, filter->len * sizeof *copy.filter)};
     for (unsigned at = 0; at < copy.len; at++) {
         struct sock_filter op = filter->filter[at];
         uint32_t unheard = op.k & SECCOMP_RET_DATA;
@@ -165,6 +161,13 @@ static bool load_without_referrals(const struct sock_fprog *filter, struct error
             op.k = unheard == UNHEARD_PASSES ? SECCOMP_RET_ALLOW : SECCOMP_RET_ERRNO | unheard;
         copy.filter[at] = op;
     }
+    return copy;
+}
+
+static bool load_without_referrals(const struct sock_fprog *filter, struct error *error)
+{
+    scoped_arena scratch = {0};
+    struct sock_fprog copy = without_referrals(filter, &scratch);
     return load_filter(&copy, NULL, error);
 }
 

@@ -27,5 +27,8 @@ int landlock_version(void);
 
 enum { LANDLOCK_FENCES_ABSTRACT = 6, LANDLOCK_FENCES_PATHS = 9 };
 
+/* With no listener a referred call would fail with ENOSYS. In this copy it has a fixed answer. */
+struct sock_fprog without_referrals(const struct sock_fprog *filter, struct arena *arena);
+
 /* If `referrals` is not NULL it gets the descriptor on which the filter refers calls, or -1. */
 bool load_filter(const struct sock_fprog *filter, int *referrals, struct error *error);

@@ -47,10 +47,21 @@ enum { MAX_JOB_WORD = 100 * 1024 };
 struct message job_setup_pack(const struct job_setup *setup, struct arena *arena);
 bool job_setup_unpack(const struct message *message, struct job_setup *setup);
 
+struct launch;
+struct job_process;
+
+/* Another kernel for the commands to run on, within the sandbox: see runsc/runsc.h. */
+struct runtime {
+    int fd; /* stays open in init and its jobs. To shut it down asks every command to terminate */
+    bool (*start)(const struct launch *, struct arena *, struct error *); /* in init */
+    bool (*run)(struct job_process *, struct error *); /* in place of exec; returns if it fails */
+};
+
 struct launch {
     const struct plan *plan;
     const char *root; /* a prepared one, or NULL: see store/root.h */
     const struct limits *limits;
+    struct runtime *runtime; /* or NULL */
     struct sock_fprog filter;
     bool filter_is_custom; /* it may refuse what set-up needs, so it is loaded last */
     bool needs_listener;   /* ordinary calls are referred, so nothing works without a listener */
@@ -68,6 +79,11 @@ struct launch {
     bool held;    /* nothing runs until REQUEST_RELEASE */
     bool lingers; /* init stays after a success too, so that /proc/1/net can be read */
 };
+
+static inline int runtime_fd(const struct launch *launch)
+{
+    return launch->runtime ? launch->runtime->fd : -1;
+}
 
 enum { MAX_SCRATCH = 64, MAX_LISTENERS = 129 };
 
@@ -115,6 +131,7 @@ enum report_kind {
     REPORT_NAMESPACE, /* `fd` is the mount namespace */
     REPORT_FAILED,    /* `error`; `value` is 1 + the index of the mount at fault, or 0 */
     REPORT_STOPPED,   /* `value` is the signal */
+    REPORT_USAGE,     /* `end` has what a runtime's command took, and how many processes it left */
     REPORT_ENDED,     /* `end`. It is the last report for its slot, which is free again */
     REPORT_CLOSED,    /* init has exited, or has become the command: no report will follow */
 };

@@ -151,6 +151,8 @@ const struct option_entry option_table[] = {
      SET_SWITCH, AT(nesting)},
     {"if-inside", 0, "fail|run", ONE_RUN, "in a sandbox without nesting, run the command as it is",
      SET_CHOICE, AT(if_inside)},
+    {"runtime", 0, "native|runsc", POLICY, "runsc puts gVisor's kernel under the command",
+     SET_CHOICE, AT(runtime)},
 
     {"json", 0, NULL,
      FOR_IMAGE |

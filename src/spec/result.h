@@ -67,6 +67,7 @@ struct result {
     double cpu_seconds;
     uint64_t peak_memory;
     enum mechanism limits_by[LIMIT_COUNT], disk_by;
+    bool under_runsc;
     LIST(struct blocked) blocked;
     LIST(struct port_pair) ports; /* that are published */
     string_list notes;

@@ -75,6 +75,7 @@ enum draft_method { DRAFT_AUTO, DRAFT_OVERLAY, DRAFT_COPY };
 enum limits_mode { LIMITS_AUTO, LIMITS_CGROUP, LIMITS_WATCH };
 enum inside_mode { INSIDE_FAIL, INSIDE_RUN };
 enum net_mode { NET_NONE, NET_HOST };
+enum runtime_kind { RUNTIME_NATIVE, RUNTIME_RUNSC };
 
 /* 0 is no limit. */
 struct limit_values {
@@ -127,6 +128,7 @@ struct spec {
     LIST(struct syscall_rule) syscalls;
     bool nesting;
     enum inside_mode if_inside;
+    enum runtime_kind runtime;
     uint64_t user; /* 0: the caller's */
 
     bool why;

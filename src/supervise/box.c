@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "runsc/runsc.h"
 #include "supervise/gateway.h"
 #include "supervise/keeper.h"
 
@@ -84,7 +85,8 @@ static bool watch_disk(struct box *box, struct error *error)
 bool box_equip(struct box *box, struct error *error)
 {
     const struct plan *plan = &box->plan;
-    if (!(box->limits = limits_open(box->arena, &plan->limits, count_own_processes(plan), error)) ||
+    struct limit_values limits = runsc_host_limits(plan);
+    if (!(box->limits = limits_open(box->arena, &limits, count_own_processes(plan), error)) ||
         (plan->network && !open_gateway(box, error)))
         return false;
 
@@ -105,6 +107,8 @@ bool box_equip(struct box *box, struct error *error)
         return true;
     struct filter_request filter =
         box_filter_request(plan, limits_mechanism(box->limits, LIMIT_CPUS));
+    if (uses_runsc(plan) && !runsc_equip(&box->launch, &filter, box->arena, error))
+        return false;
     box->referrals = (struct referrals){plan, &box->sandbox, box->limits, box->arena, filter};
     box->referrals.renames = (struct renames){plan, box->prepared};
     box->launch.filter_is_custom = filter.rule_count || filter.report_paths;
@@ -165,6 +169,7 @@ void box_release(struct box *box, struct result *result)
     lapses_close(&box->lapses);
     arena_free(&box->guards.arena);
     sandbox_close(&box->sandbox);
+    runsc_let_go(&box->launch);
     cpus_unpin(&box->launch.cpus);
     gateway_close(box);
     keeper_close(box->keeper);

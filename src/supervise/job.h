@@ -45,6 +45,7 @@ struct job {
     struct relay relay;
     struct evidence before;
     struct observed observed;
+    bool met_pids;    /* a runtime says that it failed with as many processes as it may have */
     bool had_company; /* processes that are not its own were inside while it ran */
     int64_t began, deadline;
     int64_t give_up;   /* on init's ending the job, or later on the reader of its output */

@@ -50,6 +50,8 @@ bool job_open(struct box *box, struct job *job, struct slot *slot, struct error 
     const struct plan *plan = &box->plan;
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         job->result.limits_by[limit] = limits_mechanism(box->limits, limit);
+    if ((job->result.under_runsc = box->launch.runtime) && plan->limits.pids)
+        job->result.limits_by[LIMIT_PIDS] = BY_RLIMIT;
     job->result.disk_by =
         plan->limits.disk && plan->limits.disk != DISK_UNGUARDED ? BY_WATCH : BY_NOTHING;
     job->began = clock_now();
@@ -134,12 +136,12 @@ static void share_evidence(struct box *box)
 static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
 {
     /* What background processes have run into meanwhile is not this job's doing. */
-    job->had_company = box->is_busy;
+    job->had_company = box->is_busy && !box->launch.runtime; /* which never leaves it idle */
     if (box->is_busy) {
         share_evidence(box);
         for (struct slot *other = box->slots; other < box->slots + JOB_SLOTS; other++)
             if (other->job)
-                other->job->had_company = true;
+                other->job->had_company = job->had_company = true;
         box->evidence = evidence_read(&box->plan, &box->sandbox);
         struct limit_usage usage = limits_usage(box->limits);
         box->evidence.forks_refused = usage.forks_refused;
@@ -205,7 +207,9 @@ static void report_evidence(struct box *box, const struct job *job, struct resul
     size_t known = result->blocked.count;
     loopback_serve(&box->loopback, &box->sandbox, box->arena, true);
     loopback_report(&box->loopback, &box->plan, &job->setup.argv, job->began, result);
-    evidence_report(&box->plan, &box->sandbox, job->before, box->evidence, result);
+    struct evidence now = box->evidence;
+    now.forks_refused += job->met_pids;
+    evidence_report(&box->plan, &box->sandbox, job->before, now, result);
     if (result->blocked.count > known)
         note_company(job, result);
 }
@@ -262,6 +266,12 @@ void job_conclude(struct box *box, struct job *job, const struct limit_usage *us
     box->evidence.forks_refused = usage->forks_refused;
     if (!job->has_ended)
         ending->expired = clock_now() >= job->deadline;
+    /* The process that is killed for memory is the runtime's. */
+    if (ending->error && ending->error->kind == ERROR_RUNTIME &&
+        (usage->out_of_memory || has_killed)) {
+        ending->error = NULL;
+        ending->out_of_memory = true;
+    }
     if (!ending->error)
         verdict(&job->result, ending, &box->plan.limits, job->timeout_ms);
     job->result.duration = clock_now() - job->began;

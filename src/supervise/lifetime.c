@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "planner/planner.h"
 #include "report/diagnosis/diagnose.h"
+#include "runsc/runsc.h"
 #include "supervise/gateway.h"
 #include "supervise/keeper.h"
 #include "supervise/ports.h"
@@ -127,6 +128,7 @@ static bool start_init(struct supervisor *supervisor, struct error *error)
         box->needs_diagnosis = true;
         return false;
     }
+    runsc_let_go(&box->launch);
     if (box->prepared)
         prepare_tidy(box->prepared);
     if (is_assumed)
@@ -241,7 +243,7 @@ static void charge(const struct box *box, struct result *result, const struct li
     result->peak_memory = usage->peak_memory;
     if (!box->launch.only_job)
         return;
-    result->cpu_seconds = MAX(usage->cpu_seconds, cpu_seconds_of(of_init));
+    result->cpu_seconds = MAX(usage->cpu_seconds, cpu_seconds_of(of_init) + result->cpu_seconds);
     if (!usage->peak_memory || limits_mechanism(box->limits, LIMIT_MEMORY) == BY_WATCH)
         result->peak_memory = MAX(usage->peak_memory, (uint64_t)of_init->ru_maxrss * 1024);
 }

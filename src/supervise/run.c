@@ -81,13 +81,15 @@ static void run(const struct invocation *invocation, enum run_streams streams,
                 struct remote *remote, struct result *result)
 {
     int64_t began = clock_now();
+    result->under_runsc = invocation->spec.runtime == RUNTIME_RUNSC;
     struct context context = context_here(result->arena, invocation);
     struct error error;
     struct records records;
     struct questions questions;
     scoped_fd signals = -1;
     bool is_as_is = invocation->spec.if_inside == INSIDE_RUN && streams == STREAMS_CALLER &&
-                    !invocation->spec.image && is_inside_without_nesting();
+                    !invocation->spec.image && invocation->spec.runtime == RUNTIME_NATIVE &&
+                    is_inside_without_nesting();
     if (!open_records(&invocation->spec, &context, &records, &error) ||
         !questions_open(&questions, invocation->ask_fd, &error) ||
         (is_as_is ? !run_as_is(invocation, result, &error) : (signals = signals_open(&error)) < 0))

@@ -143,8 +143,10 @@ static void one_job_ended(struct supervisor *supervisor, struct job *job, const 
     if (is_empty && !supervisor->is_closed)
         box_fork_spare(box, &ignored);
 
-    job->result.cpu_seconds = end->cpu_seconds;
-    job->result.peak_memory = end->peak_memory;
+    if (!box->launch.runtime) {
+        job->result.cpu_seconds = end->cpu_seconds;
+        job->result.peak_memory = end->peak_memory;
+    }
     box->evidence = evidence_read(&box->plan, &box->sandbox);
     box->is_busy = !is_empty;
     job_conclude(box, job, &usage);
@@ -157,6 +159,14 @@ static void one_job_ended(struct supervisor *supervisor, struct job *job, const 
         result_add_notes(notes_of(supervisor), &job->result.notes);
 }
 
+/* What init says of such a job is only about its stand-in. */
+static void take_usage(const struct box *box, struct job *job, const struct job_end *end)
+{
+    job->result.cpu_seconds = end->cpu_seconds;
+    job->result.peak_memory = end->peak_memory;
+    job->met_pids = box->plan.limits.pids && end->killed + UINT64_C(1) >= box->plan.limits.pids;
+}
+
 static void slot_ended(struct supervisor *supervisor, struct slot *slot, const struct job_end *end)
 {
     struct box *box = &supervisor->box;
@@ -166,7 +176,7 @@ static void slot_ended(struct supervisor *supervisor, struct slot *slot, const s
         return;
     }
     job->has_ended = true;
-    job->wrote_blocks = end->wrote_blocks;
+    job->wrote_blocks = end->wrote_blocks || box->launch.runtime;
     job->ending.wait_status = end->wait_status;
     job->ending.expired = end->expired;
     if (supervisor->is_lasting)
@@ -202,6 +212,10 @@ static void take_report(struct supervisor *supervisor, const struct report *repo
         break;
     case REPORT_STOPPED:
         slot->job->stopped_by = report->value;
+        break;
+    case REPORT_USAGE:
+        if (slot->job)
+            take_usage(box, slot->job, &report->end);
         break;
     case REPORT_ENDED:
         slot_ended(supervisor, &box->slots[report->slot], &report->end);

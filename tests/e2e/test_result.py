@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 FIELDS = ["status", "exit_code", "signal", "timed_out", "seconds", "message", "stdout", "stderr",
-          "stdout_bytes", "stderr_bytes", "truncated", "usage", "limits_by", "blocked", "notes"]
+          "stdout_bytes", "stderr_bytes", "truncated", "usage", "limits_by", "blocked", "notes",
+          "runtime"]
 
 
 def test_the_fields_of_a_result(user):

@@ -84,6 +84,7 @@ static bool examine(struct doctor *doctor)
     if (check_start(doctor, &facts)) {
         doctor_try_walls(doctor);
         doctor_try_limits(doctor);
+        doctor_try_runtime(doctor);
     }
     each (check, &doctor->checks)
         if (check->state == MISSING)

@@ -42,3 +42,4 @@ struct check *doctor_try(struct doctor *doctor, const char *name, struct attempt
 
 void doctor_try_walls(struct doctor *doctor);
 void doctor_try_limits(struct doctor *doctor);
+void doctor_try_runtime(struct doctor *doctor);

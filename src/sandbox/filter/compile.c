@@ -136,7 +136,7 @@ static bpf_label check_arguments(struct bpf *bpf, const struct filter_request *r
         return check_ioctl(bpf, pass, deny);
 
     /* Once ours were closed, a listener of the command's own could wave referred calls through. */
-    if (same(call->name, "seccomp"))
+    if (same(call->name, "seccomp") && !request->may_listen)
         return if_any_bit(bpf, LOW(1), SECCOMP_FILTER_FLAG_NEW_LISTENER,
                           bpf_return(bpf, SCMP_ACT_ERRNO(EBUSY)), pass);
 
@@ -217,6 +217,8 @@ const char *filter_key(struct arena *arena, const struct filter_request *request
         buffer_add_text(&key, " root");
     if (request->nesting)
         buffer_add_text(&key, " nesting");
+    if (request->may_listen)
+        buffer_add_text(&key, " listening");
     for (size_t i = 0; i < request->rule_count; i++)
         buffer_printf(&key, " %c%s", request->rules[i].allow ? '+' : '-', request->rules[i].name);
     return buffer_text(&key);

@@ -13,6 +13,7 @@ struct filter_request {
     bool acts_as_root;     /* on the host, where a setuid file that it left would be root's */
     bool pretends_root;    /* calls that need more ids than one report success, and do nothing */
     bool nesting;          /* namespaces and mounts are allowed */
+    bool may_listen;       /* only for a filter that is loaded without its referrals */
     bool report_paths;     /* --why: calls that take a path go by the supervisor first */
     bool report_renames;   /* so do renames, which an overlay cannot make of every folder */
 };

@@ -27,7 +27,8 @@ static const struct loosened *loosened(const struct job_process *job)
 static bool close_inherited(struct job_process *job, struct error *error)
 {
     const int *own = job->setup.fds;
-    const int kept[] = {job->channel, job->gate, job->tty, own[0], own[1], own[2], own[3]};
+    const int kept[] = {job->channel, job->gate, job->tty, runtime_fd(job->launch),
+                        own[0],       own[1],    own[2],   own[3]};
     return loosened(job)->keep_descriptors || fd_close_others(3, kept, COUNT(kept)) ||
            fail_errno(error, "close the caller's descriptors");
 }
@@ -157,6 +158,13 @@ static bool open_terminal(struct job_process *job, struct error *error)
     return true;
 }
 
+/* The file tool is hutch's own code, and finds the same files out here. */
+static bool leave_to_runtime(struct job_process *job, struct error *error)
+{
+    return !job->launch->runtime || same(job->setup.program, FILE_TOOL) ||
+           job->launch->runtime->run(job, error);
+}
+
 /*
  * The others are closed now rather than at exec. Until then, /proc/self/fd would offer them as a
  * directory to start in, or to find the program in.
@@ -250,6 +258,7 @@ static bool (*const steps[])(struct job_process *, struct error *) = {
     check_user_namespaces,
     fence_only_job,
     open_terminal,
+    leave_to_runtime,
     connect_streams,
     enter_directory,
     inherit_from_caller,

@@ -190,6 +190,12 @@ static bool open_terminal(struct init *init, struct error *error)
            fail_errno(error, "give the command its terminal");
 }
 
+static bool start_runtime(struct init *init, struct error *error)
+{
+    const struct runtime *runtime = init->launch->runtime;
+    return !runtime || runtime->start(init->launch, init->arena, error);
+}
+
 static bool report_ready(struct init *init, struct error *error)
 {
     init->handles.root = init->root.top;
@@ -222,9 +228,9 @@ static bool forget_host(struct init *init, struct error *error)
     /* The jobs of a lasting sandbox receive descriptors, which must not land on the first three. */
     const int nothing[] = {FD_NONE, FD_NONE, FD_NONE, FD_NONE};
     if (!init->launch->only_job &&
-        !take_descriptors(init->plan, nothing, &init->channel, -1, error))
+        !take_descriptors(init->plan, nothing, &init->channel, runtime_fd(init->launch), error))
         return false;
-    const int kept[] = {init->channel, init->job.gate, init->job.tty};
+    const int kept[] = {init->channel, init->job.gate, init->job.tty, runtime_fd(init->launch)};
     if ((init->launch->only_job && !fd_close_others(0, kept, COUNT(kept))) ||
         prctl(PR_SET_DUMPABLE, init->plan->loosened.traceable_init) < 0)
         return fail_errno(error, "close init to the sandbox");
@@ -246,6 +252,7 @@ static bool (*const steps[])(struct init *, struct error *) = {
     open_namespaces,
     open_terminal,
     give_back_cpus,
+    start_runtime,
     report_ready,
     forget_host,
     /* clang-format on */

@@ -233,7 +233,10 @@ static void serve_request(struct init *init)
         break;
     case REQUEST_TERMINATE:
         init->is_terminating = true;
-        kill(EVERYONE, SIGTERM);
+        if (init->launch->runtime)
+            shutdown(init->launch->runtime->fd, SHUT_WR);
+        else
+            kill(EVERYONE, SIGTERM);
         kill(EVERYONE, SIGCONT);
         reap(init);
         break;
@@ -288,7 +291,9 @@ static bool await_jobs(struct init *init, struct error *error)
         *list_push(init->arena, &init->slots) = free_slot;
     if ((init->proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
         return fail_errno(error, "open /proc");
-    return forbid_new_privileges(error) && fence_sockets(init->launch->plan, error);
+    /* A runtime fences its commands itself. From behind a fence, init could not read its tags. */
+    return forbid_new_privileges(error) &&
+           (init->launch->runtime || fence_sockets(init->launch->plan, error));
 }
 
 void jobs_main(const struct launch *launch, int channel, struct early_job early,
