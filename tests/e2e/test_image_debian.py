@@ -38,7 +38,8 @@ def shared(programs):
             name = server.push(images.source(user, root, Cmd=["bash"]), "debian:13")
             user.hutch("image", "pull", name, "debian", check=True)
         user.hutch("image", "build", "dev", "--from", "debian", *mirror(user), "-c",
-                   f"apt-get update && {INSTALL} {PACKAGES}", check=True, timeout=900)
+                   f"apt-get -o Acquire::Languages=none update && {INSTALL} {PACKAGES}",
+                   check=True, timeout=900)
         yield user.env["HUTCH_IMAGE_STORE"]
 
 

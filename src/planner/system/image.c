@@ -154,6 +154,8 @@ void add_image_variables(struct planner *planner, string_list *path)
     plan_setenv(plan, arena, "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
                 origin);
     plan_setenv(plan, arena, "LANG", "C.UTF-8", "system");
+    if (planner->spec->image_changes)
+        plan_setenv(plan, arena, "DEBIAN_FRONTEND", "noninteractive", "hutch image build");
     /* A bare name is no request for the caller's value, as it is to Docker. */
     each (variable, &planner->spec->image->env) {
         char *value = arena_strdup(arena, *variable), *name = strsep(&value, "=");

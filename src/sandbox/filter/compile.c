@@ -105,6 +105,12 @@ static bpf_label check_fatal_exit(struct bpf *bpf, bpf_label pass)
 static bpf_label pretend_root(struct bpf *bpf, const char *name, bpf_label pass)
 {
     bpf_label done = bpf_return(bpf, SCMP_ACT_ERRNO(0));
+    /* useradd and su do without auditing only if the kernel seems to lack it. */
+    if (same(name, "socket")) {
+        bpf_label absent = bpf_return(bpf, SCMP_ACT_ERRNO(EPROTONOSUPPORT));
+        bpf_label if_audit = if_equal(bpf, LOW(2), NETLINK_AUDIT, absent, pass);
+        return if_equal(bpf, LOW(0), AF_NETLINK, if_audit, pass);
+    }
     /* Of the types that mknod takes, the two kinds of device alone have this bit. */
     if (starts_with(name, "mknod"))
         return if_any_bit(bpf, LOW(same(name, "mknod") ? 1 : 2), S_IFCHR, done, pass);
