@@ -33,7 +33,7 @@ static const char zshrc[] = COLOURS "unset ZDOTDIR\n"
 static const char *start_directory(const struct planner *planner)
 {
     const struct plan *plan = planner->plan;
-    const char *chdir = planner->spec->chdir;
+    const char *chdir = planner->spec->chdir ?: plan->context->command.workdir;
     if (spec_origin(planner->spec, "chdir").kind == ORIGIN_PROJECT)
         return usual_dest(planner, chdir);
     const char *rest = plan->workspace ? path_below(plan->caller.cwd, plan->workspace) : NULL;

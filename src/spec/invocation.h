@@ -9,6 +9,7 @@ struct command_line {
     string_list words;
     const char *shell_text; /* -c */
     bool interactive;       /* hutch shell */
+    const char *workdir;    /* where an image's entry point starts, unless --chdir says */
 };
 
 enum structure_mode { STRUCTURE_AUTO, STRUCTURE_YES, STRUCTURE_NO };

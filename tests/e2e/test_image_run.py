@@ -33,6 +33,7 @@ def test_the_entry_point_runs_if_no_command_is_given(user, live):
     assert user.run("--image", "t", "--workspace", "none", "pwd").stdout == "/app\n"
     live.start("box", "--image", "t")
     assert user.hutch("logs", "box", "1", "--follow").stdout == "/app a b c\n"
+    assert live.exec("box", "pwd").stdout == f"{user.project}\n"
     assert "no command is given" in user.run("--image", pull(user, "bare")).stderr
 
 
@@ -137,10 +138,12 @@ def test_a_folder_of_the_image_as_the_workspace(user, task, method):
     edit = ["-c", "pwd; cat calc.py; echo 'a + b' > calc.py"]
     for draft in [], ["--draft", "fix", "--draft-by", method]:
         assert user.run(*task, *draft, *edit, check=True).stdout == "/testbed\na - b\n"
-    pull(user, "other", entry("more"))
+    # A new tree links to the same files, which moves their times of change.
+    user.hutch("image", "build", "other", "--from", "task", "-c", "true", check=True)
     assert user.run(*task, "--draft", "fix", "cat", "calc.py").stdout == "a + b\n"
-    patch = user.hutch("draft", "diff", "fix", *task, check=True).stdout
-    user.outside("git", "apply", input=patch, check=True)
+    diff = user.hutch("draft", "diff", "fix", *task, check=True)
+    assert diff.stderr == ""
+    user.outside("git", "apply", input=diff.stdout, check=True)
     assert (user.project / "calc.py").read_text() == "a + b\n"
 
     assert "never changes" in user.hutch("draft", "apply", "fix", *task).stderr

@@ -71,9 +71,11 @@ static void take_command(struct invocation *invocation, enum audience audience)
     struct command_line *command = &invocation->command;
     bool is_entered = audience & (FOR_RUN | FOR_START | FOR_EXPLAIN) && !command->words.count &&
                       !command->shell_text && spec->image->command.count;
-    if (is_entered)
+    if (is_entered) {
         command->words = spec->image->command;
-    if (!spec->chdir && (is_entered || spec->no_workspace))
+        command->workdir = spec->chdir ? NULL : spec->image->workdir;
+    }
+    if (!spec->chdir && spec->no_workspace)
         spec->chdir = spec->image->workdir;
 }
 

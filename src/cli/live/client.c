@@ -21,6 +21,7 @@ static struct message describe_detached(const struct invocation *invocation, str
     struct job job = {.result.arena = arena, .setup.fds = {FD_NONE, FD_NONE, FD_NONE, FD_NONE}};
     context.own_outputs = (string_list){0};
     job.runs_nothing = !invocation->command.words.count && !invocation->command.shell_text;
+    job.cwd = invocation->command.workdir;
     /* The options of `hutch start` are the sandbox's, and hold for its first job as for any. */
     if (!is_first) {
         job.cwd = spec->chdir;

@@ -39,7 +39,8 @@ static const char *option_for(struct arena *arena, const struct plan *plan,
     const struct mount *below = cover->below;
     while (below && below->kind != MOUNT_BIND && below->kind != MOUNT_OVERLAY)
         below = below->below;
-    if (!flag || !below || strstr(cover->dest, ":/") || strstr(cover->dest, ":~"))
+    if (!flag || !below || plan->spec->image_workspace || strstr(cover->dest, ":/") ||
+        strstr(cover->dest, ":~"))
         return "--secrets show";
 
     /* Under a draft the workspace's mount may show a copy. */
