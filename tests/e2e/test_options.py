@@ -8,7 +8,7 @@ import pytest
 from harness import REPOSITORY
 
 COMMANDS = ["trust", "run", "shell", "start", "exec", "ps", "logs", "stop",
-            "explain", "doctor", "scope", "draft", "prune", "mcp"]
+            "explain", "doctor", "scope", "draft", "prune", "image", "mcp"]
 
 
 def explain(user, *words, **more):

@@ -21,6 +21,18 @@ static mode_t mode_or(const struct mount *mount, mode_t usual)
     return mount->mode ? mount->mode & ~S_IFMT : usual;
 }
 
+static bool start_from_image(struct root *root, const char *prepared, struct error *error)
+{
+    const struct mount *image = root->plan->image;
+    root->is_prepared = true;
+    root->lacks_stash = true;
+    if ((root->base = overlay_create_root(root, prepared)) >= 0)
+        return true;
+    fail_as(error, ERROR_FILE_SYSTEM, "mount an overlay on the image in %s", image->source);
+    return image->upper &&
+           fail_hint(error, "its changes go to %s, which must be on a local disk", image->upper);
+}
+
 /* The new root is stacked on the old one, where it hides nothing: lookups start underneath. */
 bool root_create(struct root *root, const struct launch *launch, struct sandbox *handles,
                  struct arena *arena, struct error *error)
@@ -31,13 +43,11 @@ bool root_create(struct root *root, const struct launch *launch, struct sandbox 
     if (mount(NULL, "/", NULL, MS_REC | propagation, NULL) < 0)
         return fail_as(error, ERROR_PROPAGATION, "make the mounts private");
 
-    if (plan->image && (root->base = overlay_create_root(root, launch->root)) < 0)
-        return fail_as(error, ERROR_FILE_SYSTEM, "mount an overlay on the image in %s%s%s",
-                       plan->image->source, plan->image->upper ? ", with its changes in " : "",
-                       plan->image->upper ?: "");
-    root->lacks_stash = plan->image;
-    root->is_prepared =
-        plan->image || (launch->root && (root->base = tree_clone(AT_FDCWD, launch->root, 0)) >= 0);
+    if (plan->image && !start_from_image(root, launch->root, error))
+        return false;
+    if (!plan->image)
+        root->is_prepared =
+            launch->root && (root->base = tree_clone(AT_FDCWD, launch->root, 0)) >= 0;
     if (!root->is_prepared)
         root->base = tree_create("tmpfs", "mode=0755", MOUNT_WRITABLE);
     root->top = root->base;
