@@ -17,6 +17,7 @@ struct message control_pack_result(struct arena *arena, const char *verb,
     message_add_number(&message, "runsc", result->under_runsc);
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         message_add_number(&message, limit_name(limit), result->limits_by[limit]);
+    message_add_number(&message, "disk", result->disk_by);
     each (blocked, &result->blocked) {
         message_add(&message, "wall",
                     arena_printf(arena, "%c%s", 'a' + blocked->wall, blocked->detail));
@@ -44,6 +45,7 @@ void control_unpack_result(const struct message *message, struct result *result)
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         result->limits_by[limit] =
             (enum mechanism)MIN(message_number(message, limit_name(limit)), MECHANISM_COUNT - 1);
+    result->disk_by = (enum mechanism)MIN(message_number(message, "disk"), MECHANISM_COUNT - 1);
 
     string_list walls = message_list(message, "wall"), flags = message_list(message, "allow-with");
     for (size_t i = 0; i < MIN(walls.count, flags.count); i++)

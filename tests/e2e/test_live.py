@@ -67,6 +67,12 @@ def test_exec_is_run_to_its_caller(user, live, case):
     assert job == run
 
 
+def test_a_jobs_result_says_what_holds_each_limit(user, live):
+    limits = "--disk", "50M", "--memory", "200M"
+    live.start("box", *limits)
+    assert live.result("box", "true")["limits_by"] == user.result(*limits, "true")["limits_by"]
+
+
 def test_a_wall_is_named_with_a_hint_that_works(user, live):
     user.write(".env", "KEY=decoy\n")
     said = live.exec(live.start("box"), "cat", ".env").stderr
