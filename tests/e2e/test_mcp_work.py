@@ -82,7 +82,8 @@ def test_a_mistake_with_a_file_is_named_and_changes_nothing(user):
         for old, why in {"aa": "more than once", "c": "does not occur", "": "is empty"}.items():
             assert why in refusal(client.call("edit_file", path="f", old=old, new="x"))
         assert "too large" in refusal(client.call("write_file", path="f", content="x" * 2000000))
-    assert file.read_text() == "aaa\nb\n"
+        assert "directory" in refusal(client.call("write_file", path="new/", content=""))
+    assert file.read_text() == "aaa\nb\n" and not (user.project / "new").exists()
 
 
 def test_file_tools_have_the_view_and_rights_of_a_command(anyone):

@@ -167,7 +167,7 @@ static bool put(const struct file *file, size_t at, const char *bytes, size_t si
 static bool make_folders(const struct file *file, struct error *error)
 {
     char *path = arena_printf(file->arena, "%s", file->path);
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+    for (char *slash = path; (slash = strchr(slash + 1, '/')) && slash[1]; *slash = '/') {
         *slash = '\0';
         if (access(path, F_OK) < 0 && mkdir(path, 0777) < 0 && errno != EEXIST)
             return fail_errno(error, "make the folder %s", path);
