@@ -39,6 +39,21 @@ const after = await call("run_shell", {
   command: "while kill -0 $(cat /tmp/pid); do sleep 0.01; done", timeout: 20 });
 seen.survivors = after.isError ? after.content[0].text : "";
 
+await call("write_file", { path: "/tmp/a.gif", content: "GIF89a" + "\0".repeat(12) });
+seen.picture = (await call("read_file", { path: "/tmp/a.gif" })).content;
+
+const { job } = (await call("run_shell", { command: "read a; exit $a", background: true }))
+  .structuredContent;
+seen.typed = (await call("job", { job, input: "7\n", wait: 60 })).structuredContent.exit_code;
+
+let told;
+const onprogress = ({ message }) => {
+  seen.progress ??= message;
+  told ??= message && shell("touch /tmp/told");
+};
+await shell("echo waiting; until [ -e /tmp/told ]; do sleep 0.01; done", { onprogress });
+await told;
+
 seen.unknown = await call("nope", {}).catch((error) => error.code);
 seen.changes = (await call("show_changes", {})).content[0].text;
 
