@@ -40,6 +40,9 @@ struct mount *add_bind(struct planner *planner, const char *source, const char *
 struct mount *add_overlay(struct planner *planner, const char *lower, const char *dest,
                           unsigned flags, struct origin origin);
 
+/* Adds a copy of another plan's mount, which must outlast this plan. */
+void add_again(struct planner *planner, const struct mount *mount);
+
 /* A writable tmpfs of the size and kind that the spec asks for. */
 struct mount *add_scratch(struct planner *planner, const char *dest, struct origin origin);
 uint64_t scratch_size(const struct spec *spec);

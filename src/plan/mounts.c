@@ -41,6 +41,14 @@ struct mount *add_overlay(struct planner *planner, const char *lower, const char
     return add_view(planner, add_mount(planner, MOUNT_OVERLAY, dest, origin), lower, flags);
 }
 
+void add_again(struct planner *planner, const struct mount *mount)
+{
+    struct mount *copy = add_mount(planner, mount->kind, mount->dest, mount->origin);
+    if (mount->kind == MOUNT_BIND || mount->kind == MOUNT_OVERLAY)
+        add_view(planner, copy, mount->source, mount->flags);
+    *copy = *mount;
+}
+
 uint64_t scratch_size(const struct spec *spec)
 {
     return spec->tmp_size ? spec->tmp_size : spec->limits.memory / 2;

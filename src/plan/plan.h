@@ -63,6 +63,7 @@ struct mount {
     mode_t parents_umask; /* for the folders that are created above `dest` */
     struct origin origin;
     const struct path_rule *rule; /* the --ro or --rw that asked for this bind, or NULL */
+    unsigned step;                /* of the planner's that added it, counted from 1; or 0 */
 
     /* Set by plan_finish. */
     const struct mount *below; /* the file system that has `dest` until now; NULL for the root */
@@ -127,6 +128,7 @@ struct context {
     string_list own_outputs; /* the files to which the caller has redirected hutch's own words */
     bool is_live; /* the sandbox lasts, and `command` is only what a job gets that names none */
     const char *live_name;
+    const struct plan *built; /* that of the standing sandbox whose guards are renewed, or NULL */
 };
 
 /* The context of this process. */

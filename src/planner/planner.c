@@ -54,6 +54,30 @@ bool plan_locate(struct plan *plan, const struct spec *spec, const struct contex
     return locate(&(struct planner){arena, spec, plan, error}, context);
 }
 
+/*
+ * Two steps look at many files of the host's, only to mount them. A sandbox that stands has the
+ * mounts that it was built with, so those are what its guards must be planned for.
+ */
+static bool take_step(struct planner *planner, unsigned number)
+{
+    step *function = steps[number - 1];
+    mount_list *mounts = &planner->plan->mounts;
+    const struct plan *built = planner->plan->context->built;
+    if (function != plan_etc && function != plan_shell_files)
+        return function(planner);
+    if (built) {
+        each (mount, &built->mounts)
+            if (mount->step == number)
+                add_again(planner, mount);
+        return true;
+    }
+    size_t first = mounts->count;
+    bool ok = function(planner);
+    for (size_t i = first; i < mounts->count; i++)
+        mounts->items[i].step = number;
+    return ok;
+}
+
 bool plan_make(struct plan *plan, const struct spec *spec, const struct context *context,
                struct arena *arena, struct error *error)
 {
@@ -62,8 +86,8 @@ bool plan_make(struct plan *plan, const struct spec *spec, const struct context 
         return false;
     each (note, &spec->notes)
         *list_push(arena, &plan->notes) = *note;
-    for (size_t i = 0; i < COUNT(steps); i++)
-        if (!steps[i](&planner))
+    for (unsigned number = 1; number <= COUNT(steps); number++)
+        if (!take_step(&planner, number))
             return false;
     plan_finish(plan, arena);
     return true;

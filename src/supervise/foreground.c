@@ -102,7 +102,7 @@ void run_in_foreground(struct supervisor *supervisor, struct job *job, int signa
     struct error error;
     int64_t short_run_ends = clock_now() + 10 * MILLISECOND;
     supervisor->is_alone = true;
-    supervisor->may_pin = cpus_are_spare();
+    supervisor->may_pin = !supervisor->remote && cpus_are_spare();
     for (supervisor_add(supervisor, job); job->state != JOB_FINISHED;) {
         supervisor_watch(supervisor, &loop);
         if (supervisor->questions) {

@@ -76,6 +76,7 @@ static bool replan(struct box *box, const string_list *own_outputs, struct resul
         struct plan *plan = arena_alloc(&arena, sizeof *plan);
         struct context *context = arena_alloc(&arena, sizeof *context);
         *context = *box->plan.context;
+        context->built = &box->plan;
         if (own_outputs->count)
             context->own_outputs = list_copy(&arena, own_outputs);
         bool made = plan_make(plan, box->plan.spec, context, &arena, error);

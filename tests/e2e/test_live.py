@@ -386,6 +386,15 @@ def test_a_job_cannot_forge_its_result(user, live, asked):
     assert json.loads((user.project / "r.json").read_text())["exit_code"] == 1
 
 
+def test_a_guard_in_the_users_shell_files_is_renewed_too(user, live):
+    """Later plans do not look for these files again, and must still know where they are shown."""
+    token = user.write(user.home / ".vim/plugin/token", "old")
+    live.start("box", "--hide", token)
+    user.write(token.with_name("new"), "private").rename(token)
+    user.write(token.with_name("other"), "public")
+    assert live.exec("box", "cat", token, token.with_name("other")).stdout == "public"
+
+
 def test_each_job_has_a_line_in_the_log(user, live):
     live.start("box", "--log", "../log", "--", "echo", "one")
     live.exec("box", "echo", "three")
