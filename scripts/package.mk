@@ -52,10 +52,11 @@ uninstall_file = rm -f $(call place,$(3))
 install: all
 	$(call each_file,install_file)
 	ln -sf hutch $(call place,$(BINDIR)/hutch-sh)
+	ln -sf hutch-start.1 $(call place,$(MANDIR)/man1/hutch-sh.1)
 
 uninstall:
 	$(call each_file,uninstall_file)
-	rm -f $(call place,$(BINDIR)/hutch-sh)
+	rm -f $(call place,$(BINDIR)/hutch-sh) $(call place,$(MANDIR)/man1/hutch-sh.1)
 
 dist:
 	scripts/package dist '$(DIST)'

@@ -1,6 +1,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,6 +11,13 @@ import pytest
 from gvisor import under_runsc
 from harness import BUILD, COMPANIONS, UNPRIVILEGED, User
 from live import Live
+
+
+def pytest_configure():
+    """A shell starts background jobs with these ignored, and every child would inherit that."""
+    for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def open_folder():

@@ -19,6 +19,7 @@ VERSION = (REPOSITORY / "VERSION").read_text().strip()
 SHARED = ["bash-completion/completions/hutch", "fish/vendor_completions.d/hutch.fish",
           "apparmor/extra-profiles/hutch"]
 MANUALS = [f"man/man{path.suffix[1:]}/{path.name}" for path in REPOSITORY.glob("man/*.[0-9]")]
+MANUALS.append("man/man1/hutch-sh.1")
 
 
 # For builds that only have to prove the packaging.
@@ -88,7 +89,7 @@ def test_a_clone_installs(user, tmp_path):
 def test_the_debian_package(user, tmp_path):
     need("dh")
     need("lintian")
-    call("make", "-C", REPOSITORY, "deb", f"DIST={user.base}")
+    call("make", "-C", REPOSITORY, "deb", f"DIST={user.base}", env={"DEB_CFLAGS_APPEND": "-O0 -w"})
     (package,) = user.base.glob(f"hutch_{VERSION}_*.deb")
     assert call("lintian", "--fail-on", "error,warning", package) == ""
 

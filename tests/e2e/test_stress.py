@@ -16,6 +16,7 @@ RUNS = int(os.environ.get("STRESS_RUNS", 1500))
 def stress(user, runs, prefix=()):
     driver = shutil.copy(Path(__file__).parent / "fixtures/stress.py", user.base)
     temporary = user.write(user.base / "tmp/.keep").parent
+    user.outside(*prefix, user.binary, "run", "true", check=True)  # which fills hutch's store
     files = set(user.base.rglob("*"))
     done = user.outside(*prefix, "nice", "python3", "-I", driver, user.binary, str(runs),
                         env={"TMPDIR": temporary}, timeout=900, check=True)
@@ -37,6 +38,7 @@ def calls_of_a_run(user, prefix):
 @pytest.mark.slow
 def test_runs_in_cgroups_leave_nothing(root):
     with private_cgroups() as (enter, folders):
+        root.outside(*enter, root.binary, "run", "true", check=True)
         before = calls_of_a_run(root, enter)
         stress(root, RUNS, enter)
         root.outside(*enter, root.binary, "run", "true", check=True)

@@ -8,11 +8,15 @@ from .machine import Machine
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Under pytest-xdist with --dist loadgroup, one worker boots the guest and runs them all."""
+    """Under pytest-xdist with --dist loadgroup, one worker boots the guest and runs them all.
+
+    They come first, since that takes longer than any other piece of work.
+    """
     for item in items:
         if "machine" in item.fixturenames:
             item.add_marker(pytest.mark.guest)
             item.add_marker(pytest.mark.xdist_group("guest"))
+    items.sort(key=lambda item: "machine" not in item.fixturenames)
 
 
 @pytest.fixture(scope="session")
