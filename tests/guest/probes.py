@@ -1,7 +1,7 @@
 """Python programs that lean on a limit. Each ends by itself if the limit is missing."""
 
 # It keeps the memory for longer than `watch` ever pauses.
-ALLOCATE = "import time; kept = b'x' * (900 << 20); time.sleep(3)"
+ALLOCATE = "import time; kept = b'x' * (900 << 20); time.sleep(3); del kept"
 
 # The parent allocates nothing, and would exit with 0 if it outlived its child.
 ALLOCATE_IN_A_CHILD = """
