@@ -123,6 +123,16 @@ def test_a_tunnel_waits_and_nothing_is_looked_up_meanwhile(me):
     assert asked.result()["stdout"] == "hello"
 
 
+def test_a_key_is_not_lent_to_a_host_that_was_asked_about(me):
+    site = me.world.secure_site("api.test", "other.test")
+    me.env.update(SSL_CERT_FILE=me.world.authority, TOKEN="made-up-0123456789abcdef")
+    script = f'{CURL} -H "X-Key: $TOKEN" https://api.test/ https://other.test/'
+    places, _ = run_asked(me, script, "--credential=TOKEN@api.test").answer_all("once")
+    assert places == ["other.test:443"]
+    assert [request.headers["X-Key"] == me.env["TOKEN"] for request in site.requests] == [
+        True, False]
+
+
 def test_a_private_address_gets_a_question_of_its_own(me):
     site = me.world.site("corp.test", address=PRIVATE)
     asked = run_asked(me, fetch("corp.test", "corp.test"))
@@ -263,6 +273,16 @@ def test_ctrl_c_says_no_and_interrupts(me, terminal):
     terminal.do("send-keys", "C-c")
     terminal.expect(PROMPT)
     assert terminal.run("echo $?") == ["130"] and me.site.connections == 0
+
+
+def test_in_the_background_a_question_waits_for_fg(me, terminal):
+    terminal.enter(f"hutch run -q --ask {CURL} -v http://one.test/ &")
+    terminal.expect("> Accept:")
+    terminal.enter("clear; echo $((6 * 7))")
+    assert CHOICES not in terminal.expect("42")
+    terminal.enter("fg")
+    respond(terminal, "o")
+    terminal.expect("hello")
 
 
 def test_a_question_ends_with_its_command(me, terminal):
