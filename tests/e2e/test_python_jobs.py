@@ -2,7 +2,9 @@
 
 import pytest
 
+import images
 import test_python
+from gvisor import with_runsc
 from network_world import resident
 
 dev, installed, python = test_python.dev, test_python.installed, test_python.python
@@ -57,6 +59,9 @@ def test_a_call_has_its_own_variables_cap_and_listener(python):
             assert sorted(heard) == ["a b\\n", "in"] and box.run("echo $A").stdout == "\\n"
             os.environ["B"] = "passed"
             assert box.run("echo $B", env=["B"]).stdout == "passed\\n"
+            odd = {"A": "~/$HOME *\\n'"}
+            assert box.spawn('printf %s "$A"', env=odd).wait().stdout == odd["A"]
+            assert box.run('printf %s "$A"', env=odd).stdout == odd["A"]
             assert box.run("echo $B", env={"B": 1}).stdout == "1\\n"
             assert box.run("seq 9999", max_output=100).truncated
             assert len(box.run("seq 300000", env={}).stdout) == 1988895
@@ -205,6 +210,25 @@ def test_the_same_for_asyncio(python):
                 await asyncio.wait([slow])
                 assert slow.cancelled() and len(children()) == 1
         asyncio.run(main())
+    """)
+
+
+@pytest.mark.parametrize("option", ["image", "runtime"])
+def test_files_and_terminals_in_an_image_and_under_runsc(python, user, option):
+    if option == "image":
+        value = images.pull(user, "tiny", images.symlink("usr/bin/tar", "/bin/busybox"))
+    else:
+        value = with_runsc(user) and "runsc"
+    python(f"""
+        Path(".env").write_text("KEY=1")
+        with hutch.Sandbox(draft="task", {option}={value!r}) as box:
+            box.write("sub/file", data := os.urandom(3 << 20))
+            box.download("sub", "../out")
+            box.upload("../out", "/tmp/in")
+            assert box.read("/tmp/in/file") == data
+            raised(FileNotFoundError, box.read, "missing")
+            raised(PermissionError, box.read, ".env")
+            assert box.spawn("test -t 0", pty=True).wait().ok
     """)
 
 

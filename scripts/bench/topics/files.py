@@ -24,6 +24,7 @@ def measure(bench: Bench) -> None:
         box.upload(source, "kept")
         ways: dict[str, Callable[[], object]] = {
             "cp": lambda: subprocess.run(["cp", "--reflink=never", source, target], check=True),
+            "Python's own read": source.read_bytes,
             "upload": lambda: box.upload(source, "new"),
             "download": lambda: box.download("kept", target),
             "write": lambda: box.write("new", data),
@@ -33,8 +34,9 @@ def measure(bench: Bench) -> None:
         for _ in range(ROUNDS):
             for name, way in ways.items():
                 began = time.perf_counter()
-                way()
+                made = way()
                 seconds[name].append(time.perf_counter() - began)
+                del made
                 target.unlink(missing_ok=True)
                 box.run("rm -f new")
         if box.read("kept") != data:
@@ -42,6 +44,8 @@ def measure(bench: Bench) -> None:
 
     plain = statistics.median(seconds.pop("cp"))
     bench.report("cp of 100 MB", plain * 1000, "ms")
+    bench.report("reading it into new memory, with no sandbox",
+                 statistics.median(seconds.pop("Python's own read")) * 1000, "ms")
     for name, samples in seconds.items():
         bench.report(f"speed of {name} against cp", plain / statistics.median(samples),
                      at_least=0.5)

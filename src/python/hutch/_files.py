@@ -73,13 +73,20 @@ class Transfer:
         os.makedirs(os.path.dirname(target), exist_ok=True)
         with tempfile.TemporaryDirectory(".hutch", ".", os.path.dirname(target)) as private:
             fresh = os.path.join(private, "new")
-            try:
-                with open(fresh, "wb") as file, self._reading(file):
-                    pass
-            except IsADirectoryError:
-                os.unlink(fresh)
+            if not self._download_file(fresh):
                 self._download_folder(fresh)
-            os.rename(fresh, target)
+            try:
+                os.rename(fresh, target)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, target) from None
+
+    def _download_file(self, fresh: str) -> bool:
+        try:
+            with open(fresh, "wb") as file, self._reading(file):
+                return True
+        except IsADirectoryError:
+            os.unlink(fresh)
+            return False
 
     def _download_folder(self, fresh: str) -> None:
         """The archive comes from inside, so it is unpacked where it can reach nothing else."""
