@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "live/live.h"
+#include "report/report.h"
 #include "supervise/signals.h"
 
 static const struct {
@@ -248,5 +249,9 @@ void live_serve(struct live *live, int starter)
 
     struct result last = {.arena = &arena, .status = STATUS_EXITED};
     supervisor_close(&live->supervisor, SIGTERM, &last);
+    /* What jobs left running may have used a key after the last of them. */
+    if (last.key_uses.count)
+        report_log(live->log, live->plan->spec, live->plan->workspace, live->plan->cwd,
+                   &(string_list){0}, &last);
     live_close(live, &last);
 }

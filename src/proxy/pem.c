@@ -1,28 +1,36 @@
 #include "proxy/pem.h"
 
+#include <string.h>
+
 #include "base/stamp.h"
 
 enum { MAX_BUNDLE_SIZE = 16 << 20 };
 
-bool pem_read_certificates(struct buffer *out, const char *path, struct error *error)
+/* In place, since a system's bundle is large enough for a copy to show in the time of a start. */
+const char *pem_read_certificates(struct arena *arena, const char *path, struct error *error)
 {
-    scoped_arena scratch = {0};
     struct stamp stamp;
-    char *text = read_stamped(&scratch, path, MAX_BUNDLE_SIZE, &stamp);
-    if (!text)
-        return fail_errno(error, "read the certificates in %s", path);
-
+    char *text = read_stamped(arena, path, MAX_BUNDLE_SIZE, &stamp), *end = text;
+    if (!text) {
+        fail_errno(error, "read the certificates in %s", path);
+        return NULL;
+    }
     bool inside = false;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         const char *dashes = strchr(line, '-');
         if (dashes && strstr(dashes, "-----BEGIN "))
             inside = strstr(dashes, " CERTIFICATE-----");
+        bool is_last = dashes && strstr(dashes, "-----END ");
         if (inside) {
-            buffer_add_text(out, line);
-            buffer_add_text(out, "\n");
+            size_t size = strlen(line);
+            end = (char *)memmove(end, line, size) + size;
+            *end++ = '\n';
         }
-        inside &= !dashes || !strstr(dashes, "-----END ");
+        inside &= !is_last;
     }
-    explicit_bzero(text, stamp.size);
-    return true;
+    /* Only a file that lacks its last line feed has grown. */
+    if (end > text + stamp.size)
+        return arena_strndup(arena, text, (size_t)(end - text));
+    explicit_bzero(end, (size_t)(text + stamp.size + 1 - end));
+    return text;
 }

@@ -1,8 +1,7 @@
 /* Bundles of certificates, as text. Nothing here parses one. */
 #pragma once
 
-#include "base/text.h"
+#include "base/arena.h"
 
-/* Appends those in a file with no link in its path. It may hold a private key too, which is wiped.
- */
-bool pem_read_certificates(struct buffer *out, const char *path, struct error *error);
+/* Those in a file with no link in its path, or NULL. A private key beside them is wiped. */
+const char *pem_read_certificates(struct arena *arena, const char *path, struct error *error);

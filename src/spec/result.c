@@ -42,6 +42,12 @@ void result_use_key(struct result *result, const char *use)
         result_note(result, "The log has only the first %d uses of keys.", MAX_KEY_USES);
 }
 
+void result_add_key_uses(struct result *result, const struct result *from)
+{
+    each (use, &from->key_uses)
+        result_use_key(result, *use);
+}
+
 void result_add_notes(struct result *result, const string_list *notes)
 {
     each (note, notes)

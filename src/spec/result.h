@@ -85,6 +85,7 @@ void result_block(struct result *result, enum wall wall, const char *detail,
 void result_note(struct result *result, const char *format, ...) PRINTF_LIKE(2);
 
 void result_use_key(struct result *result, const char *use);
+void result_add_key_uses(struct result *result, const struct result *from);
 void result_add_notes(struct result *result, const string_list *notes);
 
 /* Bytes went missing for the reason `code`. That fails a run whose command could not notice. */

@@ -172,7 +172,7 @@ void box_release(struct box *box, struct result *result)
     runsc_let_go(&box->launch);
     cpus_unpin(&box->launch.cpus);
     gateway_close(box);
-    keeper_close(box->keeper);
+    keeper_close(box->keeper, result);
     limits_close(box->limits);
     helper_stop(&box->unlinking.helper);
     renames_finish(&box->referrals.renames);

@@ -19,8 +19,6 @@ void take_news(struct result *result, const struct result *news)
 {
     add_hosts(result->arena, &result->hosts_reached, &news->hosts_reached);
     add_hosts(result->arena, &result->hosts_refused, &news->hosts_refused);
-    each (use, &news->key_uses)
-        result_use_key(result, *use);
     if (news->ports.count)
         result->ports.count = 0;
     each (port, &news->ports)

@@ -233,6 +233,7 @@ static void report_walls(struct box *box, struct job *job)
         share_evidence(box);
     else if (box->gateway)
         gateway_report(box->gateway, result);
+    keeper_report_uses(box->keeper, result);
     if (!job->ending.error && box->plan.spec) {
         const string_list *argv = &job->setup.argv;
         report_evidence(box, job, result);

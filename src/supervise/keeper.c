@@ -215,7 +215,8 @@ static void record(struct keeper *keeper, struct key_report *report)
         size_t size = strftime(line, sizeof line, "%Y-%m-%dT%H:%M:%SZ ",
                                gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
         memcpy(line + size, report->text, sizeof report->text);
-        result_use_key(record, line);
+        keeper->uses.arena = &keeper->uses_arena;
+        result_use_key(&keeper->uses, line);
     }
 }
 
@@ -310,8 +311,6 @@ void keeper_report(struct keeper *keeper, struct result *result)
     if (!keeper)
         return;
     hear_reports(keeper);
-    each (use, &keeper->record.key_uses)
-        result_use_key(result, *use);
     each (blocked, &keeper->record.blocked)
         result_block(result, WALL_NETWORK, blocked->detail, blocked->allow_with);
     result_add_notes(result, &keeper->record.notes);
@@ -321,12 +320,24 @@ void keeper_report(struct keeper *keeper, struct result *result)
     keeper->record = (struct result){0};
 }
 
-void keeper_close(struct keeper *keeper)
+void keeper_report_uses(struct keeper *keeper, struct result *result)
+{
+    if (!keeper)
+        return;
+    hear_reports(keeper);
+    result_add_key_uses(result, &keeper->uses);
+    result_add_notes(result, &keeper->uses.notes);
+    arena_free(&keeper->uses_arena);
+    keeper->uses = (struct result){0};
+}
+
+void keeper_close(struct keeper *keeper, struct result *result)
 {
     if (!keeper)
         return;
     helper_stop(&keeper->command);
     helper_stop(&keeper->process);
+    keeper_report_uses(keeper, result);
     fd_close(&keeper->input);
     fd_close(&keeper->output);
     fd_close(&keeper->reports);

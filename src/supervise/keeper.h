@@ -16,8 +16,8 @@ struct keeper {
     const char *authority; /* its certificate, once the keeper has sent that */
     bool has_bundles;
 
-    struct arena arena;
-    struct result record; /* what happened since the last report */
+    struct arena arena, uses_arena;
+    struct result record, uses; /* what happened since the last report of each */
 };
 
 /*
@@ -45,7 +45,11 @@ string_list keeper_screen(const struct keeper *keeper, string_list env, struct r
 /* When the proxy has ended: a descriptor to wait on while sessions still send, or -1. */
 int keeper_wind_down(struct keeper *keeper);
 
-/* Moves the uses, refusals and failures since the last call into the result. */
+/* Moves the refusals and failures since the last call into the result. */
 void keeper_report(struct keeper *keeper, struct result *result);
 
-void keeper_close(struct keeper *keeper);
+/* The same for the uses of keys. The job that ends next gets them, so that each is logged once. */
+void keeper_report_uses(struct keeper *keeper, struct result *result);
+
+/* The result gets the uses that are left. */
+void keeper_close(struct keeper *keeper, struct result *result);

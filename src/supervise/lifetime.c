@@ -24,6 +24,7 @@ struct result *notes_of(struct supervisor *supervisor)
 void hand_over_notes(struct supervisor *supervisor, struct result *result)
 {
     result_add_notes(result, &supervisor->notes.notes);
+    result_add_key_uses(result, &supervisor->notes);
     arena_free(&supervisor->notes_arena);
     supervisor->notes = (struct result){0};
 }

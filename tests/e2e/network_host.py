@@ -12,7 +12,7 @@ import subprocess
 import sys
 
 FROM_ETC = ("passwd group ld.so.* alternatives ssl java* maven python3* localtime services "
-            "protocols os-release debian_version chromium.d fonts").split()
+            "protocols os-release debian_version chromium.d fonts containers").split()
 FILES = {"etc/nsswitch.conf": "hosts: files dns\n", "etc/hosts": "127.0.0.1 localhost\n",
          "resolver": "nameserver 127.0.0.53\noptions timeout:25 attempts:1\n", "empty": ""}
 OTHER_SETTINGS = ["/usr/etc/npmrc", "/usr/local/etc/npmrc", "/run/nscd/socket"]

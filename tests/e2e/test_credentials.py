@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from gvisor import with_runsc
 from harness import wait_until
+from images import pull
 from key_world import BEARER, CURL, FETCH, GRANT, KEY, SHOW_EVERYTHING, basic, key_holder, sent
 from network_world import OTHER_PUBLIC, PUBLIC, descendants, proxy_processes, receive_all
 
@@ -277,6 +279,8 @@ def test_an_optional_key_and_a_closed_network(me):
     assert me.run("--credential-try=KEY@api.test", "--credential-from=KEY=file:absent", "-c",
                   script).stdout == "\n"
     assert me.run(GRANT, "--net=none", "-c", script).stdout == "\n"
+    profile = me.write("key.conf", "credential = KEY@api.test\n")
+    assert "the command has none" in me.run("-p", profile, "--net=host", "true").stderr
 
 
 def test_without_hutch_tls_the_package_is_named(user):
@@ -295,9 +299,27 @@ def test_a_live_sandbox_keeps_its_keys_through_hutch_allow(me, live):
     done = live.exec("box", "-e", "KEY", "-c", f"{FETCH}; env")
     assert done.stdout.startswith("hello") and KEY not in done.stdout
     assert "KEY was not passed on" in done.stderr and sent(me.api) == [f"Bearer {KEY}"] * 2
+    live.exec("box", "-c", f"(until [ -e go ]; do sleep 0.01; done; {FETCH}) >/dev/null 2>&1 &")
+    me.write("go")
+    wait_until(lambda: len(me.api.requests) == 3)
     live.close()
-    assert [len(json.loads(line)["credentials"])
-            for line in (me.home / "log").read_text().splitlines()] == [1, 1]
+    assert [len(json.loads(line).get("credentials", []))
+            for line in (me.home / "log").read_text().splitlines()] == [1, 1, 0, 1]
+
+
+@pytest.mark.slow
+def test_under_gvisor(me):
+    assert with_runsc(me).run(GRANT, "--runtime=runsc", "-c", FETCH).stdout == "hello"
+    assert sent(me.api) == [f"Bearer {KEY}"]
+
+
+def test_in_an_image(me):
+    server = me.world.site(address="127.0.0.1", port=0)
+    script = (f"grep -c BEGIN $NODE_EXTRA_CA_CERTS; printf 'GET / HTTP/1.0\\r\\nA: %s\\r\\n\\r\\n' $KEY"
+              f" | busybox nc 127.0.0.1 {server.port}")
+    done = me.run(f"--credential=KEY@localhost:{server.port}", "--image", pull(me, "t"), "--user=0",
+                  "-c", script)
+    assert done.stdout.startswith("2\n") and sent(server, "A") == [KEY], done.stderr
 
 
 def memory_of(pid):

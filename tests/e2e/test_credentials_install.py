@@ -102,6 +102,13 @@ def test_a_token_stays_within_its_index_and_is_lent_to_allowed_hosts_alone(me):
     assert done.stdout == "hello" and sent(me.api) == [KEY]
 
 
+def test_a_token_in_a_url_can_be_given_a_further_path(me):
+    me.run("-p", "install", "--credential=HUTCH_TOKEN_1@api.test/files", "-c",
+           f"{CURL} $PIP_INDEX_URL/a ${{PIP_INDEX_URL%/team/*}}/files",
+           env={"PIP_INDEX_URL": f"https://me:{IN_URL}@api.test/team/simple"})
+    assert sent(me.api) == [basic("me", KEY)] * 2
+
+
 def test_yarns_token_is_lent_and_the_users_own_choice_wins(me):
     env = {"YARN_NPM_REGISTRY_SERVER": "https://api.test", "YARN_NPM_AUTH_TOKEN": KEY}
     script = f'{CURL} -H "Authorization: $YARN_NPM_AUTH_TOKEN" https://api.test; env'

@@ -16,7 +16,7 @@ struct keeper {
     struct arena arena;
     LIST(struct key) keys;
     endpoint_list hosts;
-    struct buffer trusted; /* the certificates that the caller trusts */
+    string_list trusted; /* the certificates that the caller trusts */
     struct authority authority;
     struct contexts contexts;
 };
@@ -63,10 +63,12 @@ static bool read_keys(struct keeper *keeper, struct error *error)
 
 static bool read_bundles(struct keeper *keeper, char **paths, struct error *error)
 {
-    keeper->trusted.arena = &keeper->arena;
-    for (; *paths; paths++)
-        if (**paths && !pem_read_certificates(&keeper->trusted, *paths, error))
+    for (; *paths; paths++) {
+        const char *text = **paths ? pem_read_certificates(&keeper->arena, *paths, error) : "";
+        if (!text)
             return false;
+        *list_push(&keeper->arena, &keeper->trusted) = text;
+    }
     return true;
 }
 
@@ -121,7 +123,7 @@ static bool prepare_contexts(struct keeper *keeper)
     if (contexts->inward)
         return true;
     return (contexts->inward = authority_serve(&keeper->authority)) &&
-           (contexts->outward = trust_context(buffer_text(&keeper->trusted), &keeper->arena));
+           (contexts->outward = trust_context(&keeper->trusted, &keeper->arena));
 }
 
 static void run(struct keeper *keeper)

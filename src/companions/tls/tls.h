@@ -24,8 +24,8 @@ SSL_CTX *authority_serve(struct authority *authority);
 
 /* trust.c: what the real server is held to. */
 
-/* A context that trusts the certificates in the PEM text, or NULL. It keeps using the arena. */
-SSL_CTX *trust_context(const char *certificates, struct arena *arena);
+/* A context that trusts the certificates in the PEM texts, or NULL. It keeps using the arena. */
+SSL_CTX *trust_context(const string_list *bundles, struct arena *arena);
 
 /* Sets the name that is asked for, and that the server must prove. */
 bool trust_expect(SSL *ssl, const char *host);

@@ -30,9 +30,8 @@ static X509_NAME *subject_of(const unsigned char *at, long size)
     return d2i_X509_NAME(NULL, &at, end - at);
 }
 
-static anchor_list *read_anchors(const char *certificates, struct arena *arena)
+static void add_anchors(anchor_list *anchors, const char *certificates, struct arena *arena)
 {
-    anchor_list *anchors = arena_alloc(arena, sizeof *anchors);
     BIO *input = BIO_new_mem_buf(certificates, -1);
     while (input && !BIO_eof(input)) {
         char *label, *header;
@@ -47,7 +46,6 @@ static anchor_list *read_anchors(const char *certificates, struct arena *arena)
         OPENSSL_free(header);
     }
     BIO_free(input);
-    return anchors;
 }
 
 /* All that have the name go into the store, from which OpenSSL picks the one that has signed. */
@@ -66,16 +64,20 @@ static int load_by_subject(X509_LOOKUP *lookup, X509_LOOKUP_TYPE type, const X50
     return is_found;
 }
 
-SSL_CTX *trust_context(const char *certificates, struct arena *arena)
+SSL_CTX *trust_context(const string_list *bundles, struct arena *arena)
 {
     static const unsigned char protocols[] = "\x08http/1.1";
+    anchor_list *anchors = arena_alloc(arena, sizeof *anchors);
+    each (bundle, bundles)
+        add_anchors(anchors, *bundle, arena);
+
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
     X509_LOOKUP_METHOD *method = X509_LOOKUP_meth_new("bundle");
     X509_LOOKUP *lookup =
         context && method && X509_LOOKUP_meth_set_get_by_subject(method, load_by_subject)
             ? X509_STORE_add_lookup(SSL_CTX_get_cert_store(context), method)
             : NULL;
-    if (!lookup || !X509_LOOKUP_set_method_data(lookup, read_anchors(certificates, arena)) ||
+    if (!lookup || !X509_LOOKUP_set_method_data(lookup, anchors) ||
         !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) ||
         SSL_CTX_set_alpn_protos(context, protocols, sizeof protocols - 1) != 0)
         return NULL;

@@ -21,11 +21,10 @@ static const char *const bundle_variables[] = {
 static bool copy_bundle(struct planner *planner, const char *path, const char *dest,
                         const char *origin)
 {
-    struct buffer kept = {.arena = planner->arena};
-    if (!pem_read_certificates(&kept, path, planner->error))
-        return false;
-    add_file(planner, dest, buffer_text(&kept), own_origin(origin));
-    return true;
+    const char *kept = pem_read_certificates(planner->arena, path, planner->error);
+    if (kept)
+        add_file(planner, dest, kept, own_origin(origin));
+    return kept;
 }
 
 /* OpenSSL looks in a folder only for names that are the hash of a subject. */

@@ -60,10 +60,18 @@ static bool add_credentials(struct planner *planner, struct network_plan *networ
 {
     const struct spec *spec = planner->spec;
     const rule_list *lists[] = {&spec->credentials, &spec->optional_credentials};
-    for (size_t i = 0; i < COUNT(lists); i++)
-        each (rule, lists[i])
+    bool is_dropped = false;
+    for (size_t i = 0; i < COUNT(lists); i++) {
+        each (rule, lists[i]) {
+            is_dropped |= is_overruled(spec, rule->origin);
             if (!is_overruled(spec, rule->origin) && !add_credential(planner, network, rule, i > 0))
                 return false;
+        }
+    }
+    if (is_dropped && spec->net == NET_HOST)
+        *list_push(planner->arena, &planner->plan->notes) =
+            "With --net host there is no proxy to hold the profile's keys, so the command has "
+            "none.";
     return true;
 }
 

@@ -7,10 +7,10 @@
 #include "proxy/encoding.h"
 #include "proxy/pem.h"
 
-static bool append(int folder, const char *name, const struct buffer *bytes, struct error *error)
+static bool append(int folder, const char *name, struct span bytes, struct error *error)
 {
     scoped_fd file = openat(folder, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
-    return (file >= 0 && write_all(file, bytes->bytes, bytes->size)) ||
+    return (file >= 0 && write_all(file, bytes.bytes, bytes.size)) ||
            fail_errno(error, "write %s/%s", AUTHORITY_FOLDER, name);
 }
 
@@ -52,34 +52,41 @@ static size_t add_java_entries(struct buffer *out, const char *pem, const char *
     return count;
 }
 
+static bool add_bundle(int folder, const char *text, bool is_systems, struct error *error)
+{
+    return (is_systems || append(folder, ADDED_AUTHORITIES, span_of(text), error)) &&
+           append(folder, ALL_AUTHORITIES, span_of(text), error);
+}
+
 bool bundles_begin(int folder, const struct keys_plan *keys, struct error *error)
 {
-    enum { JKS_VERSION = 2 };
+    enum { JKS_VERSION = 2, USUAL_SIZE = 256 * 1024 };
     scoped_arena arena = {0};
-    struct buffer text = {.arena = &arena}, head = text, entries = text;
-    each (bundle, &keys->bundles)
-        if (!pem_read_certificates(&text, *bundle, error))
+    struct buffer head = {&arena},
+                  entries = {&arena, arena_alloc(&arena, USUAL_SIZE), 0, USUAL_SIZE};
+    size_t count = 0;
+    for (size_t i = 0; i < keys->bundles.count + !!*keys->system_bundle; i++) {
+        bool is_systems = i == keys->bundles.count;
+        const char *text = pem_read_certificates(
+            &arena, is_systems ? keys->system_bundle : keys->bundles.items[i], error);
+        if (!text || !add_bundle(folder, text, is_systems, error))
             return false;
-    if (!append(folder, ADDED_AUTHORITIES, &text, error) ||
-        (*keys->system_bundle && !pem_read_certificates(&text, keys->system_bundle, error)))
-        return false;
+        count += add_java_entries(&entries, text, arena_printf(&arena, "host-%zu", i));
+    }
 
     /* The store has no checksum at its end, which Java reads only if it is given a password. */
     buffer_add_text(&head, "\xfe\xed\xfe\xed");
     add_number(&head, JKS_VERSION, 4);
-    add_number(&head, add_java_entries(&entries, buffer_text(&text), "host") + 1, 4);
-    return append(folder, ALL_AUTHORITIES, &text, error) &&
-           append(folder, JAVA_AUTHORITIES, &head, error) &&
-           append(folder, JAVA_AUTHORITIES, &entries, error);
+    add_number(&head, count + 1, 4);
+    return append(folder, JAVA_AUTHORITIES, (struct span){head.bytes, head.size}, error) &&
+           append(folder, JAVA_AUTHORITIES, (struct span){entries.bytes, entries.size}, error);
 }
 
 bool bundles_finish(int folder, const char *authority, struct error *error)
 {
     scoped_arena arena = {0};
-    struct buffer text = {.arena = &arena}, entry = text;
-    buffer_add_text(&text, authority);
+    struct buffer entry = {&arena};
     add_java_entries(&entry, authority, "hutch");
-    return append(folder, ADDED_AUTHORITIES, &text, error) &&
-           append(folder, ALL_AUTHORITIES, &text, error) &&
-           append(folder, JAVA_AUTHORITIES, &entry, error);
+    return add_bundle(folder, authority, false, error) &&
+           append(folder, JAVA_AUTHORITIES, (struct span){entry.bytes, entry.size}, error);
 }
