@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import statistics
 import subprocess
 import time
@@ -55,7 +56,7 @@ def measure_unpacking(bench: Bench, image: str) -> Path:
     return bundle
 
 
-def engines(bench: Bench, bundle: Path) -> dict[str, Command]:
+def measure_engines(bench: Bench, bundle: Path, peer: float) -> None:
     """Both get the root that umoci unpacked, so neither has layers to mount."""
     config = json.loads((bundle / "config.json").read_text())
     config["process"].update(terminal=False, args=["/bin/true"])
@@ -66,17 +67,19 @@ def engines(bench: Bench, bundle: Path) -> dict[str, Command]:
         "runc": ["--root", bundle / "state", "run", "--bundle", bundle, "bench"],
         "podman": ["--root", bundle / "podman", "--runroot", bundle / "run", "--tmpdir",
                    bundle / "tmp", "--cgroup-manager=cgroupfs", "--events-backend=none", "run",
-                   "--rm", "--network=none", "--cgroups=disabled", "--rootfs", bundle / "rootfs",
-                   "/bin/true"]}
-    working: dict[str, Command] = {}
+                   "--rm", "--network=none", "--rootfs", bundle / "rootfs", "/bin/true"]}
+    os.environ["XDG_RUNTIME_DIR"] = str(bundle)
     for name, words in commands.items():
         command = [shutil.which(name) or name, *words]
         try:
             call(*command)
-            working[f"{name}, rootless"] = command
+            times = bench.take_turns({f"{name}, rootless": command}, rounds=10)
+            bench.report(f"{name} against bubblewrap", times[f"{name}, rootless"].median / peer)
         except (OSError, subprocess.CalledProcessError):
             print(f"  {name} is missing, or does not run for this user")
-    return working
+    # podman leaves a process that keeps its user namespace.
+    for pause in bundle.glob("*/**/pause.pid"):
+        os.kill(int(pause.read_text()), signal.SIGKILL)
 
 
 def measure(bench: Bench) -> None:
@@ -86,7 +89,7 @@ def measure(bench: Bench) -> None:
         return
     layout = bench.home / "layout"
     call("umoci", "init", "--layout", layout)
-    headers = sorted(path for path in Path("/usr/include").rglob("*") if path.is_file())[:8000]
+    headers = sorted(path for path in Path("/usr/include").rglob("*") if path.is_file())[:2000]
     call(bench.hutch, "image", "pull", f"oci:{make_layout(layout, 'small', headers[:90])}", "small")
     bundle = measure_unpacking(bench, make_layout(layout, "large", headers))
 
@@ -95,11 +98,9 @@ def measure(bench: Bench) -> None:
         "bubblewrap, on the host's root": [*bench.bwrap_recipe(), "/bin/true"],
         "hutch run, with no image": [bench.hutch, "run", "/bin/true"],
         **{f"hutch run, {case}": [bench.hutch, "run", "--image", name, "/bin/true"]
-           for case, name in cases.items()}}, seconds=6)
+           for case, name in cases.items()}}, seconds=5)
     peer = times["bubblewrap, on the host's root"].median
     for case in cases:
         bench.report(f"{LAYERS} layers and {case}, against bubblewrap",
                      times[f"hutch run, {case}"].median / peer, at_most=0.8)
-    for name, command in engines(bench, bundle).items():
-        bench.report(f"{name}, against bubblewrap",
-                     bench.take_turns({name: command}, rounds=15)[name].median / peer)
+    measure_engines(bench, bundle, peer)
