@@ -221,8 +221,10 @@ static void tell_start(struct live *live, struct live_job *record)
         message_add_number(&message, "ask", live->supervisor.questions != NULL);
         client_send(record->owner, &message);
     } else if (record->owner) {
-        message_add_list(&message, "note", &record->job.result.notes);
-        message_add_list(&message, "note", &live->supervisor.notes.notes);
+        record->told.arena = &record->arena;
+        result_add_notes(&record->told, &record->job.result.notes);
+        result_add_notes(&record->told, &live->supervisor.notes.notes);
+        message_add_list(&message, "note", &record->told.notes);
         record->owner->is_starter = false;
         client_send_last(record->owner, &message);
     }

@@ -39,6 +39,7 @@ struct live_job {
     struct client *owner;   /* who is told how it goes, or NULL */
     bool is_detached, was_stopped;
     bool told_start, told_end, is_logged;
+    struct result told; /* the notes that whoever detached it was given */
     struct log log;
 };
 

@@ -217,12 +217,25 @@ bool live_is_over(const struct live *live)
            (live->supervisor.box.state != BOX_STANDING || clock_now() >= live->stop_by);
 }
 
+static bool was_told(const struct live *live, const char *note)
+{
+    for (const struct live_job *job = live->jobs; job; job = job->next)
+        if (list_has(&job->told.notes, note))
+            return true;
+    return false;
+}
+
 /* The name is given up before anyone hears of the end, so that they can use it again at once. */
 void live_close(struct live *live, struct result *last)
 {
     for (struct live_job *job = live->jobs; job; job = job->next)
         if (job->was_stopped && !job->owner)
             result_add_notes(last, &job->job.result.notes);
+    string_list news = {0};
+    each (note, &last->notes)
+        if (!was_told(live, *note))
+            *list_push(last->arena, &news) = *note;
+    last->notes = news;
     control_unlink(&live->address);
     fd_close(&live->listener);
     tend(live);
