@@ -1,4 +1,4 @@
-"""The examples in the README and in hutch(1) work as shown, and links lead somewhere."""
+"""The examples in the README, the guides and hutch(1) work as shown, and links lead somewhere."""
 
 import os
 import re
@@ -8,7 +8,7 @@ import pytest
 
 from harness import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def reader(user):
 
 
 def follow_session(reader, page):
-    session = re.search(r"```console\n(.*?)```", page.read_text(), re.S).group(1)
+    session = "".join(re.findall(r"```console\n(.*?)```", page.read_text(), re.S))
     steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.M)
     assert len(steps) > 5
     for command, shown in steps:
@@ -43,6 +43,14 @@ def test_the_readmes_session(reader):
 
 def test_the_session_with_a_live_sandbox(reader, live):
     follow_session(reader, REPOSITORY / "docs/live.md")
+    assert live.ps() == []
+
+
+@pytest.mark.parametrize("name", ["agent", "development", "tests"])
+def test_a_guide(reader, live, name):
+    if name == "development":
+        reader.need("redis-server")
+    follow_session(reader, REPOSITORY / f"docs/guides/{name}.md")
     assert live.ps() == []
 
 
