@@ -49,7 +49,7 @@ OBJECTS  = $(call objects,$(SOURCES)) $(BUILD)/generated/data.o $(BUILD)/generat
 LIBRARY  = $(BUILD)/libhutch.a
 PROGRAMS = $(BUILD)/hutch $(BUILD)/hutch-bwrap
 
-.PHONY: all test test-sanitized test-walls fuzz lint bench clean
+.PHONY: all test test-sanitized test-runsc test-walls fuzz lint bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -127,6 +127,12 @@ SANITIZED_TESTS ?= $(patsubst %,tests/e2e/test_%.py,process files streams result
 test-sanitized:
 	ASAN_OPTIONS=abort_on_error=1 $(MAKE) test BUILD=$(abspath $(BUILD))/sanitized CFLAGS='-O1 -g' \
 	    SANITIZE=address,undefined T='$(SANITIZED_TESTS) -k "not memory_does_not_grow"' J=3
+
+# End-to-end tests with the default runtime set to gVisor's.
+RUNSC_TESTS ?= $(patsubst %,tests/e2e/test_%.py,process streams result environment secrets draft)
+
+test-runsc:
+	HUTCH_TEST_RUNTIME=runsc $(MAKE) test T='$(RUNSC_TESTS)' J=3
 
 # Removes each wall in turn from a scratch build, and sees that its test fails.
 test-walls:

@@ -46,8 +46,8 @@ def install(base: Path, others: list[str]) -> dict[str, str]:
     builds = {"this build": str(base / "hutch")}
     for number, other in enumerate(others):
         builds[other] = str(shutil.copy(other, base / f"hutch-{number}"))
-    if minijail := shutil.which("minijail0"):
-        shutil.copy(minijail, base)
+    for peer in filter(None, map(shutil.which, ["minijail0", "runsc"])):
+        shutil.copy(peer, base)
     return builds
 
 

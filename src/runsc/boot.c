@@ -95,12 +95,6 @@ static bool confine(const struct boot *boot, struct error *error)
     return forbid_new_privileges(error) && load_filter(&boot->runsc->filter, NULL, error);
 }
 
-/* With nothing to reach, the guest gets gVisor's own network stack and none of the host's. */
-static bool needs_sandboxes_network(const struct plan *plan)
-{
-    return plan->host_network || plan->network || plan->context->is_live;
-}
-
 static bool exec_runsc(const struct boot *boot, struct error *error)
 {
     const char *words[] = {
@@ -114,7 +108,7 @@ static bool exec_runsc(const struct boot *boot, struct error *error)
         "--directfs=false",
         /* Each would count in full against --memory. A runsc that is too old knows no such flag. */
         "--app-huge-pages=false",
-        needs_sandboxes_network(boot->launch->plan) ? "--network=host" : "--network=none",
+        has_own_stack(boot->launch->plan) ? "--network=none" : "--network=host",
         "--panic-log=/proc/self/fd/2",
         "run",
         "hutch",

@@ -99,6 +99,8 @@ bool bundle_write(const struct plan *plan, struct arena *arena, struct error *er
 {
     guest_mount_list mounts = list_mounts(plan, arena);
     json_t *described = json_array(), *rights = json_pack("[s, s]", "CAP_SETUID", "CAP_CHOWN");
+    if (has_own_stack(plan))
+        json_array_append_new(rights, json_string("CAP_NET_ADMIN"));
     for (size_t i = 1; i < mounts.count; i++)
         if (!add_mount(described, &mounts.items[i], arena, error))
             return false;

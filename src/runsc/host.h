@@ -14,6 +14,12 @@ struct runsc {
     struct sock_fprog filter; /* of runsc's own processes */
 };
 
+/* With nothing to reach, the guest gets gVisor's own network stack and none of the host's. */
+static inline bool has_own_stack(const struct plan *plan)
+{
+    return !plan->host_network && !plan->network && !plan->context->is_live;
+}
+
 bool runsc_boot(const struct launch *launch, struct arena *arena, struct error *error);
 bool runsc_stand_in(struct job_process *job, struct error *error);
 

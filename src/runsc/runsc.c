@@ -42,6 +42,7 @@ static bool send_policy(int control, const struct plan *plan, const struct sock_
     message_add_number(&policy, "pids", plan->limits.pids);
     message_add_number(&policy, "open-files", plan->limits.open_files);
     message_add_number(&policy, "file-size", plan->limits.file_size);
+    message_add_number(&policy, "own-stack", has_own_stack(plan));
     policy.bytes = (const char *)filter->filter;
     policy.size = filter->len * sizeof *filter->filter;
     return message_send(control, &policy);

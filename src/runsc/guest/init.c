@@ -1,6 +1,9 @@
 /* PID 1 under gVisor: it forks a process for each stand-in, and tells that what became of it. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -222,6 +225,22 @@ static bool fill_first_descriptors(void)
     return null == SCRIPT_FD && dup2(null, 1) == 1 && dup2(null, 2) == 2;
 }
 
+/* As in sandbox/network.c, for getaddrinfo. gVisor takes an address by netlink alone. */
+static void add_second_address(void)
+{
+    struct {
+        struct nlmsghdr header;
+        struct ifaddrmsg interface;
+        struct rtattr attribute;
+        in_addr_t address;
+    } request = {{sizeof request, RTM_NEWADDR, NLM_F_REQUEST | NLM_F_CREATE},
+                 {AF_INET, 32, .ifa_index = if_nametoindex("lo")},
+                 {RTA_LENGTH(sizeof(in_addr_t)), IFA_LOCAL},
+                 htonl(INADDR_LOOPBACK + 1)};
+    scoped_fd netlink = socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+    send(netlink, &request, sizeof request, 0);
+}
+
 static bool begin(struct guest *guest, struct error *error)
 {
     if (!is_under_gvisor())
@@ -250,6 +269,8 @@ int guest_main(struct arena *arena)
         fprintf(stderr, "%s\n", error.text);
         return EXIT_SETUP_FAILED;
     }
+    if (message_number(&guest->policy, "own-stack"))
+        add_second_address();
     while (take_turn(guest))
         continue;
     return 0;
