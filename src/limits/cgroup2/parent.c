@@ -154,6 +154,9 @@ bool parent_find(struct parent *parent, struct arena *arena, struct error *error
         return read_callers_bounds(arena, &parent->bounds, own, above, error);
     if (try_cgroup(arena, parent, PARENT_OWN, own))
         return offers_any(parent, error);
+    /* A scope would lie outside the job, where its cpus, its account and scancel do not reach. */
+    if (strstr(own, "slurmstepd.scope/"))
+        return fail(error, "the cgroup of a Slurm job is Slurm's to divide");
     if (try_cgroup(arena, parent, PARENT_SCOPE, manager))
         return offers_any(parent, error) &&
                read_callers_bounds(arena, &parent->bounds, own, manager, error) &&
