@@ -44,5 +44,6 @@ def test_fuzzer(name, tmp_path):
                     "SANITIZE=address,undefined,fuzzer-no-link")
     seeds = REPOSITORY / "tests/fuzz/corpus" / name.removeprefix("fuzz_")
     assert any(seeds.iterdir())
-    length = [f"-max_total_time={FUZZ_SECONDS}"] if FUZZ_SECONDS else ["-seed=1", "-runs=20000"]
+    runs = 1000 if name == "fuzz_git_agrees" else 20000  # that one starts git each time
+    length = [f"-max_total_time={FUZZ_SECONDS}"] if FUZZ_SECONDS else ["-seed=1", f"-runs={runs}"]
     assert subprocess.run([program, *length, tmp_path, seeds], cwd=tmp_path).returncode == 0

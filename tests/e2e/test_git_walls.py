@@ -33,6 +33,8 @@ ROUTES = {
     "linked hooks folder": ("plain", "rm -r .git/hooks; mkdir h; ln -s ../h .git/hooks",
                             "payload h/pre-commit"),
     "hooksPath": ("plain", f"mkdir -p a/h; {HOOKS} a/h", "mv a b; payload a/h/pre-commit"),
+    "hooksPath behind a NUL": ("plain", r"""printf '[core "hookspath\0"]\nx=h' >> .git/config""",
+                               "payload h/pre-commit"),
     "absent hooksPath": ("plain", f"{HOOKS} a/h", "payload a/h/pre-commit"),
     "absent hooksPath, linked": ("plain", f"{HOOKS} a/h", "payload b/h/pre-commit; ln -s b a"),
     "absent hooksPath, locked": ("plain", f"{HOOKS} a/h", "payload a/h/pre-commit; chmod 100 a"),

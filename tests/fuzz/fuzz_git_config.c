@@ -26,9 +26,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct buffer text = {.arena = &arena};
         config_list again = {0};
         gitconfig_format(&text, entry);
+        if (!text.size)
+            continue;
         bool sound = gitconfig_parse(&arena, text.bytes, text.size, &again);
         assert(sound && again.count == 1);
-        assert(same(again.items->section, entry->section) && same(again.items->name, entry->name));
+        assert(same(again.items->section, entry->section));
+        assert(strcasecmp(again.items->name, entry->name) == 0);
         assert(both(again.items->subsection, entry->subsection));
         assert(both(again.items->value, entry->value));
 

@@ -8,6 +8,7 @@ struct parser {
     struct reader in;
     struct buffer word;
     struct config_entry entry;
+    const char *only_name; /* of every entry in this section, or NULL */
 };
 
 /* As in git, the end of the file reads as the end of a line, and so does CR LF. */
@@ -27,6 +28,14 @@ static bool is_blank(char letter)
 static bool is_name_letter(char letter)
 {
     return isascii(letter) && (isalnum((unsigned char)letter) || letter == '-');
+}
+
+static bool is_name(const char *text)
+{
+    const char *end = text;
+    while (is_name_letter(*end))
+        end++;
+    return !*end && isalpha((unsigned char)*text);
 }
 
 static void add(struct parser *parser, char letter)
@@ -68,7 +77,12 @@ static bool parse_section(struct parser *parser)
     if (is_blank(letter) ? !parse_subsection(parser) : letter != ']' || !parser->word.size)
         return false;
 
-    char *rest = finish_word(parser);
+    /* Git ends a key at a NUL, so under [core "pager\0"] an entry of any name sets core.pager. */
+    size_t size = parser->word.size;
+    char *rest = finish_word(parser), *dot = strlen(rest) < size ? strrchr(rest, '.') : NULL;
+    parser->only_name = dot ? dot + 1 : NULL;
+    if (dot)
+        *dot = '\0';
     parser->entry.section = strsep(&rest, ".");
     parser->entry.subsection = rest;
     return true;
@@ -126,7 +140,8 @@ static bool parse_entry(struct parser *parser, char letter)
         add(parser, (char)tolower((unsigned char)letter));
     while (letter == ' ' || letter == '\t')
         letter = next(parser);
-    parser->entry.name = finish_word(parser);
+    const char *name = finish_word(parser);
+    parser->entry.name = parser->only_name ?: name;
     parser->entry.value = NULL;
     return letter == '\n' || (letter == '=' && parse_value(parser));
 }
@@ -166,6 +181,8 @@ static void add_quoted(struct buffer *out, const char *text)
 
 void gitconfig_format(struct buffer *out, const struct config_entry *entry)
 {
+    if (!is_name(entry->name))
+        return;
     buffer_add_text(out, "[");
     buffer_add_text(out, entry->section);
     if (entry->subsection) {

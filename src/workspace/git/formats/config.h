@@ -15,7 +15,7 @@ typedef LIST(struct config_entry) config_list;
 /* Appends the entries. Stops with false where git would stop with "bad config line". */
 bool gitconfig_parse(struct arena *arena, const char *bytes, size_t size, config_list *entries);
 
-/* Appends text that git reads back as the same entry. */
+/* Appends text that git reads back as the same entry, or nothing if no line can have its name. */
 void gitconfig_format(struct buffer *out, const struct config_entry *entry);
 
 /* The same, from its parts. Appends nothing if `value` is NULL. */
