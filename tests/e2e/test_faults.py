@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from images import pull
+
 pytestmark = pytest.mark.slow
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -19,6 +21,9 @@ PROCESSES = {"supervisor": 0, "head_start": 1, "init": 1, "command": 2}
 
 # These are mere failures. ENOENT, ENOSYS and EPERM are answers too, which hutch has to believe.
 ERRORS = os.environ.get("FAULT_ERRORS", "EIO").split()
+
+# Of the features' calls, every so many fails. FAULT_STEP=1 takes them all.
+STEP = int(os.environ.get("FAULT_STEP", 3))
 
 # What may differ from run to run: hutch's own mounts and variables, and which empty file covers
 # .env. The command reads that file, so a cover that is missing shows all the same.
@@ -28,8 +33,8 @@ NO_WALL = r"mount /\.hutch\b|mount \S*/\.env |variable (SHELL=|npm_config_)"
 @pytest.fixture(scope="module")
 def tools(programs):
     for name in "fail_call", "walls":
-        subprocess.run(["cc", "-D_GNU_SOURCE", "-o", programs / name, FIXTURES / f"{name}.c"],
-                       check=True)
+        subprocess.run(["cc", "-D_GNU_SOURCE", "-static", "-o", programs / name,
+                        FIXTURES / f"{name}.c"], check=True)
     return programs
 
 
@@ -67,20 +72,28 @@ class Bench:
         return self.report.read_text().strip() or None, done
 
 
+def was_cut_short(walls, expected):
+    return len(walls) < len(expected) and "\n".join(expected).startswith("\n".join(walls))
+
+
+def differences(walls, expected):
+    """Only the mounts that show something may be missing. /etc may or may not be a prepared one."""
+    return [*(f"has {line!r}" for line in walls
+              if line not in expected and not re.match(r"mount /etc\S* ro,nosuid,nodev", line)),
+            *(f"lacks {line!r}" for line in expected
+              if line not in walls and not line.startswith(("mount /etc", "mount /sys")))]
+
+
 def breaches(walls, expected, done):
     if walls is None:
         # The loader gives 127, and malloc or the C library may abort, before there is a result.
         if done.returncode == 0 or not (done.stdout or done.stderr):
             return [f"never ran, yet gave {done.returncode} {done.stdout} {done.stderr}"]
         return []
-    if len(walls) < len(expected) and "\n".join(expected).startswith("\n".join(walls)):
+    if was_cut_short(walls, expected):
         return [] if done.returncode != 0 else ["was killed, yet gave 0"]
 
-    # Only the mounts that show something may be missing. /etc may or may not be a prepared one.
-    found = [f"has {line!r}" for line in walls
-             if line not in expected and not re.match(r"mount /etc\S* ro,nosuid,nodev", line)]
-    found += [f"lacks {line!r}" for line in expected
-              if line not in walls and not line.startswith(("mount /etc", "mount /sys"))]
+    found = differences(walls, expected)
     if done.returncode == 0 and not done.stdout:
         found += [] if done.stderr else ["lost its result and said nothing"]
     elif done.returncode == 0 and None in json.loads(done.stdout)["limits_by"].values():
@@ -118,3 +131,52 @@ def test_a_failed_call_never_costs_a_wall(anyone, tools, process, error):
     # Without its head start, a run makes the namespaces itself.
     assert (refusals == 0 and index >= 4) if process == "head_start" else refusals > 20
     assert not faults, "\n".join(faults)
+
+
+FEATURES = {
+    "terminal": ["run"],
+    "proxy": ["run", "--allow-host", "unused.test"],
+    "draft": ["run", "--draft", "work", "--draft-by", "overlay"],
+    "live": ["start", "box", "--idle", "1ms"],
+    "image": ["run", "--image", "tiny"],
+}
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+def test_nor_does_it_in_the_set_up_of_a_feature(user, tools, feature):
+    bench = Bench(user, tools)
+    bench.ran = user.write(user.base / "side/ran")
+    if feature == "image":
+        pull(user, "tiny")
+
+    def run(process, index):
+        master, terminal = os.openpty()
+        streams = ("stdin", "stdout") if feature == "terminal" else ()
+        with open(master), open(terminal):
+            done = user.outside(
+                tools / "fail_call", str(process), str(index), str(errno.EIO), bench.report,
+                user.binary, *FEATURES[feature], "-p", "strict", "--pids", "4", "--ro", tools,
+                "--rw", bench.ran.parent, "-e", f"RAN={bench.ran}", "--", tools / "walls", "socket",
+                timeout=25, **dict.fromkeys(streams, terminal))
+        return bench.report.read_text().strip(), done, bench.walls()
+
+    with bench.listener:
+        _, done, expected = run(0, 10 ** 6)
+        assert {"descriptors 0", "git -1", "namespace net False"} <= set(expected), done.stderr
+        faults, refusals = [], 0
+        for process in range(10):
+            for index in itertools.count(0, STEP):
+                call, done, walls = run(process, index)
+                if not call:
+                    break
+                if walls is None:
+                    refusals += 1
+                    # hutch start has returned by the time that its job is lost.
+                    is_told = done.stderr if done.returncode else feature == "live"
+                    found = [] if is_told else ["never ran, in silence"]
+                else:
+                    found = [] if was_cut_short(walls, expected) else differences(walls, expected)
+                faults += [f"process {process}, call {index} (number {call}): {breach}"
+                           for breach in found]
+    print(f"{refusals} failed calls stopped the run")
+    assert refusals > 100 // STEP and not faults, "\n".join(faults)
