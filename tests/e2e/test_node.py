@@ -9,6 +9,7 @@ import pytest
 
 import npm
 from harness import BUILD, REPOSITORY, TOOLS
+from installed import assert_works
 from network_world import resident
 
 # The mark is for the compiler. One worker takes them all, so that the package is packed once.
@@ -41,7 +42,7 @@ def test_it_brings_every_program_and_their_licences(user, packed):
     assert {path.name for path in package.glob("bin/*")} == {"hutch", *built}
     assert [path.name for path in packed.glob("node_modules/[a-z]*")] == ["hutch"]
     assert "GNU LESSER" in (package / "licenses/LGPL-2.1.txt").read_text()
-    assert user.outside(packed / "node_modules/.bin/hutch", "run", "echo", "hi").stdout == "hi\n"
+    assert_works(user, packed / "node_modules/.bin/hutch")
 
 
 def test_the_manuals_typescript_compiles_and_runs(user, node):

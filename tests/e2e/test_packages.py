@@ -1,4 +1,4 @@
-"""Each way of installing hutch ends with a pytest suite passing inside, far from the checkout."""
+"""Each way of installing hutch gives one that works, far from the checkout."""
 
 import fcntl
 import os
@@ -7,13 +7,13 @@ import re
 import select
 import shutil
 import subprocess
-import sys
 import tarfile
 import termios
 
 import pytest
 
 from harness import BUILD, COMPANIONS, REPOSITORY
+from installed import assert_works
 
 VERSION = (REPOSITORY / "VERSION").read_text().strip()
 SHARED = ["bash-completion/completions/hutch", "fish/vendor_completions.d/hutch.fish",
@@ -42,12 +42,6 @@ def files_in(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir())
 
 
-def assert_runs_pytest(user, program):
-    user.write("test_it.py", "import socket\ndef test_it(): assert socket.gethostname() == 'hutch'")
-    done = user.outside(program, "run", sys.executable, "-m", "pytest", "-q")
-    assert "1 passed" in done.stdout, done.stdout + done.stderr
-
-
 @pytest.mark.slow
 def test_the_source_archive_installs_and_uninstalls(user, tmp_path):
     for folder in "one", "two":
@@ -67,7 +61,7 @@ def test_the_source_archive_installs_and_uninstalls(user, tmp_path):
          *(f"bin/{name}" for name in ("hutch", "hutch-bwrap") if (BUILD / name).exists()),
          *(f"libexec/hutch/{name}" for name in COMPANIONS),
          *(f"share/{name}" for name in SHARED + MANUALS)])
-    assert_runs_pytest(user, neighbour.with_name("hutch"))
+    assert_works(user, neighbour.with_name("hutch"))
 
     shutil.rmtree(source / "build")
     call("make", "-C", source, "uninstall", *places)
@@ -82,7 +76,7 @@ def test_a_clone_installs(user, tmp_path):
     call("make", "-C", tmp_path / "clone", *QUICKLY, "install", "PREFIX=~/.local",
          env={"HOME": str(user.home)})
     shutil.rmtree(tmp_path / "clone")
-    assert_runs_pytest(user, user.home / ".local/bin/hutch")
+    assert_works(user, user.home / ".local/bin/hutch")
 
 
 @pytest.mark.slow
@@ -105,7 +99,7 @@ def test_the_debian_package(user, tmp_path):
         files_in(root / "usr/share"))
     assert (root / "usr/bin/hutch-sh").samefile(root / "usr/bin/hutch")
     assert "userns," in (root / "etc/apparmor.d/hutch").read_text()
-    assert_runs_pytest(user, root / "usr/bin/hutch")
+    assert_works(user, root / "usr/bin/hutch")
 
     user.outside(*dpkg, "--purge", "hutch", check=True)
     assert files_in(root / "etc") == before and not files_in(root / "usr")

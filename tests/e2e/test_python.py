@@ -13,6 +13,7 @@ import pytest
 
 import wheels
 from harness import REPOSITORY, processes_with, wait_until
+from installed import assert_works
 
 dev, installed = wheels.dev, wheels.installed
 
@@ -383,6 +384,10 @@ def test_the_installed_package_uses_its_own_hutch_and_is_typed(dev, installed):
     assert dev.outside("hutch-bwrap", "--version").returncode == 0
     assert os.access(installed / "venv/bin/hutch-sh", os.X_OK)
     assert list(installed.glob("venv/lib/*/site-packages/hutch/py.typed"))
+
+
+def test_the_wheel_brings_a_whole_hutch(user, installed):
+    assert_works(user, installed / "venv/bin/hutch")
 
 
 def test_the_wheel_has_the_licences_and_a_tag_that_an_index_takes(installed):

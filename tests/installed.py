@@ -1,0 +1,25 @@
+"""What a hutch has to do once it is installed, by whichever package."""
+
+import sys
+
+from harness import COMPANIONS
+from images import busybox, layer
+
+
+def assert_works(user, program):
+    def hutch(*words):
+        return user.outside(program, *words, check=True).stdout
+
+    user.write("test_it.py", "import socket\ndef test_it(): assert socket.gethostname() == 'hutch'")
+    assert "1 passed" in hutch("run", sys.executable, "-m", "pytest", "-q")
+
+    if "hutch-unpack" in COMPANIONS:
+        hutch("image", "pull", user.write(user.base / "tiny.tar", layer(*busybox())))
+        assert hutch("run", "--image", "tiny", "cat", "/etc/os-release") == "ID=tiny\n"
+
+    hutch("start", "box", "--idle", "1m")
+    try:
+        hutch("exec", "box", "-c", "echo kept > /tmp/note")
+        assert hutch("exec", "box", "cat", "/tmp/note") == "kept\n"
+    finally:
+        hutch("stop", "box")
