@@ -1,13 +1,14 @@
 """hutch doctor, on this machine and on broken hosts that the tests build in namespaces."""
 
 import json
+import os
 import re
 import subprocess
 
 import pytest
 
 from cgroups import private_cgroups
-from harness import REPOSITORY
+from harness import REPOSITORY, wait_until
 
 WALLS = ["files", "secrets", "environment", "processes", "network", "privileges", "syscalls",
          "deadline"]
@@ -28,8 +29,15 @@ def after(text):
 
 def test_every_wall_holds_here(anyone):
     temporary = anyone.write(anyone.base / "tmp/.keep").parent
-    ok, checks = doctor(anyone, env={"TMPDIR": temporary}, cwd=anyone.home)
-    assert ok
+
+    def proven():
+        """The control for cpus needs a tenth of one, which a crowded machine may not give it."""
+        ok, checks = doctor(anyone, env={"TMPDIR": temporary}, cwd=anyone.home)
+        assert ok, checks
+        return "not proven" not in checks["cpus"]["detail"] and checks
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("a limit on cpus can be proven only where there are two")
+    checks = wait_until(proven, seconds=120)
     assert {name: checks[name]["state"] for name in WALLS} == dict.fromkeys(WALLS, "holds")
     assert [path.name for path in temporary.iterdir()] == [".keep"]
 
@@ -37,7 +45,7 @@ def test_every_wall_holds_here(anyone):
         check = checks[limit]
         if by == "affinity" or (limit, by) == ("memory", "watch"):
             assert check["state"] == "weaker"
-        assert f"({by})" in check["detail"] or "not proven" in check["detail"]
+        assert f"({by})" in check["detail"]
 
     manual = (REPOSITORY / "man/hutch-doctor.1").read_text()
     assert all(re.search(rf"^\.It Sy .*\b{name}\b", manual, re.M) for name in checks)

@@ -459,10 +459,16 @@ def test_limits_by_cgroup_never_settles_for_watch(user):
 
 def test_a_short_run_is_never_sampled(user):
     assert shutil.which("strace")
-    done = user.outside("strace", "-e", "trace=fstatfs,openat,execve", "-r", user.binary, "run",
-                        "--limits-by", "watch", "true", check=True)
-    seconds = sum(float(line.split()[0]) for line in done.stderr.splitlines())
-    assert '/status"' not in done.stderr or seconds > 0.25
+
+    def trace(*command):
+        return user.outside("strace", "-e", "trace=fstatfs,openat,execve", "-r", user.binary, "run",
+                            "--limits-by", "watch", *command, check=True).stderr
+
+    def trace_of_a_short_run():
+        lines = trace("true")
+        return lines if sum(float(line.split()[0]) for line in lines.splitlines()) < 0.25 else None
+    assert '/status"' not in wait_until(trace_of_a_short_run, seconds=120)
+    assert '/status"' in trace("sleep", "1.5")
     longer = user.outside("strace", "-e", "trace=openat", user.binary, "run",
                           "--limits-by", "watch", "sleep", "0.6", check=True)
     assert '/status"' in longer.stderr
