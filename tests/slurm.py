@@ -41,8 +41,8 @@ DefMemPerCPU=300
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
-NodeName=one NodeAddr=127.0.0.1 Port=6820 {hardware} RealMemory=300
-NodeName=two NodeAddr=127.0.0.1 Port=6821 {hardware} RealMemory=300
+NodeName=one NodeAddr=127.0.0.1 Port=6820 CPUs={cpus} RealMemory=300
+NodeName=two NodeAddr=127.0.0.1 Port=6821 CPUs={cpus} RealMemory=300
 PartitionName=all Nodes=ALL Default=YES
 """
 
@@ -97,7 +97,7 @@ class Cluster:
         (self.folder / "usr/sbin/slurmstepd").symlink_to("slurmstepd-wlm")
         etc = self.folder / "etc"
         (etc / "slurm").mkdir(parents=True)
-        (etc / "slurm/slurm.conf").write_text(CONFIGURATION.format(hardware=f"CPUs={os.cpu_count()}"))
+        (etc / "slurm/slurm.conf").write_text(CONFIGURATION.format(cpus=os.cpu_count()))
         (etc / "slurm/cgroup.conf").write_text("CgroupPlugin=cgroup/v1\nConstrainRAMSpace=yes\n")
         uid, gid = self.user.uid, self.user.gid
         (etc / "passwd").write_text(f"root:x:0:0::/:/bin/sh\ntester:x:{uid}:{gid}::/:/bin/sh\n")

@@ -71,7 +71,8 @@ def publish(outcome: Path, result: dict[str, Any], diff: bytes) -> None:
     with tempfile.TemporaryDirectory(prefix=".", dir=outcome.parent) as parent:
         new = Path(parent, "outcome")
         new.mkdir()
-        for name, data in ("result.json", f"{json.dumps(result)}\n".encode()), ("changes.diff", diff):
+        line = f"{json.dumps(result)}\n".encode()
+        for name, data in ("result.json", line), ("changes.diff", diff):
             with open(new / name, "wb") as file:
                 file.write(data)
                 file.flush()

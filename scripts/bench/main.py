@@ -46,8 +46,9 @@ def install(base: Path, others: list[str]) -> dict[str, str]:
     builds = {"this build": str(base / "hutch")}
     for number, other in enumerate(others):
         builds[other] = str(shutil.copy(other, base / f"hutch-{number}"))
-    for peer in filter(None, map(shutil.which, ["minijail0", "runsc"])):
-        shutil.copy(peer, base)
+    for name in "minijail0", "runsc":
+        if peer := shutil.which(name):
+            shutil.copy(peer, base)
     return builds
 
 

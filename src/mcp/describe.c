@@ -179,8 +179,8 @@ const char *describe_tool(const struct toolbox *toolbox, enum tool tool, struct 
 {
     static const char *const plain[TOOL_COUNT] = {
         [TOOL_CHANGES] = "Shows, as a diff, what the draft changes in the user's workspace.",
-        [TOOL_JOB] = "Returns a background job's status and its output since the last look. After "
-                     "input it waits a moment for the answer.",
+        [TOOL_JOB] = ("Returns a background job's status and its output since the last look. After "
+                      "input it waits a moment for the answer."),
         [TOOL_READ] =
             "Reads a text file in the sandbox, or shows a PNG, JPEG, GIF or WebP picture.",
         [TOOL_WRITE] = "Makes or replaces a file in the sandbox, with its folders.",

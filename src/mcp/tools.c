@@ -185,8 +185,9 @@ json_t *toolbox_list(const struct toolbox *toolbox, struct arena *arena)
 
 static bool read_string(const json_t *value, const char **text, struct error *error)
 {
-    *text = protocol_string(value);
-    return *text || fail(error, "must be a string without NUL characters");
+    if (!(*text = protocol_string(value)))
+        fail(error, "must be a string without NUL characters");
+    return *text;
 }
 
 static bool read_timeout(const json_t *value, uint64_t *milliseconds, struct error *error)

@@ -23,7 +23,7 @@ const char *pem_read_certificates(struct arena *arena, const char *path, struct 
         bool is_last = dashes && strstr(dashes, "-----END ");
         if (inside) {
             size_t size = strlen(line);
-            end = (char *)memmove(end, line, size) + size;
+            end = (char *)memmove(end, line, size + 1) + size;
             *end++ = '\n';
         }
         inside &= !is_last;

@@ -99,7 +99,8 @@ static bool exec_runsc(const struct boot *boot, struct error *error)
 {
     const char *words[] = {
         "runsc",
-        "--root=" STAGE_STATE,
+        "--root",
+        STAGE_STATE,
         "--rootless",
         "--ignore-cgroups",
         "--overlay2=none",

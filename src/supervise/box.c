@@ -22,6 +22,7 @@ static bool writes_within_reach(const struct plan *plan)
 struct filter_request box_filter_request(const struct plan *plan, enum mechanism cpus_by)
 {
     const struct mount *workspace =
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a plan with a filter has a spec. */
         plan->spec->draft || plan->spec->discard ? plan_mount_at(plan, plan->workspace_dest) : NULL;
     return (struct filter_request){
         .rules = plan->spec->syscalls.items,

@@ -105,7 +105,7 @@ static bool fetch(struct keeper *keeper, const struct key_plan *key, struct aren
     each (grant, &key->grants)
         buffer_printf(&grants, "%s\n", grant_text(arena, grant));
     return (write_text(keeper->input, span_of(stand_in)) && write_text(keeper->input, value.span) &&
-            write_text(keeper->input, span_of(grants.bytes))) ||
+            write_text(keeper->input, span_of(buffer_text(&grants)))) ||
            fail_errno(error, "pass it on");
 }
 

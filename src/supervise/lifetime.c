@@ -60,7 +60,7 @@ void begin_box(struct supervisor *supervisor)
     box->arena = supervisor->is_lasting ? &box->own_arena : supervisor->jobs->result.arena;
     box->sandbox = sandbox_empty();
     box->newest = &box->plan;
-    if (supervisor->is_alone && supervisor->spec)
+    if (supervisor->is_alone && !supervisor->given)
         sandbox_begin(&box->sandbox, supervisor->spec->net != NET_HOST, box->arena);
 
     struct error error;

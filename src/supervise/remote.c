@@ -167,9 +167,8 @@ static void take_loss(struct supervisor *supervisor)
 }
 
 /* A supervisor that is stopped or stuck ends the job when it finds the connection closed. */
-static void take_silence(struct supervisor *supervisor)
+static void take_silence(struct supervisor *supervisor, struct job *job)
 {
-    struct job *job = supervisor->jobs;
     job->ending.expired = true;
     job->ending.wait_status = SIGKILL;
     result_note(
@@ -241,7 +240,7 @@ void remote_serve(struct supervisor *supervisor)
     if (loop_take(&remote->event) && supervisor->jobs)
         hear_from_supervisor(supervisor);
     else if (job->state < JOB_DELIVERING && clock_now() >= job->give_up && !has_spoken(remote))
-        take_silence(supervisor);
+        take_silence(supervisor, job);
     if (job->state == JOB_FINISHED && supervisor->jobs)
         finish(supervisor);
 }

@@ -68,7 +68,7 @@ def test_a_profile_reaches_its_vendor_and_the_registries_alone(me, agent):
     hosts = [entry[1] for entry in AGENTS.values()] + ["pypi.org", "github.com"]
     me.world.secure_site(*hosts)
     me.env["CURL_CA_BUNDLE"] = me.world.authority
-    script = f"for host in {' '.join(hosts)}; do curl -so /dev/null https://$host && echo $host; done"
+    script = f"for to in {' '.join(hosts)}; do curl -so /dev/null https://$to && echo $to; done"
     assert me.run("-p", agent, "-c", script).stdout.split() == [AGENTS[agent][1], "pypi.org"]
 
 

@@ -128,7 +128,8 @@ def test_each_way_of_naming_an_authority_counts(me):
     folder = me.write(me.home / "hashes/own.pem", me.world.authority.read_text()).parent
     me.outside("openssl", "rehash", folder, check=True)
     for name, value in ("SSL_CERT_DIR", folder), ("NODE_EXTRA_CA_CERTS", me.world.authority):
-        assert me.run(GRANT, "-c", FETCH, env={"SSL_CERT_FILE": None, name: value}).stdout == "hello"
+        done = me.run(GRANT, "-c", FETCH, env={"SSL_CERT_FILE": None, name: value})
+        assert done.stdout == "hello"
     own = me.write("own.pem", me.world.authority.read_text())
     done = me.run(GRANT, "-c", f"{FETCH}; echo >> own.pem", env={"SSL_CERT_FILE": own})
     assert done.stdout == "hello" and "Read-only" in done.stderr
@@ -152,14 +153,16 @@ def test_a_later_request_on_the_connection_is_checked_too(me, second, status):
 
 def test_a_tunnel_without_tls_carries_no_key(me):
     heard = []
-    me.world.listen(lambda peer, _: heard.append(receive_all(peer)), OTHER_PUBLIC, 443, ["api.test"])
+    me.world.listen(lambda peer, _: heard.append(receive_all(peer)), OTHER_PUBLIC, 443,
+                    ["api.test"])
     assert "reached only with https" in raw(me, request("GET /"), "plain")
     assert wait_until(lambda: heard) == [b""]
 
 
 def test_a_body_that_may_not_have_been_read_ends_the_connection(me):
     answers = raw(me, request("POST /", "Content-Length: 2") + "hi"
-                  + request("GET /", "Content-Length: 2") + "hi" + request("GET /", "Connection: close"))
+                  + request("GET /", "Content-Length: 2") + "hi"
+                  + request("GET /", "Connection: close"))
     assert answers.count("200 OK") == len(me.api.requests) == 2 and "Connection: close" in answers
 
 
@@ -204,7 +207,8 @@ def test_a_key_that_comes_back_is_swapped_back(either):
         return f"{value}.".encode() * 5000
     me.api.pages = {"/": echo}
     for how, stand_in in (BEARER, "Bearer {}".format), ("-u me:$KEY", lambda it: basic("me", it)):
-        said = me.run(GRANT, "-c", f"echo $KEY; {CURL} -i {how} https://api.test", check=True).stdout
+        said = me.run(GRANT, "-c", f"echo $KEY; {CURL} -i {how} https://api.test",
+                      check=True).stdout
         inside = said.split()[0]
         assert f"<{stand_in(inside)}>" in said and f"k={inside}" in said
         assert said.count(f"{stand_in(inside)}.") == 5000 and KEY not in said
@@ -315,7 +319,8 @@ def test_under_gvisor(me):
 
 def test_in_an_image(me):
     server = me.world.site(address="127.0.0.1", port=0)
-    script = (f"grep -c BEGIN $NODE_EXTRA_CA_CERTS; printf 'GET / HTTP/1.0\\r\\nA: %s\\r\\n\\r\\n' $KEY"
+    script = ("grep -c BEGIN $NODE_EXTRA_CA_CERTS; "
+              "printf 'GET / HTTP/1.0\\r\\nA: %s\\r\\n\\r\\n' $KEY"
               f" | busybox nc 127.0.0.1 {server.port}")
     done = me.run(f"--credential=KEY@localhost:{server.port}", "--image", pull(me, "t"), "--user=0",
                   "-c", script)

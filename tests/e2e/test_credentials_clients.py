@@ -105,7 +105,8 @@ def test_a_token_for_reading_clones_and_cannot_push(me):
                "--credential=KEY@api.test/repo/git-upload-pack,POST")
     clone = "git clone -q https://git:$KEY@api.test/repo /tmp/a"
     push = (f"set -e; {clone}; cp data /tmp/a; cd /tmp/a; git add data; "
-            "git -c user.name=a -c user.email=a@example.org commit -qm data; git push -q origin HEAD")
+            "git -c user.name=a -c user.email=a@example.org commit -qm data; "
+            "git push -q origin HEAD")
     result = me.result(*reading, "-c", push)
     assert result["exit_code"] and not list(served.glob("repo/refs/heads/*"))
     me.run(*reading, *result["blocked"][0]["allow_with"].split(), "-c", push, check=True)
@@ -197,7 +198,8 @@ def test_a_websocket(me):
                       for line in head.splitlines()[1:-1])
         accept = hashlib.sha1(f"{fields['sec-websocket-key']}258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
                               .encode()).digest()
-        connection.sendall(b"HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+        connection.sendall(b"HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\n"
+                           b"Connection: Upgrade\r\n"
                            b"Sec-WebSocket-Accept: %s\r\n\r\n" % base64.b64encode(accept))
         frame = connection.makefile("rb").read(10)
         said = bytes(byte ^ mask for byte, mask in zip(frame[6:], frame[2:6]))
@@ -241,7 +243,8 @@ def test_codex_runs_inside_and_fixes_a_test_with_its_key_outside(me):
     server = me.world.secure_site("localhost", address="127.0.0.1", port=0,
                                   pages={"/v1/responses": model})
     me.write("calc.py", "def add(a, b):\n    return a - b\n")
-    me.write("test_calc.py", "from calc import add\nassert add(2, 3) == 5, 'wrong'\nprint('passed')")
+    me.write("test_calc.py",
+             "from calc import add\nassert add(2, 3) == 5, 'wrong'\nprint('passed')")
     me.write("config.toml", CODEX % server.port)
     me.write("search", SHOW_EVERYTHING)
     done = me.run(f"--credential=KEY@localhost:{server.port}", "-c",

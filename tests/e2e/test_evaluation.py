@@ -10,6 +10,7 @@ from harness import REPOSITORY, wait_until
 from images import entry, pull, symlink
 from slurm import NODES, cluster
 
+EXAMPLE = REPOSITORY / "examples/evaluation/evaluate.py"
 FIX = "--- a/answer\n+++ b/answer\n@@ -1 +1 @@\n-41\n+42\n"
 TEST = "grep -q 42 answer"
 
@@ -21,7 +22,7 @@ class Evaluation:
         user.env.update(HUTCH_IMAGE_STORE=str(self.store),
                         PATH=f"{os.path.dirname(user.binary)}:/usr/bin:/bin")
         pull(user, "task", entry("testbed/answer", "41\n"), symlink("usr/bin/patch", "busybox"))
-        user.write("evaluate.py", (REPOSITORY / "examples/evaluation/evaluate.py").read_text(), 0o755)
+        user.write(EXAMPLE.name, EXAMPLE.read_text(), 0o755)
         # The home has to hold nothing, so it can be on any file system.
         shutil.rmtree(user.home / ".local", ignore_errors=True)
         user.home.chmod(0o555)
@@ -112,7 +113,8 @@ def test_a_sandbox_stays_within_its_job_and_scancel_leaves_nothing(evaluation, s
 
     stubborn = "trap '' TERM; (sleep 300 &); sleep 301"
     evaluation.plan(a={"test": stubborn}, b={"test": "sleep 301"})
-    array = slurm.call("sbatch", "--parsable", "--array=0-1", "evaluate.py", "tasks.jsonl", "results")
+    array = slurm.call("sbatch", "--parsable", "--array=0-1", "evaluate.py",
+                       "tasks.jsonl", "results")
     wait_until(lambda: all(is_running(slurm, node, "sleep 301") for node in NODES), seconds=60)
     assert all(list(disk.glob("hutch-task-*")) for disk in slurm.disks.values())
     slurm.call("scancel", array)

@@ -127,7 +127,8 @@ def task(user):
     user.write("calc.py", "a - b\n")
     for words in ["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]:
         user.git(*words)
-    files = [(f"testbed/{path.relative_to(user.project)}", path) for path in user.project.rglob("*")]
+    files = [(f"testbed/{path.relative_to(user.project)}", path)
+             for path in user.project.rglob("*")]
     pull(user, "task", *(folder(name) if path.is_dir() else entry(name, path.read_bytes())
                          for name, path in files))
     return ["--image", "task", "--workspace", ":/testbed"]

@@ -46,7 +46,8 @@ def test_an_archive_of_an_image(user, kind):
 
 
 def test_a_tar_or_a_folder_of_a_root_needs_no_skopeo(user):
-    tar = user.write("root ü,:.tar.gz", images.compress(layer(*busybox(), entry(".env", "A")), "gzip"))
+    tar = user.write("root ü,:.tar.gz",
+                     images.compress(layer(*busybox(), entry(".env", "A")), "gzip"))
     user.shell(f"mkdir root; tar -C root -xf '{tar}'")
     for name, origin in ("tar", tar), ("folder", "./root"):
         user.hutch("image", "pull", origin, name, check=True, env={"PATH": "/nowhere"})

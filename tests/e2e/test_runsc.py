@@ -188,7 +188,8 @@ print(os.getuid(), attempt(os.setuid, 0))
 os.system("cp /bin/true /tmp/true")
 print(attempt(os.execv, "/tmp/true", ["true"]))
 """
-    network, *refused, workspace, uid, becoming_root, running = inside(anyone, code, *STRICT).split()
+    said = inside(anyone, code, *STRICT).split()
+    network, *refused, workspace, uid, becoming_root, running = said
     assert (workspace, uid, running) == ("ok", "10001", "EACCES") and "UNREACH" in network
     assert set(refused) <= {"EROFS", "EACCES"} and becoming_root in ("EPERM", "EINVAL")
 

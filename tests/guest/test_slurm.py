@@ -1,4 +1,4 @@
-"""Under cgroup v2, a user with a systemd of their own stays in the cgroup that Slurm gave the job."""
+"""Under cgroup v2, a user who has a systemd stays in the cgroup that Slurm gave the job."""
 
 from .callers import CGROUPS, login
 

@@ -94,7 +94,8 @@ static void a_program_gets_its_descriptors_in_order(void **state)
     int ends[2];
     assert_int_equal(pipe(ends), 0);
     char *argv[] = {"test", "echo", NULL}, *env[] = {"ONLY=this", NULL}, heard[32] = "";
-    struct helper_task task = {"the echo", .argv = argv, env, (int[]){-1, -1, -1, ends[1]}, 4};
+    struct helper_task task = {"the echo", .argv = argv, env, .fds = (int[]){-1, -1, -1, ends[1]},
+                               4};
     struct helper helper;
     struct error error;
     assert_true(helper_start(&helper, &task, &error));

@@ -17,6 +17,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "proxy/confine.h"
 #include "proxy/relay.h"
 
 #include <cmocka.h>

@@ -27,9 +27,10 @@ def make_layout(layout: Path, name: str, files: list[Path]) -> str:
     image, tar = f"{layout}:{name}", layout.with_name("layer.tar")
     call("umoci", "new", "--image", image)
     size = len(files) // (LAYERS - 1) + 1
-    for paths in [program, *(files[n * size:(n + 1) * size] for n in range(LAYERS - 1))]:
+    names = [str(path) for path in files]
+    for paths in [program, *(names[n * size:(n + 1) * size] for n in range(LAYERS - 1))]:
         subprocess.run(["tar", "-chf", tar, "--transform=s,^/,,", "-PT-"], check=True, text=True,
-                       input="\n".join(map(str, paths)))
+                       input="\n".join(paths))
         call("umoci", "raw", "add-layer", "--image", image, tar)
     return image
 

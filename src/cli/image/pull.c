@@ -141,7 +141,7 @@ static bool pull(struct image *image, const struct invocation *invocation,
 bool image_pull(struct image *image, const struct invocation *invocation, const char *source,
                 struct arena *arena, struct error *error)
 {
-    struct source found = {0};
+    struct source found = {.path = source};
     mode_t callers_mask = umask(022);
     bool pulled =
         read_source(&found, source, arena, error) && pull(image, invocation, &found, arena, error);

@@ -91,8 +91,8 @@ const char *unpack_layer(const struct image_stage *stage, const char *path, cons
 
 const char *pack_folder(const struct image_stage *stage, const char *path, struct error *error)
 {
-    const char *words[] = {"tar", "--sort=name", "--one-file-system", "-C",
-                           INPUT, "-cf",         OUTPUT "/root.tar",  "."};
+    const char *tar = OUTPUT "/root.tar";
+    const char *words[] = {"tar", "--sort=name", "--one-file-system", "-C", INPUT, "-cf", tar, "."};
     struct confined task = {path, .words = {words, COUNT(words)}};
     return run_confined(stage, &task, error) ? path_join(stage->arena, task.output, "root.tar")
                                              : NULL;
