@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from gvisor import under_runsc
+from gvisor import skip_if_native_only, under_runsc
 from harness import BUILD, COMPANIONS, UNPRIVILEGED, User
 from live import Live
+
+IS_UNDER_RUNSC = os.environ.get("HUTCH_TEST_RUNTIME") == "runsc"
 
 
 def pytest_configure():
@@ -18,6 +20,11 @@ def pytest_configure():
     for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+def pytest_runtest_setup(item):
+    if IS_UNDER_RUNSC:
+        skip_if_native_only(item)
 
 
 def open_folder():
@@ -51,7 +58,7 @@ def make_user(kind, programs):
         pytest.skip("runs hutch as root, and the tests were not started as root")
     base = open_folder()
     user = User(0 if kind == "root" else os.getuid() or UNPRIVILEGED, base, programs)
-    yield under_runsc(user) if os.environ.get("HUTCH_TEST_RUNTIME") == "runsc" else user
+    yield under_runsc(user) if IS_UNDER_RUNSC else user
     remove(base)
 
 

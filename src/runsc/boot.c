@@ -97,10 +97,10 @@ static bool confine(const struct boot *boot, struct error *error)
 
 static bool exec_runsc(const struct boot *boot, struct error *error)
 {
+    const char *root = "--root=" STAGE_STATE;
     const char *words[] = {
         "runsc",
-        "--root",
-        STAGE_STATE,
+        root,
         "--rootless",
         "--ignore-cgroups",
         "--overlay2=none",

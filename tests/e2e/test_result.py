@@ -52,7 +52,7 @@ def test_not_started(user, command, code, words):
     user.write("orphan", "#!/no/such/interpreter\n", 0o755)
     user.write(user.base / "bin/tool", "#!/bin/sh\n", 0o755)
     result = user.result("--toolchains", "none", command.format(base=user.base),
-                         env={"PATH": f"{user.base}/bin:/usr/bin"})
+                         env={"PATH": f"{user.base}/bin:{user.env['PATH']}"})
     assert (result["status"], result["exit_code"]) == ("not_started", code)
     assert words.format(base=user.base) in result["message"]
 

@@ -48,10 +48,9 @@ static bool read_source(struct source *source, const char *text, struct arena *a
     else if (!may_exist(text))
         *source = (struct source){arena_printf(arena, "docker://%s", text), .name = text};
     else
-        return fail(error,
-                    "that is both a file here and a registry's name; write ./%s or docker://%s",
-                    text, text);
-    return true;
+        fail(error, "that is both a file here and a registry's name; write ./%s or docker://%s",
+             text, text);
+    return source->reference || source->path;
 }
 
 /* Real layers grow about threefold, and a bomb a thousandfold. */
@@ -141,7 +140,7 @@ static bool pull(struct image *image, const struct invocation *invocation,
 bool image_pull(struct image *image, const struct invocation *invocation, const char *source,
                 struct arena *arena, struct error *error)
 {
-    struct source found = {.path = source};
+    struct source found = {0};
     mode_t callers_mask = umask(022);
     bool pulled =
         read_source(&found, source, arena, error) && pull(image, invocation, &found, arena, error);
