@@ -45,7 +45,8 @@ def test_npm_fetches_and_its_install_script_finds_no_token(me, lines, expected):
     me.write(me.home / ".npmrc", f"registry=https://api.test/\n{lines}\n")
     result = me.result("-p", "install", "npm", "ci")
     assert (result["exit_code"], result["blocked"], result["notes"]) == (0, [], []), result
-    assert sent(me.api)[0] == expected
+    # npm does not take a login from the registry's URL along to a tarball's.
+    assert set(sent(me.api)) - ({None} if "registry=" in lines else set()) == {expected}
     loot = (me.project / "loot").read_text(errors="replace")
     assert "registry=" in loot
     assert not any(form in loot for form in (FETCHING, encoded(KEY), encoded("me:" + KEY)))

@@ -76,6 +76,7 @@ def test_a_clone_installs(user, tmp_path):
     call("make", "-C", tmp_path / "clone", *QUICKLY, "install", "PREFIX=~/.local",
          env={"HOME": str(user.home)})
     shutil.rmtree(tmp_path / "clone")
+    user.own(user.home)
     assert_works(user, user.home / ".local/bin/hutch")
 
 

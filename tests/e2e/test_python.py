@@ -372,6 +372,7 @@ def test_the_agents_page_shows_the_examples_as_they_are():
                         for path in (REPOSITORY / "examples").iterdir() if path.is_file())
     page = (REPOSITORY / "docs/agents.md").read_text()
     blocks = re.findall(r"```(?:python|sh)\n(.*?)```", page, re.S)
+    blocks = [block for block in blocks if not block.startswith("hutch start")]
     assert len(blocks) == 3
     for block in blocks:
         assert " ".join(block.split()) in examples

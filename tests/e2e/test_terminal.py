@@ -150,7 +150,7 @@ def test_the_terminal_is_restored_however_the_run_ends(terminal, ending, code):
 def test_a_shell_with_jobs_of_its_own(terminal):
     terminal.enter("hutch shell")
     terminal.expect("tester@hutch")
-    terminal.enter("sh -c 'echo ready $HUTCH; exec sleep 50'")
+    terminal.enter("sh -c 'echo ready $HUTCH; read line'")  # under gVisor, an exec undoes a stop
     terminal.expect("ready 1")
     terminal.type("\x1a")
     terminal.expect("(?s)Stopped.*tester@hutch")

@@ -37,6 +37,7 @@ static void expect(int dialer, const char *refusal)
 
 static void no_answer_means_no(void **state)
 {
+    (void)state;
     struct questions questions;
     open_for_a_person(&questions);
     int first = wait_for(&questions, 1), second = wait_for(&questions, 2);
@@ -55,6 +56,7 @@ static void no_answer_means_no(void **state)
 
 static void connections_to_one_place_share_a_question(void **state)
 {
+    (void)state;
     struct questions questions;
     int dialers[MAX_WAITERS];
     open_for_a_person(&questions);
@@ -70,6 +72,7 @@ static void connections_to_one_place_share_a_question(void **state)
 
 static void a_pause_keeps_earlier_answers_and_ends(void **state)
 {
+    (void)state;
     struct questions questions;
     open_for_a_person(&questions);
     for (int port = 1; port <= 2 * MAX_NOES; port++) {

@@ -14,7 +14,7 @@ const CANCELLED_EARLY: Result = {
   ok: false, status: "cancelled", exitCode: 143, signal: "SIGTERM", timedOut: false, seconds: 0,
   message: "Cancelled before it started.", stdout: "", stderr: "", stdoutBytes: 0, stderrBytes: 0,
   truncated: false, usage: { cpuSeconds: 0, peakMemoryBytes: 0 }, limitsBy: {}, blocked: [],
-  notes: [], ports: [],
+  notes: [], runtime: "native", ports: [],
 };
 
 /** One `hutch exec`, or `hutch run`, whose streams are the caller's to serve. */

@@ -26,6 +26,7 @@ export interface Result {
   limitsBy: Record<string, string | null>;
   blocked: Blocked[];
   notes: string[];
+  runtime: "native" | "runsc";
   ports: { host: number; inside: number }[];
 }
 

@@ -50,6 +50,7 @@ class Result:
     limits_by: dict[str, str | None]
     blocked: list[Blocked]
     notes: list[str]
+    runtime: str = "native"
     ports: list[Port] = field(default_factory=list)
 
     @property
@@ -82,6 +83,7 @@ def read_result(members: Mapping[str, Any]) -> Result:
     if members["status"] == "setup_failed":
         raise SetupError(members["message"])
     return from_json(Result, {
+        "runtime": "native",
         **members,
         "usage": from_json(Usage, members["usage"]),
         "blocked": [from_json(Blocked, entry) for entry in members["blocked"]],
