@@ -49,6 +49,8 @@ def install(base: Path, others: list[str]) -> dict[str, str]:
     for name in "minijail0", "runsc":
         if peer := shutil.which(name):
             shutil.copy(peer, base)
+    if srt := shutil.which("srt"):
+        (base / "srt").symlink_to(srt)
     return builds
 
 

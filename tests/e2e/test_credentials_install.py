@@ -99,7 +99,7 @@ def test_a_token_stays_within_its_index_and_is_lent_to_allowed_hosts_alone(me):
     assert "TOKEN" not in me.run("-p", "install", "env").stdout
     fetch = f'{CURL} -f -H "Authorization: $HUTCH_TOKEN_1" https://api.test'
     done = me.run("-p", "install", "--allow-host=api.test", "-c",
-                  f"{fetch}/packages/npm/a; {fetch}/packages/npm/a -X DELETE; {fetch}/source")
+                  f"{fetch}/packages/npm/a; {fetch}/packages/npm/a -X PUT; {fetch}/source")
     assert done.stdout == "hello" and sent(me.api) == [KEY]
 
 

@@ -178,11 +178,13 @@ def test_a_repository_named_by_rw(user, workspace):
     assert (other / "file").exists() and "Read-only file system" in done.stderr
 
 
-def test_a_planted_pointer_does_not_open_an_unused_submodule(user):
+@pytest.mark.parametrize("folder", ["sub", "sub/hooks"])
+def test_a_planted_pointer_does_not_open_an_unused_submodule(user, folder):
     make_repository(user, "submodule")
     user.git("submodule", "-q", "deinit", "sub")
-    inside(user, "mkdir x; touch x/.env; echo gitdir: ../.git/modules/sub/hooks > x/.git")
-    done = user.run("--git", "rw", "touch", ".git/modules/sub/hooks/post-checkout")
+    user.write("x/.env", "TOKEN=decoy\n")  # so that hutch asks x's repository whether it is staged
+    inside(user, f"echo gitdir: ../.git/modules/{folder} > x/.git")
+    done = user.run("--git", "rw", "touch", f".git/modules/{folder}/post-checkout")
     assert "Read-only file system" in done.stderr
 
 

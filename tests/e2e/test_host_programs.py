@@ -28,7 +28,7 @@ def activate(user):
 
 
 @pytest.mark.parametrize("name", ["git", "hutch", "hutch-sh", "ls"])
-def test_a_new_program_that_hides_the_hosts_is_set_aside(anyone, name):
+def test_a_new_program_that_hides_the_hosts_is_set_aside(anyone, live, name):
     activate(anyone)
     notes = anyone.result("-c", plant(anyone, f".venv/bin/{name}"))["notes"]
     assert len(notes) == 1 and f"as {name}.set-aside" in notes[0] and "in place of /" in notes[0]

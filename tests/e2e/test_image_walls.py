@@ -56,7 +56,7 @@ def test_the_unpacker_is_confined(anyone, decoy):
         exec >&2; touch own && echo own; echo changed >> $2; echo changed >> {decoy}
         touch {store(anyone)}/names/planted; exit 1""", 0o755)
     assert ": own" in anyone.outside(hutch, "image", "pull", decoy).stderr
-    assert stored(anyone) == EMPTY
+    assert stored(anyone) == EMPTY and decoy.read_text() == "decoy"
 
 
 def test_no_device_and_no_privileged_file_is_stored(anyone):

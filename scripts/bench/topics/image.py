@@ -6,6 +6,7 @@ import shutil
 import signal
 import statistics
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -64,9 +65,10 @@ def measure_engines(bench: Bench, bundle: Path, peer: float) -> None:
     config["linux"]["namespaces"].append({"type": "network"})
     config["mounts"] = [mount for mount in config["mounts"] if "/sys" not in mount["destination"]]
     (bundle / "config.json").write_text(json.dumps(config))
+    short = tempfile.mkdtemp()  # podman takes no more than 50 characters for this path
     commands: dict[str, Command] = {
         "runc": ["--root", bundle / "state", "run", "--bundle", bundle, "bench"],
-        "podman": ["--root", bundle / "podman", "--runroot", bundle / "run", "--tmpdir",
+        "podman": ["--root", bundle / "podman", "--runroot", short, "--tmpdir",
                    bundle / "tmp", "--cgroup-manager=cgroupfs", "--events-backend=none", "run",
                    "--rm", "--network=none", "--rootfs", bundle / "rootfs", "/bin/true"]}
     os.environ["XDG_RUNTIME_DIR"] = str(bundle)
@@ -81,6 +83,7 @@ def measure_engines(bench: Bench, bundle: Path, peer: float) -> None:
     # podman leaves a process that keeps its user namespace.
     for pause in bundle.glob("*/**/pause.pid"):
         os.kill(int(pause.read_text()), signal.SIGKILL)
+    shutil.rmtree(short)
 
 
 def measure(bench: Bench) -> None:

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 from core import Bench, Command
 
@@ -50,6 +51,8 @@ def measure(bench: Bench) -> None:
                      at_most=1)
     if runc := shutil.which("runc"):
         times.update(bench.take_turns({"runc, rootless": runc_command(bench, runc)}, rounds=100))
+    if (srt := Path(bench.hutch).with_name("srt")).exists():
+        bench.take_turns({"sandbox-runtime": [srt, "/bin/true"]}, rounds=20)
 
     ours, theirs = bench.take_turns(hutch_and_bubblewrap(bench, ", with toolchains"),
                                     env=bench.developer()).values()
