@@ -122,7 +122,8 @@ test: all
 	HUTCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(if $(J),-n $(J) --dist loadgroup) $(T)
 
 # End-to-end tests on programs built with ASan and UBSan, less one that caps the address space.
-SANITIZED_TESTS ?= $(patsubst %,tests/e2e/test_%.py,process files streams result options terminal)
+SANITIZED_TESTS ?= $(patsubst %,tests/e2e/test_%.py,process files streams result options terminal \
+                                                    live image_walls ask_mcp)
 
 test-sanitized:
 	ASAN_OPTIONS=abort_on_error=1 $(MAKE) test BUILD=$(abspath $(BUILD))/sanitized CFLAGS='-O1 -g' \

@@ -235,6 +235,7 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
         elicit_close(&server.calls.elicitation);
     *exit_code = server.signal ? 128 + server.signal : 0;
     json_decref(server.protocol.tools);
+    arena_free(&server.calls.live.arena);
     arena_free(&server.outbox.arena);
     arena_free(&server.warnings.arena);
     framer_free(&server.framer);

@@ -295,7 +295,7 @@ def test_the_systems_own_devices_are_no_wall(user):
 
 
 @pytest.mark.parametrize("flags, words, hint", [
-    ("--memory 100M", ("python3", "-c", "import time; x = b'x' * 130_000_000; time.sleep(.5)"),
+    ("--memory 100M", ("python3", "-c", "import time; x = b'x' * 130_000_000; time.sleep(2)"),
      "--memory 200M"),
     ("--pids 4", ("sh", "-c", "sleep .3 & sleep .3 & sleep .3 & sleep .3 & wait"), "--pids 8"),
     ("--file-size 1M", ("truncate", "-s", "1500K", "file"), "--file-size 2M"),
