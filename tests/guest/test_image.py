@@ -4,9 +4,10 @@ import subprocess
 
 import pytest
 
-from images import busybox, entry, layer, source, store
+from images import ARCHITECTURE, busybox, entry, layer, source, store
 
 from .callers import login
+from .machine import ARCH
 
 # Replacing and renaming folders is what package managers do, and what needs extended attributes.
 REPLACE = "rm -r /old; mkdir /old; mkdir /etc/new.tmp; mv /etc/new.tmp /etc/new; touch /old/b"
@@ -14,6 +15,8 @@ REPLACE = "rm -r /old; mkdir /old; mkdir /etc/new.tmp; mv /etc/new.tmp /etc/new;
 
 @pytest.fixture
 def alice(machine, user):
+    if ARCH != ARCHITECTURE:
+        pytest.skip("the hutch under test cannot pull an image on this machine's architecture")
     tars = [layer(entry(f"n/{number}"), entry("old/a"), entry("src/a")) for number in range(19)]
     user.hutch("image", "pull", source(user, layer(*busybox()), *tars), "t", check=True)
     packed = subprocess.check_output(["tar", "-C", store(user), "-cf-", "."])
