@@ -10,6 +10,7 @@ text of a "patch", and a "test" command. Its outcome is results/ID/result.json, 
 and results/ID/changes.diff. A task that has an outcome is not run again.
 """
 
+import hashlib
 import itertools
 import json
 import os
@@ -90,10 +91,15 @@ def run_task(line: str, results: Path) -> None:
         raise ValueError(f"a task needs these as text: {', '.join(FIELDS)}")
     if not re.fullmatch(r"\w[\w.+-]*", task["id"]):
         raise ValueError("an id is made of letters, digits and _.+-")
-    if not (results / task["id"]).exists():
+    outcome = results / task["id"]
+    digest = hashlib.sha256(json.dumps([task[name] for name in FIELDS]).encode()).hexdigest()
+    if not outcome.exists():
         # The draft lies on the node's own disk, whatever the home is on.
         with tempfile.TemporaryDirectory(prefix="hutch-task-") as state:
-            publish(results / task["id"], *evaluate(task, state))
+            result, diff = evaluate(task, state)
+            publish(outcome, {**result, "digest": digest}, diff)
+    if json.loads((outcome / "result.json").read_text())["digest"] != digest:
+        raise ValueError(f"{outcome} is of another task with this id; rename one, or remove it")
 
 
 def main(tasks: str, results: str, share: int, shares: int) -> int:

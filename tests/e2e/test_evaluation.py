@@ -70,6 +70,14 @@ def test_a_task_that_cannot_run_is_named_and_has_no_outcome(evaluation):
     assert sorted(line.split(":")[1] for line in done.stderr.splitlines()) == ["1", "2", "3"]
 
 
+def test_an_outcome_does_not_pass_for_that_of_a_changed_task(evaluation):
+    evaluation.plan(a={})
+    assert evaluation.in_parallel().returncode == 0
+    evaluation.plan(a={"test": "false"})
+    done = evaluation.in_parallel()
+    assert done.returncode != 0 and "another task with this id" in done.stderr
+
+
 @pytest.fixture
 def slurm(evaluation):
     with cluster(evaluation.user, evaluation.store) as started:
