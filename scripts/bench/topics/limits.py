@@ -73,7 +73,7 @@ def measure(bench: Bench) -> None:
     for processes, who in (1, "one process"), (20, "20 processes"):
         overshoots = [overshoot_mib(bench, processes) for _ in range(15)]
         bench.report(f"overshoot of {LIMIT_MIB}M by {who}, median",
-                     statistics.median(overshoots), "MiB")
+                     statistics.median(overshoots), "MiB", at_most=16 * processes)
         bench.report(f"overshoot of {LIMIT_MIB}M by {who}, worst", max(overshoots), "MiB")
 
     for command, what in (("dd if=/dev/zero of=f bs=1M count=1024", "one file"),

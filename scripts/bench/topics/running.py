@@ -60,7 +60,7 @@ def measure(bench: Bench) -> None:
     (suite / "tests/test_app.py").write_text(SUITE)
     pytest = [sys.executable, "-m", "pytest", "-q", "--basetemp", "/dev/shm/hutch-bench"]
     times = bench.take_turns({"a pytest suite": pytest,
-                              "the same in hutch": [bench.hutch, "run", *pytest]},
+                              "the same in hutch": [bench.hutch, "run", "-q", *pytest]},
                              rounds=7, cwd=suite)
     subprocess.run(["rm", "-rf", "/dev/shm/hutch-bench"], check=True)
     plain, inside = times.values()

@@ -32,10 +32,13 @@ static void update_exactly(struct sampler *sampler, const struct inside *inside)
 bool sampler_check(struct sampler *sampler, const struct inside *inside)
 {
     int64_t start = own_cpu_time();
+    unsigned helpers = sampler->gauge.ipc.attempts_made;
     struct sample before = sampler->last, *now = &sampler->last;
     if (!measure_roughly(sampler->limit ? &sampler->gauge : NULL, inside, now))
         return false;
-    sampler->cost = own_cpu_time() - start;
+    /* A helper is forked only at first, so its cost must not put off the next sample. */
+    if (sampler->gauge.ipc.attempts_made == helpers)
+        sampler->cost = own_cpu_time() - start;
     sampler->exact_cost = 0;
     if (!sampler->limit)
         return false;
