@@ -148,6 +148,18 @@ def wait_until(condition, seconds=30):
     return value
 
 
+def proc_text(pid, name):
+    """A file in /proc/PID. It is empty once the process has gone, as it can at any moment."""
+    try:
+        return Path(f"/proc/{pid}/{name}").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def children_of(pid):
+    return [int(child) for child in proc_text(pid, f"task/{pid}/children").split()]
+
+
 def processes_with(marker):
     """The live processes on this machine that have `marker` in their command line."""
     found = []

@@ -12,7 +12,7 @@ import sys
 import threading
 from pathlib import Path
 
-from harness import User
+from harness import User, children_of, proc_text
 
 # The first two are reserved for documentation, which makes them public as far as hutch can tell.
 PUBLIC, OTHER_PUBLIC, PRIVATE, LINK_LOCAL = "203.0.113.1", "203.0.113.2", "10.1.2.3", "169.254.7.7"
@@ -36,13 +36,11 @@ def pump(source, sink):
 
 
 def descendants(pid):
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return [each for child in map(int, children) for each in [child, *descendants(child)]]
+    return [each for child in children_of(pid) for each in [child, *descendants(child)]]
 
 
 def proxy_processes(supervisor):
-    named = [(Path(f"/proc/{pid}/comm").read_text().strip(), pid)
-             for pid in descendants(supervisor.pid)]
+    named = [(proc_text(pid, "comm").strip(), pid) for pid in descendants(supervisor.pid)]
     return [(name, pid) for name, pid in named if name.startswith("hutch-")]
 
 

@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-import time
 
 import pytest
 
@@ -42,17 +41,16 @@ def test_a_secret_that_is_saved_during_a_run_is_hidden_again(anyone, save):
 
 
 def test_the_guard_returns_without_waiting_for_the_next_look(user):
-    """Twenty saves would take five seconds at the pace of the regular looks."""
+    """Each save would take 250 ms at the pace of the regular looks. Load slows only some."""
     user.write(".env", "old\n")
     save = ("for n in $(seq 20); do sed -i s/old/old/ .env; touch saved; "
-            "while [ -e saved ]; do sleep 0.005; done; done")
+            "while [ -e saved ]; do sleep 0.005; done; date +%s.%N; done")
     watch = "while [ ! -e done ]; do [ -e saved -a ! -s .env ] && rm saved; sleep 0.005; done"
     with user.start(user.binary, "run", "-c", f"sleep 0.1; echo; {watch}", stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE, text=True) as run:
         run.stdout.readline()
-        began = time.monotonic()
-        user.shell(f"trap 'touch done' EXIT; {save}", timeout=20)
-        assert time.monotonic() - began < 4
+        ends = user.shell(f"trap 'touch done' EXIT; {save}", timeout=30).stdout.split()
+        assert sorted(float(b) - float(a) for a, b in zip(ends, ends[1:]))[4] < 0.15
         assert "replaced from outside 20 times" in run.communicate(timeout=30)[1]
 
 

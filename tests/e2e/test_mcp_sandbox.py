@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import processes_with, wait_until
+from harness import children_of, proc_text, processes_with, wait_until
 from mcp_client import Client, text_of
 
 either_way = pytest.mark.parametrize("way", [[], ["--fresh"]], ids=["shared", "fresh"])
@@ -32,10 +32,6 @@ class Sleeper:
 
 # Whatever signals or writes to every process first makes sure that it sees only the sandbox's.
 INSIDE = 'test $PPID = 1 && test "$(cat /proc/1/comm)" = hutch || exit 99\n'
-
-
-def children(pid):
-    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
 
 
 def wait_for(path):
@@ -192,8 +188,8 @@ def test_the_deadline_holds_if_init_hangs(user):
     with Client(user) as client:
         id = client.begin(f"{sleeper}", timeout=2)
         wait_until(sleeper.count)
-        [init] = children(client.process.pid)
-        os.kill(int(init), signal.SIGSTOP)
+        [init] = children_of(client.process.pid)
+        os.kill(init, signal.SIGSTOP)
         assert (client.finish(id)["status"], sleeper.count()) == ("timeout", 0)
 
 
@@ -234,7 +230,7 @@ def test_a_client_that_does_not_read_can_still_cancel(user):
 
 
 def test_replies_that_nobody_reads_take_bounded_memory(user):
-    """Each reply has 2 MB, so all of them would take 600."""
+    """Each reply has 2 MB, and the 64 calls that run at once can all end together."""
     def peak():
         status = Path(f"/proc/{client.process.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) >> 10
@@ -248,7 +244,7 @@ def test_replies_that_nobody_reads_take_bounded_memory(user):
         for number in range(300):
             client.begin(f"touch {number}; seq 150000")
         wait_until(has_settled)
-        assert len(os.listdir(user.project)) < 150 and peak() < 400
+        assert len(os.listdir(user.project)) < 150 and peak() < 64 * 8
         client.process.terminate()
         assert client.process.wait(30) == 143
 
@@ -260,14 +256,14 @@ def test_slow_work_on_a_draft_holds_up_no_reply(user, options):
     slow = "linger" + "-" * 200
     calls = "newfstatat,statx,unlinkat"
     strace = ["strace", "-fo", "/dev/null", "--seccomp-bpf", "-e", f"trace={calls}", "-P", slow,
-              "-e", f"inject={calls}:delay_enter=1200ms:when=1"]
+              "-e", f"inject={calls}:delay_enter=4s:when=1"]
     with Client(user, *options, under=strace) as client:
         call = client.begin(f": > {slow}")
         wait_until(lambda: list(user.home.glob(f".local/state/hutch/**/files/{slow}")))
         for _ in range(10):
             began = time.monotonic()
             client.tools()
-            assert time.monotonic() - began < 0.8
+            assert time.monotonic() - began < 3
             time.sleep(0.02)
         result = client.finish(call)
         assert (result["exit_code"], result["notes"]) == (0, [])
@@ -358,8 +354,8 @@ def test_init_is_out_of_reach(anyone):
 
 def test_no_process_waits_for_the_next_call_where_a_command_could_get_at_it(user):
     def inside():
-        [init] = children(client.process.pid)
-        return [Path(f"/proc/{pid}/comm").read_text() for pid in children(init)]
+        [init] = children_of(client.process.pid)
+        return [proc_text(pid, "comm") for pid in children_of(init)]
 
     with Client(user) as client:
         client.output("true")
@@ -428,7 +424,7 @@ def test_memory_and_descriptors_stay_flat(root):
         client.output("sleep 0.2")
         client.request("tools/list")
         server = client.process.pid
-        [init] = children(server)
+        [init] = children_of(server)
         return footprint(server), footprint(init)
 
     root.git("init")

@@ -18,9 +18,12 @@ from installed import assert_works
 dev, installed = wheels.dev, wheels.installed
 
 PRELUDE = """
-import asyncio, json, os, sys, threading, time
+import asyncio, json, logging, os, sys, threading, time
 from pathlib import Path
 import hutch
+
+# On a crowded machine any step of a task can be slow enough for asyncio to say so.
+logging.getLogger("asyncio").addFilter(lambda record: not record.msg.startswith("Executing"))
 
 def raised(kind, function, *arguments, **keywords):
     try:

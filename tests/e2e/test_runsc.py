@@ -1,5 +1,6 @@
 """--runtime runsc: what is its own. test_runsc_shared.py has what it shares with the native one."""
 
+import glob
 import json
 import os
 import re
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gvisor import with_runsc
-from harness import processes_with, wait_until
+from harness import proc_text, processes_with, wait_until
 from mcp_client import Client, text_of
 from probes import inside, outside, python
 
@@ -37,9 +38,9 @@ def status_of(pid):
 
 def processes_of(top):
     """Those at and below a process of the host's, by their first word."""
-    found = {top: Path(f"/proc/{top}/cmdline").read_text().split("\0")[0]}
-    for children in Path(f"/proc/{top}/task").glob("*/children"):
-        for child in children.read_text().split():
+    found = {top: proc_text(top, "cmdline").split("\0")[0]}
+    for thread in glob.glob("*", root_dir=f"/proc/{top}/task"):
+        for child in proc_text(top, f"task/{thread}/children").split():
             found.update(processes_of(int(child)))
     return found
 

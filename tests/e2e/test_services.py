@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import children_of, proc_text, wait_until
 from mcp_client import Client
 from probes import PYTHON
 
@@ -154,8 +154,8 @@ for server in servers:
 print({server.makefile().readline() for server in servers})
 """
     assert user.run("--reach", "db:7000", PYTHON, "-c", script).stdout == "{'db x\\n'}\n"
-    children = Path("/proc/{0}/task/{0}/children".format(live.pid("db")))
-    wait_until(lambda: len(children.read_text().split()) == 1)
+    supervisor = live.pid("db")
+    wait_until(lambda: len(children_of(supervisor)) == 1)
 
 
 def test_a_picked_port_is_told_before_the_command_and_in_the_result(user):
@@ -174,11 +174,12 @@ def test_a_picked_port_of_a_live_sandbox(user, live):
 
 
 def kill_init(live, name):
-    children = Path("/proc/{0}/task/{0}/children".format(live.pid(name)))
-    for pid in children.read_text().split():
-        if Path(f"/proc/{pid}/comm").read_text().strip() not in ("hutch-broker", "hutch-publisher"):
-            os.kill(int(pid), signal.SIGKILL)
-    wait_until(lambda: not children.read_text())
+    supervisor = live.pid(name)
+    [init] = [pid for pid in children_of(supervisor)
+              if re.search(r"^NSpid:.*\t1$", proc_text(pid, "status"), re.M)
+              and not proc_text(pid, "comm").startswith("hutch-")]
+    os.kill(init, signal.SIGKILL)
+    wait_until(lambda: not children_of(supervisor))
 
 
 def test_rules_are_added_to_no_network_and_outlast_the_sandbox(anyone, live, db, site):
@@ -202,13 +203,13 @@ def test_rules_are_added_to_no_network_and_outlast_the_sandbox(anyone, live, db,
 
 def test_open_connections_outlast_a_change(user, live, db):
     live.start("app", "--reach", "db:7000")
-    children = Path("/proc/{0}/task/{0}/children".format(live.pid("app")))
+    supervisor = live.pid("app")
     with live.spawn("app", *ask(7000)[:-1]) as client:
         for port in range(1, 4):
             print(port, file=client.stdin, flush=True)
             assert client.stdout.readline() == f"db {port}\n"
             user.hutch("allow", "app", "--reach", f"db:7000:{port}", check=True)
-    wait_until(lambda: len(children.read_text().split()) == 2)
+    wait_until(lambda: len(children_of(supervisor)) == 2)
 
 
 def test_a_rule_that_fails_changes_nothing(user, live, db, site):
