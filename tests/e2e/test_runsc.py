@@ -221,10 +221,11 @@ print("all")
 
 
 def test_strict_counts_the_commands_processes(anyone):
-    result = anyone.result(*STRICT, *python(FORKS))
+    roomy = [*STRICT, "--memory", "1G"]  # under gVisor the forks take nearly all of strict's
+    result = anyone.result(*roomy, *python(FORKS))
     assert (result["stdout"], walls(result)) == ("31\n", ["pids"])
     assert result["limits_by"]["pids"] == "rlimit"
-    assert inside(anyone, FORKS, *STRICT, "--pids", "41") == "all"
+    assert inside(anyone, FORKS, *roomy, "--pids", "41") == "all"
 
 
 def test_strict_ends_a_command_that_blocks_every_signal(user):
