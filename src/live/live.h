@@ -70,7 +70,7 @@ struct live {
     bool is_in_server;  /* of MCP, whose loop turns it */
     size_t server_jobs; /* that run beside these */
     uint64_t last_number;
-    int64_t idle_since;
+    int64_t idle_since;  /* NEVER until the first job has ended */
     int64_t accept_from; /* after a failure to accept, which would recur at once */
     int64_t stop_by;     /* NEVER until it is stopping */
 };

@@ -155,7 +155,8 @@ void live_stop(struct live *live)
 static int64_t idle_limit(const struct live *live)
 {
     uint64_t idle_ms = live->invocation->live.idle_ms;
-    return idle_ms && !live->running ? live->idle_since + (int64_t)idle_ms * MILLISECOND : NEVER;
+    bool is_idle = !live->running && live->idle_since != NEVER;
+    return idle_ms && is_idle ? live->idle_since + (int64_t)idle_ms * MILLISECOND : NEVER;
 }
 
 void live_watch(struct live *live, struct loop *loop)

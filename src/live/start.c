@@ -33,8 +33,7 @@ bool live_listen(struct live *live, struct arena *arena, struct error *error)
         return false;
     live->address = address;
     live->started = time(NULL);
-    live->idle_since = clock_now();
-    live->stop_by = NEVER;
+    live->idle_since = live->stop_by = NEVER;
     return true;
 }
 

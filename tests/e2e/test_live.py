@@ -41,7 +41,7 @@ SAME = {
     "no program": ["nosuch"],
     "no folder": ["--chdir", "nosuch", "true"],
     "a signal": ["-c", "kill -SEGV $$"],
-    "a timeout": ["--timeout", "0.2s", "-c", "echo before; sleep 50"],
+    "a timeout": ["--timeout", "2s", "-c", "echo before; sleep 50"],
     "cut output": ["--max-output", "100", "seq", "1000"],
     "variables": ["-e", "A=a b", "-e", "LC_*", "-c", "echo $A $LC_TEST $DECOY"],
     "no interpreter": ["./script"],
@@ -319,10 +319,17 @@ def test_stop_reaches_what_a_finished_job_left_and_tells_a_running_one(user, liv
 
 
 def test_idle_counts_from_the_last_job(live):
-    live.start("box", "--idle", "0.5s", "--", "sleep", "1.5")
+    live.start("box", "--idle", "0.5s", "-c", "until [ -e over ]; do sleep 0.05; done")
     time.sleep(0.8)
-    assert live.exec("box", "true").returncode == 0
+    assert live.exec("box", "touch", "over").returncode == 0
     wait_until(lambda: live.ps() == [])
+
+
+def test_a_sandbox_is_not_idle_before_its_first_job(user, live):
+    user.outside("strace", "-o", "/dev/null", "-e", "inject=sendmsg:delay_enter=300ms:when=1",
+                 user.binary, "start", "box", "--idle", "1ms", "--", "touch", "ran", check=True)
+    wait_until(lambda: live.ps() == [])
+    assert (user.project / "ran").exists()
 
 
 def test_an_idle_supervisor_never_wakes(live):
@@ -336,8 +343,8 @@ def test_an_idle_supervisor_never_wakes(live):
 
 
 def test_the_sandboxs_limits_hold_for_each_job(live):
-    live.start("box", "--timeout", "0.3s", "--max-output", "100")
-    assert live.result("box", "--timeout", "1h", "sleep", "2")["status"] == "timeout"
+    live.start("box", "--timeout", "2s", "--max-output", "100")
+    assert live.result("box", "--timeout", "1h", "sleep", "20")["status"] == "timeout"
     assert live.result("box", "seq", "1000")["truncated"]
     assert len(live.exec("box", "seq", "1000").stdout) < 200
     assert not live.result("box", "--max-output", "1M", "seq", "1000")["truncated"]

@@ -53,7 +53,7 @@ def test_calls_wait_while_jobs_have_every_slot(user, live):
 
 
 def test_only_a_servers_timeout_can_be_lifted(user, live):
-    live.start("own", "--timeout", "0.1")
+    live.start("own", "--timeout", "2")
     assert live.result("own", "--timeout", "none", "sleep", "9")["timed_out"]
     with Client(user, "--name", "box", "--timeout", "0.1") as client:
         client.tools()
