@@ -268,10 +268,13 @@ def test_a_flood_of_questions_is_cut_off(me, terminal):
 
 
 def test_ctrl_c_says_no_and_interrupts(me, terminal):
-    terminal.enter(f"clear; hutch run -q --ask -c '{CURL} http://one.test/; sleep 100'")
+    """strace makes hutch slow. If curl heard the no first, the script would go on."""
+    slow = "strace -o /dev/null -e inject=write:delay_enter=100ms"
+    terminal.enter(f"clear; {slow} hutch run -q --ask -c '{CURL} http://one.test/; : >on; sleep 9'")
     terminal.expect(CHOICES)
     terminal.do("send-keys", "C-c")
     terminal.expect(PROMPT)
+    assert not (me.project / "on").exists()
     assert terminal.run("echo $?") == ["130"] and me.site.connections == 0
 
 

@@ -159,7 +159,7 @@ static int take_key(struct prompt *prompt, char byte)
 {
     struct terminal *terminal = job_terminal(prompt);
     if (terminal && terminal->is_attached && byte == (char)terminal->saved.c_cc[VINTR]) {
-        terminal_type(terminal, byte);
+        terminal_interrupt(terminal);
         return ANSWER_NO;
     }
     if (!is_plain_key(prompt, byte))

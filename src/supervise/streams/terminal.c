@@ -120,11 +120,20 @@ void terminal_resize(struct terminal *terminal)
         ioctl(terminal->master, TIOCSWINSZ, &window);
 }
 
-void terminal_type(struct terminal *terminal, char key)
+static void add_key(struct terminal *terminal, char key)
 {
     if (terminal->key_count < sizeof terminal->keys)
         terminal->keys[terminal->key_count++] = key;
-    terminal->saw_interrupt = key == (char)terminal->saved.c_cc[VINTR];
+}
+
+/* The kernel looks at a typed key some time later, but sends this signal before it returns. */
+void terminal_interrupt(struct terminal *terminal)
+{
+    struct termios modes;
+    terminal->saw_interrupt = true;
+    if (tcgetattr(terminal->master, &modes) < 0 || !(modes.c_lflag & ISIG) ||
+        ioctl(terminal->master, TIOCSIG, SIGINT) < 0)
+        add_key(terminal, (char)terminal->saved.c_cc[VINTR]);
 }
 
 void terminal_watch(struct terminal *terminal, struct loop *loop)
@@ -143,7 +152,7 @@ static void read_keys(struct terminal *terminal)
         terminal->has_hung_up = got == 0 || errno != EAGAIN;
         /* The first Ctrl-D may only end an unfinished line. */
         for (int i = 0; i < 2 && terminal->has_hung_up && terminal->is_simulated; i++)
-            terminal_type(terminal, CEOF);
+            add_key(terminal, CEOF);
         return;
     }
     terminal->key_count = (size_t)got;

@@ -46,8 +46,8 @@ void terminal_detach(struct terminal *terminal);
 
 void terminal_resize(struct terminal *terminal);
 
-/* Passes on a key that was read elsewhere. */
-void terminal_type(struct terminal *terminal, char key);
+/* Passes on a Ctrl-C that was read elsewhere, ahead of whatever the caller does next. */
+void terminal_interrupt(struct terminal *terminal);
 
 void terminal_watch(struct terminal *terminal, struct loop *loop);
 void terminal_serve(struct terminal *terminal);
