@@ -278,6 +278,15 @@ def test_ctrl_c_says_no_and_interrupts(me, terminal):
     assert terminal.run("echo $?") == ["130"] and me.site.connections == 0
 
 
+def test_ctrl_c_stays_a_key_for_a_command_with_another_interrupt_key(me, terminal):
+    me.write("job", f"stty intr ^G -icanon; {CURL} http://one.test/; head -c1 | od -An -tx1 >key")
+    terminal.enter("clear; hutch run -q --ask sh job")
+    terminal.expect(CHOICES)
+    terminal.do("send-keys", "C-c")
+    terminal.expect(PROMPT)
+    assert (me.project / "key").read_text() == " 03\n" and me.site.connections == 0
+
+
 def test_in_the_background_a_question_waits_for_fg(me, terminal):
     terminal.enter(f"hutch run -q --ask {CURL} -v http://one.test/ &")
     terminal.expect("> Accept:")

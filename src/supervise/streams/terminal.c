@@ -130,10 +130,12 @@ static void add_key(struct terminal *terminal, char key)
 void terminal_interrupt(struct terminal *terminal)
 {
     struct termios modes;
+    cc_t key = terminal->saved.c_cc[VINTR];
+    bool is_signal = tcgetattr(terminal->master, &modes) == 0 && modes.c_lflag & ISIG &&
+                     modes.c_cc[VINTR] == key;
+    if (!is_signal || ioctl(terminal->master, TIOCSIG, SIGINT) < 0)
+        add_key(terminal, (char)key);
     terminal->saw_interrupt = true;
-    if (tcgetattr(terminal->master, &modes) < 0 || !(modes.c_lflag & ISIG) ||
-        ioctl(terminal->master, TIOCSIG, SIGINT) < 0)
-        add_key(terminal, (char)terminal->saved.c_cc[VINTR]);
 }
 
 void terminal_watch(struct terminal *terminal, struct loop *loop)
