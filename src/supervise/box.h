@@ -69,6 +69,11 @@ struct box {
     const struct plan *newest; /* each job gets a plan of its own, to renew the guards by */
 };
 
+static inline bool box_is_alive(const struct box *box)
+{
+    return box->state == BOX_BUILDING || box->state == BOX_STANDING;
+}
+
 /* Opens the limits and the gateway for a plan that is prepared, and fills in most of `launch`. */
 bool box_equip(struct box *box, struct error *error);
 

@@ -9,6 +9,12 @@ void begin_box(struct supervisor *supervisor);
 /* For a box that is BOX_PREPARING: prepares what can be, and starts init when all is. */
 void prepare_box(struct supervisor *supervisor);
 
+/* Takes the reports that init has sent so far. */
+void hear_from_init(struct supervisor *supervisor);
+
+/* For a box that is alive and has a gateway. */
+void serve_network(struct supervisor *supervisor);
+
 /* For a box that is BOX_ENDING and whose init can be reaped: finishes its jobs, and releases it. */
 void remove_box(struct supervisor *supervisor);
 
