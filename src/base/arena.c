@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 struct arena_block {
@@ -18,9 +19,9 @@ struct arena_block {
 
 /* Under a sanitizer every allocation is a block of its own, so that overruns are seen. */
 #ifdef HUTCH_SANITIZED
-enum { BLOCK_SIZE = 0, ALIGNMENT = 1 };
+enum { BLOCK_SIZE = 0 };
 #else
-enum { BLOCK_SIZE = 8 * 1024, ALIGNMENT = alignof(max_align_t) };
+enum { BLOCK_SIZE = 8 * 1024 };
 #endif
 
 static _Noreturn void out_of_memory(void)
@@ -42,26 +43,64 @@ static struct arena_block *add_block(struct arena *arena, size_t size)
     return block;
 }
 
-void arena_reserve(struct arena *arena, size_t size)
+static bool map_block(struct arena *arena, size_t size, int flags)
 {
-    struct arena_block *block = BLOCK_SIZE == 0
-                                    ? MAP_FAILED
-                                    : mmap(NULL, size, PROT_READ | PROT_WRITE,
-                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    struct arena_block *block =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_ANONYMOUS | flags, -1, 0);
     if (block == MAP_FAILED)
-        return;
+        return false;
     *block = (struct arena_block){
         .next = arena->blocks, .size = size - sizeof *block, .is_mapped = true};
     arena->blocks = block;
+    return true;
+}
+
+void arena_reserve(struct arena *arena, size_t size)
+{
+    if (BLOCK_SIZE != 0)
+        map_block(arena, size, MAP_PRIVATE | MAP_POPULATE);
+}
+
+bool arena_share(struct arena *arena, size_t size)
+{
+    return map_block(arena, size, MAP_SHARED | MAP_NORESERVE);
+}
+
+bool arena_is_shared(const struct arena *arena)
+{
+    return arena->blocks->is_mapped;
+}
+
+/* A private copy takes the block's place, so that no later child can write to it. */
+void arena_unshare(struct arena *arena)
+{
+    struct arena_block *block = arena->blocks;
+    size_t whole = sizeof *block + block->size;
+    size_t used = roundup(sizeof *block + block->used, (size_t)getpagesize());
+    block->size = used - sizeof *block;
+    void *copy =
+        mmap(NULL, used, PROT_READ | PROT_WRITE, MAP_ANONYMOUS | MAP_PRIVATE | MAP_POPULATE, -1, 0);
+    if (copy == MAP_FAILED || mremap(memcpy(copy, block, used), used, used,
+                                     MREMAP_MAYMOVE | MREMAP_FIXED, block) != block)
+        out_of_memory();
+    munmap((char *)block + used, whole - used);
+}
+
+void arena_merge(struct arena *arena, struct arena *other)
+{
+    struct arena_block **last = &arena->blocks;
+    while (*last)
+        last = &(*last)->next;
+    *last = arena_take(other).blocks;
 }
 
 void *arena_alloc(struct arena *arena, size_t size)
 {
     if (size > SIZE_MAX / 4)
         out_of_memory();
-    size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-
     struct arena_block *block = arena->blocks;
+    if (BLOCK_SIZE != 0 || (block && block->is_mapped))
+        size = roundup(size, alignof(max_align_t));
     if (!block || block->size - block->used < size)
         block = add_block(arena, size > BLOCK_SIZE ? size : BLOCK_SIZE);
     block->used += size;

@@ -42,6 +42,18 @@ static inline void arena_free_with_owner(struct arena arena)
 /* Brings this much memory in with one system call, where each page would cost a fault. */
 void arena_reserve(struct arena *arena, size_t size);
 
+/* Moves all of `other` into `arena`. */
+void arena_merge(struct arena *arena, struct arena *other);
+
+/*
+ * What a child that is forked after arena_share allocates here, its parent finds at the same
+ * addresses, as long as arena_is_shared holds in the child. The arena must be empty, and only the
+ * part of `size` that is used takes memory. Once the child has ended, the parent unshares it.
+ */
+bool arena_share(struct arena *arena, size_t size);
+bool arena_is_shared(const struct arena *arena);
+void arena_unshare(struct arena *arena);
+
 /* A growing array. The zero value is empty. Pushing may move the items. */
 #define LIST(type)                                                                                 \
     struct {                                                                                       \

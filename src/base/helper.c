@@ -72,7 +72,7 @@ static bool set_up_function(const struct helper_task *task, int socket)
     int kept[MAX_HELPER_FDS + 2] = {STDERR_FILENO, socket};
     for (size_t i = 0; i < task->fd_count; i++)
         kept[i + 2] = task->fds[i];
-    for (char **variable = environ; variable && *variable; variable++)
+    for (char **variable = environ; !task->keeps_environment && variable && *variable; variable++)
         explicit_bzero(*variable, strlen(*variable));
     return fd_close_others(0, kept, task->fd_count + 2);
 }

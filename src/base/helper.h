@@ -19,7 +19,8 @@ struct helper_task {
      */
     bool (*function)(void *data, struct error *error);
     void *data;
-    size_t returned_size; /* this much of `data` is copied back, whether or not it succeeds */
+    size_t returned_size;   /* this much of `data` is copied back, whether or not it succeeds */
+    bool keeps_environment; /* for work that its parent would otherwise do itself */
 
     /*
      * A program is this executable started afresh, so it has none of the parent's memory. Whatever

@@ -215,8 +215,6 @@ struct limit_usage limits_usage(struct limits *limits)
         cgroup2_usage(limits, &usage);
     if (limits->cgroup1)
         cgroup1_usage(limits, &usage);
-    if (limits->disk)
-        disk_settle(limits);
     usage.disk = limits->disk_usage;
     if (limits->kills_alone)
         usage.processes_killed = MAX(limits->kills, usage.out_of_memory);

@@ -56,8 +56,18 @@ bool limits_watch_disk(struct limits *limits, uint64_t size, const string_list *
 /* Before a job in an idle sandbox: what has been written meanwhile is the host's doing. */
 void limits_resume(struct limits *limits);
 
-/* Before fallocate, on the file that `link` in /proc leads to. If false, the sandbox must end. */
-bool limits_allow_reserving(struct limits *limits, const char *link, int64_t offset, int64_t size);
+/*
+ * These two may need a walk of the sandbox's folders that begins after the moment which they are
+ * given. Until that is over they give false, and are to be called again after SETTLING_PAUSE.
+ *
+ * The first is for the end of a job, since a short one ends between two samples. The second is for
+ * fallocate, on the file that `link` in /proc leads to: unless that is allowed, the sandbox must
+ * end.
+ */
+#define SETTLING_PAUSE MILLISECOND
+bool limits_settle(struct limits *limits, int64_t ended);
+bool limits_judge_reserving(struct limits *limits, const char *link, int64_t offset, int64_t size,
+                            int64_t asked, bool *is_allowed);
 
 enum mechanism limits_mechanism(const struct limits *limits, enum limit limit);
 

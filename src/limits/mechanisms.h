@@ -90,7 +90,6 @@ void watch_attach(struct limits *limits);
 bool watch_exceeded(struct limits *limits);
 void watch_close(struct watch *watch);
 
-/* The first two set `disk_usage`. disk_settle is for the end of a job. */
+/* Sets `disk_usage`. */
 void disk_check(struct limits *limits);
-void disk_settle(struct limits *limits);
 void disk_close(struct disk *disk);

@@ -168,7 +168,7 @@ void box_release(struct box *box, struct result *result)
             box_free_slot(box, slot);
     leftovers_close(&box->leftovers);
     lapses_close(&box->lapses);
-    arena_free(&box->guards.arena);
+    guards_close(&box->guards);
     sandbox_close(&box->sandbox);
     runsc_let_go(&box->launch);
     cpus_unpin(&box->launch.cpus);
@@ -176,7 +176,7 @@ void box_release(struct box *box, struct result *result)
     keeper_close(box->keeper, result);
     limits_close(box->limits);
     helper_stop(&box->unlinking.helper);
-    renames_finish(&box->referrals.renames);
+    referrals_close(&box->referrals);
     prepare_release(box->prepared, result);
     box->state = BOX_NONE;
 }

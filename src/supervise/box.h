@@ -2,21 +2,23 @@
 #pragma once
 
 #include "store/prepare.h"
+#include "supervise/chore.h"
 #include "supervise/evidence.h"
 #include "supervise/guards.h"
 #include "supervise/lapses.h"
 #include "supervise/leftovers.h"
 #include "supervise/loopback.h"
 #include "workspace/links/links.h"
-#include "workspace/review.h"
 
 enum box_state {
     BOX_NONE,
+    BOX_PLANNING,  /* a helper makes its plan */
     BOX_PREPARING, /* it waits for the store */
     BOX_BUILDING,  /* init is at work */
     BOX_STANDING,
     BOX_ENDING,       /* init has been killed or has exited, and is not yet reaped */
     BOX_WINDING_DOWN, /* init has exited, and the box waits for the store again */
+    BOX_IN_REVIEW,    /* init has been reaped, and the workspace is not yet reviewed */
 };
 
 /* The supervisor's side of one of init's slots. */
@@ -40,7 +42,7 @@ struct box {
     struct keeper *keeper;
     struct launch launch;
     struct sandbox sandbox;
-    struct pollfd init_event, unlinking_event, limits_event, gateway_event;
+    struct pollfd init_event, unlinking_event, limits_event, gateway_event, upkeep_event;
 
     bool has_stood, has_failed;
     bool is_outdated;     /* its plan assumed what turned out to be wrong */
@@ -54,12 +56,16 @@ struct box {
     struct loopback loopback;
     struct evidence evidence; /* as it was last read */
     struct review review;
-    struct guard_record guards;
+    struct chore chore;
+    struct job *in_review; /* by that chore, or NULL */
+    struct guards guards;
     struct lapses lapses;
-    bool is_busy; /* a process may have run inside since the last review */
+    bool is_busy;  /* a process may have run inside since the last review */
+    int64_t ended; /* when its processes were gone, or 0 */
 
     /* For a lasting sandbox. */
     struct slot *spare;           /* the next job's process, or NULL */
+    bool was_left_alone;          /* init, at the latest end of a job */
     struct other_proxy *widening; /* see gateway_widen */
     struct error widening_error;
     const struct plan *widened; /* the latest that came into force, or NULL */

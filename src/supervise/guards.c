@@ -13,7 +13,6 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/files.h"
-#include "base/helper.h"
 #include "base/kernel.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -125,32 +124,20 @@ static void take_record(struct guard_record *record, const struct root *root,
     record->files = buffer_text(&files);
 }
 
-void guards_remember(struct guard_record *record, const struct sandbox *sandbox,
-                     const struct plan *plan)
+void guards_remember(struct guards *guards, const struct sandbox *sandbox, const struct plan *plan)
 {
-    arena_free(&record->arena);
-    *record = (struct guard_record){0};
-    take_record(record, &(struct root){.top = sandbox->root}, plan);
+    take_record(&guards->standing, &(struct root){.top = sandbox->root}, plan);
+}
+
+static bool is_amiss(const struct guards *guards, const struct root *root,
+                     const struct mount *mount)
+{
+    return mount->kind == MOUNT_PIN ? !has_pin(&guards->standing, &guards->wanted, mount->dest)
+                                    : is_guard(mount) && is_missing(root, guards->sandbox->covers,
+                                                                    mount, look(root, mount->dest));
 }
 
 /* Mending, in a helper that has joined the sandbox's user and mount namespaces. */
-
-struct renewal {
-    struct gaps gaps; /* sent back by the helper */
-    const struct plan *plan;
-    struct root root;
-    const struct sandbox *sandbox;
-    const struct guard_record *before, *wanted;
-    bool has_new_files; /* only ever in a lasting sandbox, whose root is its own */
-};
-
-static bool is_amiss(const struct renewal *renewal, const struct mount *mount)
-{
-    return mount->kind == MOUNT_PIN
-               ? !has_pin(renewal->before, renewal->wanted, mount->dest)
-               : is_guard(mount) && is_missing(&renewal->root, renewal->sandbox->covers, mount,
-                                               look(&renewal->root, mount->dest));
-}
 
 /* A read-only tmpfs of the sandbox's is written through a private, writable copy of its mount. */
 static int open_for_writing(int dir)
@@ -182,14 +169,13 @@ static int open_root_folder(const struct root *root, const char *path, int *writ
 }
 
 /* Only where it lies on the root, or right in a read-only tmpfs: the rest is not hutch's alone. */
-static bool renew_file(const struct renewal *renewal, const struct mount *mount)
+static bool renew_file(const struct root *root, const struct plan *plan, const struct mount *mount)
 {
-    const struct root *root = &renewal->root;
     const char *text = read_file(root->arena, root->top, mount->dest + 1, mount->data_size, NULL);
     if (text && same(text, mount->data))
         return true;
 
-    const struct mount *below = plan_mount_at(renewal->plan, mount->dest);
+    const struct mount *below = plan_mount_at(plan, mount->dest);
     const char *folder = path_parent(root->arena, mount->dest);
     scoped_fd held = below ? dest_open(root, folder, false) : -1;
     struct found found = look_at(held);
@@ -234,10 +220,12 @@ static bool restore(struct root *root, struct mount guard, struct error *error)
 /* Init cannot do this: behind its Landlock fence the kernel allows no mounts. */
 static bool mend(void *data, struct error *error)
 {
-    struct renewal *renewal = data;
-    const struct sandbox *sandbox = renewal->sandbox;
-    const struct plan *plan = renewal->plan;
-    struct root *root = &renewal->root;
+    struct guards *guards = data;
+    const struct sandbox *sandbox = guards->sandbox;
+    const struct plan *plan = guards->plan;
+    scoped_arena scratch = {0};
+    struct root *root =
+        &(struct root){.base = sandbox->root, .top = sandbox->root, .arena = &scratch};
     root->handles = &(struct sandbox){.covers = sandbox->covers};
     scoped_fd owner = ioctl(sandbox->mount_namespace, NS_GET_USERNS);
     if (owner < 0 || setns(owner, CLONE_NEWUSER) < 0 ||
@@ -247,42 +235,59 @@ static bool mend(void *data, struct error *error)
     umask(0);
 
     each (mount, &plan->mounts) {
-        if (renewal->has_new_files && mount->kind == MOUNT_FILE && !renew_file(renewal, mount))
+        if (guards->has_new_files && mount->kind == MOUNT_FILE && !renew_file(root, plan, mount))
             return fail_errno(error, "renew %s", mount->dest);
-        struct gaps *gaps = &renewal->gaps;
+        struct gaps *gaps = &guards->gaps;
         struct gap gap = {mount};
         if (gaps->count < COUNT(gaps->items) && guard_has_lapsed(sandbox, mount, &gap.age))
             gaps->items[gaps->count++] = gap;
         /* The host may replace the file once more, between its being opened and covered. */
-        for (int attempt = 1; is_amiss(renewal, mount) && !restore(root, *mount, error); attempt++)
+        for (int attempt = 1; is_amiss(guards, root, mount) && !restore(root, *mount, error);
+             attempt++)
             if (error->code != ENOENT || attempt == MAX_ATTEMPTS)
                 return false;
     }
     return true;
 }
 
-bool guards_renew(struct guard_record *record, const struct sandbox *sandbox,
-                  const struct plan *plan, struct error *error)
+static bool end_renewal(struct guards *guards, bool has_succeeded)
 {
-    scoped_arena scratch = {0};
-    struct guard_record wanted = {0};
-    struct root root = {.base = sandbox->root, .top = sandbox->root, .arena = &scratch};
-    struct renewal renewal = {.plan = plan, root, sandbox, record, &wanted};
-    take_record(&wanted, &renewal.root, plan);
+    arena_free(has_succeeded ? &guards->standing.arena : &guards->wanted.arena);
+    if (has_succeeded)
+        guards->standing = guards->wanted;
+    guards->wanted = (struct guard_record){0};
+    return has_succeeded;
+}
 
-    renewal.has_new_files = record->files && !same(wanted.files, record->files);
-    bool amiss = renewal.has_new_files;
+bool guards_renew(struct guards *guards, const struct sandbox *sandbox, const struct plan *plan,
+                  struct error *error)
+{
+    struct root root = {.top = sandbox->root};
+    *guards = (struct guards){.standing = guards->standing, .sandbox = sandbox, plan};
+    take_record(&guards->wanted, &root, plan);
+
+    const char *files = guards->standing.files;
+    bool amiss = guards->has_new_files = files && !same(guards->wanted.files, files);
     each (mount, &plan->mounts)
-        amiss = amiss || is_amiss(&renewal, mount);
+        amiss = amiss || is_amiss(guards, &root, mount);
+    if (!amiss)
+        return end_renewal(guards, true);
 
     const int fds[] = {sandbox->root, sandbox->covers, sandbox->mount_namespace};
-    struct helper_task task = {"the renewal of the guards", mend,       &renewal,
-                               sizeof renewal.gaps,         .fds = fds, COUNT(fds)};
+    struct helper_task task = {"the renewal of the guards", mend,       guards,
+                               sizeof guards->gaps,         .fds = fds, COUNT(fds)};
     task.deadline = clock_now() + 10 * SECOND;
-    bool renewed = !amiss || helper_run(&task, error);
-    arena_free(renewed ? &record->arena : &wanted.arena);
-    if (renewed)
-        *record = wanted;
-    record->gaps = renewal.gaps;
-    return renewed;
+    return helper_start(&guards->helper, &task, error) || end_renewal(guards, false);
+}
+
+bool guards_finish(struct guards *guards, struct error *error)
+{
+    return end_renewal(guards, helper_wait(&guards->helper, error));
+}
+
+void guards_close(struct guards *guards)
+{
+    helper_stop(&guards->helper);
+    arena_free(&guards->standing.arena);
+    arena_free(&guards->wanted.arena);
 }

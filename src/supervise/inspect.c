@@ -48,9 +48,11 @@ static int inspect_fallocate(struct referrals *referrals, const struct seccomp_n
                      arena_printf(arena, "--file-size %s", format_size(arena, end)));
         return EFBIG;
     }
-    return limits_allow_reserving(referrals->limits, link_to(call, 0).path, offset, size)
-               ? LET_THROUGH
-               : ENOSPC;
+    bool is_allowed;
+    if (!limits_judge_reserving(referrals->limits, link_to(call, 0).path, offset, size,
+                                referrals->asked, &is_allowed))
+        return ASK_AGAIN;
+    return is_allowed ? LET_THROUGH : ENOSPC;
 }
 
 /* For root. A mapping that is read-only now can be made writable, if the descriptor is. */

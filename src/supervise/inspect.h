@@ -5,9 +5,9 @@
 
 #include "supervise/referrals.h"
 
-enum { LET_THROUGH = -1 };
+enum { LET_THROUGH = -1, ASK_AGAIN = -2 };
 
-/* Gives LET_THROUGH, or the errno of a call that the kernel then does not make: 0 is a success. */
+/* Gives one of those, or the errno of a call that the kernel then does not make: 0 is a success. */
 typedef int inspector(struct referrals *referrals, const struct seccomp_notif *call,
                       struct result *result);
 

@@ -10,8 +10,12 @@ enum job_state {
     JOB_WAITING, /* for its sandbox to stand */
     JOB_RUNNING,
     JOB_DELIVERING, /* it has ended, and its reader has not yet taken all of the output */
+    JOB_IN_REVIEW,  /* only the notes about what it left in the workspace are still to come */
     JOB_FINISHED,
 };
+
+/* What a job that waits in a standing sandbox needs next: see upkeep.c. */
+enum check { CHECK_LOOK, CHECK_PLAN, CHECK_GUARDS, CHECK_LINKS, CHECK_NOTHING };
 
 /* It belongs to the caller, who leaves it in place until it is finished. */
 struct job {
@@ -47,11 +51,12 @@ struct job {
     struct observed observed;
     bool met_pids;    /* a runtime says that it failed with as many processes as it may have */
     bool had_company; /* processes that are not its own were inside while it ran */
-    int64_t began, deadline;
+    int64_t began, deadline, ended;
     int64_t give_up;   /* on init's ending the job, or later on the reader of its output */
     bool wrote_blocks; /* to a disk, as far as the kernel counts that */
     int64_t next_interim, interim_line; /* for report_interim */
     bool has_ended;                     /* init has said so */
-    bool has_fresh_plan;                /* its sandbox was planned for it a moment ago */
-    bool has_waited_for_links;          /* a search for hard links was started for it */
+    enum check check;
+    enum { REVIEW_NONE, REVIEW_DUE, REVIEW_DONE } review;
+    bool has_waited_for_links; /* a search for hard links was started for it */
 };

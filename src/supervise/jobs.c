@@ -12,7 +12,6 @@
 #include "supervise/gateway.h"
 #include "supervise/keeper.h"
 #include "supervise/steps.h"
-#include "workspace/secrets/written.h"
 
 /* How long a stalled reader has to take the last output, once the job's time is up. */
 static const int64_t reader_grace = SECOND / 2;
@@ -88,21 +87,6 @@ void job_connect(struct box *box, struct job *job)
         lapses_begin(&box->lapses);
 }
 
-/* If this starts a search for hard links, the job waits for that and then comes here again. */
-static bool check_guards(struct box *box, struct job *job, struct error *error)
-{
-    if (box->unlinking.helper.pid && !hard_links_finish(&box->unlinking, &job->result, error))
-        return false;
-    /* The process confines itself on another cpu while the guards are checked. */
-    if (!box_fork_spare(box, error) ||
-        (!job->has_fresh_plan && !replan_before_job(box, job, error)))
-        return false;
-    if (job->has_fresh_plan || job->has_waited_for_links)
-        return true;
-    job->has_waited_for_links = true;
-    return hard_links_start(&box->unlinking, box->newest, error);
-}
-
 static void note_company(const struct job *job, struct result *result)
 {
     if (job->had_company)
@@ -166,20 +150,14 @@ static bool hand_to_spare(struct box *box, struct job *job, struct error *error)
     return true;
 }
 
-void job_start(struct box *box, struct job *job)
+bool job_start(struct box *box, struct job *job, struct error *error)
 {
-    struct error error;
-    bool is_checked = check_guards(box, job, &error);
-    if (is_checked && box->unlinking.helper.pid)
-        return;
-    if (!is_checked || !hand_to_spare(box, job, &error)) {
-        job_fail(NULL, job, &error);
-        job_finish(box, job);
-        return;
-    }
+    if (!hand_to_spare(box, job, error))
+        return false;
     job_connect(box, job);
     if (job->timeout_ms)
         job_end_at(box, job, job->deadline);
+    return true;
 }
 
 /* The verdict is given at once: saying why a program was not found takes a sandbox that stands. */
@@ -222,7 +200,8 @@ void job_report_so_far(struct box *box, struct job *job)
     box->evidence.forks_refused = limits_usage(box->limits).forks_refused;
     share_evidence(box);
     report_evidence(box, job, &news);
-    lapses_report(box, &news);
+    lapses_look(box);
+    lapses_report(&box->lapses, &news);
     take_news(&job->result, &news);
 }
 
@@ -241,7 +220,6 @@ static void report_walls(struct box *box, struct job *job)
             hint_at_hidden_files(box->newest, box->sandbox.covers, result);
         if (result->exit_code != 0)
             hint_at_named_paths(box->newest, argv, result);
-        remember_written_secrets(box->newest, argv, job->wrote_blocks, result);
     }
     referrals_report(&box->referrals, &job->observed, result);
 }
@@ -275,9 +253,10 @@ void job_conclude(struct box *box, struct job *job, const struct limit_usage *us
     }
     if (!ending->error)
         verdict(&job->result, ending, &box->plan.limits, job->timeout_ms);
-    job->result.duration = clock_now() - job->began;
+    job->result.duration = (job->ended ?: clock_now()) - job->began;
     report_walls(box, job);
-    lapses_report(box, &job->result);
+    lapses_look(box);
+    job->review = REVIEW_DUE;
 
     if (box->state == BOX_STANDING && box->is_busy)
         leftovers_add(&box->leftovers, box->arena, &job->slot->listener, true);
@@ -312,9 +291,16 @@ void job_cut_short(struct box *box, struct job *job)
     job_finish(box, job);
 }
 
+void job_let_go(struct job *job)
+{
+    job->review = REVIEW_NONE;
+    if (job->state == JOB_IN_REVIEW)
+        job->state = JOB_FINISHED;
+}
+
 void job_finish(struct box *box, struct job *job)
 {
-    job->state = JOB_FINISHED;
+    job->state = job->review == REVIEW_NONE ? JOB_FINISHED : JOB_IN_REVIEW;
     if (!job->relay.is_open)
         return;
     relay_close(&job->relay, &job->result);

@@ -68,29 +68,39 @@ static bool can_lapse(const struct plan *plan, const struct mount *mount)
            !path_within(mount->dest, plan->workspace_dest);
 }
 
+void lapses_mended(struct box *box, const struct error *error)
+{
+    struct lapses *lapses = &box->lapses;
+    const struct gaps *gaps = &box->guards.gaps;
+    lapses->is_mending = false;
+    for (const struct gap *gap = gaps->items; gap < gaps->items + gaps->count; gap++)
+        if (can_lapse(box->newest, gap->guard))
+            add_lapse(lapses, gap->guard,
+                      clock_now() - MAX(lapses->look_before, lapses->last_look - gap->age));
+    if (error && box->state == BOX_STANDING) {
+        lapses->has_failed = true;
+        box_lose(box, arena_printf(box->arena, "a guard could not be put back (%s)", error->text));
+    }
+}
+
 static void look(struct box *box)
 {
     struct lapses *lapses = &box->lapses;
     const struct plan *plan = box->newest;
-    int64_t before = lapses->last_look, began = clock_now(), age;
+    int64_t began = clock_now(), age;
     bool has_lapsed = false;
     each (mount, &plan->mounts)
         has_lapsed =
             has_lapsed || (can_lapse(plan, mount) && guard_has_lapsed(&box->sandbox, mount, &age));
+    lapses->look_before = lapses->last_look;
     lapses->last_look = began;
     lapses->next_look = began + MAX(longest_pause, (clock_now() - began) * LOOKING_SHARE);
     lapses->has_looked = true;
-    if (!has_lapsed)
-        return;
 
     struct error error;
-    lapses->has_failed = !guards_renew(&box->guards, &box->sandbox, plan, &error);
-    if (lapses->has_failed)
-        box_lose(box, arena_printf(box->arena, "a guard could not be put back (%s)", error.text));
-    const struct gaps *gaps = &box->guards.gaps;
-    for (const struct gap *gap = gaps->items; gap < gaps->items + gaps->count; gap++)
-        if (can_lapse(plan, gap->guard))
-            add_lapse(lapses, gap->guard, clock_now() - MAX(before, began - gap->age));
+    if (has_lapsed && !guards_renew(&box->guards, &box->sandbox, plan, &error))
+        lapses_mended(box, &error);
+    lapses->is_mending = box->guards.helper.pid;
 }
 
 void lapses_serve(struct box *box)
@@ -114,11 +124,15 @@ void lapses_serve(struct box *box)
         lapses->next_look = MIN(lapses->next_look, clock_now() + 10 * MILLISECOND);
 }
 
-void lapses_report(struct box *box, struct result *result)
+void lapses_look(struct box *box)
 {
-    struct lapses *lapses = &box->lapses;
-    if (lapses->next_look && lapses->has_looked && box->state == BOX_STANDING)
+    if (box->lapses.next_look && box->lapses.has_looked && box->state == BOX_STANDING &&
+        !box->guards.helper.pid)
         look(box);
+}
+
+void lapses_report(struct lapses *lapses, struct result *result)
+{
     each (lapse, &lapses->all) {
         struct arena *arena = &lapses->arena;
         result_note(

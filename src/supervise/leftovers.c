@@ -13,10 +13,12 @@ bool leftovers_add(struct leftovers *leftovers, struct arena *arena, int *fd, bo
     return has_room;
 }
 
-void leftovers_watch(struct leftovers *leftovers, struct loop *loop)
+void leftovers_watch(struct leftovers *leftovers, const struct referrals *referrals,
+                     struct loop *loop)
 {
     each (leftover, &leftovers->all)
-        loop_watch(loop, &leftover->event, leftover->event.fd, POLLIN);
+        if (!leftover->is_listener || !referrals->is_holding)
+            loop_watch(loop, &leftover->event, leftover->event.fd, POLLIN);
 }
 
 /* In a function of its own, so that a run without leftovers never touches this much stack. */

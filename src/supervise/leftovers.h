@@ -23,6 +23,7 @@ struct leftovers {
 /* Takes over the descriptor, unless it is -1. False if there is no room, and then it is closed. */
 bool leftovers_add(struct leftovers *leftovers, struct arena *arena, int *fd, bool is_listener);
 
-void leftovers_watch(struct leftovers *leftovers, struct loop *loop);
+void leftovers_watch(struct leftovers *leftovers, const struct referrals *referrals,
+                     struct loop *loop);
 void leftovers_serve(struct leftovers *leftovers, struct referrals *referrals);
 void leftovers_close(struct leftovers *leftovers);

@@ -38,25 +38,46 @@ void say_notes_so_far(struct supervisor *supervisor)
 }
 
 /* A draft acts on its plan before there is a sandbox, so that plan must be right from the start. */
-static bool make_plan(struct supervisor *supervisor, struct error *error)
+static bool make_plan(const struct supervisor *supervisor, struct plan *plan, struct arena *arena,
+                      struct error *error)
 {
-    struct box *box = &supervisor->box;
     const struct spec *spec = supervisor->spec;
     struct context context = *supervisor->context;
     context.may_assume = supervisor->is_alone && !supervisor->is_lasting && !supervisor->replans &&
                          !spec->draft && !spec->discard;
-    bool made = plan_make(&box->plan, spec, &context, box->arena, error);
-    box->plan.context = supervisor->context;
+    bool made = plan_make(plan, spec, &context, arena, error);
+    plan->context = supervisor->context;
     /* A sandbox that lasts may well be started before its services. */
-    return made && services_check(&box->plan, spec, box->arena, &box->plan.notes,
-                                  supervisor->is_lasting ? NULL : error);
+    return made &&
+           services_check(plan, spec, arena, &plan->notes, supervisor->is_lasting ? NULL : error);
+}
+
+static bool plan_as_chore(struct chore *chore, struct supervisor *supervisor)
+{
+    chore->plan = arena_alloc(&chore->arena, sizeof *chore->plan);
+    return make_plan(supervisor, chore->plan, &chore->arena, &chore->error);
+}
+
+static void follow_plan(struct supervisor *supervisor, bool is_made, const struct error *error)
+{
+    struct box *box = &supervisor->box;
+    if (!is_made) {
+        box_fail(box, error);
+        return;
+    }
+    /* A plan's notes tell how the command will fare, so a person gets them before it starts. */
+    result_add_notes(notes_of(supervisor), &box->plan.notes);
+    say_notes_so_far(supervisor);
+    ports_recall(supervisor);
+    box->prepared = prepare_begin(&box->plan, box->arena);
+    prepare_box(supervisor);
 }
 
 void begin_box(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
     memset(box, 0, sizeof *box);
-    box->state = BOX_PREPARING;
+    box->state = BOX_PLANNING;
     box->arena = supervisor->is_lasting ? &box->own_arena : supervisor->jobs->result.arena;
     box->sandbox = sandbox_empty();
     box->newest = &box->plan;
@@ -66,15 +87,24 @@ void begin_box(struct supervisor *supervisor)
     struct error error;
     if (supervisor->given) {
         box->plan = *supervisor->given;
-    } else if (make_plan(supervisor, &error)) {
-        /* A plan's notes tell how the command will fare, so a person gets them before it starts. */
-        result_add_notes(notes_of(supervisor), &box->plan.notes);
-        say_notes_so_far(supervisor);
-        ports_recall(supervisor);
-        box->prepared = prepare_begin(&box->plan, box->arena);
+        prepare_box(supervisor);
+    } else if (may_block(supervisor)) {
+        follow_plan(supervisor, make_plan(supervisor, &box->plan, box->arena, &error), &error);
     } else {
-        box_fail(box, &error);
+        chore_begin(&box->chore, plan_as_chore, supervisor, false);
     }
+}
+
+void await_plan(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    struct chore *chore = &box->chore;
+    if (!chore_is_done(chore, false))
+        return;
+    box->plan = *chore->plan;
+    arena_merge(box->arena, &chore->arena);
+    chore_clear(chore);
+    follow_plan(supervisor, chore->succeeded, &chore->error);
 }
 
 static bool launch_only_job(struct supervisor *supervisor, struct error *error)
@@ -157,6 +187,7 @@ void prepare_box(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
     struct error error;
+    box->state = BOX_PREPARING;
     switch (box->prepared ? advance(box, notes_of(supervisor), &error) : PROGRESS_DONE) {
     case PROGRESS_WAITING:
         return;
@@ -212,6 +243,7 @@ static void fail_waiting_jobs(struct supervisor *supervisor, bool was_started)
     if (gives_up && box->needs_diagnosis && box->plan.spec)
         diagnose(&box->error, box->plan.caller.env);
 
+    chore_clear(&box->chore);
     for (struct job *job = supervisor->jobs; job; job = job->next) {
         job->slot = NULL;
         if (job->state != JOB_WAITING)
@@ -263,7 +295,7 @@ static void conclude_running_jobs(struct supervisor *supervisor, int status,
                     what_is_lost(supervisor->spec));
     else if (box->lapses.has_failed)
         result_note(notes_of(supervisor), "The sandbox was ended because %s.", box->cause);
-    lapses_report(box, notes_of(supervisor));
+    lapses_report(&box->lapses, notes_of(supervisor));
 
     for (struct job *job = supervisor->jobs; job; job = job->next) {
         if (job->state != JOB_RUNNING)
@@ -273,8 +305,6 @@ static void conclude_running_jobs(struct supervisor *supervisor, int status,
         charge(box, &job->result, &usage, of_init);
         job_conclude(box, job, &usage);
     }
-    if (box->is_busy)
-        review_job(&box->review, notes_of(supervisor));
 }
 
 /* The jobs that ended with a lasting sandbox get its last notes. If none did, the next job will. */
@@ -291,7 +321,7 @@ static void pass_last_notes(struct supervisor *supervisor)
         hand_over_notes(supervisor, &reader->result);
 }
 
-void remove_box(struct supervisor *supervisor)
+void reap_box(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
     struct rusage of_init = {0};
@@ -301,7 +331,17 @@ void remove_box(struct supervisor *supervisor)
         conclude_running_jobs(supervisor, status, &of_init);
     else
         fail_waiting_jobs(supervisor, was_started && !supervisor->is_closed && !box->is_outdated);
+    box->state = BOX_IN_REVIEW;
+}
+
+void remove_box(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
     box_release(box, notes_of(supervisor));
+    for (struct job *job = supervisor->jobs; job; job = job->next) {
+        job->check = CHECK_LOOK;
+        job_let_go(job);
+    }
     if (!supervisor->is_lasting)
         return;
 

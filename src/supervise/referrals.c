@@ -1,11 +1,13 @@
 #include "supervise/referrals.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+#include "base/fd.h"
 #include "base/text.h"
 #include "plan/workspace.h"
 #include "supervise/inspect.h"
@@ -84,12 +86,33 @@ static int decide(struct referrals *referrals, int listener, const struct seccom
                                        : deny(referrals->plan, call, &referral->data, result);
 }
 
+/* False if it is too early for that. Directories are made movable one at a time. */
+static bool answer(struct referrals *referrals, int listener, const struct seccomp_notif *referral,
+                   int code)
+{
+    bool is_noted =
+        code == LET_THROUGH && referrals->filter.report_renames && is_rename(referral->data.nr);
+    if (code == ASK_AGAIN || (is_noted && renames_are_busy(&referrals->renames)))
+        return false;
+    if (is_noted &&
+        renames_observe(&referrals->renames, referrals->sandbox->root, listener, referral))
+        return true;
+    struct seccomp_notif_resp response = {.id = referral->id};
+    if (code == LET_THROUGH)
+        response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else
+        response.error = -code;
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    return true;
+}
+
 void referrals_answer(struct referrals *referrals, int listener, struct observed *observed,
                       struct result *result)
 {
     struct seccomp_notif referral = {0};
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &referral) < 0)
-        return; /* the caller was interrupted or killed meanwhile */
+    /* It fails if the caller was interrupted or killed meanwhile. */
+    if (referrals->is_holding || ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &referral) < 0)
+        return;
 
     scoped_arena scratch = {0};
     struct result unread = {.arena = &scratch};
@@ -98,16 +121,49 @@ void referrals_answer(struct referrals *referrals, int listener, struct observed
     observed = observed ?: &unreported;
     observed->why.plan = referrals->plan;
     observed->why.arena = result->arena;
-    int code = decide(referrals, listener, &referral, observed, result);
-    if (code == LET_THROUGH && referrals->filter.report_renames && is_rename(referral.data.nr) &&
-        renames_observe(&referrals->renames, referrals->sandbox->root, listener, &referral))
+    referrals->asked = clock_now();
+    if (answer(referrals, listener, &referral,
+               decide(referrals, listener, &referral, observed, result)))
         return;
-    struct seccomp_notif_resp answer = {.id = referral.id};
-    if (code == LET_THROUGH)
-        answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-    else
-        answer.error = -code;
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+
+    referrals->held = referral;
+    referrals->held_listener = fcntl(listener, F_DUPFD_CLOEXEC, 0);
+    referrals->is_holding = referrals->held_listener >= 0;
+    if (!referrals->is_holding)
+        answer(referrals, listener, &referral, ENOMEM);
+}
+
+void referrals_watch(const struct referrals *referrals, struct loop *loop)
+{
+    if (referrals->is_holding)
+        loop_wake_at(loop, clock_now() + SETTLING_PAUSE);
+}
+
+static void let_go(struct referrals *referrals)
+{
+    if (referrals->is_holding)
+        fd_close(&referrals->held_listener);
+    referrals->is_holding = false;
+}
+
+void referrals_serve(struct referrals *referrals)
+{
+    if (!referrals->is_holding)
+        return;
+    scoped_arena scratch = {0};
+    struct seccomp_notif *call = &referrals->held;
+    inspector *inspect = find_inspector(call->data.nr);
+    /* If the caller has gone, its pid may be another's. */
+    if (ioctl(referrals->held_listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0 ||
+        answer(referrals, referrals->held_listener, call,
+               inspect ? inspect(referrals, call, &(struct result){&scratch}) : LET_THROUGH))
+        let_go(referrals);
+}
+
+void referrals_close(struct referrals *referrals)
+{
+    let_go(referrals);
+    renames_finish(&referrals->renames);
 }
 
 void referrals_report(const struct referrals *referrals, struct observed *observed,

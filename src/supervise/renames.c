@@ -69,6 +69,11 @@ static int open_if_stuck(const struct plan *plan, int root, struct arena *arena,
                : -1;
 }
 
+bool renames_are_busy(const struct renames *renames)
+{
+    return renames->helper.pid && !helper_has_ended(&renames->helper);
+}
+
 /* The command can change the paths after this look. It gains nothing: a lift changes no content. */
 bool renames_observe(struct renames *renames, int root, int listener,
                      const struct seccomp_notif *call)

@@ -15,6 +15,9 @@ struct renames {
 
 bool is_rename(int number);
 
+/* While this holds, renames_observe may wait. */
+bool renames_are_busy(const struct renames *renames);
+
 /* True if a helper has taken the call over, and will let it through when the way is clear. */
 bool renames_observe(struct renames *renames, int root, int listener,
                      const struct seccomp_notif *call);

@@ -68,18 +68,19 @@ static void note_new_secrets(const struct plan *old, const struct plan *new, str
  * plan reviews the workspace after the new one is made, and the new one counts only if that found
  * nothing more.
  */
-static bool replan(struct box *box, const string_list *own_outputs, struct result *result,
-                   struct error *error)
+bool replan(struct box *box, const string_list *own_outputs, struct chore *chore)
 {
+    struct arena *arena = &chore->arena;
+    struct result *result = &chore->result;
+    struct context *context = arena_alloc(arena, sizeof *context);
+    *context = *box->plan.context;
+    context->built = &box->plan;
+    if (own_outputs->count)
+        context->own_outputs = list_copy(arena, own_outputs);
+
     for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        scoped_arena arena = {0};
-        struct plan *plan = arena_alloc(&arena, sizeof *plan);
-        struct context *context = arena_alloc(&arena, sizeof *context);
-        *context = *box->plan.context;
-        context->built = &box->plan;
-        if (own_outputs->count)
-            context->own_outputs = list_copy(&arena, own_outputs);
-        bool made = plan_make(plan, box->plan.spec, context, &arena, error);
+        struct plan *plan = arena_alloc(arena, sizeof *plan);
+        bool made = plan_make(plan, box->plan.spec, context, arena, &chore->error);
         size_t notes = result->notes.count;
         if (box->is_busy)
             review_job(&box->review, result);
@@ -88,36 +89,10 @@ static bool replan(struct box *box, const string_list *own_outputs, struct resul
         if (made) {
             if (box->is_busy)
                 note_new_secrets(box->newest, plan, result);
-            arena_free(&box->newest_arena);
-            box->newest_arena = arena_take(&arena);
-            box->newest = plan;
-            box->review = review_begin(plan);
+            chore->plan = plan;
+            chore->review = review_begin(plan);
         }
         return made;
     }
-    return fail(error, "files that git would act on keep appearing in the workspace");
-}
-
-bool replan_before_job(struct box *box, struct job *job, struct error *error)
-{
-    struct result *result = &job->result;
-    lapses_report(box, result);
-    if (box->state != BOX_STANDING)
-        return fail(error, "%s", box->cause);
-    if (replan(box, &job->own_outputs, result, error) &&
-        prepare_renew(box->prepared, box->newest, error) &&
-        guards_renew(&box->guards, &box->sandbox, box->newest, error))
-        return true;
-    return fail_within(error, "cannot check the guards");
-}
-
-void replan_after_job(struct box *box, struct result *result)
-{
-    size_t notes = result->notes.count;
-    review_job(&box->review, result);
-
-    /* If this fails, the next job plans again and says why. */
-    struct error ignored;
-    if (result->notes.count != notes)
-        replan(box, &(string_list){0}, result, &ignored);
+    return fail(&chore->error, "files that git would act on keep appearing in the workspace");
 }

@@ -80,7 +80,7 @@ static void only_job_ended(struct box *box, struct job *job, const struct job_en
         if (end->killed)
             limits_saw_processes(box->limits, 1 + (uint64_t)end->killed);
     }
-    lapses_report(box, &job->result);
+    lapses_look(box);
     if (box->plan.loosened.outlive_command && !job->ending.error)
         box->sandbox.pid = 0; /* init stays for what the command has left behind */
     box_end(box);
@@ -98,7 +98,7 @@ static void count_survivors(const struct box *box)
     limits_saw_processes(box->limits, processes);
 }
 
-static void one_job_ended(struct supervisor *supervisor, struct job *job, const struct job_end *end)
+static void conclude(struct supervisor *supervisor, struct job *job)
 {
     struct box *box = &supervisor->box;
     bool had_no_room = job->ending.error && job->ending.error->kind == ERROR_FORK;
@@ -106,8 +106,6 @@ static void one_job_ended(struct supervisor *supervisor, struct job *job, const 
     for (const struct job *other = supervisor->jobs; other; other = other->next)
         is_last &= other == job || other->state != JOB_RUNNING;
 
-    if (end->wait_status != 0 && !end->left_alone)
-        count_survivors(box);
     struct limit_usage usage = limits_usage(box->limits);
     /* Without room no job could ever run again, not even one to kill the others. */
     if (usage.out_of_memory || disk_ends(usage.disk) || (had_no_room && is_last)) {
@@ -121,24 +119,43 @@ static void one_job_ended(struct supervisor *supervisor, struct job *job, const 
      * under --pids.
      */
     struct error ignored;
-    bool is_empty = is_last && end->left_alone;
+    bool is_empty = is_last && box->was_left_alone;
     if (is_empty && !supervisor->is_closed)
         box_fork_spare(box, &ignored);
 
-    if (!box->launch.runtime) {
-        job->result.cpu_seconds = end->cpu_seconds;
-        job->result.peak_memory = end->peak_memory;
-    }
     box->evidence = evidence_read(&box->plan, &box->sandbox);
     box->is_busy = !is_empty;
     job_conclude(box, job, &usage);
     if (is_empty)
         box->lapses.next_look = 0;
     prepare_job_ended(box->prepared);
-    replan_after_job(box, &job->result);
-    /* Nobody reads the result of a job that was cancelled. */
-    if (job->ending.cancelled_by)
-        result_add_notes(notes_of(supervisor), &job->result.notes);
+}
+
+bool conclude_ended_jobs(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    for (struct job *job = supervisor->jobs; job && box->state == BOX_STANDING; job = job->next) {
+        if (job->state != JOB_RUNNING || !job->has_ended)
+            continue;
+        if (!limits_settle(box->limits, job->ended))
+            return false;
+        conclude(supervisor, job);
+    }
+    return true;
+}
+
+static void one_job_ended(struct supervisor *supervisor, struct job *job, const struct job_end *end)
+{
+    struct box *box = &supervisor->box;
+    if (end->wait_status != 0 && !end->left_alone)
+        count_survivors(box);
+    if (!box->launch.runtime) {
+        job->result.cpu_seconds = end->cpu_seconds;
+        job->result.peak_memory = end->peak_memory;
+    }
+    job->ended = clock_now();
+    box->was_left_alone = end->left_alone;
+    conclude_ended_jobs(supervisor);
 }
 
 /* What init says of such a job is only about its stand-in. */

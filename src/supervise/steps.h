@@ -3,8 +3,11 @@
 
 #include "supervise/supervisor.h"
 
-/* Plans a box for the jobs that wait. */
+struct job *first_waiting(const struct supervisor *supervisor);
+
+/* Plans a box for the jobs that wait. Call the second while it is BOX_PLANNING. */
 void begin_box(struct supervisor *supervisor);
+void await_plan(struct supervisor *supervisor);
 
 /* For a box that is BOX_PREPARING: prepares what can be, and starts init when all is. */
 void prepare_box(struct supervisor *supervisor);
@@ -15,7 +18,13 @@ void hear_from_init(struct supervisor *supervisor);
 /* For a box that is alive and has a gateway. */
 void serve_network(struct supervisor *supervisor);
 
-/* For a box that is BOX_ENDING and whose init can be reaped: finishes its jobs, and releases it. */
+/* In a lasting sandbox: concludes the jobs that have ended. False if one waits for --disk. */
+bool conclude_ended_jobs(struct supervisor *supervisor);
+
+/* For a box that is BOX_ENDING and whose init can be reaped: concludes its jobs. */
+void reap_box(struct supervisor *supervisor);
+
+/* For a box that is BOX_IN_REVIEW and no longer occupied: finishes its jobs, and releases it. */
 void remove_box(struct supervisor *supervisor);
 
 /* Where notes about the sandbox go. In a lasting one they wait there for hand_over_notes. */
@@ -29,17 +38,26 @@ void say_notes_so_far(struct supervisor *supervisor);
 void note_sources(struct box *box);
 const char *replaced_source(const struct box *box);
 
-/* Before a job: plans again, and renews the guards by the new plan. */
-bool replan_before_job(struct box *box, struct job *job, struct error *error);
+/* As part of a chore: makes a new plan for a lasting sandbox. */
+bool replan(struct box *box, const string_list *own_outputs, struct chore *chore);
 
-/* After a job: reviews the workspace, so that a later job does not report the same again. */
-void replan_after_job(struct box *box, struct result *result);
+/* Whether slow work would hold nothing up: no process runs in any sandbox that the loop serves. */
+bool may_block(const struct supervisor *supervisor);
+
+/* Takes the outcomes of the box's helpers, and begins the reviews that are due. */
+void tend_box(struct supervisor *supervisor);
+
+/* Whether a chore or a renewal of the guards is under way. */
+bool box_is_occupied(const struct box *box);
+
+/* In a lasting sandbox that stands and is not occupied: takes one step towards the job's start. */
+void advance_waiting_job(struct supervisor *supervisor, struct job *job);
 
 /* Gives the job a slot and its streams, and starts its clock. */
 bool job_open(struct box *box, struct job *job, struct slot *slot, struct error *error);
 
 /* In a lasting sandbox that stands: hands the job to a process. */
-void job_start(struct box *box, struct job *job);
+bool job_start(struct box *box, struct job *job, struct error *error);
 
 /* Once its process has the other ends of the streams. */
 void job_connect(struct box *box, struct job *job);
@@ -67,6 +85,9 @@ void job_conclude(struct box *box, struct job *job, const struct limit_usage *us
 
 /* Moves output on to the reader, and finishes the job when that is done or given up. */
 void job_deliver(struct box *box, struct job *job);
+
+/* After its review: the job is finished as soon as its output is delivered. */
+void job_let_go(struct job *job);
 
 /* Both drop whatever output is left. The second first gives the verdict on its ending so far. */
 void job_finish(struct box *box, struct job *job);

@@ -14,7 +14,7 @@
 #include "supervise/keeper.h"
 #include "supervise/steps.h"
 
-static struct job *first_waiting(const struct supervisor *supervisor)
+struct job *first_waiting(const struct supervisor *supervisor)
 {
     struct job *job = supervisor->jobs;
     while (job && job->state != JOB_WAITING)
@@ -31,43 +31,55 @@ static int init_event_fd(const struct box *box)
                                                           : box->sandbox.pidfd;
 }
 
-static void start_waiting_jobs(struct supervisor *supervisor)
+/* Takes one step for the first job that waits. False if none can be taken now. */
+static bool serve_waiting_job(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
-    for (struct job *job; box->state == BOX_STANDING && (job = first_waiting(supervisor));) {
-        if (box->unlinking.helper.pid && !helper_has_ended(&box->unlinking.helper))
-            break;
-        const char *replaced = job->has_fresh_plan ? NULL : replaced_source(box);
-        if (replaced) {
-            box_lose(box, arena_printf(box->arena, "%s was replaced from outside", replaced));
-        } else if (job->runs_nothing) {
-            job_cut_short(box, job);
-        } else {
-            hand_over_notes(supervisor, &job->result);
-            job_start(box, job);
-        }
-    }
+    struct job *job = first_waiting(supervisor);
+    if (!job || box->state != BOX_STANDING || box_is_occupied(box) ||
+        (box->unlinking.helper.pid && !helper_has_ended(&box->unlinking.helper)))
+        return false;
+    const char *replaced = job->check == CHECK_LOOK ? replaced_source(box) : NULL;
+    if (replaced)
+        box_lose(box, arena_printf(box->arena, "%s was replaced from outside", replaced));
+    else if (job->runs_nothing)
+        job_cut_short(box, job);
+    else
+        advance_waiting_job(supervisor, job);
+    return true;
+}
+
+/* False if the next step has to wait. */
+static bool take_step(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    bool is_settled = !supervisor->is_lasting || conclude_ended_jobs(supervisor);
+    if (box->state == BOX_PLANNING)
+        await_plan(supervisor);
+    if (box->state == BOX_ENDING && box->sandbox.pid == 0)
+        reap_box(supervisor);
+    tend_box(supervisor);
+    if (box->state == BOX_IN_REVIEW && !box_is_occupied(box))
+        remove_box(supervisor);
+    loan_advance(&supervisor->loan, box);
+
+    struct job *job = first_waiting(supervisor);
+    if (!job || !is_settled || supervisor->loan.is_open)
+        return false;
+    if (box->state != BOX_NONE)
+        return serve_waiting_job(supervisor);
+    begin_box(supervisor);
+    /* A plan of this very moment needs no check. */
+    if (box->state == BOX_BUILDING && !job->own_outputs.count)
+        job->check = CHECK_NOTHING;
+    return true;
 }
 
 /* Takes every step that needs no waiting, and then lets go of the jobs that are finished. */
 static void advance(struct supervisor *supervisor)
 {
-    struct box *box = &supervisor->box;
-    for (;;) {
-        if (box->state == BOX_ENDING && box->sandbox.pid == 0)
-            remove_box(supervisor);
-        loan_advance(&supervisor->loan, box);
-        if (box->state != BOX_NONE || supervisor->loan.is_open || !first_waiting(supervisor))
-            break;
-        begin_box(supervisor);
-        if (box->state == BOX_PREPARING)
-            prepare_box(supervisor);
-        struct job *job = first_waiting(supervisor);
-        job->has_fresh_plan = box->state != BOX_PREPARING && !job->own_outputs.count;
-    }
-    if (!supervisor->loan.is_open)
-        start_waiting_jobs(supervisor);
-
+    while (take_step(supervisor))
+        continue;
     for (struct job **link = &supervisor->jobs; *link;)
         if ((*link)->state == JOB_FINISHED)
             *link = (*link)->next;
@@ -102,6 +114,9 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
     } else if (box->state != BOX_NONE) {
         loop_watch(loop, &box->init_event, init_event_fd(box), POLLIN);
     }
+    const struct helper *upkeep = box->guards.helper.pid ? &box->guards.helper : &box->chore.helper;
+    if (upkeep->pid)
+        loop_watch(loop, &box->upkeep_event, upkeep->fd, POLLIN);
     if (supervisor->is_lasting)
         loan_watch(&supervisor->loan, box, loop);
     if (box_is_alive(box) && box->gateway) {
@@ -113,21 +128,28 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
         /* An empty sandbox needs no samples, so an idle server never wakes. */
         loop_wake_at(loop, box->is_busy ? limits_next_check(box->limits) : NEVER);
         gateway_watch_others(box, loop);
-        leftovers_watch(&box->leftovers, loop);
-        lapses_watch(&box->lapses, loop);
+        referrals_watch(&box->referrals, loop);
+        leftovers_watch(&box->leftovers, &box->referrals, loop);
+        if (!box->guards.helper.pid)
+            lapses_watch(&box->lapses, loop);
         loopback_watch(&box->loopback, &box->sandbox, loop);
         if (box->unlinking.helper.pid && first_waiting(supervisor))
             loop_watch(loop, &box->unlinking_event, box->unlinking.helper.fd, POLLIN);
     }
 
     for (struct job *job = supervisor->jobs; job; job = job->next) {
+        if (job->state == JOB_IN_REVIEW)
+            continue;
         if (job->state != JOB_WAITING)
             relay_watch(&job->relay, loop);
-        if (job->slot && box->state == BOX_STANDING)
+        if (job->slot && box->state == BOX_STANDING && !box->referrals.is_holding)
             loop_watch(loop, &job->slot->referral, job->slot->listener, POLLIN);
         if (job->slot && job->tells_start)
             loop_watch(loop, &job->slot->gate_event, job->slot->gate, POLLIN);
-        if ((box_is_alive(box) && !supervisor->loan.paused.count) || job->state == JOB_DELIVERING)
+        if (job->state == JOB_RUNNING && job->has_ended && box->state == BOX_STANDING)
+            loop_wake_at(loop, clock_now() + SETTLING_PAUSE);
+        else if ((box_is_alive(box) && !supervisor->loan.paused.count) ||
+                 job->state == JOB_DELIVERING)
             loop_wake_at(loop, job->give_up);
     }
 }
@@ -186,26 +208,30 @@ static void check_deadlines(struct supervisor *supervisor)
     for (const struct job *job = supervisor->jobs; job; job = job->next) {
         if (job->slot && job->give_up != NEVER && clock_now() >= job->give_up) {
             hear_from_init(supervisor);
-            if (job->slot && box_is_alive(&supervisor->box))
+            if (job->slot && !job->has_ended && box_is_alive(&supervisor->box))
                 box_lose(&supervisor->box, "a call could not be ended by itself");
         }
     }
 }
 
-/* The sandbox's processes are gone, but the proxy and the store may have work to finish. */
-static void wind_down(struct supervisor *supervisor)
+/* The sandbox's processes are gone. False if a helper, the proxy or the store is still at work. */
+static bool wind_down(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
     const struct job *job = supervisor->is_lasting ? NULL : supervisor->jobs;
     int64_t deadline = !job || job->ending.cancelled_by ? 0 : job->deadline ?: NEVER;
-    if (box->gateway && (box->wait.fd = gateway_wind_down(box->gateway, deadline)) >= 0)
+    box->ended = box->ended ?: clock_now();
+    box->wait = (struct wait){-1, NEVER};
+    tend_box(supervisor);
+    if (box_is_occupied(box))
+        return false;
+    if (!(job && job->ending.cancelled_by) && !limits_settle(box->limits, box->ended))
+        box->wait.moment = clock_now() + SETTLING_PAUSE;
+    else if (box->gateway && (box->wait.fd = gateway_wind_down(box->gateway, deadline)) >= 0)
         box->wait.moment = box->gateway->give_up;
-    else
-        box->wait =
-            (struct wait){supervisor->shares_loop ? prepare_wind_down(box->prepared) : -1, NEVER};
-    box->state = box->wait.fd < 0 ? BOX_ENDING : BOX_WINDING_DOWN;
-    if (box->state == BOX_ENDING)
-        remove_box(supervisor);
+    else if (supervisor->shares_loop)
+        box->wait.fd = prepare_wind_down(box->prepared);
+    return box->wait.fd < 0 && box->wait.moment == NEVER;
 }
 
 void supervisor_serve(struct supervisor *supervisor)
@@ -217,8 +243,10 @@ void supervisor_serve(struct supervisor *supervisor)
     struct box *box = &supervisor->box;
     for (struct job *job = supervisor->jobs; job; job = job->next)
         serve_job(box, job);
-    if (box->state == BOX_STANDING)
+    if (box->state == BOX_STANDING) {
         leftovers_serve(&box->leftovers, &box->referrals);
+        referrals_serve(&box->referrals);
+    }
     loopback_serve(&box->loopback, &box->sandbox, box->arena, false);
     if (box_is_alive(box) && box->gateway)
         serve_network(supervisor);
@@ -230,14 +258,16 @@ void supervisor_serve(struct supervisor *supervisor)
         prepare_box(supervisor);
     } else if (box->state == BOX_WINDING_DOWN ||
                (has_news && box->init_event.fd == box->sandbox.pidfd)) {
-        wind_down(supervisor);
+        box->state = BOX_WINDING_DOWN;
+        if (wind_down(supervisor))
+            reap_box(supervisor);
     } else if (has_news) {
         hear_from_init(supervisor);
     }
 
     if (box->state == BOX_STANDING)
         check_limits(supervisor);
-    if (box->state == BOX_STANDING)
+    if (box->state == BOX_STANDING && !box->guards.helper.pid)
         lapses_serve(box);
     /* Init cannot end a job while it is paused, and gets time for that afterwards. */
     bool was_paused = supervisor->loan.paused.count;
@@ -316,8 +346,14 @@ void supervisor_close(struct supervisor *supervisor, int signal, struct result *
     for (struct job *job = supervisor->jobs; job; job = job->next)
         if (!job->ending.cancelled_by && !job->has_ended)
             job->ending.cancelled_by = signal;
-    if (box->state != BOX_NONE) {
+    supervisor->has_stopped = true;
+    if (box->state != BOX_NONE && box->state != BOX_IN_REVIEW) {
         box_end(box);
+        tend_box(supervisor);
+        reap_box(supervisor);
+    }
+    if (box->state == BOX_IN_REVIEW) {
+        tend_box(supervisor);
         remove_box(supervisor);
     }
     for (struct job *job = supervisor->jobs; job; job = job->next) {

@@ -41,7 +41,7 @@ struct supervisor {
     bool is_lasting;
     bool is_alone;    /* the only supervisor of its process */
     bool may_pin;     /* it is alone, and a cpu was idle when it began */
-    bool shares_loop; /* with other work, which the end of a draft must not hold up */
+    bool shares_loop; /* with other work, which nothing slow must hold up */
 
     struct box box;
     struct draft_loan loan;
@@ -49,6 +49,7 @@ struct supervisor {
     struct spec by_copy; /* takes the place of `spec` once a draft's overlay has failed */
     unsigned replans;    /* how often the store has changed under a plan, for these jobs */
     bool is_closed;
+    bool has_stopped;                     /* its loop, so what is left to do may wait in place */
     struct port_pair ports[MAX_FORWARDS]; /* those that were last published */
     size_t port_count;
 

@@ -66,6 +66,7 @@ struct disk {
     int64_t tallied_activity,
         activity_at_start;   /* at the start of the last tally, and of this one */
     struct change meanwhile; /* since the tally began */
+    int64_t tallied_at;      /* when the last tally began */
     int64_t rest_until;      /* after a tally that found nothing new */
 };
 
@@ -216,32 +217,46 @@ static void sample(struct disk *disk, const struct inside *inside)
         volume->step.writes += writes;
 }
 
-/* Takes the result of a tally that has ended by `moment`. True if it is more than `room`. */
-static bool finds_more_than(struct disk *disk, const struct inside *inside, int64_t room,
-                            int64_t moment)
+/* Takes the result of a tally that has ended by `moment`. */
+static void take_tally(struct disk *disk, const struct inside *inside, int64_t moment)
 {
     int64_t added, now = clock_now();
     if (!tally_finish(&disk->tally, inside, moment, &added))
-        return false;
+        return;
     added = MIN(added, disk->activity);
     disk->rest_until = added > disk->added ? 0 : now + 4 * (now - disk->tally.began);
     disk->added = added;
     disk->tallied_activity = disk->activity_at_start;
-    return added > room;
+    disk->tallied_at = disk->tally.began;
 }
 
-/* Whether the sandbox has added more than `room`. If that is not known by `moment`, it has not. */
-static bool has_added(struct disk *disk, const struct inside *inside, int64_t room, int64_t moment)
+/* Unless one is running. In a small tree it is over within a moment. */
+static void begin_tally(struct disk *disk, const struct inside *inside)
 {
-    if (finds_more_than(disk, inside, room, at_most(disk) > room ? moment : 0))
-        return true;
-    if (at_most(disk) <= room || disk->tally.is_running ||
-        (moment != NEVER && clock_now() < disk->rest_until))
-        return false;
+    if (disk->tally.is_running)
+        return;
     disk->activity_at_start = disk->activity;
     disk->meanwhile = (struct change){0};
     tally_start(&disk->tally);
-    return finds_more_than(disk, inside, room, moment);
+    take_tally(disk, inside, clock_now() + MILLISECOND);
+}
+
+static bool is_over(struct disk *disk, const struct inside *inside)
+{
+    take_tally(disk, inside, 0);
+    if (disk->added <= disk->limit && at_most(disk) > disk->limit &&
+        clock_now() >= disk->rest_until)
+        begin_tally(disk, inside);
+    return disk->added > disk->limit;
+}
+
+/* Whether `added` tells if more than `room` had been added by `moment`. If not, it soon will. */
+static bool is_known(struct disk *disk, const struct inside *inside, int64_t room, int64_t moment)
+{
+    take_tally(disk, inside, 0);
+    if (at_most(disk) > room && disk->tallied_at < moment)
+        begin_tally(disk, inside);
+    return at_most(disk) <= room || disk->tallied_at >= moment;
 }
 
 /* In a large tree a fast writer would get far during the walk, and leaves little doubt without it.
@@ -307,8 +322,7 @@ void disk_check(struct limits *limits)
     int64_t began = own_cpu_time();
     sample(disk, &limits->inside);
     int64_t cost = own_cpu_time() - began;
-    if (disk->limit && (has_added(disk, &limits->inside, disk->limit, clock_now() + MILLISECOND) ||
-                        outruns_tally(disk)))
+    if (disk->limit && (is_over(disk, &limits->inside) || outruns_tally(disk)))
         limits->disk_usage.is_over = true;
     each (volume, &disk->volumes)
         if (is_filling(volume, &limits->inside))
@@ -317,13 +331,15 @@ void disk_check(struct limits *limits)
 }
 
 /* A short job ends between two samples. */
-void disk_settle(struct limits *limits)
+bool limits_settle(struct limits *limits, int64_t ended)
 {
     struct disk *disk = limits->disk;
-    if (!disk->limit || limits->disk_usage.is_over)
-        return;
+    if (!disk || !disk->limit || limits->disk_usage.is_over)
+        return true;
     sample(disk, &limits->inside);
-    limits->disk_usage.is_over = has_added(disk, &limits->inside, disk->limit, NEVER);
+    bool is_settled = is_known(disk, &limits->inside, disk->limit, ended);
+    limits->disk_usage.is_over = disk->added > disk->limit;
+    return is_settled;
 }
 
 void limits_resume(struct limits *limits)
@@ -336,11 +352,13 @@ void limits_resume(struct limits *limits)
     disk->activity = activity;
 }
 
-bool limits_allow_reserving(struct limits *limits, const char *link, int64_t offset, int64_t size)
+bool limits_judge_reserving(struct limits *limits, const char *link, int64_t offset, int64_t size,
+                            int64_t asked, bool *is_allowed)
 {
     struct disk *disk = limits->disk;
     struct stat file;
     struct statfs system;
+    *is_allowed = true;
     if (!disk || stat(link, &file) < 0 || statfs(link, &system) < 0 || !S_ISREG(file.st_mode))
         return true;
     /* Scratch files and memfds count as memory. */
@@ -354,7 +372,10 @@ bool limits_allow_reserving(struct limits *limits, const char *link, int64_t off
     struct volume after;
     read_space(&after, &system);
     after.free -= more;
-    if (disk->limit && more > 0 && has_added(disk, &limits->inside, disk->limit - more, NEVER))
+    bool is_limited = disk->limit && more > 0;
+    if (is_limited && !is_known(disk, &limits->inside, disk->limit - more, asked))
+        return false;
+    if (is_limited && disk->added > disk->limit - more)
         limits->disk_usage.is_over = true;
     else if (after.reserve && takes_the_last(&after, more))
         limits->disk_usage.filled = read_link(limits->arena, AT_FDCWD, link) ?: "its file";
@@ -362,10 +383,10 @@ bool limits_allow_reserving(struct limits *limits, const char *link, int64_t off
         disk->reserved += more;
 
     /* The pauses allow for the speed of writing, and this is faster. */
-    bool is_allowed = !disk_ends(limits->disk_usage);
-    if (!is_allowed || disk->reserved >= TRIFLE)
+    *is_allowed = !disk_ends(limits->disk_usage);
+    if (!*is_allowed || disk->reserved >= TRIFLE)
         limits->next_disk_check = 0;
-    return is_allowed;
+    return true;
 }
 
 void disk_close(struct disk *disk)
