@@ -87,14 +87,25 @@ static void add_quoted(struct buffer *out, const char *text)
  * numbers of the command's errors right.
  */
 static const char load_shell[] =
-    "hutch_first=${BASH:+$(compgen -v)}; "
+    "hutch_first=${BASH:+$(compgen -v)}; hutch_start=$PWD; hutch_path=$PATH; "
     "if [ -s \"$hutch_shell\" ]; then "
-    "  { . \"$hutch_shell\"; } 2>/dev/null; "
-    "  hutch_name=${OLDPWD-}; cd -- \"$PWD\" || cd -P .; OLDPWD=$hutch_name; "
+    /* A function that was defined under extglob cannot be read back without it. */
+    "  { shopt -s extglob; . \"$hutch_shell\"; shopt -u extglob; } 2>/dev/null; "
+    "  hutch_name=${OLDPWD-}; cd -- \"$PWD\" 2>/dev/null || hutch_gone=$PWD; OLDPWD=$hutch_name; "
     "fi; ";
+
+/* A command that is meant for one directory may do harm in another. */
+static const char check_directory[] =
+    "if [ \"$hutch_gone\" ]; then "
+    "  printf 'Nothing was run: the shell cannot enter %s again. Give the call a cwd.\\n' "
+    "    \"$hutch_gone\" >&2; exit 1; "
+    "fi; ";
+
+/* The file is replaced whole or not at all. The call keeps its exit code, and traces none of it. */
+#define SAVE_SHELL "{ set +aeux -- $?; } 2>/dev/null; hutch_save $1"
 static const char save_shell[] =
     "hutch_save() { "
-    "  set +eux -- $?; unset IFS; export PWD; "
+    "  [ \"$hutch_saved\" ] && return $1; hutch_saved=1; unset IFS; export PWD; "
     "  { export -p; printf 'umask '; umask; "
     "    for hutch_name in $hutch_first; do "
     "      declare -p $hutch_name >/dev/null || echo unset $hutch_name; "
@@ -104,31 +115,34 @@ static const char save_shell[] =
     "      case $'\\n'$hutch_first$'\\n' in *$'\\n'$hutch_name$'\\n'*) continue; esac; "
     "      declare -p $hutch_name; "
     "    done; "
-    "    ${hutch_first:+declare -f}; "
-    "  } >|\"$hutch_shell\"; return $1; "
-    "} 2>/dev/null; "
-    "trap '{ hutch_save; } 2>/dev/null' EXIT; ";
+    "    ${hutch_first:+declare -f}; echo; "
+    "  } 2>/dev/null >|\"$hutch_shell~\" && "
+    "    PATH=$hutch_path:/usr/bin:/bin command mv -f \"$hutch_shell~\" \"$hutch_shell\" || "
+    "    echo 'The shell was not saved in /tmp, so it stays as it was before this call.' >&2; "
+    "  return $1; "
+    "}; "
+    "trap '" SAVE_SHELL "' EXIT; ";
 
 static const char *in_named_shell(const struct tool_use *use, const string_list *env,
                                   struct arena *arena)
 {
     struct buffer out = {arena};
-    buffer_printf(&out, "hutch_shell='/tmp/.hutch-shell-%s'; %s%s", use->shell, load_shell,
-                  use->in_background ? "" : save_shell);
+    buffer_printf(&out, "hutch_shell='/tmp/.hutch-shell-%s'; %s%s%s", use->shell, load_shell,
+                  use->cwd ? "" : check_directory, use->in_background ? "" : save_shell);
     each (variable, env) {
         buffer_add_text(&out, "export ");
         add_quoted(&out, *variable);
         buffer_add_text(&out, "; ");
     }
     if (use->cwd) {
-        buffer_add_text(&out, "cd -- ");
+        buffer_add_text(&out, *use->cwd == '/' ? "cd " : "cd \"$hutch_start\"/");
         add_quoted(&out, use->cwd);
         buffer_add_text(&out, " || exit; ");
     }
     buffer_add_text(&out, "eval ");
     add_quoted(&out, arena_printf(arena, " %s", use->source));
     /* The command may have set a trap of its own. */
-    buffer_add_text(&out, use->in_background ? "" : "; { hutch_save; } 2>/dev/null");
+    buffer_add_text(&out, use->in_background ? "" : "; " SAVE_SHELL);
     return out.bytes;
 }
 
