@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/stamp.h"
 #include "base/text.h"
+#include "proxy/host.h"
 #include "spec/units.h"
 #include "store/draft/view.h"
 
@@ -31,8 +32,9 @@ json_t *describe_hints(const struct toolbox *toolbox, enum tool tool)
     const struct plan *plan = toolbox->plan;
     const struct spec *spec = plan->spec;
     bool runs = tool != TOOL_CHANGES && tool != TOOL_READ;
-    bool has_network = toolbox->joined || plan->host_network || spec->hosts.count ||
-                       spec->reach.count || spec->ask;
+    const struct network_plan *network = plan->network;
+    bool has_network = toolbox->joined || plan->host_network ||
+                       (network && (network->proxy_port || network->reach.count));
     bool changes_host = plan->workspace && !spec->draft && !spec->discard &&
                         is_writable(plan, plan->workspace_dest);
     changes_host |= toolbox->joined != NULL;
@@ -81,8 +83,10 @@ static void add_files(struct buffer *out, const struct plan *plan)
         buffer_printf(out, " Also writable: %s.", some_of(arena, writable));
     if (readable.count)
         buffer_printf(out, " Read-only: %s.", some_of(arena, readable));
-    buffer_printf(out, " %s scratch space. The system is read-only, and there is no sudo.",
-                  is_writable(plan, plan->home) ? "/tmp and $HOME are" : "/tmp is");
+    buffer_printf(out, " %s scratch space. The system is %s, and there is no sudo.",
+                  is_writable(plan, plan->home) ? "/tmp and $HOME are" : "/tmp is",
+                  plan->image && !plan->image_read_only ? "writable until the sandbox ends"
+                                                        : "read-only");
     if (plan->git)
         buffer_add_text(out, plan->spec->git == GIT_RW
                                  ? " Git can commit, but its hooks and configuration are read-only."
@@ -94,10 +98,15 @@ static void add_files(struct buffer *out, const struct plan *plan)
 
 static void add_network(struct buffer *out, const struct plan *plan)
 {
-    const struct spec *spec = plan->spec;
+    static const struct network_plan none;
+    const struct network_plan *network = plan->network ?: &none;
     string_list hosts = {0};
-    each (host, &spec->hosts)
-        *list_push(out->arena, &hosts) = host->text;
+    each (rule, &network->hosts) {
+        const char *host = arena_printf(out->arena, "%s%s", rule->wildcard ? "*." : "",
+                                        endpoint_text(out->arena, &rule->endpoint, 0));
+        if (!list_has(&hosts, host))
+            *list_push(out->arena, &hosts) = host;
+    }
 
     if (plan->host_network)
         buffer_add_text(out, "\nNetwork: the host's, without restriction.");
@@ -106,15 +115,16 @@ static void add_network(struct buffer *out, const struct plan *plan)
                       some_of(out->arena, hosts));
     else
         buffer_add_text(out, "\nNetwork: none, apart from the sandbox's own localhost.");
-    if (plan->network && plan->network->asks)
+    if (network->asks)
         buffer_add_text(out, " For any other host, an HTTP client waits while the user is asked.");
-    each (port, &spec->reach)
-        buffer_printf(out, " localhost:%u leads to a server of the user's.", port->inside);
-    each (port, &spec->publish)
+    each (forward, &network->reach)
+        buffer_printf(out, " localhost:%u leads to a server of the user's.", forward->port);
+    each (forward, &network->publish)
         buffer_printf(out,
-                      port->host ? " The user sees localhost:%u as port %u."
-                                 : " The user sees localhost:%u at the port that a note names.",
-                      port->inside, port->host);
+                      forward->is_picked
+                          ? " The user sees localhost:%u at the port that a note names."
+                          : " The user sees localhost:%u as port %u.",
+                      forward->target.port, forward->port);
     string_list sockets = other_paths(plan, ACCESS_SOCKET, out->arena);
     if (sockets.count)
         buffer_printf(out, " Unix sockets of the user's: %s.", some_of(out->arena, sockets));
@@ -190,8 +200,7 @@ const char *describe_tool(const struct toolbox *toolbox, enum tool tool, struct 
         return plain[tool];
     if (tool == TOOL_PYTHON && toolbox->offers[TOOL_SHELL])
         return "Runs Python code in run_shell's sandbox, under the same limits, and returns its "
-               "exit "
-               "code and output. Each call is a new interpreter, so variables do not last.";
+               "exit code and output. Each call is a new interpreter, so variables do not last.";
     if (tool == TOOL_PYTHON)
         return describe_sandbox(toolbox,
                                 "Runs Python code in a sandbox and returns its exit code and "

@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from images import pull
 from mcp_client import Client, text_of
 
 MIB = 1 << 20
@@ -32,6 +33,16 @@ def test_descriptions_follow_the_policy(user):
 
     assert f"{user.project} is read-only" in described(user, "--ro", ".")["description"]
     assert "Network: the host's" in described(user, "--net", "host")["description"]
+
+
+def test_descriptions_name_the_network_and_the_system_that_are_in_force(user):
+    user.env["KEY"] = "made-up-for-the-test"
+    keyed = described(user, "--credential", "KEY@api.test")
+    assert "only api.test" in keyed["description"] and keyed["annotations"]["openWorldHint"]
+    shut = described(user, "--allow-host", "a.test", "--reach", "9", "--net", "none")
+    assert "own localhost.\n" in shut["description"] and not shut["annotations"]["openWorldHint"]
+    assert "system is read-only" in shut["description"]
+    assert "system is writable" in described(user, "--image", pull(user, "tiny"))["description"]
 
 
 def test_a_workspace_whose_name_is_not_text_is_still_described(user):
