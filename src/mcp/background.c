@@ -42,12 +42,14 @@ static void drop(struct background **link)
     arena_free_with_owner(background->arena);
 }
 
+/* A job whose end has not been read goes only if no other can. */
 static bool make_room(struct backgrounds *all, struct error *error)
 {
     struct background **oldest = NULL;
     size_t count = 0;
     for (struct background **link = &all->first; *link; link = &(*link)->next, count++)
-        if ((*link)->is_recorded && !(*link)->looks)
+        if ((*link)->is_recorded && !(*link)->looks &&
+            (!oldest || (*link)->was_read || !(*oldest)->was_read))
             oldest = link;
     if (count == MAX_BACKGROUND && !oldest)
         return fail(error, "%d background jobs are running; kill one first", MAX_BACKGROUND);
@@ -88,7 +90,7 @@ struct background *background_find(const struct backgrounds *all, uint64_t numbe
     for (struct background *job = all->first; job; job = job->next)
         if (job->number == number)
             return job;
-    if (number <= all->last_number)
+    if (number && number <= all->last_number)
         fail(error, "job %" PRIu64 " has ended, and nothing of it is kept", number);
     else
         fail(error, "there is no job %" PRIu64 "; run_shell with background starts one", number);
@@ -104,16 +106,16 @@ void background_watch(struct background *background, struct loop *loop)
 
 static void send_typed(struct background *background)
 {
-    const struct buffer *typed = &background->typed;
+    struct buffer *typed = &background->typed;
     if (!typed->size || !background->log.ring)
         return;
-    ssize_t sent = write(background->log.source, typed->bytes + background->sent,
-                         typed->size - background->sent);
-    if (sent < 0 ? errno == EAGAIN : (background->sent += (size_t)sent) < typed->size)
+    ssize_t sent = write(background->log.source, typed->bytes, typed->size);
+    if (sent > 0)
+        memmove(typed->bytes, typed->bytes + sent, typed->size -= (size_t)sent);
+    if (sent < 0 ? errno == EAGAIN : typed->size != 0)
         return;
     arena_free(&background->typing);
-    background->typed = (struct buffer){0};
-    background->sent = 0;
+    *typed = (struct buffer){0};
 }
 
 void background_serve(struct background *background)
@@ -138,13 +140,13 @@ void background_serve(struct background *background)
     send_typed(background);
 }
 
-static size_t longest_line(const char *bytes, size_t size)
+/* `length` is that of the line that is begun, before these bytes and after them. */
+static bool lines_fit(const char *bytes, size_t size, size_t *length)
 {
-    size_t longest = 0;
-    for (size_t i = 0, length = 0; i < size; i++)
-        if ((length = bytes[i] == '\n' ? 0 : length + 1) > longest)
-            longest = length;
-    return longest;
+    static const char line_ends[] = {'\n', '\r', CINTR, CQUIT, CEOF};
+    for (size_t i = 0; i < size && *length <= LONGEST_LINE; i++)
+        *length = memchr(line_ends, bytes[i], sizeof line_ends) ? 0 : *length + 1;
+    return *length <= LONGEST_LINE;
 }
 
 bool background_type(struct background *background, const char *bytes, size_t size,
@@ -157,10 +159,12 @@ bool background_type(struct background *background, const char *bytes, size_t si
                     background->number);
     if (background->use.input.at)
         return fail(error, "job %" PRIu64 " reads the stdin that it was given", background->number);
-    if (modes.c_lflag & ICANON && longest_line(bytes, size) > LONGEST_LINE)
+    size_t line_length = modes.c_lflag & ICANON ? background->line_length : 0;
+    if (modes.c_lflag & ICANON && !lines_fit(bytes, size, &line_length))
         return fail(error, "a terminal takes lines of up to %d bytes; use a file", LONGEST_LINE);
     if (background->typed.size + size > MAX_TYPED)
         return fail(error, "at most %d bytes of input can wait for a job to read them", MAX_TYPED);
+    background->line_length = line_length;
     background->typed.arena = &background->typing;
     buffer_add(&background->typed, bytes, size);
     send_typed(background);

@@ -19,14 +19,15 @@ struct background {
     struct runner runner;
     bool was_killed;  /* by the job tool */
     bool is_recorded; /* its end is in the audit trail */
+    bool was_read;    /* a call has been told of its end */
     unsigned looks;   /* the calls that need it to be kept */
 
     struct log log;      /* its source is the terminal's master, once `log.ring` is there */
     uint64_t seen;       /* how much of the output has been given out */
     int64_t last_output; /* when some came */
     struct arena typing;
-    struct buffer typed; /* input that the terminal has not yet taken, from `sent` on */
-    size_t sent;
+    struct buffer typed; /* input that the terminal has not yet taken */
+    size_t line_length;  /* of the typed line that has not been ended */
 };
 
 /* The newest comes first. */

@@ -51,11 +51,11 @@ void look_take(struct look *look, size_t limit, struct result *result, struct bu
 {
     struct background *job = look->job;
     struct result *own = &job->runner.job.result;
-    /* The call that starts a job leaves all of its output to the first look, however short it is.
-     */
+    /* The call that starts a job leaves all of its output to the first look, however short. */
     bool has_started = look->use->in_background && job->log.ring;
     look->saw_end = background_has_ended(job) && !has_started;
     if (look->saw_end) {
+        job->was_read = true;
         struct result before = *result;
         *result = *own;
         result->arena = before.arena;

@@ -438,7 +438,8 @@ def test_held_pipes_cannot_use_up_the_servers_descriptors(user):
     with Client(user) as client:
         results = [client.shell("sleep 100 &") for _ in range(300)]
         assert {result["exit_code"] for result in results} == {0}
-        assert not results[100]["notes"] and "Redirect" in results[-1]["notes"][0]
+        assert [bool(result["notes"]) for result in results] == [False] * 170 + [True] * 130
+        assert "Redirect" in results[-1]["notes"][0]
         assert footprint(client.process.pid)[0] < 700
         client.output(INSIDE + "kill -9 -1")
         wait_until(lambda: footprint(client.process.pid)[0] < 50)
