@@ -171,6 +171,10 @@ int control_find(struct live_address *address, struct arena *arena, char *const 
     if (!control_check_name(name, error))
         return -1;
     const char *start = real_path(arena, workspace ?: ".");
+    /* A sandbox outlasts a workspace that is removed or renamed, and must still be stopped. */
+    if (!start && workspace && errno == ENOENT &&
+        (start = real_path(arena, *workspace == '/' ? "/" : ".")))
+        start = path_clean(arena, path_join(arena, start, workspace));
     if (!start)
         return fail_errno(error, "find %s", workspace ?: "the current directory"), -1;
     return control_search(address, arena, control_folder(arena, env), start, workspace, name,
@@ -233,4 +237,11 @@ bool control_await(int socket, struct message *reply, int64_t moment, struct err
         return false;
     }
     return !message_is(reply, "refused") || fail(error, "%s", message_get(reply, "why") ?: "");
+}
+
+bool control_ask_status(int socket, const struct live_address *address, struct message *reply,
+                        struct error *error)
+{
+    return control_open(socket, address, message_new(reply->arena, "status"), error) &&
+           control_await(socket, reply, clock_now() + 5 * SECOND, error);
 }

@@ -72,6 +72,10 @@ bool control_open(int socket, const struct live_address *address, struct message
 /* Waits for the next message until that moment. A refusal becomes the error. */
 bool control_await(int socket, struct message *reply, int64_t moment, struct error *error);
 
+/* Asks a sandbox about itself. The reply has `json`, `draft`, `shell` and `hide`. */
+bool control_ask_status(int socket, const struct live_address *address, struct message *reply,
+                        struct error *error);
+
 /* result.c: a result as a message, less its output. */
 
 struct message control_pack_result(struct arena *arena, const char *verb,

@@ -234,6 +234,8 @@ static void tell_end(struct live *live, struct live_job *record)
 {
     struct result *result = &record->job.result;
     record->told_end = true;
+    if (record->is_detached && record->number)
+        record->end_order = ++live->last_end_order;
     live->running--;
     live->idle_since = clock_now();
     log_read(&record->log);
@@ -304,13 +306,14 @@ static bool is_in_use(const struct live *live, const struct live_job *record)
 
 void jobs_tend(struct live *live)
 {
-    size_t ended = 0;
-    for (struct live_job **link = &live->jobs, *record; (record = *link);) {
+    for (struct live_job *record = live->jobs; record; record = record->next) {
         tell_news(live, record);
         if (record->told_end && !record->owner && !record->is_logged)
             write_log(live, record);
-        bool has_log = record->is_detached && record->number && ended < MAX_ENDED_JOBS;
-        ended += record->is_logged && has_log;
+    }
+    for (struct live_job **link = &live->jobs, *record; (record = *link);) {
+        bool has_log =
+            record->end_order && live->last_end_order - record->end_order < MAX_ENDED_JOBS;
         if (!record->is_logged || has_log || is_in_use(live, record)) {
             link = &record->next;
             continue;

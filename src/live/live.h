@@ -5,7 +5,7 @@
 #include "live/log.h"
 #include "supervise/supervisor.h"
 
-/* A client past the first bound waits to be accepted. Past the second, the oldest log goes. */
+/* A client past the first bound waits to be accepted. Past the second, the stalest log goes. */
 enum { MAX_CLIENTS = 256, MAX_ENDED_JOBS = 32 };
 
 /* How long a job has between SIGTERM and SIGKILL. */
@@ -39,6 +39,7 @@ struct live_job {
     struct client *owner;   /* who is told how it goes, or NULL */
     bool is_detached, was_stopped;
     bool told_start, told_end, is_logged;
+    uint64_t end_order; /* among the jobs that keep a log, from 1; 0 for any other */
     struct result told; /* the notes that whoever detached it was given */
     struct log log;
 };
@@ -69,7 +70,7 @@ struct live {
     size_t client_count, running;
     bool is_in_server;  /* of MCP, whose loop turns it */
     size_t server_jobs; /* that run beside these */
-    uint64_t last_number;
+    uint64_t last_number, last_end_order;
     int64_t idle_since;  /* NEVER until the first job has ended */
     int64_t accept_from; /* after a failure to accept, which would recur at once */
     int64_t stop_by;     /* NEVER until it is stopping */

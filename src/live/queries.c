@@ -154,5 +154,10 @@ void serve_stop(struct live *live, struct client *client, struct message *reques
     } else if ((client->job = find_job(live, client, request)) && !client->job->told_end) {
         client->job->was_stopped = true;
         supervisor_cancel(&live->supervisor, &client->job->job, SIGTERM, STOP_GRACE);
+    } else if (client->job && !client->job->was_stopped && client->job->log.source >= 0) {
+        result_note(&client->job->job.result,
+                    "The job had ended, so stopping it did not reach the processes that it left "
+                    "behind. They end with hutch stop %s.",
+                    live->address.name);
     }
 }

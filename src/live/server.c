@@ -263,8 +263,8 @@ void live_serve(struct live *live, int starter)
 
     struct result last = {.arena = &arena, .status = STATUS_EXITED};
     supervisor_close(&live->supervisor, SIGTERM, &last);
-    /* What jobs left running may have used a key after the last of them. */
-    if (last.key_uses.count)
+    /* What jobs left running may have used a key, or been reviewed, after the last of them. */
+    if (live->log >= 0 && (last.notes.count || last.key_uses.count))
         report_log(live->log, live->plan->spec, live->plan->workspace, live->plan->cwd,
                    &(string_list){0}, &last);
     live_close(live, &last);

@@ -528,7 +528,7 @@ void calls_close(struct calls *calls, int signal)
     retire_finished(calls);
     backgrounds_free(&calls->backgrounds);
 
-    if (last.notes.count) {
+    if (last.notes.count || last.key_uses.count) {
         record(calls, NULL, &last);
         warn(calls, &last);
     }

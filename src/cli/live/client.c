@@ -30,6 +30,7 @@ static struct message describe_detached(const struct invocation *invocation, str
     }
     struct message request = remote_describe(&job, &context);
     message_add_number(&request, "detach", 1);
+    message_add_number(&request, "endless", !job.timeout_ms && spec_origin(spec, "timeout").label);
     return request;
 }
 
@@ -59,8 +60,7 @@ json_t *ask_status(int socket, const struct live_address *address, struct arena 
                    struct error *error)
 {
     struct message reply = {arena};
-    if (!control_open(socket, address, message_new(arena, "status"), error) ||
-        !control_await(socket, &reply, clock_now() + 5 * SECOND, error))
+    if (!control_ask_status(socket, address, &reply, error))
         return NULL;
     json_t *status = json_loads(message_get(&reply, "json") ?: "", 0, NULL);
     if (!status)

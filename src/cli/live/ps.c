@@ -79,6 +79,11 @@ static json_t *list_sandboxes(const struct invocation *invocation, struct arena 
     const char *named = invocation->spec.workspace.path, *here = real_path(arena, named ?: ".");
     struct live_address address = {.folder = control_folder(arena, invocation->env)};
     string_list files = {0};
+    /* A status is JSON, so its path has been repaired in this way. */
+    struct buffer repaired = {arena};
+    if (here)
+        buffer_add_utf8(&repaired, here, strlen(here));
+    here = repaired.bytes;
     if (!(*is_whole = list_directory(arena, AT_FDCWD, address.folder, &files) || errno == ENOENT))
         say("cannot list %s: %s", address.folder, strerror(errno));
     if (files.count)

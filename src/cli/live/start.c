@@ -79,6 +79,8 @@ int command_exec(struct arena *arena, struct invocation *invocation, const struc
     bool is_sound = !fault && check_command(command, &error);
     if (is_sound && invocation->live.tty && (invocation->json || invocation->live.detach))
         is_sound = fail(&error, "--tty cannot go with --%s", invocation->json ? "json" : "detach");
+    if (is_sound && invocation->live.detach && invocation->spec.result_file)
+        is_sound = fail(&error, "--result cannot go with --detach; hutch ps has the job's status");
     if (is_sound && command->interactive)
         is_sound = invocation->live.detach
                        ? fail(&error, "--detach needs a command")
@@ -135,6 +137,13 @@ int command_sh(struct arena *arena, char *const *words)
     scoped_fd found = connect_to_named(&address, &invocation, arena, &error);
     if (found < 0 && error.code == ENOENT && !start_for_shell(arena, invocation.live.name, &result))
         return finish_run(&invocation, &result);
+
+    /* An image may lack the host's shell. If nothing answers, the job will say why. */
+    struct message status = {arena};
+    if (found < 0)
+        found = connect_to_named(&address, &invocation, arena, &error);
+    if (found >= 0 && control_ask_status(found, &address, &status, &error))
+        argv->items[0] = message_get(&status, "shell") ?: shell;
     fd_close(&found);
     return command_exec(arena, &invocation, NULL);
 }
