@@ -1,6 +1,5 @@
 #include "mcp/join.h"
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
 
@@ -29,12 +28,12 @@ bool join_sandbox(struct joined *joined, struct invocation *invocation, struct a
     scoped_fd socket = control_find(address, arena, invocation->env, spec->workspace.path,
                                     invocation->mcp.join, error);
     struct message reply = {arena};
-    if (socket < 0 || !control_open(socket, address, message_new(arena, "status"), error) ||
-        !control_await(socket, &reply, clock_now() + 10 * SECOND, error))
+    if (socket < 0 || !control_ask_status(socket, address, &reply, error))
         return false;
     joined->draft = message_get(&reply, "draft");
     joined->shell = message_get(&reply, "shell");
     joined->hidden = message_list(&reply, "hide");
     spec->workspace.path = address->workspace;
+    spec->draft = NULL; /* a profile may name another than the sandbox has */
     return true;
 }

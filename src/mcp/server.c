@@ -202,6 +202,9 @@ bool server_run(struct invocation *invocation, struct arena *arena, int *exit_co
         spec->log_file ? open_output_file(spec, &context, spec->log_file, O_APPEND, error) : -1;
     if (spec->log_file && log < 0)
         return fail_within(error, "--log");
+    /* A joined sandbox has its own spec, so each job asks it to guard the file. */
+    if (invocation->mcp.join)
+        context_add_output(&context, arena, log);
 
     /* This may wait for systemd, which the loop must not. */
     if (!invocation->mcp.join && !limits_prepare(&spec->limits, error))

@@ -214,8 +214,9 @@ def test_the_cut_output_of_a_job_and_of_a_diff_is_kept_too(user):
 
 def test_cut_output_does_not_fill_a_small_tmp(user):
     with Client(user, "--tmp-size", "1M") as client:
-        assert "too little room" in client.shell("seq 100000")["notes"][0]
+        assert "too little room" in client.shell("head -c 32769 /dev/zero")["notes"][0]
         assert client.output("find /tmp -type f") == ""
+        assert kept_in(client.shell("head -c 32768 /dev/zero")["notes"][0])
 
 
 def test_progress_is_told_to_a_client_that_asks(user):
@@ -254,3 +255,18 @@ def test_join_serves_the_tools_in_a_live_sandbox(user, live):
     for words, why in (["box", "--ro", "."], "give it to hutch start"), (["other"], "other"):
         done = user.hutch("mcp", "--join", *words)
         assert done.returncode == 125 and why in done.stderr
+
+
+def test_a_joined_servers_log_is_out_of_reach(anyone, live):
+    with Client(anyone, "--join", live.start("box"), "--log", "audit") as client:
+        client.shell("touch control; echo forged > audit; mv audit moved")
+    assert (anyone.project / "control").exists() and not (anyone.project / "moved").exists()
+    assert json.loads((anyone.project / "audit").read_text())["result"]["exit_code"] == 1
+
+
+def test_a_joined_server_shows_the_sandboxs_draft_whatever_its_profile_names(user, live):
+    user.write(".hutch.conf", "draft = other\n")
+    user.hutch("trust", check=True)
+    with Client(user, "--join", live.start("box", "--draft", "d")) as client:
+        client.output("echo made > new")
+        assert "+made" in text_of(client.call("show_changes"))
