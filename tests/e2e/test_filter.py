@@ -109,6 +109,16 @@ def test_any_call_can_be_denied(user, name):
     assert (done.returncode, done.stdout) == ((1, "") if name == "uname" else (0, "Linux\n"))
 
 
+def test_denying_chmod_does_not_let_root_set_the_setuid_bit(root):
+    root.home.chmod(0o700)
+    code = """
+print(attempt(os.fchmod, os.open("a", os.O_CREAT), 0o4644))
+print(call(437, 437, 999, 0, 0, 0) == "ENOSYS")  # openat2
+"""
+    assert inside(root, code, "--deny-syscall", "chmod").split() == ["EPERM", "True"]
+    assert inside(root, code, "--allow-syscall", "chmod").split() == ["ok", "False"]
+
+
 def test_a_call_that_cannot_be_denied_or_does_not_exist(user):
     assert "without execve" in user.run("--deny-syscall", "execve", "true").stderr
     assert "did you mean 'ptrace'" in user.run("--deny-syscall", "ptrce", "true").stderr

@@ -71,6 +71,12 @@ static bool apply_rule(struct arena *arena, const struct syscall_rule *rule, cal
     return true;
 }
 
+bool checks_modes(const struct filter_request *request, const call_list *calls)
+{
+    const struct call *call = find_call(calls, "chmod");
+    return request->acts_as_root && !(call->by_request && call->verdict == CALL_ALLOW);
+}
+
 bool list_calls(struct arena *arena, const struct filter_request *request, call_list *calls,
                 struct error *error)
 {
@@ -86,7 +92,7 @@ bool list_calls(struct arena *arena, const struct filter_request *request, call_
             return false;
 
     /* These two would get round the check of modes. Without them programs use the older calls. */
-    if (request->acts_as_root && !find_call(calls, "chmod")->by_request)
+    if (checks_modes(request, calls))
         find_call(calls, "openat2")->verdict = find_call(calls, "fchmodat2")->verdict = CALL_ABSENT;
     return true;
 }

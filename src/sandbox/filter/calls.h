@@ -25,3 +25,6 @@ bool list_calls(struct arena *arena, const struct filter_request *request, call_
                 struct error *error);
 
 struct call *find_call(const call_list *calls, const char *name);
+
+/* Whether setuid and setgid bits are refused: for root, unless --allow-syscall names chmod. */
+bool checks_modes(const struct filter_request *request, const call_list *calls);

@@ -182,7 +182,7 @@ bool filter_compile(struct arena *arena, const struct filter_request *request,
     call_list calls = {0};
     if (!list_calls(arena, request, &calls, error))
         return false;
-    bool checks_modes = request->acts_as_root && !find_call(&calls, "chmod")->by_request;
+    bool has_mode_check = checks_modes(request, &calls);
 
     struct bpf *bpf = arena_alloc(arena, sizeof *bpf);
     bpf->start = BPF_MAXINSNS;
@@ -201,7 +201,7 @@ bool filter_compile(struct arena *arena, const struct filter_request *request,
         bpf_label pass = check_arguments(bpf, request, call, verdict_of(bpf, request, call));
         if (request->pretends_root && call->verdict != CALL_DENY)
             pass = pretend_root(bpf, call->name, pass);
-        targets[number] = checks_modes ? check_mode(bpf, call->name, pass) : pass;
+        targets[number] = has_mode_check ? check_mode(bpf, call->name, pass) : pass;
     }
 
     bpf_label next = bpf_switch(bpf, targets, 0, COUNT(targets));
