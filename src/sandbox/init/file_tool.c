@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -148,12 +149,17 @@ static bool print_lines(const struct file *file, struct page page, struct error 
 
 /*
  * In place, so that links, the mode and the owner stay. The space is claimed first: a full disk
- * must not leave half of the old content and half of the new.
+ * or --file-size must not leave half of the old content and half of the new.
  */
 static bool put(const struct file *file, size_t at, const char *bytes, size_t size,
                 struct error *error)
 {
     off_t end = (off_t)(at + size);
+    struct rlimit most;
+    if (getrlimit(RLIMIT_FSIZE, &most) == 0 && at + size > most.rlim_cur) {
+        errno = EFBIG;
+        return fail_errno(error, "write %s", file->path);
+    }
     if ((uint64_t)end > file->size && file->size && fallocate(file->fd, 0, 0, end) < 0 &&
         (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
         fail_errno(error, "write %s", file->path);
