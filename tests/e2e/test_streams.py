@@ -52,6 +52,17 @@ def test_a_large_input_is_shared_exactly(user, form):
     assert user.shell(script, text=False).stdout == DATA
 
 
+@pytest.mark.parametrize("reads", ["", "read x;"])
+def test_an_input_file_is_not_wound_back_under_a_caller_who_read_on(user, reads):
+    script = reads + "echo; until [ -e done ]; do sleep 0.01; done"
+    with user.write("list", "1\n2\n3\n").open("rb", buffering=0) as file, user.start(
+            user.binary, "run", "-c", script, stdin=file, stdout=subprocess.PIPE) as run:
+        run.stdout.readline()
+        file.read(4)
+        user.write("done")
+        assert (run.wait(30), file.read()) == (0, b"3\n")
+
+
 def test_sockets_as_input_and_output(user):
     ours, theirs = socket.socketpair()
     with ours, theirs:

@@ -112,12 +112,19 @@ void input_serve(struct input *input)
     }
 }
 
+/* Never backwards: the caller shares the offset, and may have read on while the command ran. */
+static void advance_file(const struct input *input, off_t offset)
+{
+    if (offset > input->start && offset > lseek(input->source, 0, SEEK_CUR))
+        lseek(input->source, offset, SEEK_SET);
+}
+
 void input_close(struct input *input)
 {
     int unread = 0;
     if (input->reader >= 0 && ioctl(input->reader, FIONREAD, &unread) == 0) {
         if (input->kind == INPUT_FILE)
-            lseek(input->source, MAX(input->start, input->offset - unread), SEEK_SET);
+            advance_file(input, input->offset - unread);
         else if (input->offered > (size_t)unread)
             take(input, input->offered - (size_t)unread);
     }
