@@ -71,6 +71,24 @@ def test_sockets_as_input_and_output(user):
         assert (ours.recv(99), theirs.recv(99)) == (b"got one\n", b"two\n")
 
 
+def test_reading_ahead_does_not_wait_for_a_quiet_connection(user):
+    with socket.create_server(("127.0.0.1", 0)) as server, \
+            socket.create_connection(server.getsockname()) as ours, server.accept()[0] as theirs:
+        ours.sendall(b"one\n")
+        done = user.run("--read-ahead", "-c", "read x; echo got $x", stdin=theirs, timeout=30)
+    assert done.stdout == "got one\n"
+
+
+@pytest.mark.parametrize("size", [4096, 4097])
+def test_a_packet_arrives_up_to_4096_bytes(user, size):
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with theirs:
+        with ours:
+            ours.send(b"x" * size)
+            ours.send(b"y")
+        assert user.run("cat", stdin=theirs).stdout == "x" * 4096 + "y"
+
+
 def test_an_input_that_stays_open_does_not_hold_hutch(user):
     reader, writer = os.pipe()
     assert user.run("true", stdin=reader, timeout=30).returncode == 0

@@ -72,6 +72,10 @@ static ssize_t offer(struct input *input)
     case INPUT_PIPE:
         return tee(input->source, input->writer, PIPE_BUF, SPLICE_F_NONBLOCK);
     case INPUT_AHEAD:
+        /* TCP and datagram sockets pay no heed to SPLICE_F_NONBLOCK. */
+        errno = EAGAIN;
+        if (poll(&(struct pollfd){input->source, POLLIN}, 1, 0) == 0)
+            return -1;
         size = splice(input->source, NULL, input->writer, NULL, WIDE_PIPE, SPLICE_F_NONBLOCK);
         /* Pipe space is rationed for each user, so only a long stream asks for it. */
         if (input->offset < WIDE_PIPE && input->offset + size >= WIDE_PIPE)
