@@ -269,3 +269,18 @@ def test_limits_of_one_process(user):
     assert result["signal"] == "SIGXFSZ" and (user.project / "big").stat().st_size == 1024
     assert result["blocked"] == [
         {"wall": "disk", "detail": "limit 1K", "allow_with": "--file-size 2K"}]
+
+
+def test_the_limit_on_open_files_holds_whatever_is_denied(user):
+    code = "print(attempt(os.dup2, 0, 39), attempt(os.dup2, 0, 40))"
+    for name in "ptrace", "prlimit64":
+        assert inside(user, code, "--open-files", "40", "--deny-syscall", name) == "ok EBADF"
+
+
+def test_strict_starts_while_the_users_other_programs_pass_descriptors(user):
+    code = f"""
+ours, theirs = socket.socketpair()
+socket.send_fds(ours, [b"x"], [0] * 100)
+os.system("{user.binary} run -p strict -c 'ulimit -Hn'")
+"""
+    assert outside(user, code) == "64"

@@ -224,11 +224,35 @@ static bool inherit_from_caller(struct job_process *job, struct error *error)
     return setrlimit(RLIMIT_NOFILE, &limit) == 0 || fail_errno(error, "limit open files");
 }
 
-/* Late, because the steps before it need descriptors of their own. */
-static bool limit_open_files(struct job_process *job, struct error *error)
+static bool limit_open_files(const struct plan *plan, struct error *error)
 {
-    uint64_t most = job->launch->plan->limits.open_files;
+    uint64_t most = plan->limits.open_files;
     return !most || lower_limit(RLIMIT_NOFILE, most, "open files", error);
+}
+
+static bool filter_may_refuse_limits(const struct plan *plan)
+{
+    if (plan->spec)
+        each (rule, &plan->spec->syscalls)
+            if (!rule->allow && same(rule->name, "prlimit64"))
+                return true;
+    return plan->extra_filters.count;
+}
+
+static bool limit_files_before_filter(struct job_process *job, struct error *error)
+{
+    const struct plan *plan = job->launch->plan;
+    return !filter_may_refuse_limits(plan) || limit_open_files(plan, error);
+}
+
+/*
+ * Last, because the other steps need descriptors. And the kernel would not send the filter's
+ * listener while more than this many were on their way between any of the user's processes.
+ */
+static bool limit_files_after_filter(struct job_process *job, struct error *error)
+{
+    const struct plan *plan = job->launch->plan;
+    return filter_may_refuse_limits(plan) || limit_open_files(plan, error);
 }
 
 static bool exec_command(struct job_process *job, struct error *error)
@@ -262,8 +286,9 @@ static bool (*const steps[])(struct job_process *, struct error *) = {
     connect_streams,
     enter_directory,
     inherit_from_caller,
-    limit_open_files,
+    limit_files_before_filter,
     load_custom_filters,
+    limit_files_after_filter,
     exec_command,
     /* clang-format on */
 };
