@@ -90,6 +90,27 @@ def test_the_callers_terminal_is_out_of_reach_without_one(terminal):
         assert terminal.exit_code() == code
 
 
+@pytest.mark.parametrize("stream, here, there", [(1, "2", "1"), (2, "1", "2")])
+def test_output_for_another_terminal_goes_there_filtered(terminal, user, stream, here, there):
+    master, tty = os.openpty()
+    os.fchown(tty, user.uid, -1)
+    user.write("print", r"for n in 1 2; do printf '\33]52;c;eA==\a<%s>\n' $n >&$n; done")
+    terminal.enter(f"hutch run -q sh print {stream}> {os.ttyname(tty)}")
+    assert re.findall("<(.)>", terminal.expect(PROMPT)) == [here]
+    os.write(tty, b"end")
+    shown = b""
+    while not shown.endswith(b"end"):
+        shown += os.read(master, 999)
+    assert shown.decode() == f"<{there}>\r\nend"
+    os.close(master)
+    os.close(tty)
+
+
+def test_dev_tty_is_the_same_terminal(terminal):
+    terminal.enter("hutch run -c 'test -t 0 -a -t 1 -a -t 2' > /dev/tty")
+    assert terminal.exit_code() == 0
+
+
 def test_ctrl_c(terminal):
     terminal.enter("hutch run -q -c 'echo ready; sleep 50'")
     terminal.expect("ready")

@@ -13,7 +13,7 @@ struct output {
     int source; /* owned; does not block; -1 when there is no more */
     int sink;   /* borrowed */
     enum sink_kind kind;
-    struct escapes *escapes; /* if it comes from a terminal, and goes to one */
+    struct escapes *escapes; /* if it goes to a terminal */
     bool precedes_hutch;     /* hutch will add its own lines to the same pipe or file */
     struct capture capture;  /* with no limit, everything passes and nothing is kept */
     struct buffer *copy;     /* or NULL */

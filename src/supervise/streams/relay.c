@@ -15,6 +15,7 @@ struct opening {
     const struct plan *plan;
     struct job_setup *setup;
     struct stat status[SCRIPT_FD]; /* of the descriptors that are relayed */
+    int first_terminal;            /* which of those the job's own terminal stands for, or -1 */
     struct error *error;
 };
 
@@ -98,6 +99,27 @@ static bool relay_output(const struct opening *opening, int fd, bool is_terminal
     return true;
 }
 
+/* /dev/tty has a number of its own, and only the kernel knows which terminal it leads to. */
+static bool is_same_terminal(const struct opening *opening, int fd)
+{
+    int first = opening->first_terminal;
+    unsigned one, other;
+    return opening->status[first].st_rdev == opening->status[fd].st_rdev ||
+           ioctl(opening->streams[first].fd, TIOCGDEV, &one) < 0 ||
+           ioctl(opening->streams[fd].fd, TIOCGDEV, &other) < 0 || one == other;
+}
+
+/* A job has one terminal. Output for another goes through a pipe, and is filtered all the same. */
+static bool relay_to_other_terminal(const struct opening *opening, int fd)
+{
+    struct output *output = &opening->relay->outputs[fd - 1];
+    struct arena *arena = output->capture.arena;
+    output->escapes = arena_alloc(arena, sizeof *output->escapes);
+    output->escapes->allowed = opening->plan->spec->escapes;
+    output->escapes->out.arena = arena;
+    return relay_output(opening, fd, false);
+}
+
 static bool open_stream(struct opening *opening, int fd)
 {
     const struct stream *stream = &opening->streams[fd];
@@ -116,6 +138,10 @@ static bool open_stream(struct opening *opening, int fd)
         return fail_errno(opening->error, "look at descriptor %d", stream->fd);
     bool is_terminal =
         stream->as_terminal || (S_ISCHR(status->st_mode) && !is_null(status) && isatty(stream->fd));
+    if (is_terminal && opening->first_terminal < 0)
+        opening->first_terminal = fd;
+    if (is_terminal && !stream->as_terminal && !is_same_terminal(opening, fd))
+        return relay_to_other_terminal(opening, fd);
     return fd == 0 ? relay_input(opening, is_terminal) : relay_output(opening, fd, is_terminal);
 }
 
@@ -148,7 +174,7 @@ bool relay_open(struct relay *relay, const struct stream streams[JOB_FDS], const
     for (int i = 0; i < OUTPUT_COUNT; i++)
         relay->outputs[i] = (struct output){-1, -1, .capture.arena = arena, .rest = -1};
 
-    struct opening opening = {relay, streams, plan, setup, .error = error};
+    struct opening opening = {relay, streams, plan, setup, .first_terminal = -1, error};
     for (int fd = 0; fd < JOB_FDS; fd++)
         if (!open_stream(&opening, fd))
             return false;
