@@ -171,8 +171,7 @@ static _Noreturn void end_as(const struct job_process *job, const struct news *n
                           .peak_memory = news->peak_memory & INT64_MAX};
     send_report(job->channel, &(struct report){REPORT_USAGE, job->slot, .end = end});
     if (!WIFEXITED(news->wait_status)) {
-        /* By system call, since glibc refuses to touch the two signals that it keeps for threads.
-         */
+        /* By system call, since glibc will not touch the two signals that it keeps for threads. */
         int signal = WTERMSIG(news->wait_status);
         uint64_t only = UINT64_C(1) << ((signal - 1) & 63);
         prctl(PR_SET_DUMPABLE, 0);
@@ -181,6 +180,16 @@ static _Noreturn void end_as(const struct job_process *job, const struct news *n
         kill(getpid(), SIGKILL);
     }
     _exit(WEXITSTATUS(news->wait_status));
+}
+
+/* From the background this stops the process, until the supervisor has taken the keyboard. */
+static void claim_keyboard(int tty)
+{
+    sigset_t stop = {0};
+    sigaddset(&stop, SIGTTOU);
+    sigprocmask(SIG_UNBLOCK, &stop, NULL);
+    tcdrain(tty);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
 }
 
 static void hear_news(const struct stand_in *stand_in)
@@ -193,9 +202,11 @@ static void hear_news(const struct stand_in *stand_in)
     while (got < 0 && errno == ECONNRESET);
     if (got != sizeof news)
         lose_guest(stand_in);
-    if (!WIFSTOPPED(news.wait_status))
+    if (news.wants_keys)
+        claim_keyboard(stand_in->job->tty);
+    else if (!WIFSTOPPED(news.wait_status))
         end_as(stand_in->job, &news);
-    if (stand_in->job->tty >= 0)
+    else if (stand_in->job->tty >= 0)
         kill(getpid(), SIGSTOP);
 }
 

@@ -32,9 +32,10 @@ struct refusal {
     int code;
 };
 
-/* The command has stopped, or ended. */
+/* The command has stopped or ended, or it wants the keyboard. */
 struct news {
     int wait_status;
+    int wants_keys;
     unsigned processes; /* in the guest at a failure, besides its init */
     uint64_t cpu_microseconds, peak_memory;
 };

@@ -18,7 +18,7 @@ SHARED = {
     "streams": """output_arrives_whole merged_streams_keep_their_order
                   a_pipeline_ends_when_its_reader_does""",
     "result": "signaled arguments_arrive_as_they_are",
-    "terminal": "ctrl_c ctrl_z_and_fg resizing a_shell_with_jobs_of_its_own",
+    "terminal": "ctrl_c ctrl_z_and_fg resizing a_shell_with_jobs_of_its_own less_inside_on_a_pipe",
     "secrets": "a_hidden_file_cannot_be_reached_or_changed",
     "draft": "runs_build_on_each_other_and_leave_the_workspace_alone",
     "live": "signals_reach_the_job guards_are_renewed_before_each_job",

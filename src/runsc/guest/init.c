@@ -11,6 +11,7 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <termios.h>
 
 #include "base/fd.h"
 #include "base/kernel.h"
@@ -18,15 +19,14 @@
 #include "runsc/guest/guest.h"
 #include "runsc/runsc.h"
 
-/* Init's real id, so that commands, whose id is 0, can neither signal nor trace it. /dev gets it
- * too. */
+/* Init has a real id of its own, so that no command can signal or trace it, or write in /dev. */
 enum { COMMANDS_ID = 0, OWN_ID = 1 };
 
 struct job {
     int line;  /* -1 if there is no job here */
     pid_t pid; /* 0 once it is reaped */
     uint64_t tag;
-    bool is_cancelled;
+    bool is_cancelled, wants_keys;
     struct news end;
     int tty; /* or -1 */
 };
@@ -142,7 +142,7 @@ static void command_changed(struct job *job, int status, const struct rusage *us
     }
     job->pid = 0;
     job->end =
-        (struct news){status, status ? signal_tagged(0, 0) : 0,
+        (struct news){status, .processes = status ? signal_tagged(0, 0) : 0,
                       (uint64_t)(cpu_seconds_of(usage) * 1e6), (uint64_t)usage->ru_maxrss * 1024};
     if (job->is_cancelled)
         kill_tagged(job->tag);
@@ -161,8 +161,20 @@ static bool reap(struct guest *guest)
     return pid == 0;
 }
 
+/* gVisor stops no process that uses its terminal from the background, so the modes have to tell. */
+static void watch_modes(struct job *job)
+{
+    struct termios modes;
+    if (!job->wants_keys && tcgetattr(job->tty, &modes) == 0 && ~modes.c_lflag & (ICANON | ECHO)) {
+        job->wants_keys = true;
+        send(job->line, &(struct news){.wants_keys = true}, sizeof(struct news), MSG_DONTWAIT);
+    }
+}
+
 static void serve_job(const struct guest *guest, struct job *job, short event)
 {
+    if (job->pid && job->tty >= 0)
+        watch_modes(job);
     if (event)
         hear_from_stand_in(guest, job);
     if (job->line >= 0 && !job->pid && streams_drain(guest->flows, job)) {
