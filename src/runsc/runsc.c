@@ -58,7 +58,7 @@ bool runsc_equip(struct launch *launch, struct filter_request *request, struct a
     *runsc = (struct runsc){{ends[0], runsc_boot, runsc_stand_in}, ends[1]};
     launch->runtime = &runsc->runtime;
 
-    /* These are about the host, so its filter sees to them. */
+    /* Cpus, core dumps and setuid files are the host kernel's, so the filters there guard them. */
     struct filter_request of_host = {.fixed_affinity = request->fixed_affinity,
                                      .fixed_core_limit = request->fixed_core_limit,
                                      .acts_as_root = request->acts_as_root};

@@ -1,5 +1,4 @@
-/* The memory that a sandbox's namespaces hold for it: System V objects, and Unix sockets' queues.
- */
+/* The memory that a sandbox's namespaces hold: System V objects, and Unix sockets' queues. */
 #pragma once
 
 #include "limits/watch/processes.h"

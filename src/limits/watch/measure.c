@@ -33,8 +33,7 @@ static uint64_t scratch_used(const struct inside *inside)
     return used;
 }
 
-/* A look at every descriptor is costly, and needless while the host's shared memory stands still.
- */
+/* Looking at each descriptor is costly, and needless while the host's shared memory is steady. */
 static uint64_t memfds_used(struct arena *arena, struct gauge *gauge, const struct inside *inside,
                             const process_list *processes)
 {

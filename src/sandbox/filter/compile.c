@@ -51,8 +51,7 @@ static bpf_label check_family(struct bpf *bpf, bpf_label pass, bpf_label deny)
 /* No option lets these through. */
 static bpf_label check_ioctl(struct bpf *bpf, bpf_label pass, bpf_label deny)
 {
-    /* FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE would get round the check of fallocate.
-     */
+    /* FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE are fallocate by another way. */
     static const uint32_t reserving[] = {0x40305828, 0x4030582a, 0x40305839};
     for (size_t i = 0; i < COUNT(reserving); i++)
         pass = bpf_if(bpf, BPF_JEQ, reserving[i], bpf_return(bpf, SCMP_ACT_ERRNO(ENOTTY)), pass);
@@ -190,8 +189,7 @@ bool filter_compile(struct arena *arena, const struct filter_request *request,
     for (size_t number = 0; number <= BEYOND; number++)
         targets[number] = bpf_return(bpf, SCMP_ACT_ERRNO(ENOSYS));
     each (call, &calls) {
-        /* The calls that libseccomp has no name for are new enough to have one number everywhere.
-         */
+        /* A call that libseccomp has no name for is new enough to have one number everywhere. */
         int number = seccomp_syscall_resolve_name_arch(architecture, call->name);
         number = number == __NR_SCMP_ERROR ? call->number : number;
         if (number >= BEYOND)

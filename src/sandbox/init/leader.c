@@ -17,8 +17,7 @@ struct leader {
 
 static _Noreturn void end_as(const struct leader *leader, int status)
 {
-    /* When a leader exits, the group in the foreground is hung up. The job may have left a server.
-     */
+    /* A leader's exit hangs up the group in the foreground, in which a server may be left. */
     pty_give(leader->job->tty, getpid());
     if (WIFSIGNALED(status)) {
         sigset_t none = {0};

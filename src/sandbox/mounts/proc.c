@@ -48,8 +48,7 @@ bool guard_proc(int proc, const struct plan *plan, struct arena *arena, struct e
         return fail_errno(error, "look at /proc/sys");
     if (entry.st_uid == plan->identity.uid && !guard_from_root(proc, arena, error))
         return false;
-    /* Uid 0 needs no capability to change the settings of its own namespaces, pid_max among them.
-     */
+    /* Uid 0 needs no capability to change the settings of its own namespaces, such as pid_max. */
     if (plan->image && plan->identity.uid == 0 && !cover(proc, "sys", false, error))
         return false;
 

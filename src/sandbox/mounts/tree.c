@@ -73,9 +73,9 @@ bool tree_bind_at(const char *source, const char *path, unsigned flags)
         return false;
     if (change_at(AT_FDCWD, path, AT_RECURSIVE, (struct mount_attr){.attr_set = attributes(flags)}))
         return true;
-    errno = errno == ENOENT || errno == ENOTDIR || errno == ELOOP
-                ? EIO
-                : errno; /* no excuse: it is writable */
+    /* The mount stands and is still writable, so this must not pass for a path that is absent. */
+    if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)
+        errno = EIO;
     return false;
 }
 
