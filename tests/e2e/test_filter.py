@@ -146,4 +146,4 @@ def test_the_hosts_loopback_is_another(anyone):
 
 def test_printed_text_is_no_evidence(user):
     result = user.result("-c", "echo 'Permission denied; Network is unreachable' >&2; exit 1")
-    assert result["blocked"] == []
+    assert (result["exit_code"], result["blocked"]) == (1, [])

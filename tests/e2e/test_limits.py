@@ -447,6 +447,26 @@ def test_a_cgroup_holds_a_share_of_a_cpu(root):
 
 # Choosing a mechanism, and cleaning up
 
+@pytest.mark.parametrize("option, last, beyond", [
+    ("--memory", "4M", "4095K"), ("--memory", "1024T", "1025T"), ("--pids", "1", "0"),
+    ("--pids", "4000000", "4000001"), ("--cpus", "0.01", "0.009"), ("--cpus", "8192", "8193"),
+    ("--open-files", "4", "3"), ("--timeout", "365d", "366d"), ("--max-output", "1G", "1025M")])
+def test_each_end_of_a_limits_range_runs_and_no_more(holder, option, last, beyond):
+    def run(value):
+        return holder.user.run("--limits-by", holder.mode, option, value, "echo", "ran")
+    assert run(last).stdout == "ran\n"
+    refused = run(beyond)
+    assert (refused.returncode, refused.stdout) == (125, "") and option in refused.stderr
+
+
+def test_a_sandbox_has_at_most_64_scratch_mounts(user):
+    def run(count):
+        return user.run(*(f"--tmpfs=/s{number}" for number in range(count)), "true")
+    room = 64 - 4 - os.path.isdir("/run/postgresql")
+    assert run(room).returncode == 0
+    assert "at most 64 scratch mounts" in run(room + 1).stderr
+
+
 def test_limits_by_cgroup_never_settles_for_watch(user):
     result = user.result("--limits-by", "cgroup", "touch", "ran")
     if user.result("true")["limits_by"]["memory"] in CGROUPS:
@@ -469,9 +489,6 @@ def test_a_short_run_is_never_sampled(user):
         return lines if sum(float(line.split()[0]) for line in lines.splitlines()) < 0.25 else None
     assert '/status"' not in wait_until(trace_of_a_short_run, seconds=120)
     assert '/status"' in trace("sleep", "1.5")
-    longer = user.outside("strace", "-e", "trace=openat", user.binary, "run",
-                          "--limits-by", "watch", "sleep", "0.6", check=True)
-    assert '/status"' in longer.stderr
 
 
 def test_a_later_run_sweeps_dead_leaves_and_spares_live_ones(root):

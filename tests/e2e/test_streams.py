@@ -15,14 +15,14 @@ DATA = random.Random(1).randbytes(3_000_000)
 
 def test_an_input_file_cannot_be_reopened_for_writing(anyone):
     decoy = anyone.write(anyone.base / "input", "whole\n")
-    script = "{} bash -c 'echo changed > /dev/stdin' < " + str(decoy)
-    anyone.shell(script.format("$HUTCH_BIN run"), check=False)
+    script = "{} bash -c 'echo changed > /dev/stdin; echo ran' < " + str(decoy)
+    assert anyone.shell(script.format("$HUTCH_BIN run")).stdout == "ran\n"
     assert decoy.read_text() == "whole\n"
     anyone.shell(script.format(""))
     assert decoy.read_text() == "changed\n"
 
 
-def test_an_appended_log_cannot_be_truncated_or_read(anyone):
+def test_an_appended_log_cannot_be_truncated(anyone):
     log = anyone.write(anyone.base / "log", "old\n")
     script = "{} bash -c 'echo new > /dev/stdout' >> " + str(log)
     anyone.shell(script.format("$HUTCH_BIN run"))
@@ -32,9 +32,9 @@ def test_an_appended_log_cannot_be_truncated_or_read(anyone):
 
 
 def test_a_folder_as_input_is_no_way_out(anyone):
-    script = "{} ls /dev/stdin/ < " + str(anyone.base)
-    assert anyone.shell(script.format("")).stdout == "home\n"
-    assert anyone.shell(script.format("$HUTCH_BIN run"), check=False).stdout == ""
+    script = "{} sh -c 'ls /dev/stdin/; echo ran' < " + str(anyone.base)
+    assert anyone.shell(script.format("")).stdout == "home\nran\n"
+    assert anyone.shell(script.format("$HUTCH_BIN run")).stdout == "ran\n"
 
 
 @pytest.mark.parametrize("form", ["{} < list", "cat list | {}"])

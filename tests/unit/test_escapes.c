@@ -73,6 +73,15 @@ static void what_reaches_further_is_dropped_however_it_is_spelt(void **state)
         expect(ESCAPES_SAFE, texts[i][0], texts[i][1]);
 }
 
+static void a_sequence_that_is_too_long_to_hold_is_dropped_whole(void **state)
+{
+    (void)state;
+    scoped_arena arena = {0};
+    const char *longest = arena_printf(&arena, E "[%0253dHa", 1);
+    expect(ESCAPES_SAFE, longest, longest);
+    expect(ESCAPES_SAFE, arena_printf(&arena, E "[%0254dHa", 1), "a");
+}
+
 static void the_user_can_allow_more(void **state)
 {
     (void)state;
@@ -128,6 +137,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_draws_passes_as_it_is),
         cmocka_unit_test(what_reaches_further_is_dropped_however_it_is_spelt),
+        cmocka_unit_test(a_sequence_that_is_too_long_to_hold_is_dropped_whole),
         cmocka_unit_test(the_user_can_allow_more),
         cmocka_unit_test(what_is_left_changed_is_undone),
         cmocka_unit_test(any_output_is_regular_and_leaves_nothing_to_undo),
