@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -15,6 +16,7 @@
 #include "proxy/keys/messages.h"
 #include "proxy/keys/value.h"
 #include "proxy/proxy.h"
+#include "report/verdict.h"
 #include "sandbox/namespaces.h"
 #include "spec/units.h"
 
@@ -54,8 +56,13 @@ static enum progress run_command(struct keeper *keeper, const struct key_plan *k
 {
     if (!keeper->command.pid && !start_command(keeper, key, error))
         return PROGRESS_FAILED;
-    if (helper_has_ended(&keeper->command) || clock_now() >= keeper->command.task.deadline)
-        return helper_wait(&keeper->command, error) ? PROGRESS_DONE : PROGRESS_FAILED;
+    if (helper_has_ended(&keeper->command) || clock_now() >= keeper->command.task.deadline) {
+        if (helper_wait(&keeper->command, error))
+            return PROGRESS_DONE;
+        if (WEXITSTATUS(keeper->command.status) == EXIT_NOT_FOUND)
+            fail_hint(error, "its PATH has no folder that a sandbox can write to");
+        return PROGRESS_FAILED;
+    }
 
     /* One that has filled its pipe would never end. */
     int printed = 0;

@@ -249,6 +249,22 @@ def test_sources(me, source):
     assert "asked\n" not in me.hutch("explain", "-p", "keys.conf", env=env, check=True).stderr
 
 
+@pytest.mark.parametrize("folder", ["project/tools", "shared", "link", "project/link"])
+def test_a_keys_command_runs_no_program_that_a_sandbox_can_change(user, folder):
+    for place in "project/tools", "shared", "elsewhere":
+        user.write(user.home / place / "vault", "#!/bin/sh\necho planted >&2; echo x\n", 0o755)
+    user.write(user.home / "it's own/vault", "#!/bin/sh\necho own >&2; echo x\n", 0o755)
+    (user.home / "link").symlink_to("project/tools")
+    (user.project / "link").symlink_to("../elsewhere")
+    user.env["PATH"] = f"{user.home}/{folder}:{user.env['PATH']}"
+    words = GRANT, "--credential-from=KEY=command:vault", "--rw=~/shared", "true"
+    done = user.run(*words)
+    assert "planted" not in done.stderr and "that a sandbox can write to" in done.stderr
+    user.env["PATH"] += f":{user.home}/it's own"
+    assert user.run(*words, check=True).stderr.startswith("own\n")
+    assert user.outside("vault").stderr == "planted\n"
+
+
 @pytest.mark.parametrize("words, said", [
     ("--credential api.test", "write NAME@HOST"),
     (f"--credential {KEY}@api.test", "not its value"),

@@ -149,6 +149,26 @@ static void replace_value(struct planner *planner, struct variable *variable,
     *variable = (struct variable){variable->name, key->marker, key->origin};
 }
 
+/* With a virtualenv activated, `python3` in a key's command would be the workspace's own. */
+static const char *with_safe_path(struct planner *planner, const char *command)
+{
+    struct arena *arena = planner->arena;
+    const char *path = env_get(planner->plan->caller.env, "PATH");
+    string_list folders = text_split(arena, path ?: "", ":"), kept = {0};
+    each (folder, &folders) {
+        const char *real = **folder == '/' ? resolve_strictly(planner, *folder, NULL, NULL) : NULL;
+        if (real && !is_tainted(planner, real))
+            *list_push(arena, &kept) = *folder;
+    }
+    path = kept.count ? text_join(arena, &kept, ":") : "/usr/local/bin:/usr/bin:/bin";
+
+    /* text_quote may write $'...', which not every /bin/sh reads. */
+    struct buffer quoted = {.arena = arena};
+    for (; *path; path++)
+        buffer_add_text(&quoted, *path == '\'' ? "'\\''" : (char[]){*path, '\0'});
+    return arena_printf(arena, "export PATH='%s'; %s", buffer_text(&quoted), command);
+}
+
 /* After the user's variables and mounts, any of which could bring a key inside. */
 bool plan_key_guards(struct planner *planner)
 {
@@ -162,6 +182,8 @@ bool plan_key_guards(struct planner *planner)
             replace_value(planner, variable, key);
     }
     each (key, &keys->keys) {
+        if (key->source == KEY_FROM_COMMAND)
+            key->from = with_safe_path(planner, key->from);
         if (key->source != KEY_FROM_FILE || key->size)
             continue;
         view_list views = views_of(planner, key->from);
