@@ -215,6 +215,14 @@ def test_a_key_that_comes_back_is_swapped_back(either):
     assert sent(me.api) == [f"Bearer {KEY}", basic("me", KEY)]
 
 
+@pytest.mark.parametrize("padding", ["", "====="])
+def test_a_basic_form_is_swapped_back_however_it_was_padded(me, padding):
+    me.api.pages = {"/": lambda handler: handler.headers["Authorization"].encode()}
+    inside, said = me.run(GRANT, "-c", f"""echo $KEY; code=$(printf me:$KEY | base64 -w0 | tr -d =)
+        {CURL} -H "Authorization: Basic ${{code}}{padding}" https://api.test""").stdout.splitlines()
+    assert sent(me.api) == [basic("me", KEY)] and said == basic("me", inside)
+
+
 def test_a_key_in_an_unusual_field_asks_for_a_readable_answer(me):
     me.run(GRANT, "-c", f"{FETCH} --compressed; {FETCH} --compressed -r 0-9 -H \"X-Beta: $KEY\"")
     assert sent(me.api, "X-Beta") == [None, KEY] and sent(me.api, "Range") == [None, None]

@@ -150,11 +150,13 @@ static bool put_keys_in_basic(struct request *request, struct span *value)
     if (!span_is(scheme, "basic"))
         return false;
     struct span plain = decode_base64(code, arena_alloc(request->arena, code.size + 1));
+    /* In a body one text can replace another only if it is as long, so both are padded alike. */
+    const char *inside = encode_base64(request->arena, plain);
     if (!plain.bytes || !put_keys(request, &plain))
         return false;
     const char *real = encode_base64(request->arena, plain);
-    *list_push(request->arena, &request->turn->secrets) = (struct secret){
-        span_of(real), span_of(arena_strndup(request->arena, code.bytes, code.size))};
+    *list_push(request->arena, &request->turn->secrets) =
+        (struct secret){span_of(real), span_of(inside)};
     *value = span_of(arena_printf(request->arena, "%.*s %s", SPAN_ARGUMENTS(scheme), real));
     return true;
 }
