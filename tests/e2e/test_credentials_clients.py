@@ -166,12 +166,20 @@ def test_each_event_arrives_before_the_next_is_sent(me, framing):
 @pytest.mark.parametrize("is_cut", [False, True])
 def test_a_body_with_no_length_ends_as_it_did_at_the_server(me, is_cut):
     def talk(connection, head):
-        connection.sendall(b"HTTP/1.0 200 OK\r\n\r\nhalf")
+        connection.sendall(b"HTTP/1.0 200 OK\r\n\r\nhalf\n")
         wait_until(lambda: (me.project / "got").exists() and (me.project / "got").read_text())
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", is_cut, 0))
     serve_by_hand(me, talk)
     assert bool(me.run(GRANT, "-c", f"{FETCH} -N > got").returncode) == is_cut
-    assert (me.project / "got").read_text() == "half"
+    assert (me.project / "got").read_text() == "half\n"
+
+
+def test_a_key_is_swapped_back_in_a_body_with_no_length(me):
+    """It is long enough for TLS to cut it into records."""
+    body = f"{KEY}." * 2000
+    serve_by_hand(me, lambda peer, _: peer.sendall(f"HTTP/1.0 200 OK\r\n\r\n{body}".encode()))
+    inside, said = me.run(GRANT, "-c", f"echo $KEY; {FETCH}", check=True).stdout.splitlines()
+    assert said.count(KEY) == 0 and said.count(f"{inside}.") == 2000
 
 
 def test_what_was_sent_arrives_after_the_command_has_ended(me):

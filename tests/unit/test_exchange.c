@@ -2,6 +2,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
+#include <sys/param.h>
 
 #include "proxy/keys/exchange.h"
 
@@ -17,14 +18,15 @@ static void ignore(const struct key_report *report)
 
 static void feed(struct exchange *exchange, struct half *half, struct span bytes)
 {
-    memcpy(half->input + half->size, bytes.bytes, bytes.size);
-    half->size += bytes.size;
+    size_t size = MIN(bytes.size, sizeof half->input - half->size);
+    memcpy(half->input + half->size, bytes.bytes, size);
+    half->size += size;
     exchange_advance(exchange);
 }
 
 /* What the command gets of a response that comes in two pieces. */
-static const char *answer(struct arena *arena, const char *key_text, const char *response,
-                          size_t cut)
+static const char *converse(struct arena *arena, const char *key_text, const char *request,
+                            const char *response, size_t cut, bool then_ends)
 {
     struct grant grant = {"KEY", {"a.test"}, ""};
     struct key key = {{span_of(key_text), span_of(STAND_IN)}, {&grant, 1, 1}};
@@ -32,12 +34,19 @@ static const char *answer(struct arena *arena, const char *key_text, const char 
     struct exchange exchange;
     struct span rest = span_of(response);
     exchange_start(&exchange, &site);
-    feed(&exchange, &exchange.up, span_of("GET / HTTP/1.1\r\n\r\n"));
+    feed(&exchange, &exchange.up, span_of(request));
     feed(&exchange, &exchange.down, span_take(&rest, cut));
+    exchange.down.source_ended = then_ends;
     feed(&exchange, &exchange.down, rest);
     const char *got = arena_strdup(arena, buffer_text(&exchange.down.output));
     exchange_free(&exchange);
     return got;
+}
+
+static const char *answer(struct arena *arena, const char *key_text, const char *response,
+                          size_t cut)
+{
+    return converse(arena, key_text, "GET / HTTP/1.1\r\n\r\n", response, cut, false);
 }
 
 static void a_key_is_swapped_back_wherever_it_is_cut(void **state)
@@ -56,6 +65,17 @@ static void a_key_is_swapped_back_wherever_it_is_cut(void **state)
     (void)state;
 }
 
+/* Where the chunks that hutch adds begin is not the point, so the client here takes none. */
+static void so_it_is_in_a_body_with_no_length(void **state)
+{
+    const char *response = "HTTP/1.1 200 OK\r\n\r\n<" KEY ">";
+    scoped_arena arena = {0};
+    for (size_t cut = 0; cut <= strlen(response); cut++)
+        assert_string_equal(converse(&arena, KEY, "GET / HTTP/1.0\r\n\r\n", response, cut, true),
+                            "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n<" STAND_IN ">");
+    (void)state;
+}
+
 static void what_is_held_back_tells_nothing_of_the_key(void **state)
 {
     scoped_arena arena = {0};
@@ -70,6 +90,24 @@ static void a_short_password_is_swapped_back_only_as_a_word(void **state)
     scoped_arena arena = {0};
     assert_string_equal(answer(&arena, "test", "HTTP/1.1 204 OK\r\nA: /latest?p=test\r\n\r\n", 0),
                         "HTTP/1.1 204 OK\r\nA: /latest?p=" STAND_IN "\r\n\r\n");
+    const char *counted = "HTTP/1.1 200 OK\r\nContent-Length: 1234\r\n\r\n";
+    assert_string_equal(answer(&arena, "1234", counted, 0), counted);
+    (void)state;
+}
+
+static void a_head_has_at_most_32k(void **state)
+{
+    scoped_arena arena = {0};
+    const char *done = "HTTP/1.1 204 OK\r\n\r\n";
+    for (int more = 0; more < 2; more++) {
+        int filler = 32768 + more - (int)strlen("HTTP/1.1 204 OK\r\nA: \r\n\r\n");
+        const char *request = arena_printf(&arena, "GET /a HTTP/1.1\r\nA: %0*d\r\n\r\n", filler, 0);
+        const char *response =
+            arena_printf(&arena, "HTTP/1.1 204 OK\r\nA: %0*d\r\n\r\n", filler, 0);
+        assert_int_equal(http_status(span_of(converse(&arena, KEY, request, done, 0, false))),
+                         more ? 431 : 204);
+        assert_int_equal(http_status(span_of(answer(&arena, KEY, response, 0))), more ? 502 : 204);
+    }
     (void)state;
 }
 
@@ -90,8 +128,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_key_is_swapped_back_wherever_it_is_cut),
+        cmocka_unit_test(so_it_is_in_a_body_with_no_length),
         cmocka_unit_test(what_is_held_back_tells_nothing_of_the_key),
         cmocka_unit_test(a_short_password_is_swapped_back_only_as_a_word),
+        cmocka_unit_test(a_head_has_at_most_32k),
         cmocka_unit_test(an_answer_that_could_be_read_two_ways_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -113,12 +113,16 @@ static bool move_response(struct exchange *exchange)
 static void stream_down(struct exchange *exchange)
 {
     struct half *down = &exchange->down;
-    bool is_chunk = exchange->turn.adds_chunks && down->size;
+    size_t size = down->size;
+    swap_in_place(&exchange->turn, down->input, size);
+    /* A WebSocket's message may end anywhere, so nothing of it can wait. */
+    if (exchange->turn.lasts_to_end && !down->source_ended)
+        size -= swap_undecided(&exchange->turn, (struct span){down->input, size});
+    bool is_chunk = exchange->turn.adds_chunks && size;
     char line[sizeof "ffffffffffffffff\r\n"];
-    snprintf(line, sizeof line, "%zx\r\n", down->size);
-    swap_in_place(&exchange->turn, down->input, down->size);
+    snprintf(line, sizeof line, "%zx\r\n", size);
     buffer_add_text(&down->output, is_chunk ? line : "");
-    pass_on(down, down->size);
+    pass_on(down, size);
     buffer_add_text(&down->output, is_chunk ? "\r\n" : "");
     if (down->source_ended && !down->is_cut && exchange->turn.adds_chunks)
         buffer_add_text(&down->output, "0\r\n\r\n");

@@ -31,8 +31,13 @@ static struct span take_out(struct arena *arena, struct span line, const struct 
 static void add_line(const struct turn *turn, struct buffer *out, struct span line)
 {
     scoped_arena scratch = {0};
+    struct span name, value;
+    /* A password such as "1234" can be a body's length too. */
+    bool is_framing = http_parse_field(line, &name, &value) && http_is_framing(name) &&
+                      http_parse_framing(name, value, &(struct body){0});
     each (secret, &turn->secrets)
-        line = take_out(&scratch, line, secret);
+        if (!is_framing)
+            line = take_out(&scratch, line, secret);
     buffer_add(out, line.bytes, line.size);
     buffer_add_text(out, "\r\n");
 }
