@@ -80,13 +80,27 @@ static void put_stand_in(struct plan *plan, struct arena *arena, const char *mar
                                            variable->value, stand_in, at + strlen(marker));
 }
 
-static bool check_variables(const struct plan *plan, struct span value, struct error *error)
+static bool holds(struct span text, struct span value)
+{
+    return value.size >= MIN_DISTINCT_SIZE && text.size &&
+           memmem(text.bytes, text.size, value.bytes, value.size);
+}
+
+/* The caller's shell writes the key itself wherever "$KEY" stands in double quotes. */
+static bool check_stays_outside(const struct plan *plan, struct span value, struct error *error)
 {
     each (variable, &plan->env)
-        if (value.size >= MIN_DISTINCT_SIZE &&
-            memmem(variable->value, strlen(variable->value), value.bytes, value.size))
+        if (holds(span_of(variable->value), value))
             return fail(error, "the variable %s (%s) would bring it inside; leave that out",
                         variable->name, variable->origin);
+    each (mount, &plan->mounts)
+        if (holds((struct span){mount->data, mount->data_size}, value))
+            return fail(error, "the file %s (%s) would bring it inside; leave that out",
+                        mount->dest, mount->origin.label);
+    each (word, &plan->argv)
+        if (holds(span_of(*word), value))
+            return fail(error, "the command line would bring it inside; have the shell in there "
+                               "expand the variable, with -c and single quotes");
     return true;
 }
 
@@ -101,7 +115,7 @@ static bool fetch(struct keeper *keeper, const struct key_plan *key, struct aren
     scoped_value value;
     scoped_fd output = fd_take(&keeper->output);
     if (!key_value_read(&value, key, keeper->plan->caller.env, output, error) ||
-        (!key->is_token && !check_variables(keeper->plan, value.span, error)))
+        (!key->is_token && !check_stays_outside(keeper->plan, value.span, error)))
         return false;
 
     const char *stand_in = key_stand_in(arena, key->name, value.span);

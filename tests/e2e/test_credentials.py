@@ -292,6 +292,9 @@ def test_a_keys_command_runs_no_program_that_a_sandbox_can_change(user, folder):
     (f"{GRANT} --credential-from 'KEY=command:echo $KEY; echo A: b'", "one line"),
     (f"{GRANT} --credential-from KEY=command:yes", "at most 8192 bytes"),
     (f"{GRANT} -e COPY=x{KEY}", "COPY (--env) would bring it inside"),
+    (f"{GRANT} echo 'Bearer {KEY}'", "the command line would bring it inside"),
+    (f"{GRANT} '--file=~/.netrc:password {KEY}'", ".netrc (--file) would bring it inside"),
+    (f"{GRANT} --file=/etc/tool:{KEY}", "/etc/tool (--file) would bring it inside"),
 ], ids=lambda value: value[-24:])
 def test_bad_input_stops_the_run_and_shows_no_key(user, words, said):
     (user.project / "planted").symlink_to(user.write(user.home / "key", KEY))
