@@ -171,6 +171,14 @@ def test_an_answer_counts_only_for_the_open_question(me):
     assert asked.result()["stdout"] == "403 403 "
 
 
+def test_an_answer_may_repeat_the_longest_question(me):
+    host = ".".join(["a" * 62] * 4)
+    me.world.names[host] = me.world.names["one.test"]
+    asked = run_asked(me, fetch(host))
+    asked.socket.sendall(json.dumps({**asked.next(), "answer": "once"}).encode() + b"\n")
+    assert asked.result()["stdout"] == "200 "
+
+
 def test_with_nobody_to_ask_the_answer_is_no(me):
     asked = run_asked(me, fetch("one.test", "two.test"))
     asked.next()

@@ -129,3 +129,7 @@ def test_a_program_is_asked_in_place_of_the_client(me):
         question = json.loads(ours.recv(1024))
         ours.sendall(json.dumps({"id": question["id"], "answer": "once"}).encode() + b"\n")
         assert client.finish(call)["stdout"] == "200"
+        ours.close()
+        reply = client.reply(client.begin(FETCH))["result"]
+        assert reply["resultType"] != "input_required"
+        assert reply["structuredContent"]["stdout"] == "403"

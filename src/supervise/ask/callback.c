@@ -22,6 +22,7 @@ bool callback_open(struct callback *callback, uint64_t fd, struct error *error)
     if (type != SOCK_STREAM || fcntl((int)fd, F_SETFD, FD_CLOEXEC) < 0)
         return fail(error, "--ask-fd: descriptor %d is no stream socket; give one end of a pair",
                     (int)fd);
+    callback->is_given = true;
     callback->socket = (int)fd;
     return true;
 }

@@ -49,7 +49,8 @@ static void sweep(struct questions *questions)
 /* Why no question can be put now, or NULL. */
 static const char *hindrance(const struct questions *questions)
 {
-    if (!questions || (!questions->can_be_heard && questions->callback.socket < 0))
+    if (!questions ||
+        (questions->callback.is_given ? questions->callback.socket < 0 : !questions->can_be_heard))
         return "--ask has nobody to ask";
     return clock_now() < questions->peace_until ? "--ask is pausing after many refusals" : NULL;
 }
@@ -99,7 +100,7 @@ static const struct question *open_question(const struct questions *questions)
 
 const struct question *questions_first(const struct questions *questions)
 {
-    return questions->callback.socket < 0 ? open_question(questions) : NULL;
+    return questions->callback.is_given ? NULL : open_question(questions);
 }
 
 const char *question_text(struct arena *arena, const struct question *question)

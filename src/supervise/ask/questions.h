@@ -45,10 +45,11 @@ struct remembered {
 
 /* The program at --ask-fd. */
 struct callback {
-    int socket; /* -1 if there is none, or it has gone */
+    bool is_given; /* then nobody else is asked, even when it has gone */
+    int socket;    /* -1 if there is none, or it has gone */
     struct pollfd event;
     uint64_t shown;
-    char line[256];
+    char line[2048]; /* an answer may repeat its question */
     size_t size;
 };
 
