@@ -372,6 +372,15 @@ def test_connections_share_a_question_and_hutch_allow_answers_it(me, task, termi
     assert follower.process.wait(60) == 0
 
 
+def test_hutch_allow_answers_a_question_about_an_address(me, task):
+    me.world.site("corp.test", address=PRIVATE, port=8080)
+    me.hutch("allow", "task", "--allow-host=corp.test:8080", check=True)
+    job = task.spawn("task", "-c", fetch("corp.test:8080"))
+    wait_until(lambda: task.ps()[0]["questions"])
+    me.hutch("allow", "task", "--allow-host", PRIVATE, check=True)
+    assert job.communicate(timeout=30)[0] == "200 "
+
+
 def test_hutch_ask_says_what_it_lacks(me, task):
     task.start("plain")
     assert "plain was started without --ask" in me.hutch("ask", "plain").stderr

@@ -154,10 +154,19 @@ void questions_answer(struct questions *questions, uint64_t id, enum answer answ
         count_no(questions);
 }
 
+/* If a name has resolved to the target, an address that is listed with no port is enough. */
+static bool is_allowed(const struct network_plan *network, const struct question *question)
+{
+    struct in6_addr address;
+    return policy_match(network, &question->target) ||
+           (*question->name.host && host_address(question->target.host, &address) &&
+            policy_allows_address(network, &question->name, &address));
+}
+
 void questions_widen(struct questions *questions, const struct network_plan *network)
 {
     each (waiter, &questions->waiters)
-        if (policy_match(network, &waiter->question.target))
+        if (is_allowed(network, &waiter->question))
             rule(&waiter->socket, NULL);
     sweep(questions);
 }
