@@ -94,6 +94,7 @@ static inline bool span_copy(struct span span, char *text, size_t size)
     return true;
 }
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DIGITS "0123456789"
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define SMALL_LETTERS "abcdefghijklmnopqrstuvwxyz"

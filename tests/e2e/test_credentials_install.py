@@ -110,6 +110,15 @@ def test_a_token_in_a_url_can_be_given_a_further_path(me):
     assert sent(me.api) == [basic("me", KEY)] * 2
 
 
+@pytest.mark.parametrize("user_in_url, password", [("", "#decoy"), ("me@", "decoy")])
+def test_a_netrc_is_read_as_pip_reads_it(me, user_in_url, password):
+    me.write(me.home / ".netrc", f"# mine\nmachine api.test login me password {password}\n"
+                                 "machine other.test login you password other\n")
+    me.run("-p", "install", "-c", f"{CURL} $PIP_INDEX_URL",
+           env={"PIP_INDEX_URL": f"https://{user_in_url}api.test/simple"})
+    assert sent(me.api) == [basic("me", password)]
+
+
 def test_yarns_token_is_lent_and_the_users_own_choice_wins(me):
     env = {"YARN_NPM_REGISTRY_SERVER": "https://api.test", "YARN_NPM_AUTH_TOKEN": KEY}
     script = f'{CURL} -H "Authorization: $YARN_NPM_AUTH_TOKEN" https://api.test; env'

@@ -141,6 +141,12 @@ def test_npms_registries_are_passed_on_without_credentials(me):
     assert "decoy" not in done.stdout + done.stderr
 
 
+def test_an_npmrc_may_start_with_a_byte_order_mark(me):
+    me.write(me.home / ".npmrc", "\ufeffregistry=https://a.test/\n")
+    get = "npm", "config", "get", "registry"
+    assert me.run("-p", "install", *get).stdout == me.outside(*get).stdout == "https://a.test/\n"
+
+
 def test_the_mirrors_of_yarn_corepack_and_go_are_passed_on_without_credentials(me):
     me.world.site("a.test", "b.test", "c.test", address=PRIVATE)
     env = {"YARN_NPM_REGISTRY_SERVER": "http://me:decoy@a.test/npm",

@@ -20,8 +20,7 @@ static struct span npm_value(struct span value)
 
 static struct span netrc_word(struct span *rest)
 {
-    for (*rest = span_trim(*rest); span_skip(rest, "#"); *rest = span_trim(*rest))
-        span_take_until(rest, "\n");
+    *rest = span_trim(*rest);
     bool is_quoted = span_skip(rest, "\"");
     struct span word = span_take_until(rest, is_quoted ? "\"" : " \t\r\n");
     span_take(rest, rest->size != 0);
@@ -33,6 +32,9 @@ static void parse_netrc(struct config *config, struct arena *arena, struct span 
                         const char *file)
 {
     for (struct span machine = span_of(""); text.size;) {
+        /* Only here can a comment start, since a password may begin with '#'. */
+        for (text = span_trim(text); span_skip(&text, "#"); text = span_trim(text))
+            span_take_until(&text, "\n");
         struct span key = netrc_word(&text);
         if (span_is(key, "machine") || span_is(key, "default")) {
             machine = span_is(key, "machine") ? netrc_word(&text) : span_of("");
@@ -49,6 +51,7 @@ static void parse_netrc(struct config *config, struct arena *arena, struct span 
 void config_parse(struct config *config, struct arena *arena, enum config_dialect dialect,
                   struct span text, const char *file)
 {
+    span_skip(&text, BYTE_ORDER_MARK);
     if (dialect == DIALECT_NETRC) {
         parse_netrc(config, arena, text, file);
         return;

@@ -129,10 +129,13 @@ const char *lend_to_index(struct mirrors *mirrors, const struct url *url,
     struct span token = url->credentials;
     token.size -= token.size && token.bytes[token.size - 1] == ':';
     const char *user = "";
-    if (!token.size && mirrors->uses_netrc) {
-        token = netrc_value(mirrors->config, endpoint->host, "password", &origin);
-        user = user_in_url(mirrors->arena,
-                           netrc_value(mirrors->config, endpoint->host, "login", &origin));
+    const char *netrc = NULL;
+    struct span login = netrc_value(mirrors->config, endpoint->host, "login", &netrc);
+    struct span password = netrc_value(mirrors->config, endpoint->host, "password", &netrc);
+    if (mirrors->uses_netrc && password.size && (!token.size || span_same(token, login))) {
+        token = password;
+        user = user_in_url(mirrors->arena, login);
+        origin = netrc;
     }
     if (!token.size || !can_lend(mirrors, endpoint, origin))
         return "";
