@@ -114,7 +114,8 @@ static bool open_plain(const struct dial *dial, int *server, struct error *error
     if (host_is_loopback(secure.host)) {
         if (!pass_to_keeper(dial->network, dial->target, server, error))
             return false;
-    } else if (policy_has_key(dial->network, &secure)) {
+    } else if (policy_has_key(dial->network, &secure) ||
+               policy_has_key(dial->network, dial->target)) {
         reply_set(dial->reply, REPLY_FAILED,
                   "a request to %s went without its key, which is sent only with https",
                   secure.host);

@@ -96,6 +96,12 @@ def test_a_key_goes_to_its_own_host_alone(either):
                                "only with https."]
 
 
+def test_a_key_for_port_80_is_not_left_out_in_silence(me):
+    plain = me.world.site("api.test")
+    result = me.result(f"{GRANT}:80", "-c", f"{CURL} {BEARER} http://api.test")
+    assert KEY not in sent(plain)[0] and "went without its key" in result["notes"][0]
+
+
 def test_only_a_host_with_a_key_has_its_tls_ended(me):
     me.world.secure_site("other.test", address=OTHER_PUBLIC)
     done = me.run(GRANT, "--allow-host=other.test", "curl", "-sv", "https://api.test",
