@@ -401,3 +401,49 @@ def test_other_runs_never_start_hutch_tls(me):
                       stdout=subprocess.PIPE) as run:
             run.stdout.readline()
             assert ("hutch-tls" in dict(proxy_processes(run))) == expected
+
+
+# Limits
+
+
+@pytest.mark.parametrize("keys, rules, hosts, said", [
+    (64, 1024, 256, ""), (65, 65, 2, "at most 64 keys"), (1, 1025, 2, "in 1024 rules"),
+    (1, 257, 257, "at most 256 hosts")])
+def test_how_many_keys_rules_and_hosts(me, keys, rules, hosts, said):
+    env = {f"K{number}": f"{number}-{KEY}" for number in range(1, keys)}
+    names = ["KEY", *env]
+    profile = me.write("keys.conf", "".join(
+        f"credential = {names[number % keys]}@{number % (hosts - 1)}.other.test/{number}\n"
+        for number in range(1, rules)))
+    done = me.run("-p", profile, GRANT, "-c", FETCH, env=env)
+    assert done.stdout == ("" if said else "hello") and said in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("size", [8192, 8193])
+@pytest.mark.parametrize("source", ["env:KEY", "file:~/key", "command:cat key"])
+def test_how_long_a_key_can_be(user, source, size):
+    user.write(user.home / "key", "\ufeff" + "Z" * size + "\r\n")
+    done = user.run(GRANT, f"--credential-from=KEY={source}", "-c", "echo ${#KEY}",
+                    env={"KEY": "Z" * size})
+    assert done.stdout == "8192\n" if size == 8192 else "at most 8192 bytes" in done.stderr
+
+
+@pytest.mark.parametrize("size, end", [(400, ""), (401, "...")])
+def test_how_much_of_a_path_is_logged(me, size, end):
+    path = "/".ljust(size, "a")
+    me.run(GRANT, "--log", me.home / "log", "-c", FETCH + path, check=True)
+    assert json.loads((me.home / "log").read_text())["credentials"][0]["path"] == path[:400] + end
+
+
+@pytest.mark.parametrize("more", [0, 1])
+def test_how_many_uses_are_logged(me, more):
+    """Each request carries 50 keys."""
+    server = me.world.site(address="127.0.0.1", port=0)
+    env = {f"K{number}": f"{number}-{KEY}" for number in range(50)}
+    url, keys = f"localhost:{server.port}", " ".join(f"${name}" for name in env)
+    me.run(*[f"--credential={name}@{url}" for name in env], "--log", me.home / "log", "-c",
+           f'{CURL} -IH "A: {keys}" "{url}/?[1-400]"' + more * f'; {CURL} -H "A: $K0" {url}',
+           env=env, check=True)
+    line = json.loads((me.home / "log").read_text())
+    assert len(line["credentials"]) == 20000
+    assert line["result"]["notes"] == ["The log has only the first 20000 uses of keys."] * more

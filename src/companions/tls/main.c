@@ -12,6 +12,9 @@
 /* A session may outlast its connection in the relay. */
 enum { MAX_SESSIONS = 2 * MAX_CONNECTIONS };
 
+/* One certificate names them all, and clients check each name against each constraint. */
+enum { MAX_HOSTS = 256 };
+
 struct keeper {
     struct arena arena;
     LIST(struct key) keys;
@@ -58,7 +61,8 @@ static bool read_keys(struct keeper *keeper, struct error *error)
             add_host(keeper, &grant->endpoint);
         }
     }
-    return true;
+    return keeper->hosts.count <= MAX_HOSTS ||
+           fail(error, "at most %d hosts can have keys", MAX_HOSTS);
 }
 
 static bool read_bundles(struct keeper *keeper, char **paths, struct error *error)

@@ -52,7 +52,7 @@ bool key_value_read(struct key_value *value, const struct key_plan *key, char *c
         return fail_errno(error, "read %s", key->from);
 
     struct span text = {value->bytes, (size_t)size};
-    span_skip(&text, "\xef\xbb\xbf");
+    span_skip(&text, BYTE_ORDER_MARK);
     text = span_trim(text);
     if ((size_t)size == sizeof value->bytes || text.size > MAX_KEY_SIZE)
         return fail(error, "a key has at most %d bytes", MAX_KEY_SIZE);

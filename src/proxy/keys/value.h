@@ -10,7 +10,7 @@ enum { MIN_DISTINCT_SIZE = 16 };
 /* Init is born with a copy of the supervisor's memory, so this is wiped at the end of its scope. */
 struct key_value {
     struct span span;
-    char bytes[MAX_KEY_SIZE + sizeof "\r\n"];
+    char bytes[MAX_KEY_SIZE + sizeof BYTE_ORDER_MARK "\r\n"];
 };
 
 #define scoped_value __attribute__((cleanup(key_value_wipe))) struct key_value
