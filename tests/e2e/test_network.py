@@ -282,8 +282,20 @@ def test_the_fields_that_connection_names_go_no_further(me):
     assert reply == b"HTTP/1.1 200 OK\r\nA: 1\r\nConnection: close\r\n\r\n"
     assert server.requests == [b"PUT / HTTP/1.1\r\nHost: a.test\r\nB: 1\r\nContent-Length: 1\r\n"
                                b"Connection: close\r\n\r\nx"]
-    many = b"GET http://a.test/ HTTP/1.1\r\nConnection: " + b"a," * 64 + b"a\r\n\r\n"
-    assert raw(me, many, "a.test").split()[1] == b"400"
+
+
+@pytest.mark.parametrize("path, asked, answered, status", [
+    (8192, 64, 64, b"200"), (8193, 1, 1, b"400"), (1, 65, 1, b"400"), (1, 1, 65, b"502")])
+def test_the_path_and_the_names_in_connection_are_bounded(me, path, asked, answered, status):
+    def end_of_head(names):
+        return b"\r\nConnection: %s\r\n\r\n" % b",".join([b"a"] * names)
+
+    def answer(connection, _):
+        receive_all(connection)
+        connection.sendall(b"HTTP/1.1 200 OK" + end_of_head(answered))
+    me.world.listen(answer, port=80, names=["a.test"])
+    request = b"GET http://a.test%s HTTP/1.1" % b"/?".ljust(path, b"a") + end_of_head(asked)
+    assert raw(me, request, "a.test").split()[1] == status
 
 
 def test_a_client_that_reuses_connections_is_checked_for_each_request(me):
@@ -417,6 +429,19 @@ def test_a_published_port_with_no_server_yet_resets_the_connection(me, running):
     running(me, "--publish=8000", "-c", "echo; exec sleep 100")
     with pytest.raises(ConnectionResetError):
         receive_all(me.world.connect("127.0.0.1", 8000))
+
+
+def test_64_ports_each_way_and_no_more(me, live):
+    live.user = me
+    me.world.site(address="127.0.0.1", port=9063)
+    live.start("box", *allow("a.test"), *[f"--publish={8000 + each}" for each in range(64)],
+               *[f"--reach={9000 + each}" for each in range(64)])
+    for flag in "--publish=7000", "--reach=7000", "--allow-host=localhost:7000":
+        assert "at most 64 ports" in me.hutch("allow", "box", flag).stderr
+    me.hutch("allow", "box", *allow("b.test"), check=True)
+    assert live.exec("box", *CURL, "localhost:9063").stdout == "hello"
+    with pytest.raises(ConnectionResetError):
+        receive_all(me.world.connect("127.0.0.1", 8063))
 
 
 def test_a_port_in_use_is_a_clear_error(me):

@@ -199,3 +199,14 @@ def test_a_mirror_that_cannot_be_read_stops_the_run(me, url):
     done = me.run("-p", "install", "true")
     assert done.returncode == 125 and ".npmrc" in done.stderr and "decoy" not in done.stderr
     assert me.run("-p", "install", "--mirrors=no", "true").returncode == 0
+
+
+@pytest.mark.parametrize("more", [0, 1])
+@pytest.mark.parametrize("name, limit", [
+    ("bundle.pem", 16 << 20), (".ssh/config", 16 << 20), (".ssh/known_hosts", 16 << 20),
+    (".pip/pip.conf", 1 << 20), (".npmrc", 1 << 20), (".netrc", 1 << 20)])
+def test_how_large_a_file_of_settings_can_be(user, name, limit, more):
+    path = user.write(user.home / name, "#" * (limit + more))
+    done = user.run("--mirrors", "--allow-host=a.test:22", "true",
+                    env={"SSL_CERT_FILE": path if name == "bundle.pem" else None})
+    assert (done.returncode, f"{path}: File too large" in done.stderr) == (125 * more, more)

@@ -122,3 +122,16 @@ print(forks)
 """
     done = either.run("--pids=8", "--publish=8000", *allow("a.test"), "python3", "-ISc", script)
     assert done.stdout == either.run("--pids=8", "python3", "-ISc", script).stdout != ""
+
+
+def test_32_old_proxies_can_have_connections(me, live):
+    live.user = me
+    live.start("box", "--publish=8000")
+    server = ("import socket; s = socket.create_server(('127.0.0.1', 8000)); print(flush=True); "
+              "[(peer := s.accept()[0], peer.send(b'.')) for _ in range(99)]")
+    live.spawn("box", "python3", "-ISc", server).stdout.readline()
+    for changes in range(33):
+        assert (client := me.world.connect("127.0.0.1", 8000)).recv(1) == b"."
+        done = me.hutch("allow", "box", f"--allow-host={changes}.a.test")
+        assert (done.returncode == 0) == (changes < 32)
+    assert "the last 32 changes" in done.stderr and client.send(b".")

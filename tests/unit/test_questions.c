@@ -91,12 +91,29 @@ static void a_pause_keeps_earlier_answers_and_ends(void **state)
     questions_close(&questions);
 }
 
+static void answers_beyond_the_limit_count_once(void **state)
+{
+    (void)state;
+    struct questions questions;
+    open_for_a_person(&questions);
+    for (uint16_t port = 1; port <= 4097; port++) {
+        int dialer = wait_for(&questions, port);
+        questions_answer(&questions, questions_first(&questions)->id, ANSWER_SANDBOX, false);
+        expect(dialer, "");
+    }
+    expect(wait_for(&questions, 4096), "");
+    close(wait_for(&questions, 4097));
+    assert_int_equal(questions_first(&questions)->target.port, 4097);
+    questions_close(&questions);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_answer_means_no),
         cmocka_unit_test(connections_to_one_place_share_a_question),
         cmocka_unit_test(a_pause_keeps_earlier_answers_and_ends),
+        cmocka_unit_test(answers_beyond_the_limit_count_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
