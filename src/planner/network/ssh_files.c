@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/sha.h"
+#include "proxy/encoding.h"
 #include "proxy/host.h"
 
 /* In ssh's patterns a bracket is only itself. */
@@ -27,29 +28,20 @@ static bool fits_any(const char *word, const string_list *names)
     return false;
 }
 
-static void decode_base64(const char *text, unsigned char bytes[SHA1_SIZE])
-{
-    static const char alphabet[] = BASE64;
-    uint32_t bits = 0;
-    size_t size = 0, held = 0;
-    for (const char *digit; size < SHA1_SIZE && *text && (digit = strchr(alphabet, *text));
-         text++) {
-        bits = bits << 6 | (uint32_t)(digit - alphabet);
-        if ((held += 6) >= 8)
-            bytes[size++] = (unsigned char)(bits >> (held -= 8));
-    }
-}
-
 /* With HashKnownHosts a name is written as |1|SALT|HASH, where the hash is an HMAC (RFC 2104). */
 static bool hashes_any(const char *word, const string_list *names)
 {
-    unsigned char salt[SHA_BLOCK_SIZE] = {0}, wanted[SHA1_SIZE] = {0};
+    char salt[SHA_BLOCK_SIZE] = {0}, wanted[SHA_BLOCK_SIZE] = {0};
     unsigned char inner[SHA_BLOCK_SIZE], outer[SHA_BLOCK_SIZE], hash[SHA1_SIZE];
-    decode_base64(word + strlen("|1|"), salt);
-    decode_base64(strrchr(word, '|') + 1, wanted);
+    struct span rest = span_of(word + strlen("|1|"));
+    if (rest.size > SHA_BLOCK_SIZE)
+        return false;
+    decode_base64(span_take_until(&rest, "|"), salt);
+    span_skip(&rest, "|");
+    decode_base64(rest, wanted);
     for (size_t i = 0; i < sizeof salt; i++) {
-        inner[i] = salt[i] ^ 0x36;
-        outer[i] = salt[i] ^ 0x5c;
+        inner[i] = (unsigned char)salt[i] ^ 0x36;
+        outer[i] = (unsigned char)salt[i] ^ 0x5c;
     }
     each (name, names) {
         sha_hash(inner, sizeof inner, *name, strlen(*name), SHA1_SIZE, hash);
