@@ -3,12 +3,11 @@
 import json
 import os
 import re
-import subprocess
 
 import pytest
 
 from cgroups import private_cgroups
-from harness import REPOSITORY, wait_until
+from harness import REPOSITORY
 
 WALLS = ["files", "secrets", "environment", "processes", "network", "privileges", "syscalls",
          "deadline"]
@@ -29,15 +28,10 @@ def after(text):
 
 def test_every_wall_holds_here(anyone):
     temporary = anyone.write(anyone.base / "tmp/.keep").parent
-
-    def proven():
-        """The control for cpus needs a tenth of one, which a crowded machine may not give it."""
-        ok, checks = doctor(anyone, env={"TMPDIR": temporary}, cwd=anyone.home)
-        assert ok, checks
-        return "not proven" not in checks["cpus"]["detail"] and checks
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("a limit on cpus can be proven only where there are two")
-    checks = wait_until(proven, seconds=120)
+    ok, checks = doctor(anyone, env={"TMPDIR": temporary}, cwd=anyone.home)
+    assert ok, checks
     assert {name: checks[name]["state"] for name in WALLS} == dict.fromkeys(WALLS, "holds")
     assert [path.name for path in temporary.iterdir()] == [".keep"]
 
@@ -49,6 +43,12 @@ def test_every_wall_holds_here(anyone):
 
     manual = (REPOSITORY / "man/hutch-doctor.1").read_text()
     assert all(re.search(rf"^\.It Sy .*\b{name}\b", manual, re.M) for name in checks)
+
+
+def test_the_control_for_cpus_gets_through_on_a_crowded_cpu(user):
+    crowd = "for _ in {1..12}; do while [ -e /proc/$$ ]; do :; done & done"
+    user.outside("taskset", "-c", str(min(os.sched_getaffinity(0))), "bash", "-c",
+                 f"{crowd}; trap 'kill $(jobs -p)' EXIT; {user.binary} probe spin", check=True)
 
 
 def test_the_text_has_a_line_for_each_check(user):
@@ -124,13 +124,10 @@ def test_the_fix_for_cgroup_v1_works(user, root):
 
 def test_an_interrupted_doctor_tidies_up_and_blames_nothing(user):
     temporary = user.write(user.base / "tmp/.keep").parent
-    with user.start(user.binary, "doctor", env={"TMPDIR": temporary},
-                    stdout=subprocess.PIPE) as process:
-        while process.poll() is None and not any(temporary.glob("hutch-*")):
-            pass
-        process.terminate()
-        output = process.stdout.read()
-    assert (process.returncode, output) == (143, b"")
+    # The signal comes as the first listener is made, which is after the folder of decoys.
+    done = user.outside("strace", "-o", "/dev/null", "-e", "inject=listen:signal=TERM:when=1",
+                        user.binary, "doctor", env={"TMPDIR": temporary})
+    assert (done.returncode, done.stdout) == (143, "")
     assert [path.name for path in temporary.iterdir()] == [".keep"]
 
 

@@ -7,7 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -129,15 +131,32 @@ static bool fork_children(const char *unused)
     return forked == PROBE_FORKS;
 }
 
-/* True if it gets a tenth of a cpu. */
+/*
+ * True if its children get a tenth of a cpu between them. One process alone gets less than that on
+ * a busy machine. They share a cpu, because each cpu can overdraw a quota by a tick.
+ */
 static bool spin(const char *unused)
 {
     (void)unused;
-    clock_t goal = clock() + CLOCKS_PER_SEC / 10;
-    for (int64_t end = clock_now() + SECOND; clock() < goal;)
-        if (clock_now() > end)
-            return false;
-    return true;
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET((size_t)sched_getcpu(), &here);
+    sched_setaffinity(0, sizeof here, &here);
+    signal(SIGCHLD, SIG_DFL);
+
+    int64_t began = clock_now(), end = began + SECOND;
+    for (int i = 0; i < PROBE_FORKS && clock_now() < end; i++) {
+        if (fork() != 0)
+            continue;
+        while (clock() < CLOCKS_PER_SEC / 7 / PROBE_FORKS && clock_now() < end)
+            continue;
+        _exit(0);
+    }
+    int64_t used = 0;
+    for (struct rusage child; wait3(NULL, 0, &child) > 0;)
+        used += (child.ru_utime.tv_sec + child.ru_stime.tv_sec) * SECOND +
+                (child.ru_utime.tv_usec + child.ru_stime.tv_usec) * 1000;
+    return used >= (MAX(clock_now(), end) - began) / 10;
 }
 
 static bool take_all_cpus(const char *unused)
