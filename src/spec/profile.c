@@ -39,6 +39,10 @@ static char *read_value(char *text, struct error *error)
         quote++;
     else
         quote = text;
+    if (is_one_of(quote, "\u201c* \u201d* \u201e* \u2018* \u2019*")) {
+        fail(error, "%.3s is a typographic quote; use \" or '", quote);
+        return NULL;
+    }
     if (*quote != '"' && *quote != '\'')
         return without_comment(text);
 
@@ -74,6 +78,25 @@ static bool suits_project(const struct option_entry *option, const char *value, 
     return true;
 }
 
+/*
+ * What a profile hides or guards need not exist, so a name that was misread would go unnoticed, and
+ * leave its files open.
+ */
+static bool check_name_to_protect(const char *value, bool is_quoted, struct error *error)
+{
+    if (strchr(value, '/') && (value[0] == '$' || (value[0] == '~' && isalpha(value[1] & 0xff))))
+        return fail(error,
+                    "only ~/ is expanded, so write out %s; if that is its name, start "
+                    "with ./",
+                    value);
+    bool is_list = strchr(value, ',') || is_one_of(value, "[\"* ['*");
+    for (const char *space = value; (space = strpbrk(space, " \t")); space++)
+        is_list |= strchr("*.~/", space[1]) != NULL;
+    return is_quoted || !is_list ||
+           fail(error, "%s looks like a list; give each name a line, or put one name in quotes",
+                value);
+}
+
 static bool apply_line(struct invocation *invocation, struct arena *arena, char *line,
                        struct origin origin, struct error *error)
 {
@@ -91,12 +114,15 @@ static bool apply_line(struct invocation *invocation, struct arena *arena, char 
                fail_hint(error, "did you mean '%s'?", option->name);
     }
 
+    bool is_quoted = rest && is_one_of(skip_spaces(rest), "\"* '*");
     const char *value = rest ? read_value(rest, error) : option->value ? "" : "yes";
     if (value && !*value)
         return fail(error, "%s needs a value", key);
     if (value && origin.kind == ORIGIN_PROJECT && !suits_project(option, value, error))
         return false;
-    if (!value || !option_set(invocation, arena, key, value, origin, error))
+    if (!value ||
+        (is_one_of(key, "hide guard") && !check_name_to_protect(value, is_quoted, error)) ||
+        !option_set(invocation, arena, key, value, origin, error))
         return same(key, "profile") ? false : fail_within(error, "%s", key);
     return true;
 }

@@ -10,6 +10,7 @@
 #include "spec/options.h"
 #include "spec/places.h"
 #include "spec/profile.h"
+#include "spec/typed.h"
 #include "spec/units.h"
 
 /* One use of an option. */
@@ -180,7 +181,10 @@ static bool add_text(const struct assignment *to)
 static bool add_variable(const struct assignment *to)
 {
     size_t size = strcspn(to->value, "=");
-    if (size == 0 || strcspn(to->value, " \t\n") < size)
+    bool is_name = size && strcspn(to->value, ",\n") >= size;
+    for (size_t i = 0; i < size; i++)
+        is_name &= !space_length(to->value + i);
+    if (!is_name)
         return fail(to->error, "'%.*s' is not the name of a variable", (int)size, to->value);
     return add_text(to);
 }

@@ -109,6 +109,29 @@ def test_a_bad_profile_line_is_named(user, text, said):
     assert (done.returncode, done.stdout) == (125, "") and said in done.stderr
 
 
+@pytest.mark.parametrize("line, said", [
+    ("hide = \u201ca.pem\u201d", "typographic quote"), ("env = A=\u2018b\u2019", "typographic"),
+    ("hide = a.pem, b.key", "a list"), ("hide = *.pem *.key", "a list"),
+    ('hide = ["a.pem"]', "a list"), ("hide = *.{pem,key}", "a list"), ("guard = .a .b", "a list"),
+    ("hide = a.pem // why", "a list"), ('hide = "$HOME/a.pem"', "only ~/ is expanded"),
+    ("hide = ~me/a.pem", "only ~/ is expanded"), ("env = A,B", "not the name"),
+    ("env = A\u00a0=b", "not the name"),
+])
+def test_a_line_that_would_do_nothing_is_refused(user, line, said):
+    user.write("p.conf", line)
+    done = user.run("-p", "p.conf", "true")
+    assert done.returncode == 125 and "p.conf:1: " in done.stderr and said in done.stderr
+
+
+def test_odd_names_can_still_be_hidden(user):
+    lines = {"a, b": "'a, b'", "my notes": "my notes", "$RECYCLE.BIN": "$RECYCLE.BIN",
+             "~$a.docx": "~$*", "$a/b": "./$a/b", "c.pem": "[cd].pem"}
+    user.write("p.conf", "".join(f"hide = {line}\n" for line in lines.values()))
+    paths = [user.write(name, "decoy") for name in lines]
+    assert user.run("cat", *paths).stdout == "decoy" * len(lines)
+    assert user.run("-p", "p.conf", "cat", *paths, check=True).stdout == ""
+
+
 @pytest.mark.parametrize("text", ["#" * ((1 << 20) - 12) + " pids = 5 x\n", "quiet\n" * 9900],
                          ids=["size", "options"])
 def test_a_profile_just_within_its_limits(user, text):
