@@ -132,6 +132,13 @@ static bool read_path_rule(const struct assignment *to, struct path_rule *rule)
                 colon = at;
     if (colon) {
         *colon = '\0';
+        /* As part of DEST, Docker's :ro would leave the path writable. */
+        const char *mode = strrchr(colon + 1, ':');
+        if (mode && is_one_of(mode, ":ro :rw :z :Z :ro,* :rw,* :z,* :Z,*"))
+            return fail(to->error,
+                        "leave out Docker's %s; --ro and --rw say whether a path can be "
+                        "written to",
+                        mode);
         if (!read_path(to, colon + 1, &rule->dest))
             return false;
         rule->dest = path_clean(to->arena, rule->dest);

@@ -32,6 +32,8 @@ def limits(user, *words):
     (["--user", "0", "touch", "ran"], "never 0"),
     (["--ro", "", "touch", "ran"], "empty"),
     (["--ro", "/", "touch", "ran"], "/:/host"),
+    (["--workspace", ".:/work:ro", "touch", "ran"], "leave out Docker's :ro"),
+    (["--rw", ".:/work:ro,z", "touch", "/work:ro,z/ran"], "leave out Docker's :ro,z"),
     (["--ro", "x" * 4096, "touch", "ran"], "at most 4095 bytes"),
     (["-e", "=x", "touch", "ran"], "not the name"),
     (["-p", "strcit", "touch", "ran"], "did you mean 'strict'?"),
