@@ -133,19 +133,31 @@ json_t *report_json(const struct result *result)
     return json;
 }
 
-/* Each option that was set, with its values in order; of a variable, only the name. */
-static json_t *json_policy(const struct spec *spec, const char *workspace)
+/* Of a variable only the name is logged, and so of a key that was given in its name's place. */
+static size_t logged_size(const struct setting *setting)
+{
+    const char *name = setting->name, *value = setting->value;
+    if (is_one_of(name, "credential credential-try") && value[strcspn(value, "=@")] == '=')
+        return strcspn(value, "=");
+    if (same(name, "credential-from") &&
+        !is_one_of(strchrnul(value, '='), "=env:* =file:* =command:*"))
+        return strcspn(value, "=");
+    return same(name, "env") ? strcspn(value, "=") : strlen(value);
+}
+
+/* Each option that was set, with its values in order. */
+static json_t *json_policy(const struct spec *spec, const char *workspace, bool has_command)
 {
     json_t *options = json_object();
     each (setting, &spec->settings) {
-        size_t size =
-            same(setting->name, "env") ? strcspn(setting->value, "=") : strlen(setting->value);
         if (!json_object_get(options, setting->name))
             json_object_set_new(options, setting->name, json_array());
         json_array_append_new(json_object_get(options, setting->name),
-                              json_bytes(setting->value, size));
+                              json_bytes(setting->value, logged_size(setting)));
     }
-    json_object_del(options, "command");
+    /* Without a plan there are no words for -c, and only its option says what was to run. */
+    if (has_command)
+        json_object_del(options, "command");
     return json_pack("{s:o, s:o, s:o}", "workspace", json_text(workspace), "profiles",
                      json_texts(&spec->profiles), "options", options);
 }
@@ -179,8 +191,8 @@ bool report_log(int fd, const struct spec *spec, const char *workspace, const ch
     json_object_del(outcome, "stderr");
     json_t *entry = json_pack("{s:s, s:o, s:o, s:o, s:o, s:{s:o, s:o}}", "time", began, "command",
                               json_texts(command), "cwd", json_text(cwd), "policy",
-                              json_policy(spec, workspace), "result", outcome, "hosts", "reached",
-                              json_texts(&result->hosts_reached), "refused",
+                              json_policy(spec, workspace, command->count), "result", outcome,
+                              "hosts", "reached", json_texts(&result->hosts_reached), "refused",
                               json_texts(&result->hosts_refused));
     if (result->key_uses.count)
         json_object_set_new(entry, "credentials", json_key_uses(result));

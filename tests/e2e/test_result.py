@@ -100,6 +100,14 @@ def test_the_log_has_a_line_for_each_run_and_no_value_of_a_variable(user):
     assert entry["result"]["status"] == "exited"
 
 
+@pytest.mark.parametrize("option", ["--credential-from=KEY=decoy", "--credential=KEY=decoy@a.test",
+                                    "--credential-try=KEY=decoy@a.test", "--env=A B=decoy"])
+def test_the_log_of_a_refused_run_has_its_command_and_no_key(user, option):
+    assert user.run("--log", "runs.log", option, "-c", "make it").returncode == 125
+    text = (user.project / "runs.log").read_text()
+    assert "make it" in text and "decoy" not in text
+
+
 def test_walls_are_printed_whatever_the_exit_code(user):
     for end in "true", "false":
         assert user.run("-c", f"unshare true 2>/dev/null; {end}").stderr == (
