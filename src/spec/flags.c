@@ -128,6 +128,7 @@ bool flags_parse(struct invocation *invocation, struct arena *arena, enum audien
     struct reader reader = {.arena = arena, .audience = audience, .words = words, .error = error};
     invocation->env = environ;
     read_words(&reader, invocation);
+    const char *operand = invocation->live.name;
 
     struct error in_profile;
     if (!(audience & FOR_CLIENTS) &&
@@ -137,6 +138,9 @@ bool flags_parse(struct invocation *invocation, struct arena *arena, enum audien
         *fault(&reader) = in_profile;
     apply_flags(&reader, invocation, true);
     apply_flags(&reader, invocation, false);
+    /* A profile's `name` is for `hutch mcp` alone. */
+    if (audience != FOR_MCP)
+        invocation->live.name = operand;
     if (invocation->ask_fd)
         option_set(invocation, arena, "ask", "yes", (struct origin){ORIGIN_FLAG, "--ask-fd"},
                    error);

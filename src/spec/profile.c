@@ -70,7 +70,7 @@ static bool names_file(const char *profile)
 
 static bool suits_project(const struct option_entry *option, const char *value, struct error *error)
 {
-    if (!(option->audience & FOR_MCP) || same(option->name, "workspace"))
+    if (!(option->audience & FOR_MCP) || is_one_of(option->name, "workspace help"))
         return fail(error, "a .hutch.conf cannot set %s; pass it as a flag", option->name);
     if (same(option->name, "profile") && names_file(value))
         return fail(error, "trust covers this file alone, so it cannot include %s; copy the lines",

@@ -113,12 +113,21 @@ def test_what_is_no_plain_file_is_not_read(team, make):
 @pytest.mark.parametrize("line, complaint", [
     ("profile = ./more.conf", "cannot include"), ("workspace = ~", "cannot set workspace"),
     ("command = rm -r .", "cannot set command"), ("memory = lots", "not a size"),
+    ("help", "cannot set help"),
 ])
 def test_a_bad_one_is_not_trusted(team, line, complaint):
     team.write(".hutch.conf", f"env = A=1\n{line}\n")
     done = team.hutch("trust")
     assert done.returncode == 125 and ".hutch.conf:2: " in done.stderr and complaint in done.stderr
     assert value_of_a(team).stdout == "\n"
+
+
+def test_its_name_for_mcp_does_not_rename_another_sandbox(team):
+    trusted(team, "name = agent\n")
+    team.hutch("start", "db", "--idle", "30s", check=True)
+    names = [entry["name"] for entry in json.loads(team.hutch("ps", "--json").stdout)]
+    team.hutch("stop", *names, check=True)
+    assert names == ["db"]
 
 
 def test_trust_shows_every_line_as_it_is_read(team):
