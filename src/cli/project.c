@@ -104,22 +104,35 @@ bool parse_with_project(struct invocation *invocation, struct arena *arena,
             image_choose(invocation, arena, command->audience, error));
 }
 
-/* Prints the lines of `text`. Those that `other` lacks get the mark, and the rest only if `all`. */
-static void print_lines(struct arena *arena, const char *text, const char *other, char mark,
-                        bool all)
+static void print_line(struct arena *arena, char mark, const char *line)
 {
-    string_list lines = text_split(arena, text, "\n"), others = text_split(arena, other, "\n");
-    struct table known = {0};
-    each (line, &others)
-        table_add(arena, &known, *line);
+    char *shown = arena_strdup(arena, line);
+    for (char *tab = shown; (tab = strchr(tab, '\t'));)
+        *tab = ' ';
+    printf("%c %s\n", mark, text_escape(arena, shown));
+}
+
+/* Prints each line, and then those that went. A later line wins, so a move is a change too. */
+static void print_changes(struct arena *arena, const char *text, const char *before)
+{
+    string_list lines = text_split(arena, text, "\n"), old = text_split(arena, before, "\n");
+    string_list gone = {0};
+    struct table last_place = {0};
+    each (line, &old)
+        table_put(arena, &last_place, *line, line);
+
+    size_t next = 0; /* the first old line that is neither kept nor gone yet */
     each (line, &lines) {
-        bool is_known = table_get(&known, *line);
-        char *shown = arena_strdup(arena, *line);
-        for (char *tab = shown; (tab = strchr(tab, '\t'));)
-            *tab = ' ';
-        if (all || !is_known)
-            printf("%c %s\n", is_known ? ' ' : mark, text_escape(arena, shown));
+        const char **place = table_get(&last_place, *line);
+        bool is_kept = place && place >= old.items + next;
+        while (is_kept && !same(old.items[next++], *line))
+            *list_push(arena, &gone) = old.items[next - 1];
+        print_line(arena, is_kept ? ' ' : '+', *line);
     }
+    each (line, &gone)
+        print_line(arena, '-', *line);
+    while (next < old.count)
+        print_line(arena, '-', old.items[next++]);
 }
 
 static bool write_record(const struct project *project, struct arena *arena, struct error *error)
@@ -156,10 +169,8 @@ static bool trust(struct arena *arena, const struct invocation *invocation, stru
     struct invocation trial = {.spec.project = project.folder, .project_text = project.text};
     if (!project.text || !flags_parse(&trial, arena, FOR_TRUST, NULL, (char *[]){NULL}, error))
         return false;
-    if (!quiet) {
-        print_lines(arena, project.text, project.trusted ?: project.text, '+', true);
-        print_lines(arena, project.trusted ?: "", project.text, '-', false);
-    }
+    if (!quiet)
+        print_changes(arena, project.text, project.trusted ?: project.text);
     if (fflush(stdout) != 0)
         return fail_errno(error, "show %s", project.path);
     if (!write_record(&project, arena, error))

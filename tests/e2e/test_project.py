@@ -130,6 +130,15 @@ def test_its_name_for_mcp_does_not_rename_another_sandbox(team):
     assert names == ["db"]
 
 
+@pytest.mark.parametrize("lines, marks", [
+    ("host none", "  "), ("none host", " +-"), ("host none host", "  +"), ("host", " -"),
+])
+def test_trust_marks_a_line_that_moved_or_is_repeated(team, lines, marks):
+    trusted(team, "net = host\nnet = none\n")
+    shown = trusted(team, "".join(f"net = {word}\n" for word in lines.split()))
+    assert "".join(line[0] for line in shown.split("\n\n")[0].split("\n")) == marks
+
+
 def test_trust_shows_every_line_as_it_is_read(team):
     shown = trusted(team, "# harmless\rnet = host\n# \x1b[2K\u202e\n")
     assert shown.startswith("  # harmless\n  net = host\n  # \\x1b[2K\\xe2\\x80\\xae\n")
