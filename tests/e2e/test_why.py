@@ -106,6 +106,15 @@ def test_many_paths_are_boiled_down(user):
     assert "299 more" in refused(user, command)[0]["detail"]
 
 
+@pytest.mark.parametrize("count", [2048, 2049])
+def test_the_most_paths_in_many_folders_take_little_cpu_time(user, count):
+    user.shell("cd; mkdir -p data/{0..1024}; touch data/{0..1024}/{0,1} data/.env")
+    command = f"for n in {{0..{count - 1}}}; do test -e ~/data/$((n / 2))/$((n % 2)); done"
+    done = user.outside("prlimit", "--cpu=5", user.binary, "run", "--why", "-c", command)
+    assert f"--ro {user.home}/data/1023\n" in done.stderr
+    assert ("the first 2048 refused paths only" in done.stderr) == (count > 2048)
+
+
 def test_boiling_stops_short_of_the_home_and_of_secrets(user):
     names = [f"file{n}" for n in range(12)] + [f"other/file{n}" for n in range(4)]
     for name in *names, "other/sub/.env":

@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/path.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "plan/credentials.h"
 #include "report/hints/hints.h"
@@ -24,7 +25,8 @@ struct advice {
     struct arena *arena;
     struct secret_names secret_names;
     string_list private_places; /* where the caller's credentials really are */
-    string_list too_wide;       /* folders already found to be too wide */
+    struct table too_wide;      /* folders already found to be too wide */
+    struct table counts[2];     /* for reads and writes: the flags last counted in each folder */
     LIST(struct refusal) flags;
 };
 
@@ -97,14 +99,14 @@ static bool is_too_wide(const struct advice *advice, const char *folder)
 /* `shown` says that its contents are no secret, as when it can be read inside already. */
 static bool may_open(struct advice *advice, const char *folder, bool shown)
 {
-    if (list_has(&advice->too_wide, folder))
+    if (table_get(&advice->too_wide, folder))
         return false;
     size_t budget = SCAN_NAMES;
     const char *real = real_path(advice->arena, folder);
     if (real && !is_too_wide(advice, folder) && !is_too_wide(advice, real) &&
         !is_secret(advice, real) && (shown || !contains_secret(advice, real, SCAN_DEPTH, &budget)))
         return true;
-    *list_push(advice->arena, &advice->too_wide) = folder;
+    table_add(advice->arena, &advice->too_wide, arena_strdup(advice->arena, folder));
     return false;
 }
 
@@ -183,28 +185,38 @@ static void add_refusal(struct advice *advice, const struct refusal *refusal)
         add_flag(advice, with_prefix(advice, flag));
 }
 
-static size_t count_below(const struct advice *advice, const char *folder, bool write)
+/* Merging never adds to a folder's flags, so one that had too few need not be counted again. */
+static bool holds_at_least(struct advice *advice, const char *folder, bool write, size_t least)
 {
-    size_t count = 0;
+    size_t *count = table_get(&advice->counts[write], folder);
+    if (count && *count < least)
+        return false;
+    if (!count) {
+        count = arena_alloc(advice->arena, sizeof *count);
+        table_put(advice->arena, &advice->counts[write], arena_strdup(advice->arena, folder),
+                  count);
+    }
+    *count = 0;
     each (flag, &advice->flags)
-        count += names_own_place(flag) && flag->write == write && path_within(flag->path, folder);
-    return count;
+        *count += names_own_place(flag) && flag->write == write && path_within(flag->path, folder);
+    return *count >= least;
 }
 
 /* Replaces at least `least` flags with one for the deepest folder that holds them. */
 static bool merge(struct advice *advice, size_t least, size_t levels)
 {
+    scoped_arena scratch = {0};
     struct refusal best = {0};
     size_t best_depth = 0;
     each (flag, &advice->flags) {
         const char *folder = flag->path;
         for (size_t level = 0; names_own_place(flag) && level < levels; level++) {
-            folder = path_parent(advice->arena, folder);
-            if (path_depth(folder) <= best_depth || list_has(&advice->too_wide, folder))
+            folder = path_parent(&scratch, folder);
+            if (path_depth(folder) <= best_depth || table_get(&advice->too_wide, folder))
                 break;
-            if (count_below(advice, folder, flag->write) >= least &&
+            if (holds_at_least(advice, folder, flag->write, least) &&
                 may_open(advice, folder, false)) {
-                best = widened(*flag, folder);
+                best = widened(*flag, arena_strdup(advice->arena, folder));
                 best_depth = path_depth(folder);
             }
         }
