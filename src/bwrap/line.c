@@ -139,8 +139,15 @@ static void settle_mounts(struct line *line)
         bool is_in_memory =
             mount->kind == MOUNT_TMPFS ||
             (mount->kind == MOUNT_OVERLAY && mount->flags & MOUNT_WRITABLE && !mount->work);
-        if (is_in_memory && line->plan.limits.memory && scratch_count++ < MAX_SCRATCH)
+        uint64_t memory = line->plan.limits.memory;
+        if (!is_in_memory || !memory)
+            continue;
+        /* Without a cgroup only scratch mounts are measured, so the others need a bound of their
+         * own. */
+        if (scratch_count++ < MAX_SCRATCH)
             mount->flags |= MOUNT_SCRATCH;
+        else if (!mount->size || mount->size > memory)
+            mount->size = memory;
     }
 }
 

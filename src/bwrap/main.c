@@ -182,6 +182,8 @@ static const char *describe_limit(const struct line *line, const struct job *job
 {
     const struct limit_values *limits = &line->plan.limits;
     struct arena *arena = line->arena;
+    if (job->result.status == STATUS_OUT_OF_MEMORY && (job->ending.outer_memory || !limits->memory))
+        return job->result.message;
     if (job->result.status == STATUS_OUT_OF_MEMORY)
         return arena_printf(arena, "Killed: the command needed more than HUTCH_MEMORY=%s",
                             format_size(arena, limits->memory));

@@ -321,6 +321,15 @@ def test_files_in_a_tmpfs_count_as_memory(user, folder):
     assert done.returncode == 137
 
 
+@pytest.mark.parametrize("place, code", [(64, 137), (65, 1)])
+def test_a_tmpfs_beyond_those_that_are_measured_is_bounded(user, place, code):
+    mounts = [word for n in range(3, place + 1) for word in ("--tmpfs", f"/mnt/{n}")]
+    done = bwrap(user, "--tmpfs", "/mnt", *mounts, "sh", "-c",
+                 f"head -c 20M /dev/zero >/mnt/{place}/big && sleep 10",
+                 env={"HUTCH_MEMORY": "16M", "HUTCH_LIMITS_BY": "watch"})
+    assert done.returncode == code and ("No space left" in done.stderr) == (code == 1)
+
+
 def test_a_bad_limit_stops_the_run(user):
     done = bwrap(user, "echo", "ran", env={"HUTCH_MEMORY": "1,5G"})
     assert (done.returncode, done.stdout) == (1, "") and "bwrap: HUTCH_MEMORY: " in done.stderr
