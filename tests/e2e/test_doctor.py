@@ -67,6 +67,13 @@ def test_a_wall_that_a_profile_lifts_is_missing(user):
     assert missing == {"network", "environment", "syscalls"}
 
 
+def test_a_default_that_needs_a_workspace_is_no_missing_wall(user):
+    user.write(user.home / ".config/hutch/default.conf",
+               "home = keep\ncache = keep\ndraft = work\nchdir = src\nimage = a\nuser = 0\n")
+    ok, checks = doctor(user)
+    assert ok, checks
+
+
 @pytest.mark.parametrize("breakage, cause, fix", [
     ("echo 0 > /proc/sys/user/max_user_namespaces",
      "user namespaces are switched off", "sysctl -w user.max_user_namespaces="),

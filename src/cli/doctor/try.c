@@ -9,6 +9,17 @@
 
 #define PROGRAM_INSIDE "/doctor/hutch"
 
+/* The caller's default.conf is there for its walls. The rest needs a workspace, or an image. */
+static void leave_out_the_work(struct invocation *invocation)
+{
+    struct spec *spec = &invocation->spec;
+    spec->log_file = spec->result_file = spec->draft = spec->chdir = NULL;
+    spec->discard = spec->pretends_root = false;
+    spec->home = spec->home == HOME_KEEP ? HOME_FRESH : spec->home;
+    spec->cache = CACHE_FRESH;
+    invocation->command.shell_text = NULL;
+}
+
 struct result doctor_run(struct doctor *doctor, const struct attempt *attempt)
 {
     struct arena *arena = doctor->arena;
@@ -27,7 +38,7 @@ struct result doctor_run(struct doctor *doctor, const struct attempt *attempt)
     }
     *list_push(arena, &invocation.spec.paths) =
         (struct path_rule){ACCESS_RO, doctor->program, PROGRAM_INSIDE, {.label = "hutch doctor"}};
-    invocation.spec.log_file = invocation.spec.result_file = NULL;
+    leave_out_the_work(&invocation);
     run_command(&invocation, STREAMS_CAPTURED, &result);
     if (result.status == STATUS_CANCELLED)
         doctor->cancelled_by = result.signal;

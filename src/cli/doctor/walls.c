@@ -77,7 +77,8 @@ static void allow_for_old_kernel(struct doctor *doctor, struct check *check, int
                                  const char *gap)
 {
     int version = landlock_version();
-    if (check->state != MISSING || version >= needed)
+    bool got_through = check->state == MISSING && check->result.status == STATUS_EXITED;
+    if (!got_through || version >= needed)
         return;
     check->state = WEAKER;
     check->fix = NULL;
