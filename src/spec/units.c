@@ -72,7 +72,10 @@ static bool parse(const struct quantity *quantity, const char *text, uint64_t *v
             scale *= point ? 10 : 1;
         }
     }
-    if (digits && *at == ',' && isdigit((unsigned char)at[1]))
+    bool has_comma = digits && *at == ',' && isdigit((unsigned char)at[1]);
+    if (has_comma && (point || strpbrk(at + 1, ",.")))
+        return fail(error, "write '%s' with no separators between thousands", text);
+    if (has_comma)
         return fail(error, "'%s' is ambiguous: write %.*s.%s or %.*s%s", text, (int)(at - text),
                     text, at + 1, (int)(at - text), text, at + 1);
 

@@ -288,13 +288,18 @@ bool option_set(struct invocation *invocation, struct arena *arena, const char *
     const struct option_entry *option = option_find(name);
     if (!option)
         return fail(error, "there is no such option");
-    if (spec->settings.count == MAX_SETTINGS)
-        return fail(error, "at most %d options can be given", MAX_SETTINGS);
 
     origin.position = spec->settings.count;
     /* Copied, because init wipes the arguments that hutch was started with. */
     value = arena_strdup(arena, value);
+    struct assignment to = {
+        invocation, arena, option, value, origin, (char *)invocation + option->field, error};
+    if (spec->settings.count == MAX_SETTINGS) {
+        /* These say how this very failure is to be reported. */
+        if (is_one_of(name, "json result log"))
+            assign(&to);
+        return fail(error, "at most %d options can be given", MAX_SETTINGS);
+    }
     *list_push(arena, &spec->settings) = (struct setting){option->name, value, origin};
-    return assign(&(struct assignment){invocation, arena, option, value, origin,
-                                       (char *)invocation + option->field, error});
+    return assign(&to);
 }

@@ -25,6 +25,7 @@ def limits(user, *words):
     (["-memory", "1G", "touch", "ran"], "did you mean --memory?"),
     (["--memory", "256", "touch", "ran"], "did you mean 256M?"),
     (["--memory", "1,5G", "touch", "ran"], "1.5G"),
+    (["--memory", "1,000,000K", "touch", "ran"], "no separators"),
     (["--timeout", "0", "touch", "ran"], "'none'"),
     (["--timeout", "-1", "touch", "ran"], "not a time"),
     (["--pids", "1.5", "touch", "ran"], "whole number"),
@@ -102,9 +103,8 @@ def test_a_profile_reads_the_same_however_it_was_saved(user, text):
     ("ro = /no/such\n", "p.conf:1: cannot find /no/such"),
     ("profile = p.conf\n", "include itself"),
     ("memory = 1G\n".encode("utf-16"), "save it as UTF-8"),
-    ("#" * (1 << 20) + "\n", "at most 1048576 bytes"),
     ("quiet\n" * 20000, "at most 20000 options"),
-], ids=range(9))
+], ids=range(8))
 def test_a_bad_profile_line_is_named(user, text, said):
     user.write("p.conf", text)
     done = user.run("-p", "p.conf", "echo", "ran")
@@ -134,11 +134,45 @@ def test_odd_names_can_still_be_hidden(user):
     assert user.run("-p", "p.conf", "cat", *paths, check=True).stdout == ""
 
 
-@pytest.mark.parametrize("text", ["#" * ((1 << 20) - 12) + " pids = 5 x\n", "quiet\n" * 9900],
-                         ids=["size", "options"])
-def test_a_profile_just_within_its_limits(user, text):
-    user.write("p.conf", text)
-    assert limits(user, "-p", "p.conf")["pids"] == "4096"
+def scratch(user, count):
+    built_in = sum(row["kind"] == "tmpfs" for row in explain(user)["mounts"])
+    return [f"--tmpfs=/s{n}" for n in range(count - built_in)]
+
+
+def file_of(user, option, text):
+    return [option, user.write("file.conf", text)]
+
+
+# The default profile is one of the profiles, and has five of the options. --json is another.
+@pytest.mark.parametrize("most, said, words", [
+    (20000, "at most 20000 options", lambda user, n: file_of(user, "-p", "quiet\n" * (n - 7))),
+    (64, "more than 64 profiles", lambda user, n: ["-ppytest"] * (n - 1)),
+    (1 << 20, "at most 1048576 bytes", lambda user, n: file_of(user, "-p", "#" * n)),
+    (1 << 20, "at most 1048576 bytes", lambda user, n: file_of(user, "--env-file", "#" * n)),
+    (131071, "at most 131071", lambda user, n: file_of(user, "--env-file", "A=".ljust(n, "x"))),
+    (4095, "at most 4095 bytes", lambda user, n: ["--ro", "/usr".rjust(n, "/")]),
+    (64, "at most 64 scratch mounts", scratch),
+    (64, "at most 64 ports", lambda user, n: [f"--reach={2000 + i}" for i in range(n)]),
+    (64, "at most 64 ports", lambda user, n: [f"--publish=0:{2000 + i}" for i in range(n)]),
+    (1024, "1024T", lambda user, n: [f"--memory={n}T"]),
+    (4000000, "4000000", lambda user, n: [f"--pids={n}"]),
+    (8192, "8192", lambda user, n: [f"--cpus={n}"]),
+    (365, "365d", lambda user, n: [f"--timeout={n}d"]),
+    (1024, "1G", lambda user, n: [f"--max-output={n}M"]),
+])
+def test_each_limit_on_input(user, most, said, words):
+    at, above = (user.result(*words(user, n), "true") for n in (most, most + 1))
+    assert at["exit_code"] == 0, at
+    assert above["status"] == "setup_failed" and said in above["message"]
+
+
+@pytest.mark.parametrize("option, least, less", [
+    ("memory", "4M", "4095K"), ("pids", "1", "0"), ("cpus", "0.01", "0.009"),
+    ("timeout", "1ms", "0ms"), ("disk", "64K", "63K"), ("open-files", "4", "3"),
+])
+def test_the_least_of_each_limit(user, option, least, less):
+    assert limits(user, f"--{option}={least}")[option] == least
+    assert user.hutch("explain", f"--{option}={less}").stderr.startswith(f"hutch: --{option}: ")
 
 
 def test_variables_are_set_or_passed(user):

@@ -101,7 +101,7 @@ def test_one_that_a_run_writes_is_ignored_and_a_draft_holds_it_back(team):
     assert value_of_a(team).stdout == "\n"
 
 
-@pytest.mark.parametrize("make", ["mkfifo", "mkdir", "ln -s ~/private", "truncate -s 2M"])
+@pytest.mark.parametrize("make", ["mkfifo", "mkdir", "ln -s ~/private", "truncate -s 1048577"])
 def test_what_is_no_plain_file_is_not_read(team, make):
     team.write("../private", "decoy")
     team.shell(f"{make} .hutch.conf")
@@ -137,6 +137,11 @@ def test_trust_marks_a_line_that_moved_or_is_repeated(team, lines, marks):
     trusted(team, "net = host\nnet = none\n")
     shown = trusted(team, "".join(f"net = {word}\n" for word in lines.split()))
     assert "".join(line[0] for line in shown.split("\n\n")[0].split("\n")) == marks
+
+
+def test_the_largest_is_trusted(team):
+    trusted(team, "env = A=1\n".ljust(1 << 20, "#"))
+    assert value_of_a(team).stdout == "1\n"
 
 
 def test_trust_shows_every_line_as_it_is_read(team):
