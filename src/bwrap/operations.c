@@ -96,6 +96,9 @@ bool flag_overlay(const struct use *use)
     if (layers.count < (is_writable ? 1 : 2))
         return fail(use->error, "%s requires at least %s --overlay-src", use->flag->name,
                     is_writable ? "one" : "two");
+    enum { MAX_LAYERS = 500 }; /* the kernel's own limit, for which it has only EINVAL */
+    if (layers.count > MAX_LAYERS)
+        return fail(use->error, "%s takes at most %d layers", use->flag->name, MAX_LAYERS);
 
     struct mount *mount = add(use, MOUNT_OVERLAY, dest_of(use));
     mount->flags = use->flag->value;

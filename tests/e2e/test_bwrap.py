@@ -17,6 +17,7 @@ import pytest
 from harness import REPOSITORY, processes_with, wait_until
 
 HOST = ["--ro-bind", "/", "/", "--dev", "/dev"]
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 MANUAL = (REPOSITORY / "man/hutch-bwrap.1").read_text()
 REFUSED = re.findall(r"Fl -([a-z0-9-]+)", MANUAL.split(".Sh REFUSED")[1].split(".Sh")[0])
 
@@ -62,14 +63,27 @@ def test_messages_are_escaped(user):
     assert bwrap(user, "--\x1b[2J").stderr == "bwrap: Unknown option --\\x1b[2J\n"
 
 
-@pytest.mark.parametrize("count, code", [(99_990, 0), (100_001, 1)])
+@pytest.mark.parametrize("count, code", [(100_000, 0), (100_001, 1)])
 def test_limit_on_arguments(user, count, code):
-    assert bwrap(user, "--args", "0", "true", input="--share-net\0" * count).returncode == code
+    done = bwrap(user, "--args", "0", "true", input="--share-net\0" * (count - len(HOST) - 3))
+    assert done.returncode == code and ("arguments 100000" in done.stderr) == bool(code)
 
 
-def test_endless_data_is_refused(user):
-    done = user.shell(f"{user.bwrap_binary} --file 3 /a true 3</dev/zero", check=False)
-    assert done.returncode == 1 and "more than 256M" in done.stderr
+@pytest.mark.slow
+@pytest.mark.parametrize("more", [0, 1])
+def test_limit_on_data(user, more):
+    done = user.shell(f"truncate -s {(256 << 20) + more} data; "
+                      f"{user.bwrap_binary} --file 3 /a --version 3<data", check=False)
+    assert done.returncode == more and ("more than 256M" in done.stderr) == bool(more)
+
+
+def test_limit_on_layers(user):
+    most = 500 if KERNEL >= (6, 8) else 12
+    user.shell(f"mkdir {{0..{most}}}")
+    layers = [word for number in range(most + 1) for word in ("--overlay-src", str(number))]
+    bwrap(user, *layers[2:], "--tmp-overlay", "/mnt", "true", check=True)
+    done = bwrap(user, *layers, "--tmp-overlay", "/mnt", "true")
+    assert done.returncode == 1 and ("at most 500 layers" in done.stderr or most == 12)
 
 
 def test_a_descriptor_serves_one_flag(user):
@@ -148,8 +162,7 @@ def test_disable_userns_cannot_be_undone(anyone, more):
 
 def test_an_overlay_keeps_its_writes_and_takes_many_layers(user):
     layers = []
-    for number in range(40 if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 8)
-                        else 12):
+    for number in range(40 if KERNEL >= (6, 8) else 12):
         layers += ["--overlay-src", user.write(f"a:,{number}/top", str(number)).parent]
     user.outside("mkdir", "upper", "work")
     done = bwrap(user, *layers, "--overlay", "upper", "work", "/mnt", "sh", "-c",

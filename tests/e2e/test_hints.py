@@ -95,8 +95,9 @@ def test_the_hint_for_a_hidden_file_works_wherever_that_is(user, name, flags, cw
 
 
 def test_many_hidden_files_are_one_entry(user):
-    names = plant(user, *(f"{number}/.env" for number in range(20)))
+    names = plant(user, *(f"{number}/.env" for number in range(9)))
     assert pasted(user, "grep", "-q", "decoy", *names) == "--secrets show"
+    assert sorted(hints(user, "cat", *names[:8])) == [f"--ro {number}/.env" for number in range(8)]
 
 
 def test_each_call_is_told_of_its_own_reads(user):
@@ -222,6 +223,16 @@ for body in b'', b'\77a', b'\3a b\0\0\1\0\1', b'\1a' * 200 + bytes(5), b'\1a\0',
 socket(AF_INET, SOCK_DGRAM).sendto(bytes(12) + b'\2OK\0\0\1\0\1', ('127.0.0.1', 53))"""
     [entry] = user.result("python3", "-c", code)["blocked"]
     assert entry["detail"].startswith("a lookup of ok ")
+
+
+@pytest.mark.parametrize("count", [32, 33])
+def test_the_last_32_names_are_told(user, count):
+    code = rf"""from socket import *
+for n in range({count}):
+    query = bytes(12) + b'\3n%02d\0\0\1\0\1' % n
+    socket(AF_INET, SOCK_DGRAM).sendto(query, ('127.0.0.1', 53))"""
+    names = [entry["detail"].split()[3] for entry in user.result("python3", "-c", code)["blocked"]]
+    assert sorted(names) == [f"n{n:02}" for n in range(count - 32, count)]
 
 
 @pytest.mark.slow

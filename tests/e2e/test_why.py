@@ -106,6 +106,7 @@ def test_many_paths_are_boiled_down(user):
     assert "299 more" in refused(user, command)[0]["detail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [2048, 2049])
 def test_the_most_paths_in_many_folders_take_little_cpu_time(user, count):
     user.shell("cd; mkdir -p data/{0..1024}; touch data/{0..1024}/{0,1} data/.env")
@@ -123,6 +124,19 @@ def test_boiling_stops_short_of_the_home_and_of_secrets(user):
     assert [entry["allow_with"] for entry in result["blocked"]] == [
         f"--ro {user.home / name}" for name in names[-8:]]
     assert any("8 more" in note for note in result["notes"])
+
+
+@pytest.mark.parametrize("count", [8, 9])
+def test_eight_entries_need_no_note(user, count):
+    paths = [user.write(user.home / f"file{n}") for n in range(count)]
+    result = user.result("--why", "cat", *paths)
+    assert (len(result["blocked"]), len(result["notes"])) == (8, count - 8)
+
+
+@pytest.mark.parametrize("secret, is_suggested", [("a/b/.env", False), ("a/b/c/.env", True)])
+def test_a_folder_is_searched_three_levels_down(user, secret, is_suggested):
+    user.write(user.home / "data" / secret)
+    assert suggested(user, "test -d ~/data") == [f"--ro {user.home}/data"] * is_suggested
 
 
 @pytest.mark.parametrize("command", [
