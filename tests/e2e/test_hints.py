@@ -118,8 +118,9 @@ def test_nobody_is_told_to_undo_a_hide(user):
 
 def test_a_cover_cannot_be_filled(anyone):
     plant(anyone, ".env")
-    assert anyone.run("-c", "chmod 600 .env; echo x > .env || cat .env").stdout == ""
-    assert anyone.run("-c", "chmod 600 .env; echo x > .env").returncode != 0
+    assert anyone.run("-c", "chmod 600 .env; echo x > .env || cat .env && echo ran").stdout == (
+        "ran\n")
+    assert anyone.run("-c", "chmod 600 .env; echo x > .env").returncode == 1
 
 
 @pytest.mark.download
@@ -174,7 +175,7 @@ def test_what_the_host_saves_during_a_run_is_hidden_from_the_next(user, before, 
         run.stdout.readline()
         user.write(".env", SECRET)
         run.communicate(b"\n")
-    assert user.run("cat", ".env").stdout == ""
+    assert user.run("cat", ".env", check=True).stdout == ""
 
 
 # The network

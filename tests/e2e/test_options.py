@@ -7,7 +7,7 @@ import pytest
 
 from harness import REPOSITORY
 
-COMMANDS = ["trust", "run", "shell", "start", "exec", "ps", "logs", "stop",
+COMMANDS = ["trust", "run", "shell", "start", "exec", "ps", "logs", "allow", "ask", "stop",
             "explain", "doctor", "scope", "draft", "prune", "image", "mcp"]
 
 
