@@ -255,3 +255,13 @@ def test_an_applied_deletion_is_no_conflict_when_the_draft_makes_the_file_again(
     draft.apply("d/a")
     draft.run("mkdir d; echo again > d/a")
     assert draft.apply()["applied"] == ["d/a", "d/b"]
+
+
+@pytest.mark.parametrize("over", [0, 1])
+def test_merge_takes_files_of_up_to_4m(user, over):
+    middle = b"1\n2\n" + b"x" * ((4 << 20) - 13 + over) + b"\n3\n4\n"
+    user.write("f", b"a\n" + middle + b"z\n")
+    Draft(user).run("sed -i 1s/a/A/ f")
+    user.shell("sed -i '$s/z/Z/' f")
+    assert Draft(user).apply("--merge", code=over)["conflicts"] == ["f"] * over
+    assert (user.project / "f").read_bytes() == (b"a\n" if over else b"A\n") + middle + b"Z\n"

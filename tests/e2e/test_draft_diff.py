@@ -2,7 +2,10 @@
 
 import os
 import pty
+import re
 import subprocess
+
+import pytest
 
 from drafting import Draft, as_git_sees, both_methods, commit_all, snapshot
 
@@ -218,3 +221,28 @@ def test_a_nul_does_not_keep_text_out_of_the_diff(user):
     assert b"+// \\x00" in on_terminal(user, "draft", "diff", "fix", "new.js")
     user.outside("git", "apply", input=patch, check=True)
     assert draft.changes() == {}
+
+
+@pytest.mark.parametrize("lines", [2, 17])
+def test_a_long_patch_has_no_gap(user, lines):
+    draft = Draft(user)
+    draft.run(f"for i in $(seq {lines}); do printf '%0{1 << 20}d\\n' $i; done | tee a > z; "
+              "truncate -s 1M a; echo middle > m")
+    user.outside("git", "apply", input=draft.patch(), check=True)
+    assert (user.project / "m").read_text() == "middle\n" and draft.changes() == {}
+
+
+def test_a_long_list_of_ignored_files_has_no_gap(user):
+    user.write(".gitignore", "out/\n")
+    deep = "/".join(["out"] + ["n" * 250] * 7)
+    Draft(user).run(f"mkdir -p {deep}; cd {deep}; touch $(seq 700)")
+    applied = Draft(user).apply()
+    assert (applied["applied"], applied["ignored"]) == ([], 700)
+
+
+@pytest.mark.slow
+def test_the_limits_on_the_contents_of_a_patch(user):
+    draft = Draft(user)
+    draft.run(f"truncate -s {(128 << 20) + 1} a; truncate -s 128M b c; echo > d")
+    assert re.findall(r"# (.): added, too large", draft.patch()) == ["a", "d"]
+    assert "too large" not in draft.patch("d")

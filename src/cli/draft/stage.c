@@ -63,6 +63,24 @@ static const char *top_of_rules(const struct plan *plan)
     return top ? top : plan->workspace;
 }
 
+/*
+ * An answer with a gap would hide changes, so it is whole or an error. The room for it is reserved
+ * at once, which `ulimit -v` counts, and so a long one takes a second attempt.
+ */
+static bool run_whole(struct spec spec, const char *script, struct result *result,
+                      struct error *error)
+{
+    const char *words[] = {"/bin/sh", "-c", script};
+    *result = (struct result){.arena = result->arena};
+    run_command(&(struct invocation){spec, {{words, COUNT(words)}}}, STREAMS_CAPTURED, result);
+    if (!result->out.truncated)
+        return true;
+    if (result->out.written > GIB)
+        return fail(error, "its answer has more than 1G");
+    spec.max_output = result->out.written;
+    return run_whole(spec, script, result, error);
+}
+
 /* Both programs exit with 1 for one of their answers. */
 bool stage_run(const struct stage *stage, struct draft_request *request, const char *script,
                bool in_workspace, struct captured *output)
@@ -70,8 +88,8 @@ bool stage_run(const struct stage *stage, struct draft_request *request, const c
     struct arena *arena = request->arena;
     const struct origin origin = {.label = "hutch draft"};
     const char *top = top_of_rules(&request->plan);
-    const char *words[] = {"/bin/sh", "-c", script};
-    struct spec spec = {.no_workspace = !in_workspace, .toolchains = TOOLCHAINS_AUTO};
+    struct spec spec = {
+        .no_workspace = !in_workspace, .toolchains = TOOLCHAINS_AUTO, .max_output = 16 * MIB};
     *list_push(arena, &spec.env) = (struct rule){"LC_ALL=C", origin};
     *list_push(arena, &spec.paths) = (struct path_rule){ACCESS_RO, stage->path, STAGE, origin};
     if (in_workspace) {
@@ -88,7 +106,8 @@ bool stage_run(const struct stage *stage, struct draft_request *request, const c
                                path_join(arena, request->plan.workspace, *path), origin};
 
     struct result result = {.arena = arena};
-    run_command(&(struct invocation){spec, {{words, COUNT(words)}}}, STREAMS_CAPTURED, &result);
+    if (!run_whole(spec, script, &result, &request->error))
+        return false;
     *output = result.out;
     output->bytes = arena_strndup(arena, output->size ? output->bytes : "", output->size);
     if (result.status == STATUS_EXITED && result.exit_code <= 1)

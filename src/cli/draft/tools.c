@@ -133,7 +133,7 @@ static bool stage_ends(const struct stage *stage, struct view *view, const chang
     uint64_t total = 0;
     each (end, ends) {
         const char *path = (*end)->path;
-        if ((total += (*end)->before.size + (*end)->after.size) > MOST_DIFFED / 4)
+        if ((total += (*end)->before.size + (*end)->after.size) > MOST_DIFFED)
             break;
         if (!table_get(names, path_name(path)))
             table_put(view->arena, names, path_name(path),

@@ -7,7 +7,7 @@
 
 /* Files beyond these are named in the patch, and their contents left out. */
 #define LARGEST_DIFFED (128 * MIB)
-#define MOST_DIFFED (1 * GIB)
+#define MOST_DIFFED (256 * MIB) /* a patch can be twice that, and has to fit a captured stream */
 
 enum { SHOWN_OF_DEEP_PATH = 60 };
 
