@@ -242,6 +242,15 @@ def test_a_store_can_be_moved_and_says_its_format(user):
         assert "does not know" in user.hutch(*words).stderr
 
 
+def test_a_folder_with_other_things_in_it_becomes_no_store(user):
+    tar, mine = user.write("t.tar", layer(entry("a"))), user.write("data/tmp/thesis", "mine")
+    done = user.hutch("image", "pull", tar, env={"HUTCH_IMAGE_STORE": user.project / "data"})
+    assert done.returncode == 125 and "has tmp in it" in done.stderr
+    assert [*(user.project / "data").rglob("*")] == [mine.parent, mine]
+    user.shell("mkdir -p disk/lost+found disk/.snapshot")
+    user.hutch("image", "pull", tar, env={"HUTCH_IMAGE_STORE": user.project / "disk"}, check=True)
+
+
 @pytest.mark.parametrize("words, said", [
     ("image", "takes pull, build, list or remove"),
     ("image pull", "usage: hutch image pull SOURCE [NAME]"),

@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/stamp.h"
 #include "base/text.h"
 #include "store/draft/side.h"
 
@@ -162,8 +163,28 @@ bool image_open(struct image *image, struct arena *arena, const char *store, con
     return true;
 }
 
+/*
+ * hutch empties a store's folders, so it takes over none that has other things in it. Another
+ * hutch that is making the store writes the format before all else, so that is looked at last.
+ */
+static bool check_is_ours(struct arena *arena, const char *store, struct error *error)
+{
+    string_list names = {0};
+    list_directory(arena, AT_FDCWD, store, &names);
+    each (name, &names)
+        if (**name != '.' && !is_one_of(*name, "format lost+found") &&
+            !stamp_at(AT_FDCWD, path_join(arena, store, "format")).size)
+            return fail(error,
+                        "%s is no store of images, and has %s in it; HUTCH_IMAGE_STORE can name a "
+                        "new or empty folder",
+                        store, *name);
+    return true;
+}
+
 int image_store_lock(struct arena *arena, const char *store, struct error *error)
 {
+    if (!check_is_ours(arena, store, error))
+        return -1;
     const char *path = path_join(arena, store, "format"), *text = NULL;
     const char *ours = arena_printf(arena, "format %d\n", IMAGE_FORMAT);
     scoped_fd fd = make_directories(AT_FDCWD, store, 0700)
