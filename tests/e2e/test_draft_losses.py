@@ -136,6 +136,17 @@ def test_no_apply_deletes_or_replaces_a_git_object(user, method):
     assert user.git("log", "--format=%s", "new", "main") == "New\nStart\n"
 
 
+def test_a_branch_is_not_taken_for_gits_objects(user):
+    user.write("a")
+    commit_all(user)
+    user.shell("git switch -qc objects/new; git branch old/objects/x")
+    Draft(user).run("git commit -q --allow-empty -m Second; git branch -d old/objects/x",
+                    "--git", "rw")
+    assert Draft(user).apply()["dropped"]
+    assert user.git("branch", "--format=%(refname:short) %(subject)") == (
+        "main Start\nobjects/new Second\n")
+
+
 @both_methods
 def test_gits_data_is_applied_as_a_whole(user, method):
     user.write("a")

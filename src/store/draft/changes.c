@@ -161,7 +161,7 @@ static bool compare_path(struct comparison *comparison, const char *path, bool c
     if (hidden && !change.after.mode && undo_number(view->draft->name))
         hidden = !is_as_base(&view->host, base, &pair.host);
     comparison->spared += hidden;
-    if (merges && same(path_name(path), "objects") && in_git_folder(path))
+    if (merges && is_object_folder(view, &change))
         comparison->objects = path;
 
     list_push(view->arena, &changes->list);

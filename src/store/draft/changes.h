@@ -84,6 +84,9 @@ void changes_hold_git(struct changes *changes, struct view *view);
 /* What is left of `path` in the first git folder on it, or NULL if there is none. */
 const char *in_git_folder(const char *path);
 
+/* Whether the host has a folder of git's objects at the change's path. */
+bool is_object_folder(struct view *view, const struct change *change);
+
 /* Whether a person sees it, or counts it, as a change of its own. */
 static inline bool change_counts(const struct change *change)
 {

@@ -62,6 +62,16 @@ static bool host_has(struct view *view, const struct change *change, const char 
     return side_look(&view->host, path, &status) && S_ISREG(status.st_mode);
 }
 
+bool is_object_folder(struct view *view, const struct change *change)
+{
+    const char *name = path_name(change->path), *rest = in_git_folder(change->path);
+    if (!S_ISDIR(change->before.mode) || !same(name, "objects") || !rest)
+        return false;
+    /* A branch can be named objects/x, and a submodule refs/x. */
+    return !strstr(rest - 1, "/refs/") ||
+           (starts_with(rest, "modules/") && host_has(view, change, name, "config"));
+}
+
 /* gitformat-index(5). A wrong `hash_size` shows as names that lack their stated length. */
 static bool digest_entries(const char *bytes, size_t size, size_t hash_size, uint64_t *digest)
 {
@@ -161,12 +171,12 @@ static bool classify_git(struct view *view, struct change *change, const char *r
     return true;
 }
 
-static bool removes_objects(const struct change *change)
+static bool removes_objects(struct view *view, const struct change *change)
 {
     if (!S_ISDIR(change->before.mode) || S_ISDIR(change->after.mode))
         return false;
     for (size_t i = 0; i <= change->inner; i++)
-        if (S_ISDIR(change[i].before.mode) && same(path_name(change[i].path), "objects"))
+        if (is_object_folder(view, change + i))
             return true;
     return false;
 }
@@ -184,7 +194,7 @@ void changes_hold_git(struct changes *changes, struct view *view)
                 arena_strndup(view->arena, change->path, (size_t)(rest - change->path) - !!*rest);
             first = NULL;
         }
-        bool is_removal = removes_objects(change);
+        bool is_removal = removes_objects(view, change);
         for (size_t i = 0; is_removal && i <= change->inner; i++) {
             change_hold(view, change + i, change[i].path + strlen(folder), "deletes a repository");
             change_tie(change, change + i);
