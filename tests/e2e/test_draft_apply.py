@@ -175,6 +175,16 @@ def test_closed_files_and_directories_are_carried_as_they_are(user, method):
         "shut": ("d---------", None), "shut/b": ("----------", b"3\n")}
 
 
+@both_methods
+@pytest.mark.parametrize("folder", ["new", "."])
+def test_a_draft_with_a_read_only_directory_can_be_copied_and_applied_in_part(user, method, folder):
+    draft = Draft(user, method)
+    draft.run(f"mkdir new; touch a new/f; chmod 555 {folder}")
+    draft.hutch("copy", "mark", check=True)
+    assert draft.apply("new")["applied"] == ["new/f"]
+    assert draft.changes() == Draft(user, name="mark").changes() == {"a": "added"}
+
+
 def test_a_directory_keeps_its_ignored_files(user):
     user.shell("echo '*.o' > .gitignore; mkdir d e; touch d/a.c d/a.o e/a.o")
     draft = Draft(user)

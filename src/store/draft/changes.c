@@ -24,9 +24,9 @@ static struct entry entry_of(const struct stat *status)
         status->st_gid,       status->st_mtim};
 }
 
-static bool is_closed(const struct stat *status, mode_t needed_of_directory)
+static bool is_closed(const struct stat *status)
 {
-    mode_t needed = S_ISDIR(status->st_mode) ? needed_of_directory : S_IRUSR;
+    mode_t needed = S_ISDIR(status->st_mode) ? S_IRWXU : S_IRUSR;
     return status->st_mode && (status->st_mode & needed) != needed;
 }
 
@@ -147,7 +147,7 @@ static bool compare_path(struct comparison *comparison, const char *path, bool c
         return false;
     if (pair.skipped)
         *list_push(view->arena, &changes->skipped) = path;
-    if (is_closed(&pair.host, S_IRWXU) || is_closed(&pair.draft, S_IRUSR | S_IXUSR))
+    if (is_closed(&pair.host) || is_closed(&pair.draft))
         changes->closed = true;
 
     struct change change = {path, entry_of(&pair.host), entry_of(&pair.draft)};
@@ -203,5 +203,6 @@ bool changes_find(struct changes *changes, struct view *view, struct error *erro
     mode_t ours = carried_mode(&top.draft), theirs = carried_mode(&top.host);
     mode_t began = view->draft->top_mode ?: (theirs & ACCESSPERMS) | S_IRWXU;
     changes->top_mode = ours != (S_IFDIR | began) && ours != theirs ? ours : 0;
+    changes->closed = is_closed(&top.draft);
     return compare_entries(&comparison, "", &top, true, false);
 }
