@@ -192,6 +192,19 @@ def test_a_save_at_the_last_moment_is_not_overwritten(user):
     assert snapshot(user.project) == {"a": ("-rw-r--r--", b"host\n")}
 
 
+@pytest.mark.parametrize("fault", ["error=ENOSPC", "signal=KILL"])
+def test_a_copy_that_fails_leaves_the_draft_that_it_was_to_replace(user, fault):
+    Draft(user).run("ln -s a link")
+    Draft(user, name="good").run("touch work")
+    for name in "good", "new":
+        assert user.outside("strace", "-e", f"inject=symlinkat:{fault}", user.binary, "draft",
+                            "copy", "fix", name, "--force").returncode
+    assert list(drafts(user)) == ["fix", "good"]
+    assert Draft(user, name="good").run("ls").stdout == "work\n"
+    Draft(user).hutch("copy", "good", "--force", check=True)
+    assert Draft(user, name="good").run("ls").stdout == "link\n"
+
+
 @both_methods
 def test_undo_restores_the_workspace_and_gives_the_draft_back(anyone, method):
     anyone.shell("mkdir d e; seq 3 | tee a d/f e/f f; ln -s a link; chmod 750 d; chmod +x a")

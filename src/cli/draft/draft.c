@@ -245,7 +245,8 @@ static bool copy(struct draft_request *request)
     if (replaces && !request->invocation.draft.force)
         return fail(error, "draft %s exists; --force replaces it, and its changes are lost", name);
     if (!view_clone(&view, &to, &request->plan, error)) {
-        draft_drop(&to, &(struct error){0});
+        if (!replaces)
+            draft_drop(&to, &(struct error){0});
         return false;
     }
     return !request->invocation.json ||

@@ -40,7 +40,7 @@ static bool clone_entry(struct view *from, struct view *to, const char *path, st
     if (!made ||
         (is_overlay && S_ISDIR(status.st_mode) &&
          (!clone_mark(from, to, path, OPAQUE_MARK) || !clone_mark(from, to, path, ORIGIN_MARK))))
-        return fail_errno(error, "copy %s to draft %s", path, to->draft->name);
+        return fail_errno(error, "copy %s of draft %s", path, from->draft->name);
     return !S_ISDIR(status.st_mode) || clone_entries(from, to, path, error);
 }
 
@@ -72,28 +72,43 @@ static bool link_originals(struct view *from, const struct draft *to)
     return true;
 }
 
-bool view_clone(struct view *from, struct draft *to, const struct plan *plan, struct error *error)
+/* The new draft is put together in this folder of the old one, which a failure leaves as it was. */
+#define CLONE "clone"
+
+static bool build_clone(struct view *from, const struct draft *to, const struct plan *plan,
+                        struct error *error)
 {
+    scoped_draft clone = NO_DRAFT;
     scoped_view view = {0};
-    struct stat top;
-    /* Without its format, what is there counts as left over, and is cleared. */
-    to->has_leftovers = true;
-    if (!draft_exclude_readers(to, true, error))
-        return false;
-    if (!remove_all(to->dir, "format") || !side_look(&from->files, "", &top))
-        return fail_errno(error, "replace %s", to->path);
-    if (!draft_make_folders(to, plan, error) || !view_open(&view, to, from->arena, error) ||
+    clone.path = to->path;
+    clone.workspace = to->workspace;
+    if (!remove_all(to->dir, CLONE) || mkdirat(to->dir, CLONE, 0700) < 0 ||
+        (clone.dir = open_beneath(to->dir, CLONE, O_PATH | O_DIRECTORY, 0)) < 0)
+        return fail_errno(error, "write to %s", to->path);
+    if (!draft_make_folders(&clone, plan, error) || !view_open(&view, &clone, from->arena, error) ||
         !clone_entries(from, &view, "", error))
         return false;
-    if (fchmodat(to->dir, "files", carried_mode(&top) & ALLPERMS, 0) < 0 ||
-        !link_originals(from, to))
+    if (!link_originals(from, &clone))
         return fail_errno(error, "write to %s", to->path);
 
-    to->created = from->draft->created;
-    to->top_mode = from->draft->top_mode;
     view.bases = from->bases;
     view.unsaved = true;
     return view_add_whiteouts(&view, error) && view_save(&view, error) &&
-           records_save(&from->hidden, to->dir, "hidden", error) &&
-           draft_set_method(to, from->draft->method, error);
+           records_save(&from->hidden, clone.dir, "hidden", error);
+}
+
+bool view_clone(struct view *from, struct draft *to, const struct plan *plan, struct error *error)
+{
+    struct stat top;
+    bool replaced = build_clone(from, to, plan, error) && draft_exclude_readers(to, true, error) &&
+                    draft_replace(to, CLONE, error);
+    remove_all(to->dir, CLONE);
+    if (!replaced)
+        return false;
+    if (!side_look(&from->files, "", &top) ||
+        fchmodat(to->dir, "files", carried_mode(&top) & ALLPERMS, 0) < 0)
+        return fail_errno(error, "write to %s", to->path);
+    to->created = from->draft->created;
+    to->top_mode = from->draft->top_mode;
+    return draft_set_method(to, from->draft->method, error);
 }

@@ -135,15 +135,15 @@ static bool read_format(struct draft *draft, struct arena *arena, struct error *
     return true;
 }
 
-/* All but the lock, which must outlast the rest. */
-static bool clear(const struct draft *draft)
+/* All but `spared` and the lock, which must outlast the rest. */
+static bool clear(const struct draft *draft, const char *spared)
 {
     scoped_arena arena = {0};
     string_list names = {0};
     if (!list_directory(&arena, draft->dir, ".", &names))
         return false;
     each (name, &names)
-        if (!same(*name, "lock") && !remove_all(draft->dir, *name))
+        if (!same(*name, "lock") && !same(*name, spared) && !remove_all(draft->dir, *name))
             return false;
     return true;
 }
@@ -257,7 +257,7 @@ static bool clear_leftovers(const struct draft *draft)
 {
     if (draft->has_leftovers && !draft->name)
         sweep(draft->dir, "..", true);
-    return !draft->has_leftovers || clear(draft);
+    return !draft->has_leftovers || clear(draft, "");
 }
 
 bool draft_open_temporary(struct draft *draft, const struct plan *plan, const char *path,
@@ -403,10 +403,21 @@ bool draft_is_in_use(const struct draft *draft)
     return fcntl(draft->lock, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
+bool draft_replace(struct draft *draft, const char *folder, struct error *error)
+{
+    scoped_arena arena = {0};
+    string_list names = {0};
+    bool done = list_directory(&arena, draft->dir, folder, &names) &&
+                remove_all(draft->dir, "format") && clear(draft, folder);
+    each (name, &names)
+        done = done && !renameat(draft->dir, path_join(&arena, folder, *name), draft->dir, *name);
+    return done ? draft_set_since(draft, 0, error) : fail_errno(error, "replace %s", draft->path);
+}
+
 bool draft_drop(struct draft *draft, struct error *error)
 {
     /* The format goes first: half a draft would pass for one with other changes. */
-    if (!remove_all(draft->dir, "format") || !clear(draft) || !remove_all(draft->dir, "lock"))
+    if (!remove_all(draft->dir, "format") || !clear(draft, "") || !remove_all(draft->dir, "lock"))
         return fail_errno(error, "remove %s", draft->path);
     /* This fails if a new run has moved in already. */
     rmdir(draft->path);

@@ -87,6 +87,9 @@ bool draft_lock_bases(const struct draft *draft, bool lock, struct error *error)
 /* Makes all applies take turns, since workspaces can overlap, until the descriptor is closed. */
 int draft_take_turn(const struct plan *plan, struct error *error);
 
+/* Puts what is in its own `folder` in place of all else. It exists again once it has a method. */
+bool draft_replace(struct draft *draft, const char *folder, struct error *error);
+
 bool draft_is_in_use(const struct draft *draft);
 bool draft_drop(struct draft *draft, struct error *error);
 
