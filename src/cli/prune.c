@@ -63,13 +63,11 @@ static bool remove_named(struct inventory *inventory, const string_list *names, 
 static bool remove_orphans(struct inventory *inventory, struct error *error)
 {
     each (holding, &inventory->holdings) {
-        if (!holding->is_gone)
-            continue;
         each (item, &holding->items)
-            if ((item->is_cache || item->is_empty) &&
+            if ((item->is_expired || (holding->is_gone && (item->is_cache || item->is_empty))) &&
                 !inventory_remove(inventory, holding, item, error))
                 return false;
-        if (!inventory_forget(inventory, holding, error))
+        if (holding->is_gone && !inventory_forget(inventory, holding, error))
             return false;
     }
     return inventory_sweep(inventory, error);

@@ -56,12 +56,12 @@ static string_list names_in(struct arena *arena, const char *folder)
 static void add_items(struct inventory *inventory, struct holding *holding, const char *within)
 {
     struct arena *arena = inventory->arena;
-    string_list names = names_in(arena, path_join(arena, holding->folder, within));
+    const char *folder = path_join(arena, holding->folder, within);
+    string_list names = names_in(arena, folder);
+    string_list expired = same(within, "undo") ? undo_expired(arena, folder) : (string_list){0};
     each (entry, &names) {
         const char *name = *within ? path_join(arena, within, *entry) : *entry;
         const char *path = path_join(arena, holding->folder, name);
-        if (same(name, "undo") && !inventory->is_dry_run)
-            undo_expire(path);
         if (same(name, "drafts") || same(name, "undo")) {
             add_items(inventory, holding, name);
             continue;
@@ -70,6 +70,7 @@ static void add_items(struct inventory *inventory, struct holding *holding, cons
         struct item item = measure(path);
         item.name = name;
         item.is_cache = same(name, "cache") || same(name, "downloads");
+        item.is_expired = list_has(&expired, *entry);
         inventory->bytes += item.bytes;
         if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
             *list_push(arena, &holding->items) = item;

@@ -12,8 +12,9 @@ struct item {
     const char *name; /* "cache", "home" or "drafts/fix" */
     uint64_t bytes;   /* on disk */
     time_t last_used;
-    bool is_cache; /* a build or a download can make it again */
-    bool is_empty; /* it certainly has nothing but folders in it */
+    bool is_cache;   /* a build or a download can make it again */
+    bool is_empty;   /* it certainly has nothing but folders in it */
+    bool is_expired; /* an undo record that is beyond the limits */
     bool is_removed;
 };
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 
@@ -256,10 +257,16 @@ def test_what_is_kept_for_undo_is_bounded(user):
     apply()
     assert records(user) == [f"fix@{number}" for number in range(51, 1, -1)]
     assert "fix@51" in user.hutch("prune", "--dry-run").stdout
-    os.utime(folder / "fix@50", (0, time.time() - 8 * 86400))
-    user.hutch("prune", check=True)
+    os.utime(folder / "fix@50", (0, time.time() - 7 * 86400 - 2))
+    os.utime(folder / "fix@49", (0, time.time() - 7 * 86400 + 600))
+    user.hutch("prune", "undo/fix@2", check=True)
+    assert re.findall(r"(fix@\d+)  would be removed", user.hutch("prune", "--dry-run").stdout) == [
+        "fix@50"]
+    assert "fix@50  removed" in user.hutch("prune", check=True).stdout
     assert records(user)[:2] == ["fix@51", "fix@49"]
-    user.shell(f"sed -i 's/^kept .*/kept {2 << 30}/' {folder}/fix@48/format")
+    user.shell(f"cd {folder}; sed -i 's/^kept .*/kept 0/' fix@51/format; "
+               f"sed -i 's/^kept .*/kept {1 << 30}/' fix@49/format; "
+               "sed -i 's/^kept .*/kept 1/' fix@48/format")
     apply()
     assert records(user) == ["fix@52", "fix@51", "fix@49"]
     assert "cannot name a draft" in user.run("--draft", "fix@52", "true").stderr

@@ -36,27 +36,34 @@ string_list undo_names(const struct plan *plan, struct arena *arena)
     return sorted(names);
 }
 
-void undo_expire(const char *folder)
+string_list undo_expired(struct arena *arena, const char *folder)
 {
-    scoped_arena arena = {0};
     scoped_fd dir = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    string_list names = {0};
-    list_directory(&arena, dir, ".", &names);
+    string_list names = {0}, expired = {0};
+    list_directory(arena, dir, ".", &names);
     names = sorted(names);
 
     uint64_t total = 0;
     each (name, &names) {
-        const char *format = path_join(&arena, *name, "format");
+        const char *format = path_join(arena, *name, "format");
         char text[256];
         struct stat status;
         if (name > names.items && read_setting(dir, format, text, sizeof text))
             total += text_field(text, "kept");
         bool is_old = fstatat(dir, *name, &status, 0) == 0 &&
                       time(NULL) - status.st_mtime > (time_t)UNDO_DAYS * 24 * 60 * 60;
-        if ((is_old || total > MOST_UNDO_BYTES || name - names.items >= MOST_UNDO_RECORDS) &&
-            remove_all(dir, format))
-            remove_all(dir, *name);
+        if (is_old || total > MOST_UNDO_BYTES || name - names.items >= MOST_UNDO_RECORDS)
+            *list_push(arena, &expired) = *name;
     }
+    return expired;
+}
+
+static void remove_expired(struct arena *arena, const char *folder)
+{
+    string_list names = undo_expired(arena, folder);
+    each (name, &names)
+        if (remove_all(AT_FDCWD, arena_printf(arena, "%s/%s/format", folder, *name)))
+            remove_all(AT_FDCWD, path_join(arena, folder, *name));
 }
 
 /* Applying NAME leaves the record NAME@NUMBER. Undoing that leaves the draft NAME, if it is free.
@@ -208,7 +215,7 @@ void undo_end(struct undo *undo, const struct plan *plan)
     }
     view_save(view, &ignored);
     if (undo_number(undo->draft.name))
-        undo_expire(path_parent(view->arena, undo->draft.path));
+        remove_expired(view->arena, path_parent(view->arena, undo->draft.path));
     else
         turn_into_overlay(view, plan, &ignored);
 }

@@ -40,5 +40,5 @@ void undo_close(struct undo *undo);
 /* The workspace's records, the newest first. */
 string_list undo_names(const struct plan *plan, struct arena *arena);
 
-/* Removes from a workspace's "undo" folder the records that are beyond the limits. */
-void undo_expire(const char *folder);
+/* The records in a workspace's "undo" folder that are beyond the limits. */
+string_list undo_expired(struct arena *arena, const char *folder);
