@@ -138,7 +138,7 @@ def test_a_build_keeps_changes_and_nothing_of_hutchs(anyone):
     assert inside(anyone, "base", "echo /old/* /gon*") == "/old/a /gone\n"
     top = store(anyone) / "layers" / listed(anyone)["new"]["layers"][-1] / "files"
     assert sorted(str(path.relative_to(top)) for path in top.rglob("*")) == [
-        "etc", "etc/passwd", "gone", "list", "old", "old/b"]
+        "etc", "etc/passwd", "gone", "list", "old", "old/.wh..wh..opq", "old/b"]
     assert not (anyone.project / "stray").exists()
     anyone.hutch("image", "build", "new", "--from", "new", "-c", "rm /list", check=True,
                  cwd=anyone.home)
@@ -240,6 +240,16 @@ def test_a_store_can_be_moved_and_says_its_format(user):
     assert "a newer hutch" in user.run("--image", "t", "true").stderr
     for words in ["prune"], ["image", "remove", "u"], ["image", "pull", f"oci:{user.base}/layout"]:
         assert "does not know" in user.hutch(*words).stderr
+
+
+def test_what_a_build_removed_stays_away_in_a_tar_of_the_store(user):
+    pull(user, "t", entry("old/a"), entry("gone"))
+    user.hutch("image", "build", "t", "--from", "t", "-c", "rm -r /old /gone; mkdir /old",
+               check=True)
+    user.shell(f"mkdir ../copy; tar -C {store(user)} -c . | tar -C ../copy -x")
+    user.env["HUTCH_IMAGE_STORE"] = user.home / "copy"
+    user.hutch("image", "build", "t", "--from", "t", "-c", "true", check=True)
+    assert inside(user, "t", "echo /old/* /gon*") == "/old/* /gon*\n"
 
 
 def test_a_folder_with_other_things_in_it_becomes_no_store(user):

@@ -65,11 +65,12 @@ static int make_folder(int dir, const char *name)
                : -1;
 }
 
-static bool is_opaque(int folder, const string_list *names)
+/* A build's overlay marks a folder with an attribute, which a tar of the store would leave out. */
+static bool spell_out_opaque(int folder)
 {
     char value;
-    return list_has(names, OPAQUE) ||
-           (fgetxattr(folder, "user.overlay.opaque", &value, 1) == 1 && value == 'y');
+    return fgetxattr(folder, "user.overlay.opaque", &value, 1) != 1 || value != 'y' ||
+           mknodat(folder, OPAQUE, S_IFREG | 0644, 0) == 0 || errno == EEXIST;
 }
 
 /* Whiteouts act on the lower layers alone, so they come before this layer's own entries. */
@@ -77,7 +78,7 @@ static bool apply_whiteouts(struct arena *arena, const struct level *level,
                             const string_list *names, struct error *error)
 {
     string_list gone = {0};
-    if (is_opaque(level->from, names) && !list_directory(arena, level->to, ".", &gone))
+    if (list_has(names, OPAQUE) && !list_directory(arena, level->to, ".", &gone))
         return fail_errno(error, "list %s", level->path);
     each (name, names) {
         const char *target = starts_with(*name, WHITEOUT) ? *name + strlen(WHITEOUT) : NULL;
@@ -130,6 +131,8 @@ static bool apply_folder(const struct level *level, struct error *error)
 {
     scoped_arena arena = {0};
     string_list names = {0};
+    if (!spell_out_opaque(level->from))
+        return fail_errno(error, "mark %s as replaced", level->path);
     if (!list_directory(&arena, level->from, ".", &names))
         return fail_errno(error, "list %s", level->path);
     if (!apply_whiteouts(&arena, level, &names, error))
