@@ -99,7 +99,8 @@ def test_what_layers_do_to_those_below(user):
                   entry("t/opaque/new"), entry("t/opaque/.wh..wh..opq"), entry("t/kept/b"),
                   entry("t/again", "new"), entry("t/.wh.again"), entry("t/file-to-folder/a"),
                   entry("t/folder-to-file"), folder("t/link-to-folder"), entry("t/one", "1"),
-                  hard_link("t/two", "./t/one"), hard_link("t/below", "t/target"))
+                  hard_link("t/two", "./t/one"), hard_link("t/below", "t/target"),
+                  hard_link("t/one", "t/one"))
     user.hutch("image", "pull", source(user, lower, upper), "t", check=True)
     assert inside(user, "t", "cd /t; find * | sort").split() == [
         "again", "below", "file-to-folder", "file-to-folder/a", "folder-to-file", "kept", "kept/a",
@@ -272,6 +273,9 @@ def test_a_folder_with_other_things_in_it_becomes_no_store(user):
     ("image build new -c true", "--from IMAGE"),
     ("image remove nothing", "there is no image nothing"),
     ("explain --image nothing", "`hutch image pull nothing` fetches it"),
+    ("explain --image a.target.invalid/b", "fetches it"),
+    ("image pull text.tar none:latest", "cannot be an image's name"),
+    ("image pull text.tar a:latest:latest", "cannot be an image's name"),
     ("run --image text.tar true", "`hutch image pull text.tar NAME`"),
     ("run --image ./text.tar true", "is not a folder"),
     ("run --image . true", "holds your home or the workspace"),

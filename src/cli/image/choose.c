@@ -23,7 +23,8 @@ static bool open_or_pull(struct image *image, const struct invocation *invocatio
     const char *name = invocation->spec.image_name, *store = image_store(arena, invocation);
     if (image_open(image, arena, store, name, error) || error->code != ENOENT)
         return image->name;
-    if (is_one_of(name, "oci:* oci-archive:* docker-archive:* docker://*") || strstr(name, ".tar"))
+    if (is_one_of(name, "oci:* oci-archive:* docker-archive:* docker://*") ||
+        ends_with(name, ".tar") || strstr(name, ".tar."))
         return fail(error, "there is no image %s; `hutch image pull %s NAME` makes one", name,
                     name);
     if (may_exist(path_join(arena, name, "usr")) || may_exist(path_join(arena, name, "bin")))

@@ -152,6 +152,9 @@ static bool unpack_entry(struct unpacking *work, struct archive_entry *entry, st
         return true;
     if (target && faccessat(AT_FDCWD, target, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
         return put_off_link(work, &arena, path, target, error);
+    /* tar links a file to itself if it was named twice. */
+    if (target && same(target, path))
+        return true;
 
     archive_entry_copy_pathname(entry, path);
     if (target)

@@ -17,7 +17,8 @@
 bool image_check_name(const char *name, struct error *error)
 {
     return (strspn(name, LETTERS_AND_DIGITS "[") && strlen(name) <= NAME_MAX &&
-            !name[strspn(name, LETTERS_AND_DIGITS "._-+:/@[]")] && !same(name, "none")) ||
+            !name[strspn(name, LETTERS_AND_DIGITS "._-+:/@[]")] &&
+            !is_one_of(name, "none none:latest") && !ends_with(name, ":latest:latest")) ||
            fail(error,
                 "'%.300s' cannot be an image's name, which has up to %d letters, digits and "
                 "._-+:/@, and starts with a letter or digit",
