@@ -99,3 +99,14 @@ def test_the_hosts_work_beside_a_lasting_sandbox_is_no_conflict(user, live):
     live.exec("box", "git", "commit", "--allow-empty", "-m", "Second", check=True)
     user.hutch("stop", "box", check=True)
     assert Draft(user).apply()["dropped"]
+
+
+def test_a_merge_that_fills_the_disk_leaves_the_sandbox_its_edits(user):
+    script = f"""mount -t tmpfs -o size=2m none $XDG_STATE_HOME; H={user.binary}; seq 9 > f
+        $H start -q box --draft fix; trap '$H stop -q box' EXIT; $H exec box -c 'echo draft >> f'
+        $H draft copy fix mark; (seq 400000; seq 9) > f
+        $H draft apply --merge fix 2>&1 || $H exec box tail -1 f"""
+    done = user.outside("unshare", "-Urm", "sh", "-ec", script,
+                        env={"XDG_STATE_HOME": user.write(user.base / "state/.keep").parent})
+    assert "merged f into the draft: No space" in done.stdout, done.stderr
+    assert done.stdout.endswith("\ndraft\n")

@@ -250,6 +250,15 @@ bool changes_apply(const struct changes *changes, struct view *view, struct undo
     return done;
 }
 
+/* The draft may have the only copy of its own edits, so a full disk must not cut the file short. */
+static bool overwrite(int fd, const char *text, size_t size)
+{
+    if (fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)size) < 0 &&
+        (errno == ENOSPC || errno == EDQUOT))
+        return false;
+    return write_all(fd, text, size) && ftruncate(fd, (off_t)size) == 0;
+}
+
 /* The base comes last. If it is missing, the same merge is made again, with the same result. */
 bool merge_into_draft(const struct merge *merge, struct view *view, struct error *error)
 {
@@ -258,11 +267,11 @@ bool merge_into_draft(const struct merge *merge, struct view *view, struct error
     int dir = view->draft->dir;
     /* A mounted overlay would go on using a file that was replaced under it. */
     bool in_place = view->draft->is_mounted;
-    scoped_fd fd = in_place ? side_open_path(&view->files, path, O_WRONLY | O_TRUNC | O_NONBLOCK)
+    scoped_fd fd = in_place ? side_open_path(&view->files, path, O_WRONLY | O_NONBLOCK)
                    : remove_all(dir, "merged")
                        ? openat(dir, "merged", O_WRONLY | O_CREAT | O_CLOEXEC, 0600)
                        : -1;
-    if (fd < 0 || !write_all(fd, merge->text, merge->size) ||
+    if (fd < 0 || !overwrite(fd, merge->text, merge->size) ||
         fchmod(fd, merge->mode & ACCESSPERMS) < 0 ||
         (geteuid() == 0 && fchown(fd, after->uid, after->gid) < 0) ||
         (!in_place &&
