@@ -110,3 +110,17 @@ def test_a_merge_that_fills_the_disk_leaves_the_sandbox_its_edits(user):
                         env={"XDG_STATE_HOME": user.write(user.base / "state/.keep").parent})
     assert "merged f into the draft: No space" in done.stdout, done.stderr
     assert done.stdout.endswith("\ndraft\n")
+
+
+def test_a_deletion_outlasts_a_killed_sandbox_and_a_refused_apply(user):
+    draft = Draft(user)
+    with Client(user, *draft.flags) as client:
+        client.shell("touch gone clash")
+        draft.apply("gone")
+        client.shell("rm gone")
+        client.process.kill()
+        client.process.wait()
+    wait_until(lambda: not drafts(user)["fix"]["in_use"])
+    user.write("clash", "host")
+    draft.apply(code=1)
+    assert draft.run("ls").stdout == "clash\n"

@@ -183,7 +183,8 @@ bool apply_draft(struct draft_request *request)
     scoped_fd turn =
         open_draft(request, &draft, USE_BORROW) ? draft_take_turn(&request->plan, error) : -1;
     if (turn < 0 || !tidy_workspace(request, &draft) ||
-        !compare(request, &draft, &view, &changes) || !view_save(&view, error) ||
+        !compare(request, &draft, &view, &changes) ||
+        (!draft.is_mounted && !view_add_whiteouts(&view, error)) || !view_save(&view, error) ||
         (draft.since && !draft.is_mounted && !draft_set_since(&draft, 0, error)) ||
         !changes_select(&changes, &request->paths, arguments->ignored, error) ||
         (arguments->merge && !find_merges(request, &changes, &view, &applied.merges)))

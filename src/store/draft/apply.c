@@ -356,8 +356,7 @@ static bool settle_in_use(struct view *view, struct changes *changes, struct err
 bool view_settle(struct view *view, struct error *error)
 {
     struct changes changes;
-    if ((!view->draft->is_mounted &&
-         (!view_add_whiteouts(view, error) || !view_scan(view, error))) ||
+    if ((!view->draft->is_mounted && !view_scan(view, error)) ||
         !changes_find(&changes, view, error))
         return false;
     if (view->draft->is_mounted)
