@@ -42,6 +42,12 @@ def test_every_kind_of_change_is_listed_and_git_applies_the_patch(user, method):
         snapshot(user.home / "direct"))
 
 
+def test_the_odd_mode_of_a_new_directory_is_shown(user):
+    Draft(user).run("mkdir -m 777 open empty; mkdir plain; touch open/f plain/f")
+    assert re.findall("^# (.*)", Draft(user).patch(), re.MULTILINE) == [
+        "empty: added directory", "empty: mode 777", "open: mode 777"]
+
+
 def test_stat_json_and_paths(user):
     user.shell("seq 3 > a; mkdir d")
     draft = Draft(user)

@@ -348,10 +348,15 @@ void patch_write(struct buffer *out, const struct changes *changes, struct patch
     }
 
     each (change, &changes->list) {
-        bool noted = is_shown(change) && !change->secret && !in_git_folder(change->path);
-        const char *note = noted ? beyond_patch(&arena, change) : NULL;
+        if (!change->selected || change->secret || in_git_folder(change->path))
+            continue;
+        const char *path = change->path;
+        const char *note = is_shown(change) ? beyond_patch(&arena, change) : NULL;
+        mode_t mode = change->after.mode;
         if (note)
-            put(&printer, CYAN, "%s: %s", quote(&printer, "", change->path), note);
+            put(&printer, CYAN, "%s: %s", quote(&printer, "", path), note);
+        if (S_ISDIR(mode) && !S_ISDIR(change->before.mode) && (mode & ALLPERMS & ~S_IWGRP) != 0755)
+            put(&printer, CYAN, "%s: mode %03o", quote(&printer, "", path), mode & ALLPERMS);
     }
     put_files(&printer, changes, false);
     printer.margin = "";
