@@ -9,6 +9,8 @@ import pytest
 from images import (EMPTY, Layout, busybox, digest, entry, folder, hard_link, layer, pull, source,
                     store, stored, symlink)
 
+LONGEST = ("n" * 199 + "/") * 20 + "n" * 94  # 4,095 bytes with its first slash
+
 
 @pytest.fixture
 def decoy(anyone):
@@ -99,11 +101,23 @@ def test_the_bound_on_what_is_unpacked(user, tars):
 
 def test_the_other_bounds(user):
     assert "200 folders deep" in refusal(user, layer(entry("d/" * 200 + "f")))
-    assert "more than 4095 bytes" in refusal(user, layer(entry("/".join(["n" * 250] * 17))))
+    assert "more than 4095 bytes" in refusal(user, layer(entry(LONGEST + "n")))
     assert "the most is 256" in refusal(user, layer(), diff_ids=[digest(layer())] * 257)
     assert "the most is 1000" in refusal(user, layer(), Env=["A=1"] * 1001)
     assert "runcated" in refusal(user, layer(entry("a", "x" * 9000))[:5000])
-    user.hutch("image", "pull", source(user, layer(entry("d/" * 199 + "f"))), check=True)
+    assert "cannot pull" in refusal(user, layer(), Labels={"a": "x" * (4 << 20)})
+    assert "up to 255" in user.hutch("image", "pull", source(user, layer()), "n" * 256).stderr
+
+
+def test_an_image_at_every_bound_runs(user):
+    top = layer(entry("d/" * 199 + "f", "deep "), entry(LONGEST, "long "))
+    origin = source(user, layer(*busybox()), *[layer()] * 254, top,
+                    Env=[f"V{n}={n}" for n in range(1000)], Labels={"a": "x" * (4050 << 10)})
+    name = "n" * 255
+    user.hutch("image", "pull", origin, name, check=True)
+    done = user.run("--image", name, "-c", f"cat /{'d/' * 199}f /{LONGEST}; echo $V999")
+    assert done.stdout == "deep long 999\n"
+    assert "256 layers" in user.hutch("image", "build", "b", "--from", name, "-c", "true").stderr
 
 
 def test_links_in_an_image_lead_to_none_of_the_hosts_files(anyone, decoy):
