@@ -229,7 +229,7 @@ def test_a_nul_does_not_keep_text_out_of_the_diff(user):
     assert draft.changes() == {}
 
 
-@pytest.mark.parametrize("lines", [2, 17])
+@pytest.mark.parametrize("lines", [2, pytest.param(17, marks=pytest.mark.slow)])
 def test_a_long_patch_has_no_gap(user, lines):
     draft = Draft(user)
     draft.run(f"for i in $(seq {lines}); do printf '%0{1 << 20}d\\n' $i; done | tee a > z; "

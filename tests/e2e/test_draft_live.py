@@ -102,9 +102,9 @@ def test_the_hosts_work_beside_a_lasting_sandbox_is_no_conflict(user, live):
 
 
 def test_a_merge_that_fills_the_disk_leaves_the_sandbox_its_edits(user):
-    script = f"""mount -t tmpfs -o size=2m none $XDG_STATE_HOME; H={user.binary}; seq 9 > f
+    script = f"""mount -t tmpfs -o size=512k none $XDG_STATE_HOME; H={user.binary}; seq 9 > f
         $H start -q box --draft fix; trap '$H stop -q box' EXIT; $H exec box -c 'echo draft >> f'
-        $H draft copy fix mark; (seq 400000; seq 9) > f
+        $H draft copy fix mark; (seq 10 130000; seq 9) > f
         $H draft apply --merge fix 2>&1 || $H exec box tail -1 f"""
     done = user.outside("unshare", "-Urm", "sh", "-ec", script,
                         env={"XDG_STATE_HOME": user.write(user.base / "state/.keep").parent})
@@ -115,12 +115,12 @@ def test_a_merge_that_fills_the_disk_leaves_the_sandbox_its_edits(user):
 def test_a_deletion_outlasts_a_killed_sandbox_and_a_refused_apply(user):
     draft = Draft(user)
     with Client(user, *draft.flags) as client:
-        client.shell("touch gone clash")
-        draft.apply("gone")
-        client.shell("rm gone")
+        client.shell("mkdir d; touch d/gone clash")
+        draft.apply("d")
+        client.shell("rm d/gone")
         client.process.kill()
         client.process.wait()
     wait_until(lambda: not drafts(user)["fix"]["in_use"])
     user.write("clash", "host")
     draft.apply(code=1)
-    assert draft.run("ls").stdout == "clash\n"
+    assert draft.run("ls d").stdout == ""

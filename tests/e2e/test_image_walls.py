@@ -109,6 +109,7 @@ def test_the_other_bounds(user):
     assert "up to 255" in user.hutch("image", "pull", source(user, layer()), "n" * 256).stderr
 
 
+@pytest.mark.slow
 def test_an_image_at_every_bound_runs(user):
     top = layer(entry("d/" * 199 + "f", "deep "), entry(LONGEST, "long "))
     origin = source(user, layer(*busybox()), *[layer()] * 254, top,
