@@ -316,3 +316,11 @@ def test_another_owners_workspace_is_copied_without_what_cannot_be_read(root, us
     assert "another owner or group" in said and "left out d/closed" in said
     assert draft.apply()["applied"] == ["a"]
     assert (user.project / "d/closed").read_text() == "1\n"
+
+
+def test_a_copy_names_only_what_it_still_leaves_out(user):
+    user.shell("touch a b c; chmod 0 a b c")
+    assert Draft(user, "copy").run("true").stderr.count("left out") == 3
+    user.shell("chmod 644 a; rm b")
+    said = Draft(user).run("cat a").stderr
+    assert said.count("left out") == 1 and "left out c" in said

@@ -214,6 +214,13 @@ static enum progress lock(struct draft_run *run, struct error *error)
     return method == run->method ? PROGRESS_DONE : PROGRESS_REPLAN;
 }
 
+/* The record stays, since it keeps an apply from deleting the host's file. */
+static bool is_still_left_out(const struct draft_run *run, const char *path)
+{
+    return may_exist(path_join(run->arena, run->draft.workspace, path)) &&
+           !may_exist(arena_printf(run->arena, "%s/files/%s", run->draft.path, path));
+}
+
 static void give_notes(const struct draft_run *run, struct result *result)
 {
     if (run->is_new && run->method == DRAFT_COPY && run->plan->spec->draft_by == DRAFT_AUTO)
@@ -228,7 +235,7 @@ static void give_notes(const struct draft_run *run, struct result *result)
     if (run->method == DRAFT_COPY &&
         records_load(&hidden, run->arena, run->draft.dir, "hidden", &ignored))
         each (record, &hidden)
-            if (record->flags & RECORD_UNREADABLE)
+            if (record->flags & RECORD_UNREADABLE && is_still_left_out(run, record->path))
                 result_note(result, "The draft's copy left out %s, which could not be read.",
                             record->path);
 }
