@@ -155,6 +155,23 @@ def test_other_trees_of_a_bare_repository_stay_out_of_sight(user):
     assert "two" not in inside(user, "ls ..", "--git", "rw", cwd=top).split()
 
 
+@pytest.mark.parametrize("command", [
+    "git gc", "git pack-refs --all", "git prune", "git fetch --depth 1 ./source main:new",
+])
+def test_a_bare_repository_around_the_workspace_loses_nothing(anyone, command):
+    """One from `git init --bare` has no packed-refs, logs, shallow or lfs yet."""
+    make_repository(anyone)
+    sh(anyone, """git init -q --bare ../bare; git push -q ../bare main main:other; cd ../bare
+                  git worktree add -q one main; git worktree add -q --detach two main
+                  echo staged > two/new; git -C two add new
+                  git clone -q ../project one/source; cd one/source
+                  git commit -q --allow-empty -m 2; git commit -q --allow-empty -m 3""")
+    inside(anyone, f"""for n in 1 2; do echo $n > README; git stash -q; done; {command} || true
+                       ! mkdir -p ../lfs/objects""", "--git", "rw", cwd="../bare/one")
+    assert sh(anyone, "git fsck >&2; git show other:README; git stash list | wc -l; "
+              "git -C ../two show :new", cwd="../bare/one") == "one\n2\nstaged\n"
+
+
 def test_a_folder_of_a_repository_does_not_bring_its_history(user):
     make_repository(user)
     assert inside(user, "ls -A ..", "--workspace", ".", cwd="src") == "src\n"

@@ -15,22 +15,47 @@ static void bind_data(struct survey *survey, const char *path, bool writable)
         taint(survey->planner, path);
 }
 
+/*
+ * The folder around the parts is the sandbox's own, so a part that git adds would end with the run.
+ * `git gc` would move every branch into such a packed-refs. So each must last, or git must fail.
+ */
+static void stand_in_for(struct survey *survey, const struct repository *repository,
+                         const char *path)
+{
+    struct planner *planner = survey->planner;
+    struct plan *plan = survey->plan;
+    const char *name = path_name(path);
+    /* The stash is a log. hutch makes a folder for the caller alone, which others could not use. */
+    if (same(name, "logs") && plan->caller.uid == plan->identity.host_uid &&
+        !gitconfig_value(&repository->settings.active, "core.sharedrepository") &&
+        !may_exist(path)) {
+        *list_push(survey->arena, &plan->own_folders) = path;
+        bind_data(survey, path, true);
+    } else if (is_one_of(name, "logs lfs")) {
+        add_mount(planner, MOUNT_TMPFS, path, own_origin(GIT_DATA));
+    } else if (same(name, "packed-refs")) {
+        add_data(planner, path, "# pack-refs with: sorted \n", own_origin(GIT_DATA));
+    } else if (same(name, "shallow")) {
+        /* Even an empty file of that name would make the repository a shallow one. */
+        add_data(planner, arena_printf(survey->arena, "%s.lock", path), "", own_origin(GIT_DATA));
+    }
+}
+
 /* A bare repository may have its work trees within it, and the others are not this run's. */
 static void bind_parts(struct survey *survey, const struct repository *repository, bool writable)
 {
-    static const struct {
-        const char *name;
-        bool changes;
-    } parts[] = {
-        {"HEAD"},        {"config"},         {"hooks"},         {"info"},
-        {"packed-refs"}, {"shallow"},        {"objects", true}, {"refs", true},
-        {"logs", true},  {"reftable", true}, {"lfs", true},
-    };
-    for (size_t i = 0; i < COUNT(parts); i++) {
-        const char *path = path_join(survey->arena, repository->common, parts[i].name);
+    /* Without the other trees' indexes, `git prune` would delete what is staged there. */
+    string_list parts = text_split(
+        survey->arena,
+        "HEAD config hooks info packed-refs shallow index worktrees objects refs logs reftable lfs",
+        " ");
+    each (name, &parts) {
+        const char *path = path_join(survey->arena, repository->common, *name);
         struct stat status;
         if (lstat(path, &status) == 0 && !S_ISLNK(status.st_mode))
-            bind_data(survey, path, writable && parts[i].changes);
+            bind_data(survey, path, writable && is_one_of(*name, "objects refs logs reftable lfs"));
+        else if (writable)
+            stand_in_for(survey, repository, path);
     }
     if (!same(repository->dir, repository->common))
         bind_data(survey, repository->dir, writable);
