@@ -273,8 +273,9 @@ def test_the_workspace_cannot_choose_another_folder(anyone, plant):
     assert SECRET in everything_readable(anyone, env=on_path(folder))
 
     assert anyone.run("-c", plant).returncode == 0
-    for env in {}, on_path(anyone.project / ".venv/bin", VIRTUAL_ENV=anyone.project / ".venv"):
-        seen = everything_readable(anyone, env=env)
+    active = on_path(anyone.project / ".venv/bin", VIRTUAL_ENV=anyone.project / ".venv")
+    for env, cwd in ({}, "."), (active, "."), (active, anyone.write("../other/file").parent):
+        seen = everything_readable(anyone, env=env, cwd=cwd)
         assert SECRET not in seen and "readlink" not in seen
 
 

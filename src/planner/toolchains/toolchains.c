@@ -15,6 +15,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "spec/links.h"
 
 enum { MAX_LINKS = 40 };
 
@@ -128,6 +129,14 @@ static bool is_packaged(const char *link, const char *target)
            (path_within(link, "/usr") || !path_within(target, "/usr/bin"));
 }
 
+/* A virtualenv may still be active from another workspace, where earlier runs could write. */
+static bool may_be_planted(const struct search *search, const char *folder, const char *name)
+{
+    return is_tainted(search->planner, folder) ||
+           (!is_standard(folder) && written_folder_of(search->arena, search->plan->caller.state_dir,
+                                                      path_join(search->arena, folder, name)));
+}
+
 /* Follows a program in a real folder from link to link. False if there is no such program. */
 static bool follow_program(struct search *search, const char *folder, const char *name,
                            enum trust trust)
@@ -140,7 +149,7 @@ static bool follow_program(struct search *search, const char *folder, const char
         const char *target = path_clean(search->arena, path_join(search->arena, folder, text));
         if (is_packaged(link, target))
             break;
-        if (is_tainted(search->planner, folder))
+        if (trust == TRUSTED && may_be_planted(search, folder, name))
             trust = UNTRUSTED;
 
         name = path_name(target);
@@ -167,7 +176,8 @@ static void follow_venv(struct search *search, const char *venv, enum trust trus
     const char *bin = follow_folder(search, path_join(search->arena, venv, "bin"), trust);
     if (!bin)
         return;
-    if (is_tainted(planner, bin))
+    if (trust == TRUSTED &&
+        (is_tainted(planner, bin) || may_be_planted(search, venv, "pyvenv.cfg")))
         trust = UNTRUSTED;
     follow_program(search, bin, "python", trust);
     if (*home)
