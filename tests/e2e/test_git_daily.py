@@ -72,6 +72,13 @@ def test_git_rw_is_no_hint_where_the_data_is_writable(user):
     assert result["exit_code"] == 128 and result["blocked"] == []
 
 
+def test_git_rw_is_no_hint_for_a_repository_that_ro_shows(user):
+    make_repository(user)
+    user.git("clone", "-q", ".", "../other")
+    result = user.result("--ro", "../other", "git", "-C", "../other", "tag", "one")
+    assert result["exit_code"] == 128 and "--git rw" not in str(result["blocked"])
+
+
 def test_git_rw_is_no_hint_for_a_change_of_settings(user):
     make_repository(user)
     assert [wall["allow_with"] for wall in user.result("git", "config", "a.b", "c")["blocked"]] == [

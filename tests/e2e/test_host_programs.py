@@ -238,6 +238,7 @@ def test_settings_that_run_nothing_freeze_nothing(user):
     "git config include.path ../local; git config -f local a.password decoy",
     "git config remote.a.url 'https://a.example/r?access_token=decoy'",
     "git config http.proxy me:decoy@proxy.example:3128",
+    "git config remote.a.url \"https://me:decoy'1@a.example/r\"",
     "git config remote.a.url ssh://me:decoy@a.example/r",
     "git config alias.p '!git push https://a.example/r https://decoy@b.example/r'",
 ])

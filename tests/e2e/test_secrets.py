@@ -147,6 +147,14 @@ def test_tokens_in_a_clones_configuration_are_hidden(user, layout, mode):
                   "--git", mode, cwd=top) == "https://example.org/a@b\n"
 
 
+@pytest.mark.parametrize("option", ["--ro", "--rw"])
+def test_tokens_in_a_repository_that_an_option_shows_are_hidden(user, option):
+    sh(user, "git init -q ../other; git -C ../other remote add up https://decoy@example.org/r")
+    config = "../other/.git/config"
+    assert visible(user, [config], option, "../other") == []
+    assert visible(user, [config], option, "../other", "--ro", config) == [config]
+
+
 FORGE = "git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),"
 
 

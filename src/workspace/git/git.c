@@ -143,7 +143,9 @@ static bool guard_repository(struct git *git, const char *top, const char *dir, 
 
     struct git_folders *folders = arena_alloc(git->arena, sizeof *folders);
     *folders = (struct git_folders){top, dir, repository->common};
-    *list_push(git->arena, &survey->plan->git->repositories) = folders;
+    /* --git rw would not open one that --ro shows, so no hint may say that. */
+    if (trusted || is_tainted(survey->planner, top))
+        *list_push(git->arena, &survey->plan->git->repositories) = folders;
     return guard_nested(git, repository) && guard_linked_trees(git, repository);
 }
 
@@ -206,7 +208,7 @@ bool git_guard(struct git *git, const string_list *nested)
         !guard_current_directory(git))
         return false;
     each (rule, &survey->planner->rules)
-        if (rule->rule->access == ACCESS_RW && !add_if_repository(git, rule->path))
+        if (rule->path && !add_if_repository(git, rule->path))
             return false;
 
     /* A folder of projects has no index to say which repositories matter, so all of them do. */

@@ -4,8 +4,6 @@
 #include "base/path.h"
 #include "workspace/git/steps.h"
 
-static const char separators[] = " \t\n\"'";
-
 /* Whether these bytes, which come before an "@", are a secret. */
 static bool is_secret_login(const char *word, const char *login, size_t size)
 {
@@ -34,6 +32,8 @@ static const char *without_logins(struct arena *arena, const char *text)
 {
     if (!text || !strpbrk(text, "@?"))
         return text;
+    /* A quote ends a word of shell text, but may be part of a password in a lone address. */
+    const char *separators = strpbrk(text, " \t\n") ? " \t\n\"'" : "";
     struct buffer out = {.arena = arena};
     for (const char *at = text; *at;) {
         size_t size = strcspn(at, separators), gap = strspn(at + size, separators);
