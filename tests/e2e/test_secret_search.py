@@ -149,3 +149,10 @@ def test_one_list_serves_every_folder_that_is_shown(anyone):
     assert visible(anyone, shown + hidden, *flags, env=env) == shown
     assert visible(anyone, hidden, *flags, "--workspace", "none", env=env) == []
     assert visible(anyone, hidden[:2], "--secrets", "show", env=env) == hidden[:2]
+
+
+def test_a_folder_is_searched_whatever_tool_has_its_name(user):
+    names = plant(user, "../containers/.env", "../.cache/huggingface/token",
+                  "../.config/gh/hosts.yml")
+    flags = [word for name in names for word in ("--ro", os.path.dirname(name))]
+    assert visible(user, names, *flags) == names[2:]

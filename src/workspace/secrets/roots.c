@@ -55,12 +55,16 @@ static bool search_path_entry(struct search *search, const struct planner *plann
            (!*below || search_folder(search, path_parent(search->arena, dir), 0));
 }
 
-/* Whoever names a place such as ~/.aws means the command to have what is in it. */
+/*
+ * Whoever names a place such as ~/.aws means the command to have what is in it. A folder without
+ * the dot, such as `containers`, may as well be a project.
+ */
 static bool search_rule(struct search *search, const char *path)
 {
     const struct caller *caller = &search->plan->caller;
+    const char *name = path_name(path);
     return is_credential(search->arena, caller, path) ||
-           name_set_has(&search->names->folders, path_name(path)) ||
+           (name[0] == '.' && name_set_has(&search->names->folders, name)) ||
            search_folder(search, same(path, "/") ? caller->home : path, SHALLOW);
 }
 
