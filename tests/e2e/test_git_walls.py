@@ -206,6 +206,15 @@ def test_what_is_set_aside_is_kept_and_reported(user):
         assert (user.project / ".git" / name).read_text() == name + "\n"
 
 
+@pytest.mark.parametrize("mode", ["rw", "outside"])
+def test_the_hosts_gc_is_not_led_to_another_repositorys_packs(user, mode):
+    make_repository(user)
+    sh(user, "git init -q ../other; cd ../other; git commit -q --allow-empty -m x; git gc -q")
+    attack(user, "rmdir .git/objects/pack; ln -s ~/other/.git/objects/pack .git/objects", mode, ".")
+    user.git("gc", "-q", "--prune=now")
+    assert (user.outside("git", "log", cwd="../other").returncode == 0) == (mode == "rw")
+
+
 def test_setting_aside_follows_no_link(anyone):
     make_repository(anyone)
     anyone.git("config", "core.hooksPath", "a/hooks")

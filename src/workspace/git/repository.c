@@ -156,14 +156,16 @@ bool repository_nested(struct arena *arena, const char *top, const entry_list *e
 
 link_list links_in_data(struct arena *arena, const char *top)
 {
-    /* Objects are written under fresh names, and the other folders are guarded or not git's own. */
-    string_list in_place = text_split(
-        arena, "logs refs reftable rebase-merge rebase-apply sequencer rr-cache info", " ");
+    /* The other folders are guarded, or not git's own. */
+    static const char written[] =
+        "logs refs reftable rebase-merge rebase-apply sequencer rr-cache info objects lfs";
     link_list links = {0};
     string_list pending = {0};
     *list_push(arena, &pending) = top;
     while (pending.count) {
         const char *dir = pending.items[--pending.count];
+        /* Objects get fresh names, so the folders 00 to ff need no search. */
+        bool has_objects = is_one_of(path_below(dir, top), "objects lfs/objects");
         scoped_folder folder;
         folder_open(&folder, AT_FDCWD, dir);
         for (const struct dirent64 *entry; (entry = folder_next(&folder));) {
@@ -171,7 +173,8 @@ link_list links_in_data(struct arena *arena, const char *top)
             const char *target = entry->d_type == DT_LNK ? read_link(arena, folder.fd, name) : NULL;
             if (target)
                 *list_push(arena, &links) = (struct link){path_join(arena, dir, name), target};
-            if (entry->d_type == DT_DIR && (dir != top || list_has(&in_place, name)))
+            if (entry->d_type == DT_DIR && (dir != top || is_one_of(name, written)) &&
+                !(has_objects && strlen(name) == 2))
                 *list_push(arena, &pending) = path_join(arena, dir, name);
         }
         if (folder.failed && errno != ENOENT)
