@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import SYSTEM_PATH
+from secret_files import plant, visible
 
 SECRET = "decoy-credential"
 
@@ -94,6 +95,15 @@ def test_flags_take_a_toolchain_away(user, flags):
     folder = install(user, ".pyenv/versions/3")
     assert ".pyenv" in everything_readable(user, env=on_path(folder))
     assert ".pyenv" not in everything_readable(user, *flags, env=on_path(folder))
+
+
+@pytest.mark.parametrize("named, shown", [
+    ("etc/npmrc", ["etc/npmrc"]), ("var/db", ["var/db/a"]), ("var", ["var/db/a", "var/log"])])
+def test_a_flag_shows_what_is_hidden_within_a_toolchain(user, named, shown):
+    prefix = install(user, ".linuxbrew", "node").parent
+    names = plant(user, *(f"{prefix}/{name}" for name in ("etc/npmrc", "var/db/a", "var/log")))
+    assert visible(user, names, "--ro", prefix / named, env=on_path(prefix / "bin")) == [
+        f"{prefix}/{name}" for name in shown]
 
 
 @pytest.mark.parametrize("entry", ["", "..", "/", ".ssh", ".config", ".local/share", ".cargo",

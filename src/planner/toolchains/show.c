@@ -158,14 +158,23 @@ static void cover(struct planner *planner, const char *path, const char *text, s
 {
     struct stat status;
     const char *real = resolve(planner, path, &status);
-    if (real && !(text && S_ISREG(status.st_mode))) {
-        guard_hide(planner, real, NULL, origin);
+    if (!real)
         return;
-    }
-    view_list views = real ? views_of(planner, real) : (view_list){0};
-    each (view, &views)
-        if (!is_ruled(planner, view->dest))
+    bool is_replaced = text && S_ISREG(status.st_mode);
+    view_list views = views_of(planner, real);
+    each (view, &views) {
+        /* The user's mounts come later. They can go on a plain mount, where a guard would win. */
+        bool is_named = marked_at(&planner->index, view->dest, MARK_RULED) ||
+                        marked_below(&planner->index, view->dest, MARK_RULED);
+        if (is_named && S_ISDIR(status.st_mode))
+            add_mount(planner, MOUNT_TMPFS, view->dest, origin);
+        else if (is_named)
+            add_bind(planner, "/dev/null", view->dest, 0, origin);
+        else if (is_replaced && !is_ruled(planner, view->dest))
             add_data(planner, view->dest, text, origin);
+    }
+    if (!is_replaced)
+        guard_hide(planner, real, NULL, origin);
 }
 
 /* A listing costs as much as a dozen lookups, and several patterns go through the same folder. */
