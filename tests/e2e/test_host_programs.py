@@ -224,8 +224,9 @@ def test_settings_that_run_nothing_freeze_nothing(user):
     sh(user, """touch .gitignore log delta; git config user.name README
                 git config alias.ignore '!echo $1 >> .gitignore'; git config alias.l log
                 git config credential.helper helper.sh; git config core.pager delta
-                git config gitflow.prefix.feature feature/; git config branch.x.merge src/new""")
-    script = "mkdir feature && touch README .gitignore log delta src/new helper.sh"
+                git config gitflow.prefix.feature feature/; git config branch.x.merge src/new
+                git config alias.m '!git rebase $(git remote)/main --onto=$1/dev'""")
+    script = "mkdir feature && touch README .gitignore log delta src/new helper.sh main dev"
     result = user.result("-c", script)
     assert result["exit_code"] == 0 and result["notes"] == []
 

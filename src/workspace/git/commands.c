@@ -57,9 +57,13 @@ static void guard_word(const struct command_setting *setting, const struct shell
     /* `core.pager = delta` does not run a file of that name that the project builds. */
     if (!word->program && !strpbrk(path, "/."))
         return;
-    /* An alias may well edit .gitignore, which is no reason to freeze that in every project. */
+    /*
+     * An alias may well edit .gitignore, which is no reason to freeze that in every project.
+     * Nor is its "$remote/main" a reason to rename the program `main` that a build has made.
+     */
+    bool is_path = strchr(path, '/') && !(word->is_guess && word->program);
     if (!path[0] || path[0] == '-' || strstr(path, "://") ||
-        (setting->is_alias && !is_interpreted && !strchr(path, '/') && !looks_like_script(path)))
+        (setting->is_alias && !is_interpreted && !is_path && !looks_like_script(path)))
         return;
 
     struct walk found = route_find(survey, setting->top, path);
@@ -117,7 +121,7 @@ static bool guard_command(const struct command_setting *setting, const char *com
         const char *equals = strchr(word->text, '=');
         guard_word(setting, word, word->text);
         if (equals)
-            guard_word(setting, &(struct shell_word){.program = ""}, equals + 1);
+            guard_word(setting, &(struct shell_word){NULL, "", word->is_guess}, equals + 1);
         if (!setting->is_alias && !word->program && !strchr(word->text, '/'))
             table_put(survey->arena, &survey->plan->git->programs.configured, word->text,
                       setting->key);
