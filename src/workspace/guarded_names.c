@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "base/fd.h"
+#include "base/files.h"
 #include "base/folder.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -34,7 +36,17 @@ static const struct rule *rule_for(const struct spec *spec, const char *name)
     return NULL;
 }
 
-static struct findings search(struct arena *arena, const struct plan *plan)
+/* A folder that the job has closed can still be entered, and so it must be searched. */
+static bool reopen(struct check *check, const char *path)
+{
+    if (table_get(&check->plan->git->had_guarded_name, path) || !is_in_writable_mount(check, path))
+        return false;
+    scoped_fd dir = open_direct(AT_FDCWD, path, O_PATH, 0);
+    return dir >= 0 && open_up(check->arena, dir);
+}
+
+/* `check` is NULL before the job. */
+static struct findings search(struct arena *arena, const struct plan *plan, struct check *check)
 {
     scoped_arena scratch = {0};
     struct findings findings = {0};
@@ -44,6 +56,8 @@ static struct findings search(struct arena *arena, const struct plan *plan)
         const struct finding above = folders.items[i];
         scoped_folder folder;
         bool is_open = folder_open(&folder, AT_FDCWD, above.path);
+        if (!is_open && errno == EACCES && check && reopen(check, above.path))
+            is_open = folder_open(&folder, AT_FDCWD, above.path);
         for (const struct dirent64 *entry; is_open && (entry = folder_next(&folder));) {
             const char *name = entry->d_name;
             const struct rule *rule = above.rule ?: rule_for(plan->spec, name);
@@ -71,7 +85,7 @@ bool guard_names(struct survey *survey)
     if (!spec->guarded_names.count || !survey->plan->workspace)
         return true;
 
-    struct findings findings = search(survey->arena, survey->plan);
+    struct findings findings = search(survey->arena, survey->plan, NULL);
     if (findings.is_cut_short)
         return fail(survey->planner->error,
                     "%s: the workspace has more than %d folders to search; name a part of it with "
@@ -100,7 +114,7 @@ void check_guarded_names(struct check *check)
     const struct plan *plan = check->plan;
     if (!plan->spec->guarded_names.count || !plan->workspace || is_drafted(check, plan->workspace))
         return;
-    struct findings findings = search(check->arena, plan);
+    struct findings findings = search(check->arena, plan, check);
     each (found, &findings.all) {
         if (found->is_within || table_get(&plan->git->had_guarded_name, found->path) ||
             !is_in_writable_mount(check, found->path))

@@ -262,6 +262,14 @@ def test_a_copy_without_tokens_is_never_committed(user):
     assert "public" in user.git("show", "HEAD:shared")
 
 
+def test_a_guarded_name_in_a_closed_folder_is_set_aside(user):
+    script = "mkdir -p a/b/.claude; chmod 100 a/b a"
+    inside(user, script, "--guard", ".claude")
+    assert not (user.project / "a/b/.claude").exists()
+    inside(user, script)
+    assert (user.project / "a/b/.claude").exists()
+
+
 def autorun_paths(noted):
     table = (REPOSITORY / "profiles/autorun.list").read_text()
     rows = re.findall(r"^([^#\n].*?) = (.*)", table, re.MULTILINE)
