@@ -113,10 +113,10 @@ bool plan_workspace(struct planner *planner)
     if (!why_not)
         taint(planner, usual);
 
-    if (planner->spec->no_workspace) {
-        plan->workspace_dest = "/workspace";
+    /* open_output_file goes on to the rules even if this step fails. */
+    plan->workspace_dest = "/workspace";
+    if (planner->spec->no_workspace)
         return true;
-    }
     if (rule->path && !take_named(planner, rule))
         return false;
     if (!rule->path && why_not)

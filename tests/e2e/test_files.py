@@ -323,3 +323,10 @@ def test_ten_times_the_usual_number_of_mounts_and_variables(user):
         options += ["--ro", user.write(f"d{index % 30}/f{index}"), "-e", f"V{index}=x"]
     done = user.run(*options, "-c", "grep -c /f /proc/mounts; env | grep -c ^V", check=True)
     assert [int(count) >= 600 for count in done.stdout.split()] == [True, True]
+
+
+def test_a_refused_workspace_is_reported_in_the_result_file(user):
+    user.write("root/usr/file")
+    done = user.run("--image", "./project/root", "--ro", "/usr/share", "--result", "r", "true",
+                    cwd=user.home)
+    assert done.returncode == 125 and "is your home" in (user.home / "r").read_text()
