@@ -18,7 +18,8 @@ struct git {
     struct settings user;    /* the system's and the user's */
     struct settings unused;  /* of the other work trees, whose tokens can be seen too */
     const char *user_folder; /* $XDG_CONFIG_HOME/git, or NULL */
-    size_t config_files;     /* how many have been read */
+
+    size_t config_files, config_bytes, config_entries; /* how many have been read */
 
     /* Sets of folders. Many work trees share one common folder, which is read only once. */
     struct table trees_listed, links_watched;

@@ -10,6 +10,9 @@
 
 enum { MAX_INCLUDE_DEPTH = 10 /* git's */, MAX_CONFIG_FILES = 4 * MAX_REPOSITORIES };
 
+/* A file that includes itself is read thousands of times, so each one's limit bounds too little. */
+enum { MAX_TOTAL_MIB = 256, MAX_TOTAL_SETTINGS = 2000000 };
+
 static const char reason[] = "git's configuration";
 
 struct loader {
@@ -120,6 +123,11 @@ static bool load(const struct loader *loader, const char *base, const char *name
     /* After a bad line git runs nothing at all, so only the lines before it can matter. */
     config_list entries = {0};
     gitconfig_parse(survey->arena, bytes, stamp.size, &entries);
+    if ((loader->git->config_bytes += stamp.size) > (size_t)MAX_TOTAL_MIB << 20 ||
+        (loader->git->config_entries += entries.count) > MAX_TOTAL_SETTINGS)
+        return fail(survey->planner->error,
+                    "git's configuration has more than %d MiB or %d settings in all; look at %s",
+                    MAX_TOTAL_MIB, MAX_TOTAL_SETTINGS, file.path);
     *list_push(survey->arena, &loader->settings->files) = (struct config_file){file.path, entries};
     each (entry, &entries) {
         if (active)
