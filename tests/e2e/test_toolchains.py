@@ -240,6 +240,8 @@ def test_root_brings_its_toolchains_into_another_users_workspace(root):
     assert (done.stdout, done.returncode) == (f"{root.home}/.pyenv\n", 0), done.stderr
     done = root.run("-c", "cat ~/.cargo/registry/*", env=env, cwd=project)
     assert done.stdout == "new\nold\n", done.stderr
+    done = root.run("--net", "host", "-c", "cat ~/.cargo/registry/*", env=env, cwd=project)
+    assert done.stdout == "new\n" and "downloads without it" in done.stderr
 
 
 def make_venv(user, path, interpreter):

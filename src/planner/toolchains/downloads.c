@@ -73,6 +73,13 @@ static struct mount *add_layers(struct planner *planner, const struct cache *cac
     return mount;
 }
 
+static void note_left_out(struct planner *planner, const struct cache *cache)
+{
+    *list_push(planner->arena, &planner->plan->notes) = arena_printf(
+        planner->arena, "No overlay can be written over %s here, so this run downloads without it.",
+        cache->users);
+}
+
 static void mount_kept(struct planner *planner, const struct cache *cache)
 {
     struct arena *arena = planner->arena;
@@ -84,9 +91,7 @@ static void mount_kept(struct planner *planner, const struct cache *cache)
     }
     add_bind(planner, files, cache->dest, MOUNT_WRITABLE, cache->origin);
     if (cache->users)
-        *list_push(arena, &planner->plan->notes) = arena_printf(
-            arena, "No overlay can be written over %s here, so this run downloads without it.",
-            cache->users);
+        note_left_out(planner, cache);
 }
 
 static void mount_unchanged(struct planner *planner, const struct cache *cache, enum writes writes)
@@ -96,6 +101,8 @@ static void mount_unchanged(struct planner *planner, const struct cache *cache, 
         kept = NULL;
     const char *users = writes == WRITES_REFUSED || cache->owned ? cache->users : NULL;
     const char *lower = users ? users : kept, *upper = users ? kept : NULL;
+    if (cache->users && !users)
+        note_left_out(planner, cache);
 
     if (lower && writes == WRITES_DISCARDED)
         add_layers(planner, cache, lower, upper, MOUNT_WRITABLE | MOUNT_SCRATCH)->size =
