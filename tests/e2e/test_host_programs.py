@@ -292,6 +292,12 @@ def test_each_file_of_the_table_gets_a_note(user):
     assert user.result("true")["notes"] == []
 
 
+def test_the_table_has_the_names_that_the_tools_use(user):
+    paths = [".devin/hooks.v1.json", ".devin/config.local.json", ".github/lsp.json", ".sl/config",
+             ".github/copilot/settings.json", ".agents/hooks.json", ".config/mise/conf.d/a.toml"]
+    assert len(user.result("-c", write_all(paths))["notes"]) == len(paths)
+
+
 def test_a_note_follows_links_and_covers_the_current_folder(user):
     sh(user, "git init -q; mkdir -p a/b; touch plain; ln -s plain .exrc")
     notes = user.result("-c", "echo x | tee ../../plain ../mise.toml", cwd="a/b")["notes"]
