@@ -155,6 +155,16 @@ def test_tokens_in_a_repository_that_an_option_shows_are_hidden(user, option):
     assert visible(user, [config], option, "../other", "--ro", config) == [config]
 
 
+@pytest.mark.parametrize("options", [
+    "--hide .git", "--hide .git/config", "--hide .git --hide README --git rw",
+    "--hide .git --ro .git:/data"])
+def test_gits_data_can_be_hidden_although_it_has_a_token(user, options):
+    make_repository(user)
+    user.git("remote", "add", "up", "https://decoy@example.org/r")
+    seen = inside(user, "cat .git/config /data/config || true", *options.split())
+    assert "decoy" not in seen and ("example.org" in seen) == ("/data" in options)
+
+
 FORGE = "git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),"
 
 

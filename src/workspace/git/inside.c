@@ -221,7 +221,8 @@ static bool tell_of_hidden(struct survey *survey, struct buffer *out,
     bool may_be_overruled = repository->hides_tracked ||
                             gitconfig_value(config, "core.excludesfile") ||
                             gitconfig_value(config, "core.attributesfile");
-    return !may_be_overruled || !repository->writable || replace_info(survey, repository);
+    return !may_be_overruled || !is_open(survey, repository->dir) ||
+           replace_info(survey, repository);
 }
 
 /*

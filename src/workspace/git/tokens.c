@@ -109,7 +109,11 @@ static void cover_files(struct git *git, const struct settings *settings)
             continue;
         /* The copy is read-only itself, and takes the place of the guard. */
         view_list views = views_of(survey->planner, file->path);
+        const char *hidden = table_get_above(&survey->hidden, file->path);
         each (view, &views) {
+            /* A hidden file needs no copy, unless a --ro or --rw shows it again. */
+            if (hidden && !(view->mount->rule && same(view->mount->source, hidden)))
+                continue;
             guard_remove_freeze(survey->planner, view->dest);
             add_data(survey->planner, view->dest, copy,
                      own_origin("git's configuration, without tokens"));
