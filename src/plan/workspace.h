@@ -47,6 +47,8 @@ struct index_watch {
 
     string_list guarded;        /* from `top`: the paths that git inside cannot update */
     const void *guarded_before; /* their entries, as an entry_list */
+
+    const struct table *untracked; /* from `top`: the hidden files that it lacks, as a set */
 };
 
 /* A folder in which the files of profiles/autorun.list get a note if they change. */

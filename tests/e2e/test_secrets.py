@@ -168,6 +168,16 @@ def test_gits_data_can_be_hidden_although_it_has_a_token(user, options):
 FORGE = "git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),"
 
 
+@pytest.mark.parametrize("command", ["git switch -q other", FORGE + ".env"])
+def test_a_secret_that_git_comes_to_track_gets_a_note(user, command):
+    make_repository(user)
+    sh(user, "git switch -qc other; echo A=1 > .env; git add .env; git commit -qm a; git switch -")
+    plant(user, ".env")
+    [note] = user.result("--git", "rw", "-c", command)["notes"]
+    assert f"Git now tracks {user.project}/.env" in note and "+" + SECRET in user.git("diff")
+    assert user.result("--git", "rw", "git", "commit", "--allow-empty", "-am", "x")["notes"] == []
+
+
 def test_a_forged_index_does_not_uncover_a_secret(anyone):
     make_repository(anyone)
     plant(anyone, ".env")

@@ -64,6 +64,7 @@ static bool guard_nested(struct git *git, struct repository *repository)
     if (!repository_nested(git->arena, repository->top, &entries, &nested, survey->planner->error))
         return false;
     index.stamp_suffices &= !sparse;
+    index.untracked = &repository->untracked;
     each (top, &nested)
         table_add(git->arena, &index.nested, *top);
     if (repository->writable || sparse)

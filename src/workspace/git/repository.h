@@ -1,6 +1,7 @@
 /* A repository on the host, and what can be learnt from its files without running git. */
 #pragma once
 
+#include "base/table.h"
 #include "workspace/git/formats/config.h"
 #include "workspace/git/formats/index.h"
 
@@ -31,8 +32,9 @@ struct repository {
     bool trusted;     /* it is the user's own, and not one that a sandbox could have made */
     bool writable;    /* the command can write to `dir` */
 
-    string_list hidden; /* its hidden paths, from `top` */
-    bool hides_tracked; /* the index has one of them */
+    string_list hidden;     /* its hidden paths, from `top` */
+    bool hides_tracked;     /* the index has one of them */
+    struct table untracked; /* those that it lacks, as a set */
 };
 
 /* Whether git would take this folder for a repository's data. Errs toward yes. */

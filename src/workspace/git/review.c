@@ -40,10 +40,9 @@ static void check_watch(struct check *check, const struct watch *watch)
     }
 }
 
-static bool is_not_file(const struct index_entry *entry, const void *context)
+static bool is_nested_or_hidden(const struct index_entry *entry, const void *untracked)
 {
-    (void)context;
-    return entry->kind != ENTRY_FILE;
+    return entry->kind != ENTRY_FILE || table_get(untracked, entry->path);
 }
 
 static bool is_guarded(const struct index_entry *entry, const void *watch)
@@ -114,6 +113,18 @@ static void check_left_behind(struct check *check, const struct index_watch *wat
     }
 }
 
+/* Git inside ignores a hidden file, and so goes on where it would have refused to overwrite it. */
+static void check_hidden(struct check *check, const struct index_watch *watch,
+                         const struct index_entry *entry)
+{
+    const char *path = path_join(check->arena, watch->top, entry->path);
+    if (entry->kind == ENTRY_FILE && !entry_matches(entry, watch->hash_size, path))
+        result_note(check->result,
+                    "Git now tracks %s, which was hidden and still has your content. Move that "
+                    "elsewhere, or the next `git commit -a` outside will store it.",
+                    path);
+}
+
 static void check_index(struct check *check, const struct index_watch *watch)
 {
     const char *file = path_join(check->arena, watch->dir, watch->name ?: "index");
@@ -121,7 +132,7 @@ static void check_index(struct check *check, const struct index_watch *watch)
     if (is_drafted(check, watch->dir) || (unchanged && watch->stamp_suffices))
         return;
 
-    struct index index = {watch->hash_size, is_not_file, NULL, watch->name};
+    struct index index = {watch->hash_size, is_nested_or_hidden, watch->untracked, watch->name};
     string_list nested = {0};
     struct error error;
     if (!index_read(&index, check->arena, watch->dir) ||
@@ -133,6 +144,8 @@ static void check_index(struct check *check, const struct index_watch *watch)
     }
     if (watch->guarded.count && !unchanged)
         check_left_behind(check, watch);
+    each (entry, &index.entries)
+        check_hidden(check, watch, entry);
     each (top, &nested)
         if (!table_get(&watch->nested, *top) && is_in_writable_mount(check, *top))
             keep_from_git(check, path_join(check->arena, *top, ".git"),

@@ -19,8 +19,11 @@ bool hide(struct survey *survey, const char *path, const struct path_rule *rule,
     *list_push(survey->arena, &survey->plan->hidden) = path;
     table_add(survey->arena, &survey->hidden, path);
     if (repository) {
-        *list_push(survey->arena, &repository->hidden) = path_below(path, repository->top);
+        const char *name = path_below(path, repository->top);
+        *list_push(survey->arena, &repository->hidden) = name;
         repository->hides_tracked |= tracked;
+        if (!tracked && repository->writable)
+            table_add(survey->arena, &repository->untracked, name);
     }
     return true;
 }
