@@ -128,8 +128,8 @@ def test_a_planted_pointer_mounts_nothing(user, trick, mode):
     workspace = user.write(user.home / "fresh/file").parent
     inside(user, PLANTED[trick].format(other=other), cwd=workspace)
 
-    probe = ["--git", mode, "-c", f"find {other} -type f"]
-    assert user.run(*probe, cwd=workspace).stdout == ""
+    probe = ["--git", mode, "-c", f"find {other} -type f; echo ran"]
+    assert user.run(*probe, cwd=workspace).stdout == "ran\n"
     assert "HEAD" in user.run("--ro", other, *probe, cwd=workspace).stdout
 
 

@@ -263,7 +263,7 @@ def test_a_draft_leaves_the_real_workspace_alone(user):
     user.git("config", "core.hooksPath", "h")
     sh(user, "echo ../x > .git/commondir")
     before = sh(user, "find . | sort")
-    user.run("--discard", "--git", "rw", "-c", "mkdir h; touch .envrc")
+    inside(user, "mkdir h; touch .envrc", "--discard", "--git", "rw")
     assert sh(user, "find . | sort") == before
 
 

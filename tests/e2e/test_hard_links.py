@@ -131,7 +131,7 @@ def test_a_folder_named_by_rw(user):
 @pytest.mark.parametrize("options", ["--ro node_modules", "--ro .", "--discard", "--draft d"])
 def test_nothing_is_copied_where_no_write_can_arrive(user, options):
     stored = link(user, "node_modules/a.js")
-    user.run(*options.split(), "-c", append("node_modules/a.js"))
+    inside(user, f"({append('node_modules/a.js')}) || true", *options.split())
     assert stored.read_text() == "shared\n" and stored.stat().st_nlink == 2
 
 

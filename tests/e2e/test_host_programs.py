@@ -182,7 +182,7 @@ def test_a_program_in_any_setting_is_guarded(user, key, value, path, trigger, ex
     else:
         user.git("config", key, value)
     write = plant(user, path).split("; ", 1)[1]
-    user.run("-c", write)
+    inside(user, f"({write}) || true")
     assert not is_run_by(user, trigger)
     assert is_run_by(user, f"{write}; {trigger}")
 
@@ -258,7 +258,7 @@ def test_a_copy_without_tokens_is_never_committed(user):
        "git add shared; git commit -qm shared")
     assert inside(user, "git config a.token; git status --short") == "public\n"
     sh(user, "git config -f shared a.token decoy")
-    inside(user, "! grep decoy shared; git commit --allow-empty -qam x", "--git", "rw")
+    assert "decoy" not in inside(user, "cat shared; git commit --allow-empty -qam x", "--git", "rw")
     assert "public" in user.git("show", "HEAD:shared")
 
 

@@ -49,10 +49,10 @@ def test_the_refusal_names_two_ways_that_work(planted):
 
 def test_a_planted_link_on_path_shows_nothing(planted):
     def look(folder):
-        return planted.run("-c", f"cat {folder}/key ~/private/key", cwd="../other",
+        return planted.run("-c", f"cat {folder}/key ~/private/key; echo ran", cwd="../other",
                            env={"PATH": f"{folder}:{planted.env['PATH']}"}).stdout
     assert "decoy" in look(planted.home / "private")
-    assert look(planted.project / "web") == ""
+    assert look(planted.project / "web") == "ran\n"
 
 
 @pytest.mark.parametrize("plant", [

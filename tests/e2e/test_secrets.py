@@ -63,7 +63,7 @@ def test_git_works_around_a_hidden_file(user, layout):
     assert inside(user, "git status --short; cat .env src/.env.tracked", cwd=top) == (
         "?? new\n" + SECRET)
 
-    inside(user, "git add -A; git commit -qm all; ! git add -f .env; git stash -uq",
+    inside(user, "git add -A; git commit -qm all; git add -f .env && exit 1; git stash -uq",
            "--git", "rw", cwd=top)
     assert user.git("ls-files", cwd=top).split() == [
         "README", "new", "src/.env.tracked", "src/main.c"]
