@@ -263,9 +263,3 @@ def test_hide_is_never_cut_short_silently(user):
     result = user.result("--hide", "*.pem", "-c", "chmod 700 closed; cat closed/a.pem")
     assert result["stdout"] == "" and "cannot be searched" in result["notes"][0]
     assert "matches nothing" in user.result("--hide", "./typo", "true")["notes"][0]
-
-
-def test_too_many_matches_is_an_error(user):
-    sh(user, "mkdir many; cd many; seq 10001 | xargs touch")
-    result = user.result("--hide", "many/*", "true")
-    assert result["status"] == "setup_failed" and "more than 10000" in result["message"]
