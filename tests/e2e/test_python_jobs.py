@@ -49,6 +49,19 @@ def test_folders_go_in_and_come_out_with_no_link_to_the_host(python):
     """)
 
 
+def test_a_file_that_is_uploaded_onto_itself_stays_whole(python):
+    python("""
+        Path("big").write_bytes(data := os.urandom(1 << 20))
+        with hutch.Sandbox() as box:
+            box.upload("big", "big")
+            assert Path("big").read_bytes() == data
+            for size in len(data), len(data) + 1:
+                box.write("other", bytes(size))
+                box.upload("big", "other")
+                assert box.read("other") == data
+    """)
+
+
 def test_a_call_has_its_own_variables_cap_and_listener(python):
     python("""
         with hutch.Sandbox() as box:

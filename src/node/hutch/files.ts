@@ -12,11 +12,15 @@ import { HutchError, type Result } from "./result.js";
 const LONGEST_READ = 1 << 30;
 
 // A planted pipe or device would never end. For a folder or no file, cat says what is wrong.
-const REGULAR = `case $1 in /*) ;; '~'/*) set -- "$HOME/\${1#??}";; *) set -- "./$1";; esac
+const REGULAR = `case $1 in /*) ;; '~'/*) set -- "$HOME/\${1#??}" "$2";;
+*) set -- "./$1" "$2";; esac
 [ -f "$1" ] || [ -d "$1" ] || [ ! -e "$1" ] || { echo not a regular file >&2; exit 1; }; `;
 const READ = 'exec cat "$1"';
 const WRITE = '[ -d "${1%/*}/" ] || mkdir -p "${1%/*}" && cat > "$1"';
-const WRITE_PROGRAM = WRITE + ' && chmod +x "$1"';
+// A file of the source's size, $2, may be the source, so it is written over and not emptied first.
+const UPLOAD = 'if [ -s "$1" ] && [ "$(wc -c < "$1")" -eq "$2" ] 2> /dev/null; ' +
+  `then cat 1<> "$1"; else ${WRITE}; fi`;
+const MAKE_PROGRAM = ' && chmod +x "$1"';
 const UNPACK = 'mkdir -p "$1" && exec tar -xof - -C "$1"';
 // Links are followed inside, where they cannot lead to a file of the host's.
 const PACK = 'exec tar -chf - -C "$1" .';
@@ -79,8 +83,9 @@ export class Transfer {
   async upload(source: string): Promise<void> {
     const status = await fs.stat(source);
     if (!status.isDirectory()) {
-      const script = status.mode & fs.constants.S_IXUSR ? WRITE_PROGRAM : WRITE;
-      await withFile(source, "r", (fd) => this.#finish(this.#inside(script, fd, "ignore")));
+      const script = UPLOAD + (status.mode & fs.constants.S_IXUSR ? MAKE_PROGRAM : "");
+      await withFile(source, "r", (fd) =>
+        this.#finish(this.#inside(script, fd, "ignore", String(status.size))));
       return;
     }
     const tar = spawn("tar", ["-cf", "-", "-C", source, "."],
@@ -138,8 +143,8 @@ export class Transfer {
     }
   }
 
-  #inside(script: string, stdin: Stream, stdout: Stream): Job {
-    const words = [...this.place, "--", "sh", "-c", REGULAR + script, "sh", this.path];
+  #inside(script: string, stdin: Stream, stdout: Stream, ...more: string[]): Job {
+    const words = [...this.place, "--", "sh", "-c", REGULAR + script, "sh", this.path, ...more];
     return this.#start("exec", words, this.cwd, stdin, stdout);
   }
 

@@ -20,11 +20,15 @@ LONGEST_READ = 1 << 30
 F_SETPIPE_SZ = 1031
 
 # A planted pipe or device would never end. For a folder or no file, cat says what is wrong.
-REGULAR = '''case $1 in /*) ;; '~'/*) set -- "$HOME/${1#??}";; *) set -- "./$1";; esac
+REGULAR = '''case $1 in /*) ;; '~'/*) set -- "$HOME/${1#??}" "$2";;
+*) set -- "./$1" "$2";; esac
 [ -f "$1" ] || [ -d "$1" ] || [ ! -e "$1" ] || { echo not a regular file >&2; exit 1; }; '''
 READ = 'exec cat "$1"'
 WRITE = '[ -d "${1%/*}/" ] || mkdir -p "${1%/*}" && cat > "$1"'
-WRITE_PROGRAM = WRITE + ' && chmod +x "$1"'
+# A file of the source's size, $2, may be the source, so it is written over and not emptied first.
+UPLOAD = ('if [ -s "$1" ] && [ "$(wc -c < "$1")" -eq "$2" ] 2> /dev/null; '
+          'then cat 1<> "$1"; else ' + WRITE + '; fi')
+MAKE_PROGRAM = ' && chmod +x "$1"'
 UNPACK = 'mkdir -p "$1" && exec tar -xof - -C "$1"'
 # Links are followed inside, where they cannot lead to a file of the host's.
 PACK = 'exec tar -chf - -C "$1" .'
@@ -59,8 +63,9 @@ class Transfer:
 
     def upload(self, source: str) -> None:
         if not os.path.isdir(source):
-            script = WRITE_PROGRAM if os.stat(source).st_mode & stat.S_IXUSR else WRITE
-            with open(source, "rb") as file, self._inside(script, stdin=file):
+            status = os.stat(source)
+            script = UPLOAD + (MAKE_PROGRAM if status.st_mode & stat.S_IXUSR else "")
+            with open(source, "rb") as file, self._inside(script, str(status.st_size), stdin=file):
                 return
         with self._inside(UNPACK, stdin=PIPE) as pipe:
             packed = run(["tar", "-cf", "-", "-C", source, "."], stdout=pipe, stderr=PIPE,
@@ -118,9 +123,9 @@ class Transfer:
             if blocked.wall == "path" and not result.stdout_bytes:
                 raise OSError(errno.EACCES, blocked.detail, self._path)
 
-    def _inside(self, script: str, **stream: Any) -> ContextManager[IO[bytes]]:
+    def _inside(self, script: str, *words: str, **stream: Any) -> ContextManager[IO[bytes]]:
         return self._job("exec", [*self._place, "--", "sh", "-c", REGULAR + script, "sh",
-                                  self._path], self._cwd, **stream)
+                                  self._path, *words], self._cwd, **stream)
 
     @contextmanager
     def _job(self, verb: str, words: list[str], cwd: str, **stream: Any) -> Iterator[IO[bytes]]:

@@ -111,6 +111,16 @@ test("folders", async () => {
   assert.deepEqual(fs.readdirSync("."), ["back", "from", "one"]);
 });
 
+test("a file that is uploaded onto itself stays whole", async () => {
+  const box = await open(), data = randomBytes(1 << 20);
+  fs.writeFileSync("big", data);
+  fs.writeFileSync("longer", Buffer.alloc(data.length + 1));
+  for (const name of ["big", "longer"]) {
+    await box.upload("big", name);
+    assert.ok(fs.readFileSync(name).equals(data));
+  }
+});
+
 test("a transfer that is cut short is an error", async () => {
   fs.mkdirSync("bin");
   for (const tool of ["cat", "tar"]) fs.writeFileSync(`bin/${tool}`, "echo half; kill -9 $$", { mode: 0o755 });
