@@ -62,6 +62,34 @@ def test_a_file_that_is_uploaded_onto_itself_stays_whole(python):
     """)
 
 
+def test_a_download_takes_read_only_folders_and_leaves_itself_out(python):
+    python("""
+        with hutch.Sandbox() as box:
+            box.run("mkdir sub; echo x > sub/file; chmod 555 sub")
+            box.download("sub", "../sub")
+            box.download(".", "all")
+        assert os.listdir("../sub") == os.listdir("all/sub") == ["file"]
+        assert os.listdir("all") == ["sub"]
+    """)
+
+
+def test_a_download_follows_no_link_in_its_scratch_folder(python):
+    python("""
+        import tempfile
+        (decoy := Path.home() / "decoy").write_text("mine")
+        with hutch.Sandbox() as box:
+            box.write("/tmp/file", "theirs")
+            box.download("/tmp/file", "control")
+
+            def planted(*arguments, make=tempfile.mkdtemp):
+                assert box.run(["ln", "-s", decoy, (folder := make(*arguments)) + "/new"]).ok
+                return folder
+            tempfile.mkdtemp = planted
+            raised(FileExistsError, box.download, "/tmp/file", "out")
+        assert decoy.read_text() == "mine" and os.listdir() == ["control"]
+    """)
+
+
 def test_a_call_has_its_own_variables_cap_and_listener(python):
     python("""
         with hutch.Sandbox() as box:

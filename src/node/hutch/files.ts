@@ -3,7 +3,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 
 import { Job } from "./process.js";
 import { collect, type Start } from "./program.js";
@@ -22,8 +22,14 @@ const UPLOAD = 'if [ -s "$1" ] && [ "$(wc -c < "$1")" -eq "$2" ] 2> /dev/null; '
   `then cat 1<> "$1"; else ${WRITE}; fi`;
 const MAKE_PROGRAM = ' && chmod +x "$1"';
 const UNPACK = 'mkdir -p "$1" && exec tar -xof - -C "$1"';
-// Links are followed inside, where they cannot lead to a file of the host's.
-const PACK = 'exec tar -chf - -C "$1" .';
+// Links are followed inside, where they cannot lead to a file of the host's. $2 is the download's
+// own scratch folder, which is in view if the target lies in the workspace. Some builds of
+// BusyBox have no --exclude.
+const PACK = "skip=--exclude=$2; tar $skip -cf - /dev/null > /dev/null 2>&1 || skip=; " +
+  'exec tar $skip -chf - -C "$1" .';
+// A folder that its owner cannot write to could be neither moved into place nor removed.
+const UNPACK_ON_HOST =
+  "tar -xof - -C /out; code=$?; cat > /dev/null; chmod -R u+rwX /out && exit $code";
 
 const ERRORS = {
   ENOENT: "No such file or directory",
@@ -107,7 +113,8 @@ export class Transfer {
     await fs.mkdir(dirname(target), { recursive: true });
     const folder = await fs.mkdtemp(join(dirname(target), ".hutch-")), fresh = join(folder, "new");
     try {
-      await withFile(fresh, "w", (fd) => this.#finishReading(this.#inside(READ, "ignore", fd)))
+      // If the target lies in the workspace, a command could have put a link at `fresh`.
+      await withFile(fresh, "wx", (fd) => this.#finishReading(this.#inside(READ, "ignore", fd)))
         .catch((error: unknown) => {
           if ((error as NodeJS.ErrnoException).code !== "EISDIR") throw error;
           return this.#downloadFolder(fresh);
@@ -122,10 +129,9 @@ export class Transfer {
   async #downloadFolder(fresh: string): Promise<void> {
     await fs.unlink(fresh);
     await fs.mkdir(fresh);
-    const packer = this.#inside(PACK, "ignore", "pipe");
+    const packer = this.#inside(PACK, "ignore", "pipe", basename(dirname(fresh)));
     const unpacker = this.#start("run", [
-      "--workspace=none", "--rw=.:/out", "--toolchains=none", "--",
-      "sh", "-c", "tar -xof - -C /out; code=$?; cat > /dev/null; exit $code",
+      "--workspace=none", "--rw=.:/out", "--toolchains=none", "--", "sh", "-c", UNPACK_ON_HOST,
     ], fresh, packer.pipe(1), "ignore");
     packer.pipe(1).destroy();
     const outcomes = await Promise.allSettled([this.#finish(packer), this.#finish(unpacker)]);

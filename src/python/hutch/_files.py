@@ -30,8 +30,13 @@ UPLOAD = ('if [ -s "$1" ] && [ "$(wc -c < "$1")" -eq "$2" ] 2> /dev/null; '
           'then cat 1<> "$1"; else ' + WRITE + '; fi')
 MAKE_PROGRAM = ' && chmod +x "$1"'
 UNPACK = 'mkdir -p "$1" && exec tar -xof - -C "$1"'
-# Links are followed inside, where they cannot lead to a file of the host's.
-PACK = 'exec tar -chf - -C "$1" .'
+# Links are followed inside, where they cannot lead to a file of the host's. $2 is the download's
+# own scratch folder, which is in view if the target lies in the workspace. Some builds of
+# BusyBox have no --exclude.
+PACK = ('skip=--exclude=$2; tar $skip -cf - /dev/null > /dev/null 2>&1 || skip=; '
+        'exec tar $skip -chf - -C "$1" .')
+# A folder that its owner cannot write to could be neither moved into place nor removed.
+UNPACK_ON_HOST = "tar -xof - -C /out; code=$?; cat > /dev/null; chmod -R u+rwX /out && exit $code"
 
 ERRORS = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EROFS, errno.EISDIR, errno.ENOTDIR,
           errno.EEXIST, errno.ENOSPC, errno.EFBIG, errno.ELOOP, errno.ENAMETOOLONG)
@@ -86,8 +91,9 @@ class Transfer:
                 raise OSError(error.errno, error.strerror, target) from None
 
     def _download_file(self, fresh: str) -> bool:
+        """If the target lies in the workspace, a command could have put a link at `fresh`."""
         try:
-            with open(fresh, "wb") as file, self._reading(file):
+            with open(fresh, "xb") as file, self._reading(file):
                 return True
         except IsADirectoryError:
             os.unlink(fresh)
@@ -97,8 +103,8 @@ class Transfer:
         """The archive comes from inside, so it is unpacked where it can reach nothing else."""
         os.mkdir(fresh)
         words = ["--workspace=none", "--rw=.:/out", "--toolchains=none", "--",
-                 "sh", "-c", "tar -xof - -C /out; code=$?; cat > /dev/null; exit $code"]
-        with self._inside(PACK, stdout=PIPE) as pipe:
+                 "sh", "-c", UNPACK_ON_HOST]
+        with self._inside(PACK, os.path.basename(os.path.dirname(fresh)), stdout=PIPE) as pipe:
             packer = self._jobs[-1]
             try:
                 with self._job("run", words, fresh, stdin=pipe):

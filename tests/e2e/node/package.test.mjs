@@ -121,6 +121,14 @@ test("a file that is uploaded onto itself stays whole", async () => {
   }
 });
 
+test("a download takes read-only folders and leaves itself out", async () => {
+  const box = await open();
+  await box.run("mkdir sub /tmp/odd; echo x > sub/file; mkfifo /tmp/odd/pipe; chmod 555 sub /tmp/odd");
+  await assert.rejects(box.download("/tmp/odd", "no"), /neither/);
+  await box.download(".", "all");
+  assert.deepEqual(fs.readdirSync("all", { recursive: true }), ["sub", "sub/file"]);
+});
+
 test("a transfer that is cut short is an error", async () => {
   fs.mkdirSync("bin");
   for (const tool of ["cat", "tar"]) fs.writeFileSync(`bin/${tool}`, "echo half; kill -9 $$", { mode: 0o755 });
