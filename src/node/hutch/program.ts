@@ -1,7 +1,7 @@
 /** The hutch command: finding it, spelling its options, and starting and stopping it. */
 
 import { type ChildProcess, type IOType, spawn } from "node:child_process";
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import type { Socket } from "node:net";
 import { resolve } from "node:path";
 import type { Readable } from "node:stream";
@@ -95,6 +95,10 @@ export interface Start {
   detached?: boolean;
 }
 
+function isReal(path: string): boolean {
+  return existsSync(path) && realpathSync(path) === path;
+}
+
 /** One process of hutch's. */
 export class Program {
   /** Its exit code or signal. Rejects if it could not be started. */
@@ -104,8 +108,9 @@ export class Program {
 
   constructor([verb = "", ...words]: string[], { cwd, stdio, ask, detached = false }: Start) {
     const asks = typeof ask === "function";
-    // By $PWD hutch sees whether a planted link led to the directory.
-    const env = cwd === undefined ? process.env : { ...process.env, PWD: resolve(cwd) };
+    // By $PWD hutch sees whether a planted link led to the directory, or to this program's own.
+    const named = cwd === undefined ? undefined : resolve(cwd);
+    const env = !named || isReal(named) ? process.env : { ...process.env, PWD: named };
     const child = this.#child = spawn(
       findProgram(), [verb, ...asks ? [`--ask-fd=${String(stdio.length)}`] : [], ...words],
       { cwd, env, detached, stdio: asks ? [...stdio, "pipe"] : stdio });

@@ -46,6 +46,15 @@ test("options are those of the command, in either spelling", async () => {
   await assert.rejects((await open()).run("true", { memory: "1M" }), TypeError);
 });
 
+test("a planted link does not choose the workspace", async () => {
+  const here = process.cwd(), { PWD = top } = process.env;
+  assert.ok((await run(["ln", "-s", fs.mkdtempSync(`${top}/private-`), "web"])).ok);
+  await assert.rejects(open({ cwd: "web" }), /could have put it/);
+  process.chdir(process.env.PWD = `${here}/web`);
+  await assert.rejects(open().finally(() => process.env.PWD = PWD), /could have put it/);
+  await open();
+});
+
 test("calls share a sandbox, and their data is whole", async () => {
   const box = await open(), data = randomBytes(7 << 20);
   await box.run("mkfifo /tmp/meet");
