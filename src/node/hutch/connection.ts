@@ -21,6 +21,12 @@ function wellFormed(_: string, value: unknown): unknown {
   return typeof value === "string" ? value.replace(/\p{Surrogate}/gu, "\ufffd") : value;
 }
 
+/** In JSON a control character takes six bytes, so the output of one call can outgrow a string. */
+function tooLong(start: string): Reply {
+  const message = "the command ran, but its output is too long for one reply; pass maxOutput";
+  return { id: Number(/"id":(\d+)/.exec(start)?.[1]), error: { message } };
+}
+
 export class Connection {
   readonly #server: Program;
   readonly #waiting = new Map<number, { done(result: unknown): void; fail(error: Error): void }>();
@@ -31,7 +37,9 @@ export class Connection {
     const server = this.#server =
       new Program(["mcp", ...flags], { cwd, ask, stdio: ["pipe", "pipe", "pipe"], detached: true });
     let last = "";
-    onLines(server.pipe(1), (line) => { this.#deliver(JSON.parse(line) as Reply); });
+    onLines(server.pipe(1), (line, isWhole) => {
+      this.#deliver(isWhole ? JSON.parse(line) as Reply : tooLong(line));
+    });
     onLines(server.pipe(2), (line) => { warn((last = line).replace(/^hutch: /, "")); });
     const read = [1, 2].map((fd) => new Promise((done) => server.pipe(fd).on("close", done)));
     Promise.all([server.ended, ...read]).then(([exitCode]) => {

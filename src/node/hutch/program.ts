@@ -111,16 +111,23 @@ export class Program {
     // By $PWD hutch sees whether a planted link led to the directory, or to this program's own.
     const named = cwd === undefined ? undefined : resolve(cwd);
     const env = !named || isReal(named) ? process.env : { ...process.env, PWD: named };
-    const child = this.#child = spawn(
-      findProgram(), [verb, ...asks ? [`--ask-fd=${String(stdio.length)}`] : [], ...words],
-      { cwd, env, detached, stdio: asks ? [...stdio, "pipe"] : stdio });
+    const cannotStart = (why: string) =>
+      new SetupError(`cannot start hutch in ${cwd ?? "."}: ${why}`);
+    try {
+      this.#child = spawn(
+        findProgram(), [verb, ...asks ? [`--ask-fd=${String(stdio.length)}`] : [], ...words],
+        { cwd, env, detached, stdio: asks ? [...stdio, "pipe"] : stdio });
+    } catch (error) {
+      throw error instanceof TypeError ? error : cannotStart((error as Error).message);
+    }
+    const child = this.#child;
     this.ended = new Promise((done, fail) => {
       child.on("exit", (code, signal) => { done(code ?? String(signal)); });
-      child.on("error", (error) => {
-        fail(new SetupError(`cannot start hutch in ${cwd ?? "."}: ${error.message}`));
-      });
+      child.on("error", (error) => { fail(cannotStart(error.message)); });
     });
     this.ended.catch(() => undefined);
+    // Out of descriptors, Node gives a child that has no list of streams.
+    if (!Array.isArray(child.stdio)) throw cannotStart("too many open files");
     // A writer hears of a broken pipe by its callback.
     for (const pipe of child.stdio) pipe?.on("error", () => undefined);
     if (asks) serveQuestions(this.pipe(stdio.length), ask as Asker);

@@ -39,7 +39,8 @@ test("options are those of the command, in either spelling", async () => {
   for (const start of [(options) => run("true", options), open]) {
     await assert.rejects(start({ memroy: "1G" }), (error) =>
       error instanceof SetupError && error.message.includes("--memory"));
-    await assert.rejects(start({ cwd: "/nonexistent" }), SetupError);
+    for (const cwd of ["/nonexistent", "/etc/passwd"]) await assert.rejects(start({ cwd }), SetupError);
+    await assert.rejects(start({ env: { A: "x".repeat(128 << 10) } }), SetupError);
     await assert.rejects(start({ memory: {} }), TypeError);
     await assert.rejects(start({ env: { "A=B": "C" } }), TypeError);
   }
@@ -217,6 +218,20 @@ test("a model's calls", async () => {
   assert.match((await box.dispatch(call)).output, /hi/);
   await box.close();
   assert.match(warnings.join(), /\.git is new/);
+});
+
+test("a reply that no string can hold fails its own call alone", async () => {
+  const box = await open(), flood = "head -c 43M /dev/zero | tr '\\0' '\\1'";
+  await assert.rejects(box.run(`${flood}; ${flood} >&2`), /pass maxOutput/);
+  assert.ok((await box.run("true")).ok);
+});
+
+test("running out of descriptors is a SetupError", () => {
+  const program = `import { run } from "hutch";
+    const all = await Promise.allSettled(Array.from({ length: 30 }, () => run("true")));
+    console.log(all.at(-1).reason.name)`;
+  assert.equal(String(execFileSync("prlimit", ["--nofile=50", process.execPath, "--input-type=module", "-e", program])),
+               "SetupError\n");
 });
 
 test("a sandbox that is never closed lets the program end", () => {
