@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import images
 import npm
 from harness import BUILD, REPOSITORY, TOOLS
 from installed import assert_works
@@ -52,6 +53,18 @@ def test_the_manuals_typescript_compiles_and_runs(user, node):
     compile_strictly(user.project, "manual.mts")
     node("manual.mjs")
     assert (user.project / "tested").exists()
+
+
+def test_the_draft_of_a_folder_in_an_image(user, node):
+    images.pull(user, "task", images.entry("testbed/answer", "41\n"))
+    assert "-41\n+42\n" in node("--input-type=module", "-e", """
+        import { Sandbox } from "hutch";
+
+        const box = await Sandbox.open({ image: "task", workspace: ":/testbed", draft: "fix" });
+        await box.run("echo 42 > answer");
+        console.log(await box.diff());
+        await box.discard();
+    """)
 
 
 def test_a_function_answers_questions(user, node):

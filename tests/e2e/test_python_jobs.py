@@ -273,6 +273,22 @@ def test_files_and_terminals_in_an_image_and_under_runsc(python, user, option):
     """)
 
 
+@pytest.mark.parametrize("place", ["workspace=':/testbed'", "profile='./place.conf'"])
+def test_the_draft_of_a_folder_in_an_image(python, user, place):
+    images.pull(user, "task", images.entry("testbed/answer", "41\n"))
+    user.write("place.conf", "workspace = :/testbed\n")
+    python(f"""
+        with hutch.Sandbox(image="task", {place}, draft="fix") as box:
+            box.run("echo 42 > answer")
+            mark = box.checkpoint()
+            box.run("echo 43 > answer")
+            box.restore(mark)
+            assert "-41\\n+42\\n" in box.diff()
+            assert "never changes" in str(raised(hutch.HutchError, box.apply))
+            box.discard()
+    """)
+
+
 def test_a_function_answers_questions(dev):
     with resident(dev) as me:
         me.world.site("one.test")

@@ -40,12 +40,12 @@ export class Draft {
   }
 
   async #invoke(verb: string, switches: string[], operands: readonly string[]): Promise<Said> {
-    const { cwd, sandbox: { profile } } = this;
+    const { cwd, sandbox: { profile, image } } = this;
     let { workspace } = this.sandbox;
-    if (!workspace && profile) {
-      // A profile may name the workspace.
-      const plan = await invoke(["explain", "--json", ...flags({ profile })], { cwd });
-      ({ workspace } = jsonOf(plan) as Options);
+    if (typeof workspace === "string" ? workspace.startsWith(":") : profile) {
+      // A profile may name the workspace, and that may be a folder of an image.
+      const words = ["explain", "--json", ...flags({ profile, image, workspace })];
+      workspace = (jsonOf(await invoke(words, { cwd })) as Options).workspace ?? workspace;
     }
     return invoke(["draft", verb, ...flags({ workspace }), ...switches, "--", ...operands], { cwd });
   }

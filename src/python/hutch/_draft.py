@@ -35,10 +35,11 @@ def name_of(sandbox: Mapping[str, Option], verb: str) -> str:
 def invocation(verb: str, sandbox: Mapping[str, Option], cwd: str, paths: Sequence[PathName],
                **switches: bool) -> Invocation:
     name, workspace = name_of(sandbox, verb), sandbox.get("workspace")
-    if workspace is None and sandbox.get("profile"):
-        # A profile may name the workspace.
-        words = ["explain", "--json", *flags({"profile": sandbox["profile"]})]
-        workspace = Invocation(words, cwd).run().json().get("workspace")
+    if (workspace is None and sandbox.get("profile")) or str(workspace).startswith(":"):
+        # A profile may name the workspace, and that may be a folder of an image.
+        place = flags({key: sandbox.get(key) for key in ("profile", "image", "workspace")})
+        plan = Invocation(["explain", "--json", *place], cwd).run().json()
+        workspace = plan.get("workspace", workspace)
     return Invocation(["draft", verb, *flags({"workspace": workspace, **switches}),
                        *([] if verb == "diff" else ["--json"]), "--", name,
                        *map(os.fsdecode, paths)], cwd)
