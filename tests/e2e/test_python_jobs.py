@@ -111,6 +111,21 @@ def test_a_call_has_its_own_variables_cap_and_listener(python):
     """)
 
 
+def test_values_arrive_as_they_were_given(python):
+    python("""
+        assert hutch.run("echo $RATE", env={"RATE": 1e-5}).stdout == "1e-05\\n"
+        Path("module.py").touch()
+        with hutch.Sandbox() as box:
+            assert box.run("echo $RATE", env={"RATE": 1e-5}).stdout == "1e-05\\n"
+            assert box.run(["A=1", "true"]).exit_code == 127
+            assert box.run(["echo", "it's"]).stdout == "it's\\n"
+            raised(hutch.SetupError, box.spawn("true", timeout=0).wait)
+            raised(hutch.SetupError, box.run, "true", max_output=0)
+            with hutch.Sandbox.connect(box.name) as joined:
+                assert joined.run_python("import module").ok and os.listdir() == ["module.py"]
+    """)
+
+
 def test_a_process_has_streams_or_a_terminal_and_ends_with_the_sandbox(python):
     python("""
         with hutch.Sandbox() as box:

@@ -152,7 +152,7 @@ export class Sandbox implements AsyncDisposable {
     refuseOthers(others);
     const isText = typeof input === "string";
     const isShort = (input?.length ?? 0) * (isText ? TEXT_GROWTH : 1) <= LONGEST_INPUT;
-    if (this.#isJoined || maxOutput || onOutput || Array.isArray(env) ||
+    if (this.#isJoined || maxOutput !== undefined || onOutput || Array.isArray(env) ||
         !(isShort || this.#options.fresh))
       return this.#stream(command, { timeout, cwd, env, input, maxOutput, onOutput, signal });
 
@@ -167,7 +167,7 @@ export class Sandbox implements AsyncDisposable {
   async runPython(code: string, { timeout, signal, ...others }:
     Pick<CallOptions, "timeout" | "signal"> = {}): Promise<Result> {
     refuseOthers(others);
-    return this.#isJoined ? this.run(["python3", "-u", "-"], { timeout, signal, input: code })
+    return this.#isJoined ? this.run(["python3", "-B", "-u", "-"], { timeout, signal, input: code })
       : this.#call("execute_python", { code, timeout }, signal);
   }
 

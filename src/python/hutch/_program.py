@@ -38,9 +38,9 @@ def find_program() -> str:
 def spell(name: str, value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, float):
+    if isinstance(value, float) and name != "env":
         return f"{value:.3f}".rstrip("0").rstrip(".")
-    if isinstance(value, (str, int)):
+    if isinstance(value, (str, int, float)):
         return str(value)
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)

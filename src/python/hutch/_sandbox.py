@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import os
-import shlex
 import threading
 import weakref
 from concurrent.futures import Future, InvalidStateError
@@ -52,6 +51,12 @@ def tool_reply(call: ToolCall, reply: Any) -> dict[str, Any]:
 
 def ignore(text: str) -> None:
     """With a listener a process keeps all that max_output lets through."""
+
+
+def shell_text(command: Command) -> str:
+    """shlex.join leaves `A=1` and `time` bare, and the shell would take those for its own."""
+    return command if isinstance(command, str) else " ".join(
+        "'" + os.fsdecode(word).replace("'", "'\\''") + "'" for word in command)
 
 
 def variables_of(env: Variables) -> dict[str, str] | None:
@@ -138,14 +143,19 @@ class Requests:
 
     def _start(self, command: Command, timeout: Option, cwd: Option, env: Variables,
                max_output: Option, pty: bool = False, listener: Listener = None) -> Process:
+        if max_output is None:
+            max_output = self._options.get("max_output") or MOST_OUTPUT
         options = {"timeout": timeout, "chdir": cwd, "env": env, "tty": pty,
-                   "merge_output": self._options.get("merge_output"),
-                   "max_output": max_output or self._options.get("max_output") or MOST_OUTPUT}
+                   "merge_output": self._options.get("merge_output"), "max_output": max_output}
         process = Process([*self._reach(), *flags(options), *words_of(command)], self._cwd,
                           listener)
         with self._lock:
             self._processes.add(process)
         return process
+
+    def _spawn(self, command: Command, timeout: Option, cwd: Option, env: Variables,
+               pty: bool) -> Process:
+        return self._start(command, "none" if timeout is None else timeout, cwd, env, "none", pty)
 
     def _is_call(self, input: str | bytes | None, env: Variables, *extras: object) -> bool:
         """A call to the server is the quickest way, but has no streams and few options."""
@@ -192,14 +202,13 @@ class Requests:
 
     def _shell(self, command: Command, timeout: float | str | None, cwd: PathName | None,
                input: str | bytes | None, env: Variables) -> Future[Any]:
-        text = command if isinstance(command, str) else shlex.join(map(os.fsdecode, command))
         meta = FOR_A_PROGRAM
         if input is not None and not isinstance(input, str):
             meta = {**meta, "hutch/stdinIsBase64": True}
             input = base64.b64encode(input).decode()
         return self._request("tools/call", name="run_shell", _meta=meta, arguments={
-            "command": text, "timeout": timeout, "cwd": cwd and os.fspath(cwd), "stdin": input,
-            "env": variables_of(env)})
+            "command": shell_text(command), "timeout": timeout, "cwd": cwd and os.fspath(cwd),
+            "stdin": input, "env": variables_of(env)})
 
     def _python(self, code: str, timeout: float | str | None) -> Future[Any]:
         return self._request("tools/call", name="execute_python", _meta=FOR_A_PROGRAM,
@@ -281,13 +290,13 @@ class Sandbox(Requests):
     def run_python(self, code: str, *, timeout: float | str | None = None) -> Result:
         """Runs the code with python3, in the workspace."""
         if self._is_joined:
-            return self.run(["python3", "-u", "-"], timeout=timeout, input=code)
+            return self.run(["python3", "-B", "-u", "-"], timeout=timeout, input=code)
         return result_of(wait(self._python(code, timeout)))
 
     def spawn(self, command: Command, *, timeout: float | str | None = None,
               cwd: PathName | None = None, env: Variables = None, pty: bool = False) -> Process:
         """Starts a command and returns at once. It has no timeout but the one given here."""
-        return self._start(command, timeout or "none", cwd, env, "none", pty)
+        return self._spawn(command, timeout, cwd, env, pty)
 
     def read(self, path: PathName) -> bytes:
         """The whole file."""
@@ -408,14 +417,14 @@ class AsyncSandbox(Requests):
 
     async def run_python(self, code: str, *, timeout: float | str | None = None) -> Result:
         if self._is_joined:
-            return await self.run(["python3", "-u", "-"], timeout=timeout, input=code)
+            return await self.run(["python3", "-B", "-u", "-"], timeout=timeout, input=code)
         return result_of(await wait_async(self._python(code, timeout)))
 
     async def spawn(self, command: Command, *, timeout: float | str | None = None,
                     cwd: PathName | None = None, env: Variables = None,
                     pty: bool = False) -> AsyncProcess:
         await self._stand()
-        return AsyncProcess(self._start(command, timeout or "none", cwd, env, "none", pty))
+        return AsyncProcess(self._spawn(command, timeout, cwd, env, pty))
 
     async def read(self, path: PathName) -> bytes:
         return await self._move(path, Transfer.read)

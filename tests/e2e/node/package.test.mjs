@@ -67,6 +67,7 @@ test("calls share a sandbox, and their data is whole", async () => {
     assert.equal((await box.run("md5sum", { input })).stdout, String(execFileSync("md5sum", { input })));
   assert.equal((await box.run("seq 300000")).stdout.length, 1988895);
   assert.ok((await box.run("seq 9999", { maxOutput: 100 })).truncated);
+  await assert.rejects(box.run("true", { maxOutput: 0 }), SetupError);
   assert.equal((await box.run("echo $A", { env: { A: 1 } })).stdout, "1\n");
   assert.equal((await box.runPython("print(6 * 7)")).stdout, "42\n");
   await box.close();
