@@ -217,6 +217,7 @@ def test_drafts(python, user):
         Path("app/other").write_text("mine\\n")
         applied = box.apply(merge=True, force=True)
         assert (applied.merged, applied.applied) == (["file"], ["file", "other"])
+        assert applied.undo and applied.not_undoable == []
         assert file.read_text() == "one\\n2\\nthree\\n"
     """)
 

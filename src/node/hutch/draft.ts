@@ -1,7 +1,7 @@
 /** The `hutch draft` commands for one draft. */
 
 import { complaint, flags, invoke, jsonOf, type Options, type Said } from "./program.js";
-import { ConflictError, HutchError } from "./result.js";
+import { ConflictError, HutchError, renamed } from "./result.js";
 
 /** The fields of `hutch draft apply --json`. */
 export interface Applied {
@@ -14,6 +14,7 @@ export interface Applied {
   kept: string[];
   waiting: string[];
   undo: string | null;
+  notUndoable: string[];
 }
 
 export class Draft {
@@ -35,7 +36,7 @@ export class Draft {
   async change(verb: string, operands: readonly string[], switches: object = {}): Promise<unknown> {
     const members = jsonOf(await this.#invoke(verb, ["--json", ...flags(switches)], operands));
     const { error, conflicts } = members as { error?: string; conflicts?: string[] };
-    if (error === undefined) return members;
+    if (error === undefined) return renamed(members);
     throw conflicts?.length ? new ConflictError(error, conflicts) : new HutchError(error);
   }
 

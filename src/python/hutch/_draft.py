@@ -23,6 +23,7 @@ class Applied:
     kept: list[str] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)
     undo: str | None = None
+    not_undoable: list[str] = field(default_factory=list)
 
 
 def name_of(sandbox: Mapping[str, Option], verb: str) -> str:

@@ -195,7 +195,8 @@ test("checkpoints, forks and connections", async () => {
   assert.match(await joined.diff(), /\+one/);
   await joined.close();
   assert.ok((await box.run("true")).ok && !fs.existsSync("file"));
-  assert.deepEqual((await box.apply()).applied, ["file"]);
+  const { applied, notUndoable } = await box.apply();
+  assert.deepEqual([applied, notUndoable], [["file"], []]);
   await assert.rejects(Sandbox.connect(box.name), SetupError);
   await assert.rejects(box.restore(mark), HutchError);
 
