@@ -269,6 +269,23 @@ def test_the_same_for_asyncio(python):
     """)
 
 
+def test_polling_a_quiet_process_piles_up_no_threads(python):
+    python("""
+        async def main():
+            async with hutch.AsyncSandbox() as box:
+                cat = await box.spawn("cat")
+                for poll in [cat.stdout.read, cat.wait] * 20:
+                    await asyncio.wait([task := asyncio.create_task(poll())], timeout=0.001)
+                    task.cancel()
+                assert threading.active_count() < 20
+                await cat.write("late")
+                assert await cat.stdout.read() == b"late"
+                await cat.close_input()
+                assert (await cat.wait()).ok
+        asyncio.run(main())
+    """)
+
+
 @pytest.mark.parametrize("option", ["image", "runtime"])
 def test_files_and_terminals_in_an_image_and_under_runsc(python, user, option):
     if option == "image":

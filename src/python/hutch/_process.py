@@ -11,7 +11,8 @@ import threading
 from concurrent.futures import Future, InvalidStateError, wait
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, AsyncIterator, Callable, Iterator, Optional, TypeVar
+from functools import partial
+from typing import Any, AsyncIterator, Awaitable, Callable, Generic, Iterator, Optional, TypeVar
 
 from ._program import PATIENCE_SECONDS, complaint, launch
 from ._result import HutchError, Result, Usage, read_result
@@ -91,6 +92,21 @@ async def in_thread(work: Callable[[], T], undo: Callable[[], object] | None = N
         if undo:
             await in_thread(undo)
         raise
+
+
+class SharedWait(Generic[T]):
+    """A wait in a thread. One that is cancelled goes on, and the next call takes it over."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work = work
+        self._task: Any = None
+
+    def __call__(self) -> Awaitable[T]:
+        import asyncio
+
+        if self._task is None or self._task.done():
+            self._task = asyncio.ensure_future(in_thread(self._work))
+        return asyncio.shield(self._task)
 
 
 class Output:
@@ -249,10 +265,11 @@ class AsyncOutput:
 
     def __init__(self, output: Output) -> None:
         self._output = output
+        self._waits = {line: SharedWait(partial(output._await, line)) for line in (False, True)}
 
     async def _take(self, line: bool) -> bytes:
         while not self._output._has(line):
-            await in_thread(lambda: self._output._await(line))
+            await self._waits[line]()
         return self._output._take(line)
 
     async def read(self) -> bytes:
@@ -268,6 +285,7 @@ class AsyncProcess:
 
     def __init__(self, process: Process) -> None:
         self._process = process
+        self._wait = SharedWait(process.wait)
         self.stdout, self.stderr = AsyncOutput(process.stdout), AsyncOutput(process.stderr)
 
     async def write(self, data: str | bytes) -> None:
@@ -277,7 +295,7 @@ class AsyncProcess:
         await in_thread(self._process.close_input)
 
     async def wait(self) -> Result:
-        return await in_thread(self._process.wait)
+        return await self._wait()
 
     async def kill(self) -> None:
         await in_thread(self._process.kill)
