@@ -61,6 +61,8 @@ def evaluate(task: dict[str, str], state: str) -> tuple[dict[str, Any], bytes]:
                                   "-c", command, given=given))
         if result["status"] in ("setup_failed", "cancelled"):
             raise NoOutcome(result["message"])
+        if stage == "patch" and result["exit_code"] == 127:
+            raise NoOutcome("the image has neither git nor patch")
         if result["exit_code"]:
             break
     return ({"id": task["id"], "stage": stage, "node": socket.gethostname(), **result},
@@ -85,7 +87,7 @@ def publish(outcome: Path, result: dict[str, Any], diff: bytes) -> None:
                 raise
 
 
-def run_task(line: str, results: Path) -> None:
+def run_task(line: bytes, results: Path) -> None:
     task = json.loads(line)
     if not isinstance(task, dict) or not all(isinstance(task.get(name), str) for name in FIELDS):
         raise ValueError(f"a task needs these as text: {', '.join(FIELDS)}")
@@ -111,12 +113,12 @@ def main(tasks: str, results: str, share: int, shares: int) -> int:
     os.makedirs(results, exist_ok=True)
 
     is_complete = True
-    with open(tasks, encoding="utf-8-sig") as lines:
+    with open(tasks, "rb") as lines:
         for count, line in itertools.islice(enumerate(lines, 1), share, None, shares):
             try:
                 if line.strip():
                     run_task(line, Path(results))
-            except (NoOutcome, ValueError) as error:
+            except (NoOutcome, OSError, ValueError) as error:
                 print(f"{tasks}:{count}: {error}", file=sys.stderr)
                 is_complete = False
             if stops:
@@ -124,10 +126,18 @@ def main(tasks: str, results: str, share: int, shares: int) -> int:
     return 0 if is_complete else 1
 
 
+def share_of_array() -> tuple[int, int]:
+    own, first, last, count = (int(os.environ[f"SLURM_ARRAY_TASK_{name}"])
+                               for name in ("ID", "MIN", "MAX", "COUNT"))
+    if count != last - first + 1:
+        sys.exit("the array has gaps, so some tasks would never run; use one like --array=0-99")
+    return own - first, count
+
+
 if __name__ == "__main__":
     words = sys.argv[1:]
     if len(words) == 2 and "SLURM_ARRAY_TASK_ID" in os.environ:
-        words += os.environ["SLURM_ARRAY_TASK_ID"], str(int(os.environ["SLURM_ARRAY_TASK_MAX"]) + 1)
+        words += map(str, share_of_array())
     if len(words) != 4 or not (words[2] + words[3]).isdigit() or int(words[2]) >= int(words[3]):
         sys.exit(__doc__)
     sys.exit(main(words[0], words[1], int(words[2]), int(words[3])))

@@ -70,6 +70,28 @@ def test_a_task_that_cannot_run_is_named_and_has_no_outcome(evaluation):
     assert sorted(line.split(":")[1] for line in done.stderr.splitlines()) == ["1", "2", "3"]
 
 
+def test_an_odd_line_costs_no_other_task_its_outcome(evaluation, user):
+    pull(user, "bare", entry("testbed/answer", "41\n"), entry("usr/bin/bash", (
+        '#!/bin/sh\nexec sh -c "patch() { no-such-program; }; $2"\n'), 0o755))
+    evaluation.plan(**{"long": {"test": "#" * 200_000}, "bare": {"image": "bare"}, "good": {}})
+    tasks = user.project / "tasks.jsonl"
+    tasks.write_bytes(b"\xef\xbb\xbf" + tasks.read_bytes() + b'"\xff"\n')
+    done = user.outside("./evaluate.py", "tasks.jsonl", "results", "0", "1")
+    assert done.returncode == 1 and list(evaluation.outcomes()) == ["good"]
+    assert [line.split(":")[1] for line in done.stderr.splitlines()] == ["1", "2", "4"]
+
+
+@pytest.mark.parametrize("members, done", [([1, 2], ["a", "b", "c"]), ([0, 2], [])])
+def test_an_array_covers_every_task_or_is_refused(evaluation, user, members, done):
+    evaluation.plan(a={}, b={}, c={})
+    for member in members:
+        array = {"ID": member, "MIN": members[0], "MAX": members[-1], "COUNT": len(members)}
+        ran = user.outside("./evaluate.py", "tasks.jsonl", "results",
+                           env={f"SLURM_ARRAY_TASK_{name}": n for name, n in array.items()})
+        assert (ran.returncode, "gaps" in ran.stderr) == ((0, False) if done else (1, True))
+    assert sorted(evaluation.outcomes()) == done
+
+
 def test_an_outcome_does_not_pass_for_that_of_a_changed_task(evaluation):
     evaluation.plan(a={})
     assert evaluation.in_parallel().returncode == 0
