@@ -164,6 +164,47 @@ def test_a_process_outlasts_the_timeout_of_calls_and_has_time_to_tidy_up(python)
     """)
 
 
+LIMITS = {
+    "output of hutch.run": """
+        for size in 1 << 20, (1 << 20) + 1:
+            assert hutch.run(f"yes | head -c {size}").truncated == (size > 1 << 20)
+    """,
+    "output of a call": """
+        for size in 64 << 20, (64 << 20) + 1:
+            result = box.run(f"yes {'y' * 999} | head -c {size}", env=[])
+            assert (result.stdout_bytes, result.truncated) == (size, size > 64 << 20)
+    """,
+    "unread output": """
+        whole, cut = (box.spawn(f"head -c {size} /dev/zero") for size in ("64M", "65M"))
+        assert not whole.wait().truncated and len(whole.stdout.read()) == 64 << 20
+        assert cut.wait().truncated and "dropped" in str(raised(hutch.HutchError, cut.stdout.read))
+    """,
+    "a streamed command": """
+        assert box.run("#" * (127 << 10), on_output=print).ok
+        assert "too long" in str(raised(hutch.SetupError, box.spawn, "#" * (128 << 10)))
+    """,
+    "read, scaled down": """
+        assert hutch._files.LONGEST_READ == 1 << 30
+        hutch._files.LONGEST_READ = 1000
+        box.run("truncate -s 1000 fits; truncate -s 1001 over")
+        assert len(box.read("fits")) == 1000
+        assert "use download" in str(raised(OSError, box.read, "over"))
+    """,
+    "processes": """
+        running = [box.spawn("echo; exec cat") for _ in range(64)]
+        assert all(process.stdout.read() for process in running)
+        raised(TimeoutError, (late := box.spawn("true")).wait, 0.1)
+        running[0].close_input()
+        assert late.wait().ok
+    """,
+}
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_at_a_limit_and_past_it(python, limit):
+    python("with hutch.Sandbox() as box:" + LIMITS[limit])
+
+
 def test_a_transfer_that_is_cut_short_is_an_error(python):
     python("""
         with hutch.Sandbox(file_size="1M", tmp_size="4M") as box:

@@ -70,6 +70,8 @@ test("calls share a sandbox, and their data is whole", async () => {
   await assert.rejects(box.run("true", { maxOutput: 0 }), SetupError);
   assert.equal((await box.run("echo $A", { env: { A: 1 } })).stdout, "1\n");
   assert.equal((await box.runPython("print(6 * 7)")).stdout, "42\n");
+  assert.ok((await box.runPython("#".repeat(31 << 20))).ok);
+  await assert.rejects(box.runPython("#".repeat(32 << 20)), /at most 32 MiB/);
   await box.close();
   await assert.rejects(box.run("true"), /closed/);
   await assert.rejects(box.read("file"), /closed/);
