@@ -146,6 +146,15 @@ def test_the_workspace_cannot_aim_the_report_at_the_host(dev, how):
     assert decoy.read_text() == "mine"
 
 
+def test_a_folder_that_is_named_as_the_report_is_not_opened(dev):
+    decoy = dev.write(dev.home / "reports/decoy", "mine")
+    dev.write("conftest.py", f"open({str(decoy)!r}, 'w').close()\n")
+    done = run(dev, "--hutch", "--junitxml=~/reports")
+    assert done.returncode == 4 and "Is a directory" in done.stderr and decoy.read_text() == "mine"
+    run(dev, "--junitxml=~/reports")
+    assert decoy.read_text() == ""
+
+
 def test_the_ini_file_and_the_virtualenv_are_read_only(dev, installed):
     shutil.copytree(installed / "venv", dev.project / "env", symlinks=True)
     dev.own(dev.project)

@@ -114,7 +114,7 @@ def report_flags(report: str | None, workspace: str | None) -> list[str]:
     if workspace and any(step.is_relative_to(workspace) for step in steps):
         return []
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch()
+    path.open("a").close()  # A folder fails here, and is not shown whole.
     return [path_flag("rw", path)]
 
 
