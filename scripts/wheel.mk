@@ -2,4 +2,4 @@
 
 .PHONY: wheel
 wheel:
-	HUTCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -B scripts/wheel_backend.py dist
+	HUTCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -B scripts/wheel_backend.py '$(DIST)'

@@ -98,6 +98,7 @@ def test_the_debian_package(user, tmp_path):
     user.outside(*dpkg, "--install", package, check=True)
     assert {"zsh/vendor-completions/_hutch", *SHARED, *(f"{name}.gz" for name in MANUALS)} <= set(
         files_in(root / "usr/share"))
+    assert list(root.glob("usr/share/doc/hutch/guides/agent.md*"))
     assert (root / "usr/bin/hutch-sh").samefile(root / "usr/bin/hutch")
     assert "userns," in (root / "etc/apparmor.d/hutch").read_text()
     assert_works(user, root / "usr/bin/hutch")
