@@ -49,6 +49,15 @@ def test_folders_go_in_and_come_out_with_no_link_to_the_host(python):
     """)
 
 
+def test_reading_a_small_file_takes_little_memory(python):
+    python("""
+        import tracemalloc
+        tracemalloc.start()
+        with hutch.Sandbox() as box:
+            assert box.read("/etc/passwd") and tracemalloc.get_traced_memory()[1] < 10 << 20
+    """)
+
+
 def test_a_file_that_is_uploaded_onto_itself_stays_whole(python):
     python("""
         Path("big").write_bytes(data := os.urandom(1 << 20))

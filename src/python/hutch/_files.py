@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import fcntl
+import io
 import os
 import stat
 import tempfile
@@ -56,11 +57,12 @@ class Transfer:
             job.stop()
 
     def read(self) -> bytes:
+        data = io.BytesIO()
         with self._reading(PIPE) as pipe:
-            data = pipe.read(LONGEST_READ + 1)
-            if len(data) > LONGEST_READ:
-                raise OSError(errno.EFBIG, "over 1 GiB; use download", self._path)
-        return data
+            while data.write(pipe.read(1 << 18)):
+                if data.tell() > LONGEST_READ:
+                    raise OSError(errno.EFBIG, "over 1 GiB; use download", self._path)
+        return data.getvalue()
 
     def write(self, data: bytes) -> None:
         with self._inside(WRITE, stdin=PIPE) as pipe, suppress(BrokenPipeError):
