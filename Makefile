@@ -83,7 +83,7 @@ $(LIBRARY): $(OBJECTS)
 	@rm -f $@
 	@$(AR) qcsT $@ $^
 
-$(BUILD)/%.o: %.c
+$(BUILD)/%.o: %.c VERSION
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
