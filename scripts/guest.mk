@@ -2,20 +2,27 @@
 #
 # make guest-6.12    the same tests on Debian's other kernel
 # make guest-walls   the end-to-end tests of the walls, inside the guest; takes GUEST_KERNEL=6.12
+# make guest-suite   likewise, all the end-to-end tests of `make check`, which takes hours
 # make guest-arm64   a cross build, then both kinds of test in an arm64 guest; needs the packages
 #                    qemu-system-arm, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross
 
 GUEST_WALLS ?= $(wildcard $(patsubst %,tests/e2e/test_%.py,process files filter))
 GUEST_TOOLS  = gcc libc6-dev libseccomp-dev libcap-ng-dev libjansson-dev
+GUEST_MORE   = bubblewrap busybox-static curl git libarchive13 make openssh-client openssl procps \
+               python3-pytest-xdist skopeo socat strace tmux
 GUEST_PYTHON = HUTCH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B
 
-.PHONY: guest-6.12 guest-walls guest-arm64
+.PHONY: guest-6.12 guest-walls guest-suite guest-arm64
 
 guest-6.12: all
 	GUEST_KERNEL=6.12 $(GUEST_PYTHON) -m pytest tests/guest
 
 guest-walls: all
 	GUEST_PACKAGES='$(GUEST_TOOLS)' $(GUEST_PYTHON) -m guest.walls $(GUEST_WALLS)
+
+guest-suite: all
+	GUEST_PACKAGES='$(GUEST_TOOLS) $(GUEST_MORE)' $(GUEST_PYTHON) -m guest.walls -n 2 \
+	    -m 'not download and not slow' $(if $(filter tests,$(T)),tests/e2e,$(T))
 
 # The guest's own packages lend the cross compiler their headers and libraries.
 guest-arm64:

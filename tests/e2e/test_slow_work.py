@@ -1,0 +1,94 @@
+"""While processes run inside, the loop goes on turning beside work that takes long.
+
+strace stops whichever process gets to the slow step, and the server must answer all the same.
+"""
+
+import os
+import re
+import select
+import signal
+import time
+
+import pytest
+
+from mcp_client import Client
+
+BACKGROUND = "sleep 100 &"
+REWRITE = "for i in 1 2 3; do dd if=/dev/zero of=late/file bs=1M count=3 conv=fsync; done"
+
+
+class StalledServer(Client):
+    def __init__(self, user, call, path, *options):
+        self.trace, self.stops = user.home / "trace", 0
+        super().__init__(user, *options, under=[
+            "strace", "-D", "-f", "-qq", "-o", self.trace, "-e", f"trace={call}",
+            "-e", f"inject={call}:signal=STOP", *(["-P", user.project / path] if path else [])])
+        self.request("tools/list")
+
+    def __exit__(self, *failure):
+        self.process.kill()
+        self.process.wait()
+        super().__exit__(*failure)
+
+    def stopped(self):
+        return re.findall(r"^(\d+) +--- stopped by", self.trace.read_text(), re.M)[self.stops:]
+
+    def outlast(self, command, signal_to_send=signal.SIGCONT):
+        """The result of a command that meets at least one stop."""
+        id, before, deadline = self.begin(command), self.stops, time.monotonic() + 60
+        while id not in self.early and not self.unread and \
+                not select.select([self.process.stdout], [], [], 0.01)[0]:
+            assert time.monotonic() < deadline
+            for pid in self.stopped():
+                for _ in range(10):
+                    time.sleep(0.01)
+                    assert self.tools()
+                self.stops += 1
+                os.kill(int(pid), signal_to_send)
+        assert self.stops > before
+        return self.finish(id)
+
+
+@pytest.mark.parametrize("options", [[], ["--fresh"]], ids=["shared", "fresh"])
+def test_planning(user, options):
+    with StalledServer(user, "getdents64", "late", *options) as server:
+        server.output(BACKGROUND)
+        user.write(user.project / "late/.env", "KEY=made-up")
+        assert server.outlast("wc -c < late/.env")["stdout"] == "0\n"
+
+
+@pytest.mark.parametrize("options", [[], ["--fresh"]], ids=["shared", "fresh"])
+@pytest.mark.parametrize("sent", [signal.SIGCONT, signal.SIGKILL], ids=["slow", "killed"])
+def test_the_review(user, options, sent):
+    """What a helper that dies has left undone is done in place."""
+    user.run("git", "init", "-q", check=True)
+    with StalledServer(user, "setitimer", None, *options) as server:
+        result = server.outlast(f"echo 'exit 1' > .envrc; {BACKGROUND}", sent)
+        assert any(".envrc" in note for note in result["notes"]), result
+
+
+def test_renewing_a_guard(user):
+    with StalledServer(user, "setgid", None) as server:
+        server.output(BACKGROUND)
+        user.write(user.project / ".env", "KEY=made-up")
+        assert server.outlast("wc -c < .env")["stdout"] == "0\n"
+
+
+@pytest.mark.parametrize("command, is_over", [
+    (REWRITE, False), (f"{REWRITE}; fallocate -l 1M late/more", False),
+    ("head -c 6M /dev/zero > late/file", True), ("touch late/file; fallocate -l 6M big", True)])
+def test_counting_the_disk(user, command, is_over):
+    with StalledServer(user, "statx", "late", "--disk", "5M") as server:
+        server.output(f"mkdir late; {BACKGROUND}")
+        result = server.outlast(command)
+        assert [entry["wall"] for entry in result["blocked"]] == ["disk"] * is_over, result
+        assert (result["exit_code"] != 0) == is_over
+
+
+def test_moving_two_folders_of_a_draft(user):
+    for name in "ab":
+        user.write(user.project / name / "file", name)
+    with StalledServer(user, "setfsuid", None, "--discard", "--draft-by", "overlay") as server:
+        result = server.outlast("""python3 -c "import os; os.rename('a', 'c')" &
+                                   python3 -c "import os; os.rename('b', 'd')"; wait; cat c/* d/*""")
+        assert (result["stdout"], result["stderr"]) == ("ab", "")
