@@ -1,4 +1,7 @@
 /* --runtime runsc: finds the program, and refuses what cannot hold under gVisor. */
+#include <fts.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -57,6 +60,50 @@ static bool check_options(const struct planner *planner)
     return true;
 }
 
+static bool has_privileges(const FTSENT *file)
+{
+    mode_t mode = file->fts_statp->st_mode;
+    return mode & S_ISUID || !(~mode & (S_ISGID | S_IXGRP)) ||
+           (mode & 0111 && lgetxattr(file->fts_path, "security.capability", NULL, 0) > 0);
+}
+
+static bool is_mounted_without_privileges(const FTSENT *folder)
+{
+    struct statvfs system;
+    return folder->fts_level &&
+           folder->fts_statp->st_dev != folder->fts_parent->fts_statp->st_dev &&
+           statvfs(folder->fts_path, &system) == 0 && system.f_flag & ST_NOSUID;
+}
+
+/*
+ * A write through a shared mapping leaves a file's setuid bit in place. The native runtime refuses
+ * root such a mapping, but hutch does not see gVisor's calls, so here those files are read-only.
+ */
+static bool freeze_privileged_files(struct planner *planner, struct origin origin)
+{
+    const struct plan *plan = planner->plan;
+    LIST(char *) folders = {0};
+    each (mount, &plan->mounts)
+        if (mount->kind == MOUNT_BIND && mount->flags & MOUNT_WRITABLE &&
+            !path_within(mount->source, plan->caller.state_dir))
+            *list_push(planner->arena, &folders) = (char *)mount->source;
+    if (!folders.count || plan->identity.host_uid != 0)
+        return true;
+    *list_push(planner->arena, &folders) = NULL;
+
+    FTS *tree = fts_open(folders.items, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    if (!tree)
+        return fail_errno(planner->error, "look for setuid files");
+    for (FTSENT *entry; (entry = fts_read(tree));) {
+        if (entry->fts_info == FTS_D && is_mounted_without_privileges(entry))
+            fts_set(tree, entry, FTS_SKIP);
+        if (entry->fts_info == FTS_F && has_privileges(entry))
+            guard_freeze(planner, arena_strdup(planner->arena, entry->fts_path), origin);
+    }
+    fts_close(tree);
+    return true;
+}
+
 bool plan_runtime(struct planner *planner)
 {
     if (!uses_runsc(planner->plan))
@@ -72,5 +119,5 @@ bool plan_runtime(struct planner *planner)
     add_bind(planner, runsc, RUNSC_PROGRAM, 0, origin);
     add_bind(planner, hutch, RUNSC_GUEST_INIT, 0, origin);
     add_mount(planner, MOUNT_DIRECTORY, RUNSC_STAGE, origin);
-    return true;
+    return freeze_privileged_files(planner, origin);
 }

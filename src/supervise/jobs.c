@@ -245,11 +245,13 @@ void job_conclude(struct box *box, struct job *job, const struct limit_usage *us
     box->evidence.forks_refused = usage->forks_refused;
     if (!job->has_ended)
         ending->expired = clock_now() >= job->deadline;
-    /* The process that is killed for memory is the runtime's. */
-    if (ending->error && ending->error->kind == ERROR_RUNTIME &&
-        (usage->out_of_memory || has_killed)) {
+    /* The command has run, and may have done anything. What is killed for memory is the runtime. */
+    if (ending->error && ending->error->kind == ERROR_RUNTIME) {
+        ending->out_of_memory |= has_killed;
+        if (!ending->out_of_memory)
+            result_note(&job->result, "%s.", ending->error->text);
         ending->error = NULL;
-        ending->out_of_memory = true;
+        ending->wait_status = SIGKILL;
     }
     if (!ending->error)
         verdict(&job->result, ending, &box->plan.limits, job->timeout_ms);

@@ -120,10 +120,19 @@ def test_a_kernel_that_dies_fails_the_job_and_is_replaced(user, live):
         wait_until((user.project / "began").exists)
         os.kill(kernel_of(live.pid("box")), signal.SIGKILL)
         result = json.loads(job.communicate(timeout=60)[0])
-    assert result["status"] == "setup_failed" and "gVisor ended" in result["message"]
+    assert (result["status"], result["exit_code"]) == ("signaled", 137)
+    assert any("gVisor ended" in note for note in result["notes"])
     again = live.result("box", "uname", "-r")
     assert (again["exit_code"], again["runtime"]) == (0, "runsc")
     assert again["stdout"].strip() != os.uname().release
+
+
+def test_root_cannot_write_to_a_setuid_file_through_a_mapping(root):
+    change = "import mmap; f = open('bin/program', 'r+b'); mmap.mmap(f.fileno(), 0)[:1] = b'n'"
+    for mode, expected in (0o4755, "text"), (0o2755, "text"), (0o755, "next"):
+        program = root.write("bin/program", "text", mode=mode)
+        with_runsc(root).run(*GVISOR, "python3", "-c", change)
+        assert program.read_text() == expected
 
 
 # What runsc needs is opened for runsc alone.

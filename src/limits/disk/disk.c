@@ -86,10 +86,18 @@ static bool counts_blocks(const struct statfs *system)
            type == F2FS_SUPER_MAGIC;
 }
 
+/* NFS and FUSE give no id, and are told apart by their size. */
+static fsid_t id_of(const struct statfs *system)
+{
+    bool has_id = memcmp(&system->f_fsid, &(fsid_t){0}, sizeof(fsid_t)) != 0;
+    return has_id ? system->f_fsid : (fsid_t){{(int)system->f_type, (int)system->f_blocks}};
+}
+
 static struct volume *find_volume(const struct disk *disk, const struct statfs *system)
 {
+    fsid_t id = id_of(system);
     each (volume, &disk->volumes)
-        if (memcmp(&volume->id, &system->f_fsid, sizeof volume->id) == 0)
+        if (memcmp(&volume->id, &id, sizeof id) == 0)
             return volume;
     return NULL;
 }
@@ -103,7 +111,7 @@ static bool add_folder(struct disk *disk, struct arena *arena, const char *folde
     struct volume *volume = find_volume(disk, &system);
     if (!volume) {
         volume = list_push(arena, &disk->volumes);
-        *volume = (struct volume){system.f_fsid, .tally.since = disk->tally.since};
+        *volume = (struct volume){id_of(&system), .tally.since = disk->tally.since};
         read_space(volume, &system);
         disk->counts_characters |= !counts_blocks(&system);
     }
