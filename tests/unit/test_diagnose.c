@@ -19,6 +19,7 @@ static const struct {
      "'profile hutch-local \"/opt/my \\{bin\\}/hutch\" flags=(unconfined) { userns, }'"},
     {{NEED_CAPABILITIES, EPERM, .apparmor_restricts = true, .program = "/h"}, "AppArmor", "-r"},
     {{NEED_NAMESPACES, EACCES, .apparmor_restricts = true, .program = "/h"}, "AppArmor", "-r"},
+    {{NEED_NAMESPACES, EACCES, .is_confined = true, .program = "/h"}, "caller's AppArmor", "-r"},
     {{NEED_NAMESPACES, EPERM, .userns_clone_off = true}, "switched off", "userns_clone=1"},
     {{NEED_NAMESPACES, ENOSPC, "user", 0}, "switched off", "user.max_user_namespaces=16384"},
     {{NEED_NAMESPACES, ENOSPC, "net", 20000}, "run out of net", "max_net_namespaces=40000"},

@@ -83,6 +83,13 @@ static struct diagnosis refusal(struct arena *arena, const struct host_facts *fa
     if (facts->apparmor_restricts)
         return (struct diagnosis){"AppArmor keeps user namespaces for programs with a profile",
                                   apparmor_fix(arena, facts->program)};
+    if (facts->is_confined && facts->code == EACCES)
+        return (struct diagnosis){
+            arena_printf(arena,
+                         "the caller's AppArmor profile does not let hutch %s; it must pass "
+                         "hutch on to a profile of its own, as `px` does",
+                         need_words[facts->unmet]),
+            apparmor_fix(arena, facts->program)};
     if (at_clone && facts->code == EPERM)
         return (struct diagnosis){"the kernel refuses user namespaces, as it does in a chroot"};
     return (struct diagnosis){0};

@@ -19,6 +19,7 @@ struct host_facts {
 
     bool old_kernel, built_without_userns, userns_clone_off;
     bool apparmor_restricts, docker_apparmor, filtered, inside_hutch, root;
+    bool is_confined;    /* by an AppArmor profile that hutch has inherited */
     const char *program; /* hutch's own path */
 };
 

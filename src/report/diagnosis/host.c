@@ -1,5 +1,6 @@
 /* Gathers the facts for a diagnosis. It changes nothing that outlives one child process. */
 #include <errno.h>
+#include <fnmatch.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,10 +80,10 @@ static struct trial try_bare_sandbox(void)
     return trial;
 }
 
-static bool setting_is(const char *path, const char *start)
+static bool setting_is(const char *path, const char *pattern)
 {
-    char text[64];
-    return read_setting(AT_FDCWD, path, text, sizeof text) && starts_with(text, start);
+    char text[256];
+    return read_setting(AT_FDCWD, path, text, sizeof text) && fnmatch(pattern, text, 0) == 0;
 }
 
 /* The kernel does not say which kind has run out, so each is asked for by itself. */
@@ -112,10 +113,11 @@ struct host_facts host_examine(struct arena *arena, char *const *env)
         .code = trial.code,
         .old_kernel = !kernel_is_at_least(5, 15),
         .built_without_userns = program && access("/proc/self/ns/user", F_OK) < 0,
-        .userns_clone_off = setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0"),
+        .userns_clone_off = setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0*"),
         .apparmor_restricts =
-            setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"),
-        .docker_apparmor = setting_is("/proc/self/attr/current", "docker-default"),
+            setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1*"),
+        .docker_apparmor = setting_is("/proc/self/attr/current", "docker-default*"),
+        .is_confined = setting_is("/proc/self/attr/current", "* (enforce)*"),
         .filtered = prctl(PR_GET_SECCOMP) > 0,
         .inside_hutch = env_get(env, "HUTCH") != NULL,
         .root = geteuid() == 0,
