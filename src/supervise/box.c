@@ -161,8 +161,18 @@ void box_lose(struct box *box, const char *cause)
     box_end(box);
 }
 
+static void settle_scratch(struct box *box, struct result *result)
+{
+    /* An only job has just measured it. Elsewhere a background process may have written since. */
+    if (!box->launch.only_job)
+        scratch_measure(&box->scratch, &box->plan, &box->sandbox, &(struct result){box->arena});
+    scratch_settle(&box->scratch, &box->plan, &box->sandbox, box->arena, result);
+}
+
 void box_release(struct box *box, struct result *result)
 {
+    if (box->has_stood && box->plan.spec)
+        settle_scratch(box, result);
     for (struct slot *slot = box->slots; slot < box->slots + JOB_SLOTS; slot++)
         if (slot->is_taken)
             box_free_slot(box, slot);

@@ -8,6 +8,7 @@
 #include "supervise/lapses.h"
 #include "supervise/leftovers.h"
 #include "supervise/loopback.h"
+#include "supervise/scratch.h"
 #include "workspace/links/links.h"
 
 enum box_state {
@@ -55,6 +56,7 @@ struct box {
     struct referrals referrals;
     struct loopback loopback;
     struct evidence evidence; /* as it was last read */
+    struct scratch scratch;
     struct review review;
     struct chore chore;
     struct job *in_review; /* by that chore, or NULL */

@@ -2,13 +2,10 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/statfs.h>
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "report/hints/hints.h"
 #include "sandbox/network.h"
-#include "spec/units.h"
 
 /* /proc/net/snmp has a line of names for each protocol, and then a line of numbers. */
 static uint64_t snmp_counter(const char *text, const char *name)
@@ -32,31 +29,8 @@ struct evidence evidence_read(const struct plan *plan, const struct sandbox *san
     return evidence;
 }
 
-static void report_scratch(const struct plan *plan, const struct sandbox *sandbox,
-                           struct result *result)
-{
-    const unsigned writable_scratch = MOUNT_SCRATCH | MOUNT_WRITABLE;
-    struct arena *arena = result->arena;
-    size_t index = 0;
-    each (mount, &plan->mounts) {
-        struct statfs use;
-        if ((mount->flags & writable_scratch) != writable_scratch ||
-            index == sandbox->scratch_count)
-            continue;
-        int fd = sandbox->scratch[index++];
-        hint_at_dropped_output(plan, mount, fd, result);
-        if (fstatfs(fd, &use) < 0 || (use.f_bavail && use.f_ffree))
-            continue;
-        uint64_t size = use.f_blocks * (uint64_t)use.f_bsize;
-        result_block(
-            result, WALL_DISK,
-            arena_printf(arena, "%s is full, at %s", mount->dest, format_size(arena, size)),
-            arena_printf(arena, "--tmp-size %s", format_size(arena, 2 * size)));
-    }
-}
-
-void evidence_report(const struct plan *plan, const struct sandbox *sandbox, struct evidence before,
-                     struct evidence now, struct result *result)
+void evidence_report(const struct plan *plan, struct evidence before, struct evidence now,
+                     struct result *result)
 {
     struct arena *arena = result->arena;
     uint64_t pids = plan->limits.pids;
@@ -69,5 +43,4 @@ void evidence_report(const struct plan *plan, const struct sandbox *sandbox, str
     if (now.unrouted > before.unrouted)
         result_block(result, WALL_NETWORK, "a connection had no route out of the sandbox",
                      open_network);
-    report_scratch(plan, sandbox, result);
 }

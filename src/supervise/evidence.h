@@ -13,5 +13,5 @@ struct evidence {
 struct evidence evidence_read(const struct plan *plan, const struct sandbox *sandbox);
 
 /* When the result has its status: adds the walls. */
-void evidence_report(const struct plan *plan, const struct sandbox *sandbox, struct evidence before,
-                     struct evidence now, struct result *result);
+void evidence_report(const struct plan *plan, struct evidence before, struct evidence now,
+                     struct result *result);

@@ -187,7 +187,10 @@ static void report_evidence(struct box *box, const struct job *job, struct resul
     loopback_report(&box->loopback, &box->plan, &job->setup.argv, job->began, result);
     struct evidence now = box->evidence;
     now.forks_refused += job->met_pids;
-    evidence_report(&box->plan, &box->sandbox, job->before, now, result);
+    evidence_report(&box->plan, job->before, now, result);
+    scratch_measure(&box->scratch, &box->plan, &box->sandbox, result);
+    if (box->state == BOX_STANDING && !job->ending.cancelled_by)
+        scratch_warn(&box->scratch, &box->plan, &box->sandbox, box->arena, result);
     if (result->blocked.count > known)
         note_company(job, result);
 }

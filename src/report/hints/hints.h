@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "base/table.h"
 #include "plan/plan.h"
 #include "spec/result.h"
 
@@ -47,6 +48,7 @@ void hint_at_special_file(const struct plan *plan, const char *path, struct resu
  * files that it says to change. */
 void hint_at_named_paths(const struct plan *plan, const string_list *argv, struct result *result);
 
-/* For a sandbox that has ended. `fd` is open on one of its scratch mounts. */
+/* For a sandbox that has ended. `fd` is open on one of its scratch mounts. It leaves out the
+ * paths in `told`, and all below them. */
 void hint_at_dropped_output(const struct plan *plan, const struct mount *scratch, int fd,
-                            struct result *result);
+                            const struct table *told, struct result *result);

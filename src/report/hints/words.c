@@ -111,18 +111,15 @@ static bool is_output(int scratch, const char *name)
 }
 
 void hint_at_dropped_output(const struct plan *plan, const struct mount *scratch, int fd,
-                            struct result *result)
+                            const struct table *told, struct result *result)
 {
-    /* Whoever asks for a --tmpfs knows what becomes of it. */
-    each (rule, &plan->spec->paths)
-        if (rule->access == ACCESS_TMPFS && rule->origin.label == scratch->origin.label)
-            return;
     scoped_arena arena = {0};
     string_list paths = paths_in(&arena, plan, &plan->argv);
     each (path, &paths) {
         const char *name = path_below(*path, scratch->dest);
         size_t mentions = 0, mounts = 0;
-        if (!name || !*name || plan_mount_at(plan, *path) != scratch)
+        if (!name || !*name || plan_mount_at(plan, *path) != scratch ||
+            table_get_above(told, *path))
             continue;
         each (other, &paths)
             mentions += path_within(*other, *path);
