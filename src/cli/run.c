@@ -19,6 +19,7 @@ static bool check_command(const struct command_line *command, struct error *erro
 
 int finish_run(const struct invocation *invocation, struct result *result)
 {
+    result->spec = &invocation->spec;
     if (invocation->json) {
         signals_release();
         if (!json_write_line(STDOUT_FILENO, report_json(result)) && errno != EPIPE) {
@@ -35,7 +36,7 @@ int finish_run(const struct invocation *invocation, struct result *result)
 
 int command_run(struct arena *arena, struct invocation *invocation, const struct error *fault)
 {
-    struct result result = {.arena = arena};
+    struct result result = {.arena = arena, .spec = &invocation->spec};
     struct error error;
     if (!fault && check_command(&invocation->command, &error))
         run_command(invocation, STREAMS_CALLER, &result);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "report/mask.h"
 #include "spec/units.h"
 
 enum { JSON_STYLE = JSON_REAL_PRECISION(12) };
@@ -130,7 +131,7 @@ json_t *report_json(const struct result *result)
     json_object_set_new(json, "runtime", json_string(result->under_runsc ? "runsc" : "native"));
     if (result->ports.count)
         json_object_set_new(json, "ports", json_ports(result->ports.items, result->ports.count));
-    return json;
+    return result->spec ? mask_keys_in_json(result->spec, json) : json;
 }
 
 /* Of a variable only the name is logged, and so of a key that was given in its name's place. */
@@ -160,6 +161,17 @@ static json_t *json_policy(const struct spec *spec, const char *workspace, bool 
         json_object_del(options, "command");
     return json_pack("{s:o, s:o, s:o}", "workspace", json_text(workspace), "profiles",
                      json_texts(&spec->profiles), "options", options);
+}
+
+/* What a caller would have put a key in, for a run that may not have got as far as checking. */
+static void withhold_texts(json_t *entry)
+{
+    json_t *options = json_object_get(json_object_get(entry, "policy"), "options");
+    json_t *lists[] = {json_object_get(entry, "command"), json_object_get(options, "command"),
+                       json_object_get(options, "file")};
+    for (size_t list = 0; list < COUNT(lists); list++)
+        for (size_t i = 0; i < json_array_size(lists[list]); i++)
+            json_string_set(json_array_get(lists[list], i), "(withheld)");
 }
 
 static json_t *json_key_uses(const struct result *result)
@@ -196,9 +208,11 @@ bool report_log(int fd, const struct spec *spec, const char *workspace, const ch
                               json_texts(&result->hosts_refused));
     if (result->key_uses.count)
         json_object_set_new(entry, "credentials", json_key_uses(result));
+    if (result->status == STATUS_SETUP_FAILED && has_key_from_command(spec))
+        withhold_texts(entry);
 
     /* In one write, so that runs which share a log do not mix their lines. */
-    return write_line(fd, entry, SIZE_MAX);
+    return write_line(fd, mask_keys_in_json(spec, entry), SIZE_MAX);
 }
 
 /* After a run that had to be ended, hutch does not wait long for room on standard error. */
@@ -256,5 +270,5 @@ void report_print(const struct invocation *invocation, const struct result *resu
     if (lines.count && !never_ran)
         make_room_to_speak(result);
     each (line, &lines)
-        say("%s", *line);
+        say("%s", mask_keys(arena, &invocation->spec, *line));
 }

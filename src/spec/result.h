@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "base/arena.h"
+#include "spec/spec.h"
 
 enum status {
     STATUS_SETUP_FAILED,
@@ -73,7 +73,8 @@ struct result {
     string_list notes;
     size_t notes_said, blocked_said; /* the first ones, which were printed before the end */
     string_list hosts_reached, hosts_refused; /* for the log */
-    string_list key_uses; /* for the log too: "TIME NAME METHOD HOST:PORT PATH" */
+    string_list key_uses;    /* for the log too: "TIME NAME METHOD HOST:PORT PATH" */
+    const struct spec *spec; /* whose keys the JSON must not repeat, or NULL */
 };
 
 /* A command cannot grow a result without bound: one last note says that more was left out. */

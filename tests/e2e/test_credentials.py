@@ -447,3 +447,28 @@ def test_how_many_uses_are_logged(me, more):
     line = json.loads((me.home / "log").read_text())
     assert len(line["credentials"]) == 20000
     assert line["result"]["notes"] == ["The log has only the first 20000 uses of keys."] * more
+
+
+@pytest.mark.parametrize("source", ["env:KEY", "file:~/key", "command:cat ~/key"])
+@pytest.mark.parametrize("words", [
+    ["echo", f"Bearer {KEY}"], [f"--file=/etc/tool:{KEY}", "true"], ["--ro=absent", "echo", KEY],
+    ["--memory=much", "-c", f"echo {KEY}"],
+], ids=["command", "file", "no plan", "bad option"])
+def test_a_refused_run_records_no_key(user, source, words):
+    user.write(user.home / "key", KEY + "\n")
+    user.run(GRANT, f"--credential-from=KEY={source}", "--log=../log", *words,
+             env={"KEY": KEY if source == "env:KEY" else None})
+    log = (user.home / "log").read_text()
+    assert KEY not in log and ("(withheld)" if "cat" in source else "(the key KEY)") in log
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_message_repeats_no_key(user, flags):
+    done = user.run(GRANT, *flags, "--result=../result", f"--file={KEY}", "true", env={"KEY": KEY})
+    for text in done.stdout + done.stderr, (user.home / "result").read_text():
+        assert KEY not in text and "(the key KEY)" in text
+
+
+def test_a_live_sandbox_logs_no_key(user, live):
+    live.exec(live.start("box", GRANT, "--log=../log", env={"KEY": KEY}), "true", KEY, check=True)
+    assert wait_until(lambda: '["true", "(the key KEY)"]' in (user.home / "log").read_text())
