@@ -82,19 +82,14 @@ static bool suits_project(const struct option_entry *option, const char *value, 
  * What a profile hides or guards need not exist, so a name that was misread would go unnoticed, and
  * leave its files open.
  */
-static bool check_name_to_protect(const char *value, bool is_quoted, struct error *error)
+static bool check_name_to_protect(const char *value, struct error *error)
 {
     if (strchr(value, '/') && (value[0] == '$' || (value[0] == '~' && isalpha(value[1] & 0xff))))
         return fail(error,
                     "only ~/ is expanded, so write out %s; if that is its name, start "
                     "with ./",
                     value);
-    bool is_list = strchr(value, ',') || is_one_of(value, "[\"* ['*");
-    for (const char *space = value; (space = strpbrk(space, " \t")); space++)
-        is_list |= strchr("*.~/", space[1]) != NULL;
-    return is_quoted || !is_list ||
-           fail(error, "%s looks like a list; give each name a line, or put one name in quotes",
-                value);
+    return true;
 }
 
 static bool apply_line(struct invocation *invocation, struct arena *arena, char *line,
@@ -120,8 +115,9 @@ static bool apply_line(struct invocation *invocation, struct arena *arena, char 
         return fail(error, "%s needs a value", key);
     if (value && origin.kind == ORIGIN_PROJECT && !suits_project(option, value, error))
         return false;
-    if (!value ||
-        (is_one_of(key, "hide guard") && !check_name_to_protect(value, is_quoted, error)) ||
+    origin.may_be_list =
+        value && !is_quoted && (strpbrk(value, ", \t") || is_one_of(value, "[\"* ['*"));
+    if (!value || (is_one_of(key, "hide guard") && !check_name_to_protect(value, error)) ||
         !option_set(invocation, arena, key, value, origin, error))
         return same(key, "profile") ? false : fail_within(error, "%s", key);
     return true;

@@ -21,6 +21,7 @@ struct origin {
     enum origin_kind kind;
     const char *label; /* "--ro", "tests.conf:3" or "profile strict:5" */
     size_t position;   /* among the options, in the order in which they were applied */
+    bool may_be_list;  /* a profile's value has a space or a comma, and no quotes around it */
 };
 
 static inline struct origin own_origin(const char *label)

@@ -100,6 +100,13 @@ bool guard_names(struct survey *survey)
         for (; watched < git->watches.count; watched++)
             git->watches.items[watched].kind = WATCH_GUARDED;
     }
+    each (rule, &spec->guarded_names) {
+        bool is_found = false;
+        for (size_t i = 0; rule->origin.may_be_list && i < findings.all.count; i++)
+            is_found |= strcasecmp(path_name(findings.all.items[i].path), rule->text) == 0;
+        if (!is_found)
+            note_if_list(survey, rule->text, rule->origin);
+    }
     return true;
 }
 

@@ -106,3 +106,12 @@ bool route_is_tainted(const struct survey *survey, const struct walk *route)
             return true;
     return false;
 }
+
+void note_if_list(struct survey *survey, const char *name, struct origin origin)
+{
+    if (origin.may_be_list)
+        survey_note(survey,
+                    "%s: %s matches nothing. If it is a list, give each name a line; if it is one "
+                    "name, put it in quotes.",
+                    origin.label, name);
+}

@@ -33,6 +33,9 @@ void survey_check_errno(struct survey *survey, const char *path);
 
 void survey_note(struct survey *survey, const char *format, ...) PRINTF_LIKE(2);
 
+/* For a name to hide or guard that nothing has. */
+void note_if_list(struct survey *survey, const char *name, struct origin origin);
+
 /* Has later runs look at this secret or nested .git, wherever their own search goes. */
 void survey_remember(struct survey *survey, const char *path);
 

@@ -113,9 +113,7 @@ def test_a_bad_profile_line_is_named(user, text, said):
 
 @pytest.mark.parametrize("line, said", [
     ("hide = \u201ca.pem\u201d", "typographic quote"), ("env = A=\u2018b\u2019", "typographic"),
-    ("hide = a.pem, b.key", "a list"), ("hide = *.pem *.key", "a list"),
-    ('hide = ["a.pem"]', "a list"), ("hide = *.{pem,key}", "a list"), ("guard = .a .b", "a list"),
-    ("hide = a.pem // why", "a list"), ('hide = "$HOME/a.pem"', "only ~/ is expanded"),
+    ('hide = "$HOME/a.pem"', "only ~/ is expanded"),
     ("hide = ~me/a.pem", "only ~/ is expanded"), ("env = A,B", "not the name"),
     ("env = A\u00a0=b", "not the name"),
 ])
@@ -125,9 +123,23 @@ def test_a_line_that_would_do_nothing_is_refused(user, line, said):
     assert done.returncode == 125 and "p.conf:1: " in done.stderr and said in done.stderr
 
 
+@pytest.mark.parametrize("line, is_noted", [
+    ("hide = a.pem, b.key", True), ("hide = *.pem *.key", True), ('hide = ["a.pem"]', True),
+    ("hide = *.{pem,key}", True), ("guard = .a .b", True), ("hide = a.pem // why", True),
+    ("hide = a.pem b.key", True), ("hide = 'a.pem b.key'", False), ("hide = a.pem", False),
+    ("hide = Screenshot *.png", False), ("guard = Screenshot 1.png", False),
+])
+def test_a_list_that_matches_nothing_gets_a_note(user, line, is_noted):
+    user.write("Screenshot 1.png")
+    user.write("p.conf", line)
+    said = user.run("-p", "p.conf", "true", check=True).stderr
+    assert ("p.conf:1: " in said and "If it is a list" in said) if is_noted else said == ""
+
+
 def test_odd_names_can_still_be_hidden(user):
     lines = {"a, b": "'a, b'", "my notes": "my notes", "$RECYCLE.BIN": "$RECYCLE.BIN",
-             "~$a.docx": "~$*", "$a/b": "./$a/b", "c.pem": "[cd].pem"}
+             "~$a.docx": "~$*", "$a/b": "./$a/b", "c.pem": "[cd].pem",
+             "Smith, J.pdf": "Smith, J.pdf"}
     user.write("p.conf", "".join(f"hide = {line}\n" for line in lines.values()))
     paths = [user.write(name, "decoy") for name in lines]
     assert user.run("cat", *paths).stdout == "decoy" * len(lines)

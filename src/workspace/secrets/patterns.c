@@ -32,6 +32,20 @@ static bool hide_contents(struct request *request, const char *dir)
     return true;
 }
 
+static bool check_no_tmpfs_below(struct planner *planner, const char *path)
+{
+    const char *dest = seen_at(planner, path);
+    if (!dest || !marked_below(&planner->index, dest, MARK_OF(MOUNT_TMPFS)))
+        return true;
+    each (rule, &planner->rules)
+        if (!rule->path && path_within(rule->dest, dest) && !same(rule->dest, dest))
+            return fail(planner->error,
+                        "a hidden folder is empty and read-only, so it cannot hold the --tmpfs at "
+                        "%s; make the whole folder a --tmpfs, which hides its files too",
+                        rule->dest);
+    return true;
+}
+
 static bool hide_asked(struct request *request, const char *path)
 {
     struct survey *survey = request->git->survey;
@@ -58,7 +72,8 @@ static bool hide_asked(struct request *request, const char *path)
             return hide_contents(request, path);
         tracked = index_entry_at(entries, name) != NULL;
     }
-    return hide(survey, path, request->rule, request->rule->origin, repository, tracked);
+    return check_no_tmpfs_below(survey->planner, path) &&
+           hide(survey, path, request->rule, request->rule->origin, repository, tracked);
 }
 
 /* A link that a sandbox planted must not get the system, or the workspace itself, hidden. */
@@ -160,6 +175,8 @@ static bool hide_by_rule(struct request *request)
     }
     if (!request->matches && request->rule->origin.kind == ORIGIN_FLAG)
         survey_note(survey, "--hide %s matches nothing.", quoted);
+    if (!request->matches)
+        note_if_list(survey, request->rule->path, request->rule->origin);
     return true;
 }
 
