@@ -15,6 +15,7 @@
 #include "base/stamp.h"
 #include "base/text.h"
 #include "cli/image/image.h"
+#include "control/control.h"
 #include "planner/planner.h"
 #include "spec/flags.h"
 #include "spec/typed.h"
@@ -57,6 +58,25 @@ static void read_project(struct project *project, const struct invocation *invoc
     project->trusted = read_stamped(arena, project->record, MAX_TYPED_SIZE, NULL);
 }
 
+static void note_ignored(struct invocation *invocation, struct arena *arena,
+                         const struct command *command, const struct project *project,
+                         const struct error *why_not)
+{
+    const char *note = *list_push(arena, &invocation->spec.notes) =
+        !project->text
+            ? arena_printf(arena, "The project's settings are ignored: %s.", why_not->text)
+            : arena_printf(arena,
+                           "%s is ignored, because %s. To read it and use it, run `hutch trust` in "
+                           "its folder, outside any sandbox.",
+                           project->path,
+                           project->trusted ? "it has changed since you trusted it"
+                                            : "you have not trusted it");
+    /* Walls that the caller counts on are gone, so only a result may take the warning's place. */
+    if (project->trusted && invocation->quiet && !invocation->json &&
+        !invocation->spec.result_file && command->audience & (FOR_RUN | FOR_SHELL | FOR_START))
+        say("%s", note);
+}
+
 /* The options say which folder is the workspace, and its profile comes before them. */
 static bool parse(struct invocation *invocation, struct arena *arena, const struct command *command,
                   char *const *words, struct error *error)
@@ -81,15 +101,7 @@ static bool parse(struct invocation *invocation, struct arena *arena, const stru
         if (!flags_parse(invocation, arena, command->audience, command->profile, words, error))
             return false;
     } else {
-        *list_push(arena, &invocation->spec.notes) =
-            !project.text
-                ? arena_printf(arena, "The project's settings are ignored: %s.", why_not.text)
-                : arena_printf(arena,
-                               "%s is ignored, because %s. To read it and use it, run `hutch "
-                               "trust` in its folder, outside any sandbox.",
-                               project.path,
-                               project.trusted ? "it has changed since you trusted it"
-                                               : "you have not trusted it");
+        note_ignored(invocation, arena, command, &project, &why_not);
     }
     *list_push(arena, &invocation->spec.profile_files) = project.path;
     return true;
@@ -149,6 +161,22 @@ static bool write_record(const struct project *project, struct arena *arena, str
     return fail_hint(error, "set XDG_STATE_HOME to a folder that you can write to");
 }
 
+static void warn_of_live_sandboxes(struct arena *arena, char *const *env, const char *workspace)
+{
+    string_list files = {0};
+    list_directory(arena, AT_FDCWD, control_folder(arena, env), &files);
+    fflush(stdout);
+    each (file, &files) {
+        const char *dash = strchr(*file, '-'), *name = dash ? dash + 1 : *file;
+        struct live_address address = control_address(arena, env, workspace, name);
+        scoped_fd socket = same(address.file, *file) ? control_connect(&address) : -1;
+        if (socket >= 0)
+            say("The sandbox %s is running, and keeps the policy that it started with; end it with "
+                "`hutch stop %s`.",
+                name, name);
+    }
+}
+
 static bool trust(struct arena *arena, const struct invocation *invocation, struct error *error)
 {
     struct project project;
@@ -161,6 +189,7 @@ static bool trust(struct arena *arena, const struct invocation *invocation, stru
             return fail_errno(error, "remove %s", project.record);
         if (!quiet)
             printf("%s is not trusted.\n", text_escape(arena, project.path));
+        warn_of_live_sandboxes(arena, invocation->env, project.folder);
         return true;
     }
     if (project.path && !project.record)
@@ -178,6 +207,7 @@ static bool trust(struct arena *arena, const struct invocation *invocation, stru
     if (!quiet)
         printf("\n%s now applies, until it changes or you run `hutch trust --revoke`.\n",
                text_escape(arena, project.path));
+    warn_of_live_sandboxes(arena, invocation->env, project.folder);
     return true;
 }
 

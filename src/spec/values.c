@@ -281,6 +281,17 @@ static bool assign(const struct assignment *to)
     return true;
 }
 
+/* The two exclude each other, so a flag for one overrides a profile's line for the other. */
+static void settle_draft(struct spec *spec)
+{
+    enum origin_kind draft = spec_origin(spec, "draft").kind;
+    enum origin_kind discard = spec_origin(spec, "discard").kind;
+    if (draft == ORIGIN_FLAG && discard != ORIGIN_FLAG)
+        spec->discard = false;
+    if (discard == ORIGIN_FLAG && draft != ORIGIN_FLAG)
+        spec->draft = NULL;
+}
+
 bool option_set(struct invocation *invocation, struct arena *arena, const char *name,
                 const char *value, struct origin origin, struct error *error)
 {
@@ -301,5 +312,9 @@ bool option_set(struct invocation *invocation, struct arena *arena, const char *
         return fail(error, "at most %d options can be given", MAX_SETTINGS);
     }
     *list_push(arena, &spec->settings) = (struct setting){option->name, value, origin};
-    return assign(&to);
+    if (!assign(&to))
+        return false;
+    if (origin.kind == ORIGIN_FLAG && spec->draft && spec->discard)
+        settle_draft(spec);
+    return true;
 }

@@ -177,3 +177,33 @@ def test_a_pasted_space_is_a_space(user, space):
     user.write("p.conf", "_memory_=_1_G_#_comment\nenv_=_A='a_b'_\n".replace("_", space))
     assert user.run("-p", "p.conf", "printenv", "A").stdout == f"a{space}b\n"
     assert " 1G " in user.hutch("explain", "-p", "p.conf").stdout
+
+
+def test_quiet_does_not_hide_that_trust_has_lapsed(team):
+    team.write(".hutch.conf", "hide = notes\n")
+    assert team.run("-q", "true").stderr == ""
+    team.hutch("trust", check=True)
+    team.write(".hutch.conf", "hide = notes\nhide = more\n")
+    assert "has changed" in team.run("-q", "true", check=True).stderr
+
+
+def test_trust_names_the_sandboxes_that_keep_their_policy(team, live):
+    team.write("../other/file")
+    team.write(".hutch.conf", "hide = notes\n")
+    live.start("my-box")
+    live.start("elsewhere", cwd="../other")
+    for flags in [], ["--revoke"]:
+        [line] = team.hutch("trust", *flags, check=True).stderr.splitlines()
+        assert "`hutch stop my-box`" in line
+    team.hutch("stop", "my-box", check=True)
+    assert team.hutch("trust", check=True).stderr == ""
+
+
+def test_a_flag_chooses_between_draft_and_discard(team):
+    trusted(team, "draft = team\n")
+    team.run("--discard", "touch", "dropped", check=True)
+    team.run("test", "!", "-e", "dropped", check=True)
+    trusted(team, "discard\n")
+    team.run("--draft=mine", "touch", "kept", check=True)
+    team.run("--draft=mine", "test", "-e", "kept", check=True)
+    assert "give only one" in team.run("--draft=mine", "--discard", "true").stderr
