@@ -203,6 +203,7 @@ void job_report_so_far(struct box *box, struct job *job)
     box->evidence.forks_refused = limits_usage(box->limits).forks_refused;
     share_evidence(box);
     report_evidence(box, job, &news);
+    why_report(&job->observed.why, &news);
     lapses_look(box);
     lapses_report(&box->lapses, &news);
     take_news(&job->result, &news);

@@ -40,6 +40,13 @@ def test_a_wall_is_named_at_the_next_prompt_and_only_there(shell, user):
     assert len(json.loads((user.home / "result").read_text())["blocked"]) == 1
 
 
+def test_gits_read_only_data_is_named_at_the_next_prompt(shell, user):
+    user.git("init", "-q")
+    tmux = shell()
+    tmux.enter("git commit --allow-empty -m.")
+    tmux.expect("hutch: blocked")
+
+
 def test_a_command_that_waits_at_a_wall_is_told_meanwhile(shell):
     tmux = shell()
     tmux.enter("sleep 0.2; cat .env; sleep 50")
