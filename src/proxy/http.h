@@ -35,11 +35,14 @@ int http_status(struct span head);
  */
 bool http_rewrite_response(struct span head, struct head *rewritten);
 
-/* For printf: a whole response of hutch's own, after which the connection ends. */
+/*
+ * For printf: a whole response of hutch's own, after which the connection ends. Commands print the
+ * body, so it must not begin as hutch's own lines do.
+ */
 #define HTTP_REFUSAL(status, why)                                                                  \
     "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\nConnection: close\r\n\r\n"  \
-    "hutch: %s\n",                                                                                 \
-        (status), strlen(why) + strlen("hutch: \n"), (why)
+    "From hutch's proxy: %s\n",                                                                    \
+        (status), strlen(why) + strlen("From hutch's proxy: \n"), (why)
 
 /* The parts of those readers, which keys/ uses too. */
 

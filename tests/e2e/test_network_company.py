@@ -57,7 +57,7 @@ def test_no_proxy_goes_direct_and_allows_nothing(me):
     done = me.run("--allow-host=a.direct.test", "--allow-host=a.test", *CURL,
                   "a.direct.test", "a.test", "b.direct.test",
                   env={"HTTP_PROXY": f"{PRIVATE}:{proxy.port}", "NO_PROXY": "x, .direct.test"})
-    assert done.stdout.startswith("helloproxiedhutch: b.direct.test:80 is not among")
+    assert done.stdout.startswith("helloproxiedFrom hutch's proxy: b.direct.test:80 is not among")
 
 
 def test_a_proxy_that_wants_a_password_is_named_in_the_notes(me):
