@@ -97,6 +97,13 @@ def test_a_killed_run_names_the_test(dev, words, body, code):
     assert "test_first" not in done.stderr
 
 
+def test_a_hint_is_given_as_pytest_takes_it(dev):
+    dev.write("a b/.env", "A=1\n")
+    dev.write("test_a.py", "def test(): assert open('a b/.env').read()\n")
+    options = run(dev, "--hutch").stderr.split("pytest takes that as ")[1]
+    dev.shell(f"pytest {options}")
+
+
 def test_the_name_from_inside_is_escaped(dev):
     dev.write("test_a.py", "import os\ndef test():\n    open('/run/hutch-pytest', 'w').write("
                            "'\\x1b[2J')\n    os.kill(os.getpid(), 9)\n")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -77,14 +78,31 @@ def call(command: list[str]) -> int:
     return code if code >= 0 else 128 - code
 
 
-def name_running_tests(result: IO[bytes], progress: IO[bytes]) -> None:
+def as_pytest_options(flags: str) -> str:
+    """hutch's flags as pytest takes them. The values keep their quotes."""
+    options: list[str] = []
+    for word in re.findall(r"(?:\$'(?:\\.|[^'\\])*'|'[^']*'|\\.|\S)+", flags):
+        if word.startswith("-"):
+            options.append(f"--hutch-option {'profile' if word == '-p' else word[2:]}")
+        elif options:
+            options[-1] += f"={word}"
+    return " ".join(options)
+
+
+def name_options(result: Any) -> None:
+    flags = dict.fromkeys(entry["allow_with"] for entry in result["blocked"])
+    options = " ".join(as_pytest_options(each) for each in flags if each)
+    if options:
+        say(f"pytest takes that as {options}")
+
+
+def name_running_tests(result: Any, progress: IO[bytes]) -> None:
     """The names come from inside. One that reads like a sentence is quoted, as not hutch's."""
-    with suppress(OSError, ValueError):
-        if json.load(result)["status"] in ("timeout", "out_of_memory", "signaled"):
-            for line in progress.read(16384).partition(b"\0")[0].splitlines():
-                name = line.decode(errors="replace")
-                is_plain = name.removeprefix("the collection of ").count(" ") == 0
-                say(f"the run was killed during {name if is_plain else repr(name)}")
+    if result["status"] in ("timeout", "out_of_memory", "signaled"):
+        for line in progress.read(16384).partition(b"\0")[0].splitlines():
+            name = line.decode(errors="replace")
+            is_plain = name.removeprefix("the collection of ").count(" ") == 0
+            say(f"the run was killed during {name if is_plain else repr(name)}")
 
 
 def run_inside(config: pytest.Config) -> int:
@@ -106,7 +124,10 @@ def run_inside(config: pytest.Config) -> int:
         code = call([find_program(), "run", f"--result={result.name}", *flags,
                      path_flag("rw", Path(progress.name)) + ":/run/hutch-pytest",
                      f"--env={PROGRESS_FILE}=/run/hutch-pytest", "--", *command])
-        name_running_tests(result, progress)
+        with suppress(OSError, ValueError):
+            outcome = json.load(result)
+            name_options(outcome)
+            name_running_tests(outcome, progress)
     for file in sorted(config_files(config) - known):
         say(f"the run created {file}, which pytest reads outside the sandbox; review it first")
     return code
