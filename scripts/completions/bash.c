@@ -6,7 +6,8 @@
 static const char main_function[] =
     "_hutch()\n"
     "{\n"
-    "    local cur prev words cword split options actions takes_command choices paths i\n"
+    "    local cur prev words cword split options actions takes_command takes_name choices paths "
+    "i\n"
     "    _init_completion -s || return\n"
     "    if ((cword == 1)); then\n"
     "        mapfile -t COMPREPLY < <(compgen -W '%s--help --version' -- \"$cur\")\n"
@@ -14,11 +15,13 @@ static const char main_function[] =
     "    fi\n"
     "    _hutch_command \"${words[1]}\" || return\n"
     "\n"
-    "    # Options end at the first word that is not one. Readline splits words at : and =.\n"
+    "    # Options end at the first word of the command. Readline splits words at : and =.\n"
     "    for ((i = 2; takes_command && i < COMP_CWORD + 1; i++)); do\n"
     "        [[ ${COMP_WORDS[i]} == [:=] || ${COMP_WORDS[i - 1]} == [:=] ]] && continue\n"
     "        _hutch_value \"${COMP_WORDS[i - 1]}\" && continue\n"
     "        [[ ${COMP_WORDS[i]} == -* && ${COMP_WORDS[i - 1]} != -- ]] && continue\n"
+    "        ((takes_name && i == COMP_CWORD)) && return\n"
+    "        ((takes_name)) && takes_name=0 && continue\n"
     "        _command_offset \"$i\"\n"
     "        return\n"
     "    done\n"
@@ -40,8 +43,9 @@ static void print_commands(struct arena *arena)
 {
     puts("_hutch_command()\n{\n    case $1 in");
     for (const struct command *command = commands; command->name; command++) {
-        printf("    %s) takes_command=%d actions='%s' options='", command->name,
-               command->takes_command, command->actions ? command->actions : "");
+        printf("    %s) takes_command=%d takes_name=%d actions='%s' options='", command->name,
+               command->takes_command, (command->audience & FOR_NAMED) != 0,
+               command->actions ? command->actions : "");
         option_list options = options_of(arena, command);
         each (option, &options)
             printf("--%s ", option->name);

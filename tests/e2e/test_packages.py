@@ -177,3 +177,6 @@ def test_completions(user, shell):
     assert complete("hutch draft di") == {"diff", "discard"}
     assert "whoami" in complete("hutch run --pids 9 whoa")
     assert "--memory" not in complete("hutch run ls --")
+    if shell == "bash":
+        assert "--detach" in complete("hutch exec box --")
+        assert "whoami" in complete("hutch exec box --detach whoa")
