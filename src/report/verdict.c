@@ -116,6 +116,15 @@ static const char *find_program(struct arena *arena, int root, const char *progr
     return NULL;
 }
 
+/* Only a shell makes sense of some first words. */
+static const char *advice_for_word(const char *program)
+{
+    size_t name = strcspn(program, "=/ ");
+    if (name && program[name] == '=')
+        return "; to set a variable, put -e before NAME=VALUE, or run shell text with -c";
+    return strpbrk(program, " \t\n|;&<>") ? "; to run shell text, put -c before it" : "";
+}
+
 static const char *why_not_found(struct result *result, const struct plan *plan, int root,
                                  const char *program)
 {
@@ -126,9 +135,10 @@ static const char *why_not_found(struct result *result, const struct plan *plan,
     const char *outside =
         find_program(arena, AT_FDCWD, program, plan->caller.cwd, env_get(plan->caller.env, "PATH"));
     if (!inside && plan->image)
-        return arena_printf(arena, "command not found in the image %s", plan->spec->image_name);
+        return arena_printf(arena, "command not found in the image %s%s", plan->spec->image_name,
+                            advice_for_word(program));
     if (!inside && !outside)
-        return "command not found";
+        return arena_printf(arena, "command not found%s", advice_for_word(program));
     const char *reason =
         inside
             ? "it is there, but the interpreter or loader that it names is not inside the sandbox"

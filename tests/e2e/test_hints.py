@@ -62,6 +62,59 @@ def test_a_hidden_file_that_was_to_change(user, command, hint):
     assert pasted(user, "-c", command) == hint
 
 
+@pytest.mark.parametrize("words", [
+    ["mv", "a b", "c"], ["-c", "mv 'a b' c"], ["-c", r"rm -r a\ b 2>/dev/null"],
+    ["sed", "-i", "s/a/b/", "a b/.env"],
+])
+def test_a_hidden_file_that_was_to_be_replaced_or_moved(user, words):
+    plant(user, "a b/.env")
+    [note] = user.result("--why", *words)["notes"]
+    assert "--secrets show" in note
+    assert pasted(user, *words) == "--secrets show"
+
+
+@pytest.mark.parametrize("command, is_named", [
+    ("tar czf b.tgz a/.env file", True), ("tar -c -f b.tar a", True), ("tar cf b.tar file", False),
+    ("tar cf b.tar --exclude .env a", False), ("ls a/.env", False), ("test -f a/.env", False),
+])
+def test_a_hidden_file_that_was_archived_unread(user, command, is_named):
+    user.write("file")
+    plant(user, "a/.env")
+    for words in command.split(), ["-c", command]:
+        assert hints(user, *words) == ["--ro a/.env"] * is_named
+
+
+@pytest.mark.parametrize("command", ["cp file ~/archive/", "mv file ~/archive/"])
+def test_why_names_a_folder_that_was_to_take_a_file(user, command):
+    user.write("file")
+    user.write("../archive/old")
+    assert pasted(user, "-c", command, flags=["--why"]) == f"--rw {user.home}/archive"
+
+
+def test_a_draft_is_not_told_to_open_git_data_that_lies_outside(user):
+    make_repository(user)
+    user.git("worktree", "add", "../linked")
+    result = user.result("--draft=x", "git", "commit", "--allow-empty", "-m.", cwd="../linked")
+    assert [entry["allow_with"] for entry in result["blocked"]] == [None]
+    assert "`hutch draft apply`" in result["notes"][0]
+
+
+def test_a_tmpfs_in_a_hidden_folder(user):
+    user.write("a/b/file")
+    assert "whole folder a --tmpfs" in user.run("--hide=a", "--tmpfs=a/b", "true").stderr
+    assert user.run("--tmpfs=a", "--tmpfs=a/b", "ls", "a/b", check=True).stdout == ""
+
+
+@pytest.mark.parametrize("word, advice", [("ls | wc", "-c"), ("A=/b", "-e"), ("absent", "found.")])
+def test_a_first_word_that_only_a_shell_reads(user, word, advice):
+    assert f" {advice}" in user.result(word)["message"]
+
+
+def test_the_proxys_refusal_is_not_taken_for_an_imitation(user):
+    done = user.run("--allow-host=mock.test", "-c", "curl -s http://b.mock.test/ >&2")
+    assert "proxy: b.mock.test:80 is not" in done.stderr and "looks like" not in done.stderr
+
+
 def test_git_cannot_move_the_folder_of_a_hidden_file(user):
     user.write("a/file")
     user.git("init", "-q")

@@ -77,12 +77,39 @@ static void tell_of_cover(const struct plan *plan, const struct mount *cover, co
          option, result);
 }
 
+static bool is_used(const operand_list *operands, const struct mount *cover, enum operand_use use)
+{
+    each (operand, operands)
+        if (operand->use == use && (use == USE_WRITE ? same(cover->dest, operand->path)
+                                                     : path_within(cover->dest, operand->path)))
+            return true;
+    return false;
+}
+
+/* For a job that failed. One file in the way is named for each operand. */
+static void tell_of_changes(const struct plan *plan, operand_list operands, struct result *result)
+{
+    each (operand, &operands)
+        each (mount, &plan->mounts)
+            if (mount->kind == MOUNT_HIDE && operand->use != USE_STORE &&
+                is_used(&(operand_list){.items = operand, .count = 1}, mount, operand->use)) {
+                hint_at_cover(plan, mount, operand->use == USE_REMOVE, result);
+                break;
+            }
+}
+
 void hint_at_hidden_files(const struct plan *plan, int covers, struct result *result)
 {
     scoped_arena arena = {0};
     LIST(const struct mount *) read = {0};
+    operand_list operands = plan->hidden.count && !plan->context->is_live
+                                ? operands_of(&arena, plan, &plan->argv)
+                                : (operand_list){0};
+    if (result->exit_code != 0 && !plan->spec->why)
+        tell_of_changes(plan, operands, result);
     each (mount, &plan->mounts)
-        if (covers >= 0 && mount->kind == MOUNT_HIDE && was_read(&arena, covers, mount) &&
+        if (covers >= 0 && mount->kind == MOUNT_HIDE &&
+            (was_read(&arena, covers, mount) || is_used(&operands, mount, USE_STORE)) &&
             (!is_toolchains_own(mount) || plan->spec->why))
             *list_push(&arena, &read) = mount;
 
@@ -97,7 +124,10 @@ void hint_at_hidden_files(const struct plan *plan, int covers, struct result *re
         return;
     }
     each (cover, &read)
-        tell_of_cover(plan, *cover, ", and was read as empty", "--ro", result);
+        if (is_used(&operands, *cover, USE_REMOVE))
+            hint_at_cover(plan, *cover, true, result);
+        else
+            tell_of_cover(plan, *cover, ", and was read as empty", "--ro", result);
 }
 
 void hint_at_cover(const struct plan *plan, const struct mount *cover, bool was_to_go,

@@ -15,9 +15,22 @@ void hint_at_lookup(const struct plan *plan, const string_list *argv, const char
 /* For a port that refused a connection inside. It is a wall only if the host has a server there. */
 void hint_at_port(uint16_t port, struct result *result);
 
+/* commands.c */
+
+/* A path inside that a command line says to write, to remove or replace, or to put in an archive.
+ */
+struct operand {
+    const char *path;
+    enum operand_use { USE_WRITE, USE_REMOVE, USE_STORE } use;
+};
+typedef LIST(struct operand) operand_list;
+
+operand_list operands_of(struct arena *arena, const struct plan *plan, const string_list *argv);
+
 /* hidden.c */
 
-/* Names the hidden files that were read, going by their covers in that folder. */
+/* Names the hidden files that were read, going by their covers in that folder, and by a run's
+ * command line. */
 void hint_at_hidden_files(const struct plan *plan, int covers, struct result *result);
 
 /* For a cover that stood in the way of a write or a removal, or that hides a whole folder. */

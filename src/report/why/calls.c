@@ -125,6 +125,7 @@ static void read_detail(struct attempt *attempt, const struct seccomp_notif *cal
     attempt->follow = !exclusive && !(flags & O_NOFOLLOW);
     if (flags & O_PATH)
         return;
+    attempt->makes_file = flags & O_CREAT;
     if (flags & O_CREAT)
         attempt->intent = exclusive ? INTENT_CREATE : INTENT_WRITE;
     else if ((flags & O_ACCMODE) != O_RDONLY)

@@ -9,6 +9,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "plan/credentials.h"
+#include "plan/workspace.h"
 #include "report/hints/hints.h"
 #include "report/why/why.h"
 #include "workspace/secrets/names.h"
@@ -248,6 +249,22 @@ static const char *spell(struct arena *arena, const struct refusal *refusal)
     return arena_printf(arena, "--%s %s", refusal->write ? "rw" : "ro", text_quote(arena, value));
 }
 
+static void tell(const struct advice *advice, const struct refusal *flag, struct result *result)
+{
+    const struct plan *plan = advice->plan;
+    const char *option = spell(advice->arena, flag);
+    if (option && same(option, "--git rw") && plan->git->outside &&
+        (plan->spec->draft || plan->spec->discard)) {
+        option = NULL;
+        result_note(result,
+                    "Git's data lies outside the workspace, where a draft cannot catch the writes. "
+                    "%s.",
+                    plan->spec->draft ? "Commit after `hutch draft apply`"
+                                      : "To change it, use --git rw in place of --discard");
+    }
+    result_block(result, WALL_PATH, describe(advice->arena, flag), option);
+}
+
 /* hutch's own state and policy count too: a flag for them would open every later run. */
 static string_list find_private_places(const struct plan *plan, struct arena *arena)
 {
@@ -289,8 +306,7 @@ void why_report(struct why *why, struct result *result)
     /* What was refused last is the likeliest reason for a failure. */
     size_t first = advice.flags.count > MAX_FLAGS ? advice.flags.count - MAX_FLAGS : 0;
     for (size_t i = first; i < advice.flags.count; i++)
-        result_block(result, WALL_PATH, describe(&arena, &advice.flags.items[i]),
-                     spell(&arena, &advice.flags.items[i]));
+        tell(&advice, &advice.flags.items[i], result);
     if (first)
         result_note(result, "--why left out %zu more paths that were refused earlier.", first);
     if (why->overflowed)

@@ -143,6 +143,24 @@ static void record_cover(struct why *why, struct cover_met met)
         *list_push(why->arena, &why->covers) = met;
 }
 
+/* A folder can be neither moved nor removed while it has a cover in it. */
+static void record_cover_below(struct why *why, const char *folder)
+{
+    each (mount, &why->plan->mounts)
+        if (mount->kind == MOUNT_HIDE && path_within(mount->dest, folder)) {
+            record_cover(why, (struct cover_met){mount, true});
+            return;
+        }
+}
+
+/* Where `cp FILE FOLDER` finds no folder, it goes on to make a file of that name. */
+static bool is_hidden_folder(const struct plan *plan, const char *path)
+{
+    struct stat status;
+    return is_blank(plan, supplier_of(plan, path)) && stat(path, &status) == 0 &&
+           S_ISDIR(status.st_mode);
+}
+
 static void judge(struct why *why, struct arena *arena, int root, const struct attempt *attempt,
                   const struct walk *walk)
 {
@@ -161,8 +179,13 @@ static void judge(struct why *why, struct arena *arena, int root, const struct a
     } else if (exists || (creates && same(parent, walk->reached))) {
         if (is_read_only(root, needed))
             judge_write(why, arena, path, needed);
+        else if (!exists && attempt->makes_file && is_hidden_folder(why->plan, path))
+            record_if_possible_outside(why, arena, path,
+                                       (struct refusal){path, path, .write = true});
         else if (!exists)
             undo(why, path);
+        else if (attempt->intent == INTENT_REMOVE && S_ISDIR(walk->type))
+            record_cover_below(why, path);
     } else if (is_blank(why->plan, supplier_of(why->plan, walk->reached)) &&
                (creates || access(path, F_OK) == 0)) {
         struct refusal refusal = {needed, needed, .write = attempt->intent != INTENT_READ};

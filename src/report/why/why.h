@@ -18,7 +18,8 @@ enum intent {
 struct attempt {
     const char *path; /* inside and absolute, but with its links and ".." */
     enum intent intent;
-    bool follow; /* a link at its end */
+    bool follow;     /* a link at its end */
+    bool makes_file; /* it opens the path, with O_CREAT */
 };
 typedef LIST(struct attempt) attempt_list;
 
