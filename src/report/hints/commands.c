@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "report/hints/hints.h"
+#include "sandbox/init/file_tool.h"
 
 enum { MAX_OPERANDS = 256 };
 
@@ -110,7 +111,9 @@ static void read_shell_text(struct reader *reader, const char *text)
 operand_list operands_of(struct arena *arena, const struct plan *plan, const string_list *argv)
 {
     struct reader reader = {arena, plan};
-    if (argv->count > 2 && same(argv->items[1], "-c") && ends_with(argv->items[0], "sh"))
+    if (argv->count > 2 && same(argv->items[0], FILE_TOOL) && !same(argv->items[1], "read"))
+        add(&reader, USE_WRITE, path_join(arena, plan->cwd, argv->items[2]));
+    else if (argv->count > 2 && same(argv->items[1], "-c") && ends_with(argv->items[0], "sh"))
         read_shell_text(&reader, argv->items[2]);
     else
         read_command(&reader, *argv);

@@ -86,9 +86,10 @@ static bool is_used(const operand_list *operands, const struct mount *cover, enu
     return false;
 }
 
-/* For a job that failed. One file in the way is named for each operand. */
-static void tell_of_changes(const struct plan *plan, operand_list operands, struct result *result)
+void hint_at_changes(const struct plan *plan, const string_list *argv, struct result *result)
 {
+    scoped_arena arena = {0};
+    operand_list operands = operands_of(&arena, plan, argv);
     each (operand, &operands)
         each (mount, &plan->mounts)
             if (mount->kind == MOUNT_HIDE && operand->use != USE_STORE &&
@@ -105,8 +106,6 @@ void hint_at_hidden_files(const struct plan *plan, int covers, struct result *re
     operand_list operands = plan->hidden.count && !plan->context->is_live
                                 ? operands_of(&arena, plan, &plan->argv)
                                 : (operand_list){0};
-    if (result->exit_code != 0 && !plan->spec->why)
-        tell_of_changes(plan, operands, result);
     each (mount, &plan->mounts)
         if (covers >= 0 && mount->kind == MOUNT_HIDE &&
             (was_read(&arena, covers, mount) || is_used(&operands, mount, USE_STORE)) &&

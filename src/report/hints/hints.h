@@ -33,6 +33,9 @@ operand_list operands_of(struct arena *arena, const struct plan *plan, const str
  * command line. */
 void hint_at_hidden_files(const struct plan *plan, int covers, struct result *result);
 
+/* For a job that failed: one hidden file in the way of each operand that it was to change. */
+void hint_at_changes(const struct plan *plan, const string_list *argv, struct result *result);
+
 /* For a cover that stood in the way of a write or a removal, or that hides a whole folder. */
 void hint_at_cover(const struct plan *plan, const struct mount *cover, bool was_to_go,
                    struct result *result);

@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "report/hints/hints.h"
 #include "report/verdict.h"
-#include "sandbox/init/file_tool.h"
 
 enum { MAX_PATHS = 64 };
 
@@ -33,59 +32,12 @@ static string_list paths_in(struct arena *arena, const struct plan *plan, const 
     return paths;
 }
 
-static void hint_at_target(struct arena *arena, const struct plan *plan, const char *word,
-                           bool was_to_go, struct result *result)
-{
-    const char *path = path_of(arena, plan, word);
-    each (mount, &plan->mounts)
-        if (mount->kind == MOUNT_HIDE &&
-            (was_to_go ? path_within(mount->dest, path) : same(mount->dest, path))) {
-            hint_at_cover(plan, mount, was_to_go, result);
-            return;
-        }
-}
-
-/*
- * The kernel keeps no trace of a refused write, so this goes by the few commands that say plainly
- * what they change. After a `cd` their paths are anyone's guess.
- */
-static void hint_at_changes(struct arena *arena, const struct plan *plan, const string_list *argv,
-                            struct result *result)
-{
-    if (argv->count > 2 && same(argv->items[0], FILE_TOOL) && !same(argv->items[1], "read"))
-        hint_at_target(arena, plan, argv->items[2], false, result);
-    bool is_shell = argv->count > 2 && same(argv->items[1], "-c");
-    const char *text = is_shell ? argv->items[2] : text_join(arena, argv, " ");
-    string_list commands = text_split(arena, text, ";&|\n()");
-    for (size_t i = 0; i < commands.count && i < MAX_PATHS; i++) {
-        string_list sides = text_split(arena, commands.items[i], ">");
-        for (size_t side = 0; side < sides.count && side < MAX_PATHS; side++) {
-            string_list words = text_split(arena, sides.items[side], " \t'\"");
-            if (side == 0 && words.count > 1 && same(words.items[0], "git") &&
-                same(words.items[1], "mv"))
-                words = (string_list){.items = words.items + 1, .count = words.count - 1};
-            const char *first = words.count ? words.items[0] : "";
-            if (side == 0 && is_one_of(first, "cd pushd"))
-                return;
-            if (side > 0 && is_shell)
-                hint_at_target(arena, plan, first, false, result);
-            for (size_t at = 1; side == 0 && at < words.count && at < MAX_PATHS; at++) {
-                bool is_last = at == words.count - 1;
-                if (same(first, "tee") || (same(first, "cp") && is_last))
-                    hint_at_target(arena, plan, words.items[at], false, result);
-                else if (same(first, "rm") || (same(first, "mv") && !is_last))
-                    hint_at_target(arena, plan, words.items[at], true, result);
-            }
-        }
-    }
-}
-
 void hint_at_named_paths(const struct plan *plan, const string_list *argv, struct result *result)
 {
     scoped_arena arena = {0};
     string_list paths = paths_in(&arena, plan, argv);
     if (plan->hidden.count && !plan->spec->why)
-        hint_at_changes(&arena, plan, argv, result);
+        hint_at_changes(plan, argv, result);
     each (path, &paths) {
         hint_at_special_file(plan, *path, result);
         const char *options = result->exit_code == EXIT_NOT_FOUND && !plan->spec->why
