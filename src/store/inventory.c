@@ -89,6 +89,28 @@ static const char *recorded_workspace(const struct inventory *inventory, const c
     return same(place_workspace_state(arena, inventory->state_dir, text), folder) ? text : NULL;
 }
 
+static bool is_gone(const char *workspace)
+{
+    return workspace && access(workspace, F_OK) < 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
+void inventory_find_stranded(struct inventory *inventory)
+{
+    struct arena *arena = inventory->arena;
+    const char *workspaces = path_join(arena, inventory->state_dir, "workspaces");
+    string_list names = names_in(arena, workspaces);
+    each (name, &names) {
+        struct holding holding = {path_join(arena, workspaces, *name)};
+        string_list drafts = names_in(arena, path_join(arena, holding.folder, "drafts"));
+        holding.workspace = drafts.count ? recorded_workspace(inventory, holding.folder) : NULL;
+        if (!is_gone(holding.workspace))
+            continue;
+        each (draft, &drafts)
+            list_push(arena, &holding.items)->name = *draft;
+        *list_push(arena, &inventory->holdings) = holding;
+    }
+}
+
 static void add_holding(struct inventory *inventory, const char *folder)
 {
     const char *name = path_name(folder), *end = strchr(name, '\0');
@@ -97,8 +119,7 @@ static void add_holding(struct inventory *inventory, const char *folder)
     holding->id = arena_printf(inventory->arena, "%.*s%s", (int)(end - name - HASH_DIGITS), name,
                                end - ID_DIGITS);
     holding->workspace = recorded_workspace(inventory, folder);
-    holding->is_gone = holding->workspace && access(holding->workspace, F_OK) < 0 &&
-                       (errno == ENOENT || errno == ENOTDIR);
+    holding->is_gone = is_gone(holding->workspace);
     add_items(inventory, holding, "");
 }
 

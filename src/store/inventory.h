@@ -39,6 +39,9 @@ struct inventory {
     uint64_t bytes, removed_bytes; /* `bytes` is the whole store, as it was found */
 };
 
+/* The workspaces that no longer exist and have drafts. Their items are those drafts, unmeasured. */
+void inventory_find_stranded(struct inventory *inventory);
+
 /* Waits for any other `hutch prune` to end. */
 bool inventory_take(struct inventory *inventory, struct error *error);
 

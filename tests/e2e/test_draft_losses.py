@@ -315,3 +315,62 @@ def test_the_mode_of_the_workspace_is_not_dropped_silently(user, method):
     draft.run("chmod 700 .")
     assert "# never applied: mode 700 of the workspace itself" in draft.patch()
     assert "mode 700" in draft.hutch("apply").stderr
+
+
+def commit_on_both_sides(user, first=":", method="auto"):
+    user.write("a", "0\n")
+    commit_all(user)
+    draft = Draft(user, method, "fix.lock")
+    draft.run(f"{first}; echo 1 >> a; git commit -qam agent", "--git", "rw")
+    user.shell("touch b; git add b; git commit -qm mine")
+    return draft
+
+
+def paste(user, said, **more):
+    """Runs the commands that hutch has advised."""
+    commands = re.findall(r"^hutch:   (.*)", said, re.MULTILINE)
+    assert commands, said
+    user.shell("set -e; PATH=${HUTCH_BIN%/*}:$PATH\n" + "\n".join(commands), **more)
+
+
+@both_methods
+@pytest.mark.parametrize("first, cwd", [(":", "."), ("git switch -qc feat", ".."),
+                                        ("git switch -q --detach", ".")])
+def test_the_advice_for_commits_on_both_sides_keeps_them_all(user, first, cwd, method):
+    place = ["--workspace", "project"] * (cwd == "..")
+    done = commit_on_both_sides(user, first, method).hutch("apply", *place, cwd=cwd)
+    assert done.returncode == 1 and "--merge" not in done.stderr
+    paste(user, done.stderr, cwd=cwd)
+    assert {"agent", "mine"} < {*user.git("log", "--format=%s").splitlines()}
+    assert (user.project / "a").read_text() == "0\n1\n" and not user.git("status", "--short")
+
+
+def test_force_names_the_commit_that_it_takes_off_a_branch(user):
+    said = commit_on_both_sides(user).hutch("apply", "--force", check=True).stderr
+    assert "replaced the host's change: .git/logs/HEAD\n" in said
+    user.shell(re.search("git branch .*", said)[0])
+    assert {"agent", "mine"} < {*user.git("log", "--all", "--format=%s").splitlines()}
+
+
+@both_methods
+def test_the_drafts_of_a_moved_project_can_follow_it(user, method):
+    user.shell("seq 3 | tee a b")
+    draft = Draft(user, method)
+    draft.run("echo 4 >> a; rm b; touch c")
+    old, user.project = user.project, user.project.rename(user.home / "new place")
+    for words in ["list", "--workspace", old], ["diff", "fix"], ["list"]:
+        said = user.hutch("draft", *words).stderr
+        assert f"{old} is gone, and had drafts: fix;" in said
+    paste(user, said)
+    draft.run("touch d")
+    assert draft.apply()["applied"] == ["a", "b", "c", "d"]
+    assert "is gone" not in user.hutch("draft", "list").stderr
+
+
+def test_an_apply_that_wrote_nothing_leaves_no_undo_record(user):
+    user.shell("mkdir d; touch a d/b")
+    Draft(user).run("echo 1 | tee a d/b")
+    for failing in 2, 1, 1:
+        assert user.outside("strace", "-e", f"inject=renameat2:error=EIO:when={failing}",
+                            user.binary, "draft", "apply", "fix").returncode == 125
+    assert records(user) == ["fix@1"]

@@ -1,5 +1,6 @@
 /* hutch draft apply and undo */
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/draft/draft.h"
 #include "store/draft/patch.h"
@@ -15,6 +16,10 @@ static void account_for(struct applied *applied, struct changes *changes, struct
             *list_push(arena, stays ? &applied->kept : &applied->paths) = change->path;
         if (change->selected && change->conflict)
             *list_push(arena, &applied->conflicts) = change->path;
+        if (change->selected && change->conflict && !stays)
+            *list_push(arena, &applied->replaced) = change->path;
+        applied->git_conflicts +=
+            change->selected && change->conflict && change->class == CHANGE_GIT_DATA;
         if (change->selected)
             continue;
         if (change->too_deep)
@@ -42,7 +47,76 @@ static const char *some_of(struct arena *arena, const string_list *paths)
                : text;
 }
 
-static bool refuse(struct draft_request *request, struct applied *applied)
+/* The draft's git answers from inside a sandbox, and the host's checks each object that it gets. */
+static void say_how_to_fetch(const struct draft_request *request, const char *git_folder,
+                             const char *branch)
+{
+    struct arena *arena = request->arena;
+    const char *workspace = request->plan.workspace, *git = "git", *place = "";
+    if (request->invocation.spec.workspace.path || !same(git_folder, ".git")) {
+        const char *top = path_parent(arena, path_join(arena, workspace, git_folder));
+        git = arena_printf(arena, "git -C %s", text_quote(arena, top));
+        place = arena_printf(arena, " --workspace %s", text_quote(arena, workspace));
+    }
+    /* Git refuses some of the places where a draft's name can have a dot. */
+    char *remote = arena_printf(arena, "draft/%s", request->name);
+    for (char *dot; (dot = strchr(remote, '.'));)
+        *dot = '-';
+    const char *server =
+        arena_printf(arena, "hutch run --draft %s%s git upload-pack", request->name, place);
+    say("  %s fetch --upload-pack %s . '+refs/heads/*:refs/remotes/%s/*' "
+        "+HEAD:refs/remotes/%s/HEAD",
+        git, text_quote(arena, server), remote, remote);
+    say("  %s merge %s", git, text_quote(arena, path_join(arena, remote, branch)));
+}
+
+/* One branch of each repository stands for all. Without any, the commits may be on a bare HEAD. */
+static void advise_on_commits(const struct draft_request *request, const struct changes *changes)
+{
+    static const char *const signs[] = {"refs/heads/", "objects/"};
+    struct arena *arena = request->arena;
+    struct table advised = {0};
+    for (size_t i = 0; i < COUNT(signs); i++)
+        each (change, &changes->list) {
+            const char *rest = in_git_folder(change->path);
+            if (!change->selected || change->class != CHANGE_GIT_DATA ||
+                !S_ISREG(change->after.mode) || !starts_with(rest, signs[i]))
+                continue;
+            const char *folder =
+                arena_strndup(arena, change->path, (size_t)(rest - 1 - change->path));
+            if (!advised.count)
+                say("to keep the commits of both sides, once no sandbox has the draft:");
+            if (table_add(arena, &advised, folder))
+                say_how_to_fetch(request, folder, i ? "HEAD" : rest + strlen(signs[i]));
+        }
+    if (advised.count)
+        say("then apply what the draft did not commit, by its paths, and discard the draft");
+}
+
+static bool is_branch(const struct change *change)
+{
+    return change->class == CHANGE_GIT_DATA && S_ISREG(change->before.mode) &&
+           strstr(change->path, "/refs/heads/") && !strstr(change->path, "/logs/refs/heads/");
+}
+
+/* Before the writing: --force replaces the reflog too, so nothing else would name these commits. */
+static void note_replaced_branches(struct applied *applied, const struct changes *changes,
+                                   struct view *view)
+{
+    each (change, &changes->list) {
+        if (!change->selected || !change->conflict || !is_branch(change))
+            continue;
+        scoped_fd fd = content_open(&view->host, change->path, S_IFREG);
+        const char *text = fd < 0 ? NULL : read_all(view->arena, fd, 256, NULL);
+        if (text && strspn(text, "0123456789abcdef") >= 40)
+            *list_push(view->arena, &applied->branches) = arena_printf(
+                view->arena, "%s was at %.12s; to keep its commits: git branch was-%.7s %.12s",
+                text_quote(view->arena, change->path), text, text, text);
+    }
+}
+
+static bool refuse(struct draft_request *request, const struct changes *changes,
+                   struct applied *applied)
 {
     struct arena *arena = request->arena;
     bool is_undo = undo_number(request->name);
@@ -51,18 +125,22 @@ static bool refuse(struct draft_request *request, struct applied *applied)
     request->exit_code = EXIT_CONFLICT;
     fail(&request->error,
          "nothing was %s, because %s changed on the host %s; %sname the other paths, or let the %s "
-         "win with --force",
+         "win with --force%s",
          is_undo ? "undone" : "applied", count_of(arena, applied->conflicts.count, "path"),
          is_undo ? "since the apply" : "as well",
          is_undo                           ? ""
+         : applied->git_conflicts          ? "fetch its commits with git, "
          : request->invocation.draft.merge ? "merge by hand, "
                                            : "try --merge, ",
-         is_undo ? "old files" : "draft");
+         is_undo ? "old files" : "draft",
+         applied->git_conflicts ? ", which can take your own commits off their branch" : "");
     if (request->invocation.json)
         return print_json(request, json_of_applied(request, applied));
     each (path, &applied->conflicts)
         say("conflict: %s", text_quote(arena, *path));
     say("%s", request->error.text);
+    if (applied->git_conflicts && !is_undo)
+        advise_on_commits(request, changes);
     return true;
 }
 
@@ -109,6 +187,10 @@ static bool print_applied(struct draft_request *request, const struct applied *a
         return true;
 
     say_outcome(request, applied);
+    each (path, &applied->replaced)
+        say("replaced the host's change: %s", text_quote(arena, *path));
+    each (line, &applied->branches)
+        say("%s", *line);
     each (merge, &applied->merges)
         say("merged: %s%s", text_quote(arena, merge->target->path),
             merge->from_commit ? ", against the last commit before the run" : "");
@@ -166,7 +248,7 @@ static bool write_changes(struct draft_request *request, struct changes *changes
         return false;
     bool done = changes_apply(changes, view, &undo, error);
     undo_end(&undo, &request->plan);
-    applied->undo = undo.draft.name;
+    applied->undo = undo.is_needed ? undo.draft.name : NULL;
     applied->too_large = undo.too_large;
     return done || fail_hint(error, "every file is whole, and the same command goes on from here");
 }
@@ -193,7 +275,8 @@ bool apply_draft(struct draft_request *request)
     account_for(&applied, &changes, request->arena);
     applied.top_mode = changes.top_mode;
     if (applied.conflicts.count && !arguments->force)
-        return refuse(request, &applied);
+        return refuse(request, &changes, &applied);
+    note_replaced_branches(&applied, &changes, &view);
     if (!check_replacements(&changes, error) || !write_changes(request, &changes, &view, &applied))
         return false;
     applied.dropped = !applied.remaining && !draft.is_mounted;

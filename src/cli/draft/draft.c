@@ -13,6 +13,8 @@
 #include "planner/planner.h"
 #include "spec/units.h"
 #include "store/draft/patch.h"
+#include "store/inventory.h"
+#include "store/store.h"
 
 static bool print(struct draft_request *request, const struct buffer *text)
 {
@@ -89,6 +91,32 @@ bool compare(struct draft_request *request, struct draft *draft, struct view *vi
 bool open_draft(struct draft_request *request, struct draft *draft, enum draft_use use)
 {
     return draft_open(draft, &request->plan, request->name, use, request->arena, &request->error);
+}
+
+/* Drafts are found by the workspace's path, and hold nothing that depends on it. */
+static void say_stranded(const struct draft_request *request, const char *wanted)
+{
+    struct arena *arena = request->arena;
+    const struct plan *plan = &request->plan;
+    struct inventory inventory = {arena, plan->caller.state_dir};
+    if (inventory.state_dir)
+        inventory_find_stranded(&inventory);
+    each (holding, &inventory.holdings) {
+        string_list names = {0};
+        each (item, &holding->items)
+            *list_push(arena, &names) = item->name;
+        if (wanted && !list_has(&names, wanted))
+            continue;
+        say("%s is gone, and had drafts: %s; %s", text_quote(arena, holding->workspace),
+            text_join(arena, &names, ", "),
+            plan->workspace ? "if it has moved here, this brings them along:"
+                            : "if it has moved, `hutch draft list` there says how to get them");
+        if (!plan->workspace)
+            continue;
+        const char *here = text_quote(arena, store_path(plan, arena, "drafts"));
+        say("  (umask 77; mkdir -p %s) && mv -n %s/drafts/* %s", here,
+            text_quote(arena, holding->folder), here);
+    }
 }
 
 /* list */
@@ -181,8 +209,10 @@ static bool list(struct draft_request *request)
                                     "drafts", drafts, "undo", list_undo_records(request)));
     if (names.count && !print(request, &table))
         return false;
-    if (!names.count && !request->invocation.quiet)
+    if (!names.count && !request->invocation.quiet) {
         say("%s has no drafts", request->plan.workspace);
+        say_stranded(request, NULL);
+    }
     json_decref(list_undo_records(request));
     return true;
 }
@@ -379,5 +409,7 @@ int command_draft(struct arena *arena, struct invocation *invocation, const stru
     if (!request.invocation.json ||
         !print_json(&request, json_pack("{so}", "error", json_text(request.error.text))))
         say("%s", request.error.text);
+    if (!request.invocation.json && request.error.code == ENOENT)
+        say_stranded(&request, request.name);
     return EXIT_SETUP_FAILED;
 }

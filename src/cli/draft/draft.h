@@ -25,11 +25,13 @@ struct applied {
     string_list waiting;   /* tied to what is held */
     string_list kept;      /* not deleted, because the draft never saw them */
     string_list too_large; /* replaced, and not kept for an undo */
+    string_list replaced;  /* the conflicts that --force writes */
+    string_list branches;  /* a line for each of those that is a branch */
     merge_list merges;
     const char *too_deep;
     const char *undo; /* the name under which the replaced files are kept, or NULL */
     mode_t top_mode;
-    size_t ignored, remaining;
+    size_t ignored, remaining, git_conflicts;
     bool dropped;
 };
 

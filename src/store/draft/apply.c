@@ -70,6 +70,13 @@ static bool keep_old(struct writer *writer, const struct change *change, bool ma
                       writer->undo->draft.path);
 }
 
+/* Takes the outcome of a step that changes the workspace if it succeeds. */
+static bool wrote(struct writer *writer, bool succeeded)
+{
+    writer->undo->is_needed |= succeeded;
+    return succeeded;
+}
+
 static bool remove_old(struct writer *writer, const struct change *change)
 {
     struct side *host = &writer->view->host;
@@ -80,8 +87,9 @@ static bool remove_old(struct writer *writer, const struct change *change)
         return false;
     if (side_look(host, path, &left) && !left.st_mode)
         return true;
+    int flags = is_dir ? AT_REMOVEDIR : 0;
     return is_unchanged(writer, change, false) &&
-           (unlinkat(side_parent(host, path), path_name(path), is_dir ? AT_REMOVEDIR : 0) == 0 ||
+           (wrote(writer, unlinkat(side_parent(host, path), path_name(path), flags) == 0) ||
             fail_errno(writer->error, "remove %s", path));
 }
 
@@ -137,7 +145,8 @@ static bool write_new(struct writer *writer, const struct change *change)
         return fail_errno(writer->error, "write %s", change->path);
     if (replaces && !keep_old(writer, change, false))
         return false;
-    if (!is_unchanged(writer, change, vacated) || !put_in_place(writer, change, parent, replaces)) {
+    if (!is_unchanged(writer, change, vacated) ||
+        !wrote(writer, put_in_place(writer, change, parent, replaces))) {
         if (replaces)
             undo_forget(writer->undo, change);
         return false;
@@ -213,7 +222,7 @@ static bool finish_entries(struct writer *writer, const struct changes *changes)
             continue;
         if (S_ISDIR(change->after.mode) &&
             (S_ISDIR(change->before.mode) || (change->after.mode & S_IRWXU) != S_IRWXU) &&
-            !set_directory_mode(writer, change))
+            !wrote(writer, set_directory_mode(writer, change)))
             return false;
         struct stat now;
         if (change->after.mode ||

@@ -171,8 +171,10 @@ bool undo_keep(struct undo *undo, const struct change *change, bool may_move)
         return false;
     /* A sandbox may write to a draft's file, so that must have no other name on the host. */
     if ((host.st_nlink == 1 || undo_number(undo->draft.name)) &&
-        (may_move ? renameat(from, name, to, name) : linkat(from, name, to, name, 0)) == 0)
+        (may_move ? renameat(from, name, to, name) : linkat(from, name, to, name, 0)) == 0) {
+        undo->is_needed |= may_move;
         return true;
+    }
     if (undo->copied + (uint64_t)host.st_blocks * 512 > MOST_UNDO_BYTES) {
         *list_push(view->arena, &undo->too_large) = path;
         return true;
@@ -205,6 +207,10 @@ void undo_end(struct undo *undo, const struct plan *plan)
 {
     struct view *view = &undo->view;
     struct error ignored;
+    if (!undo->is_needed) {
+        draft_drop(&undo->draft, &ignored);
+        return;
+    }
     each (base, &view->bases) {
         struct stat host;
         if (S_ISREG(base->mode) && !(base->flags & (RECORD_DIGEST | RECORD_INDEX)) &&

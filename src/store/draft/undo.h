@@ -16,6 +16,7 @@ struct undo {
     struct view view;
     uint64_t copied;
     string_list too_large; /* the files that were not kept */
+    bool is_needed;        /* the workspace has been changed */
 };
 
 #define scoped_undo __attribute__((cleanup(undo_close))) struct undo
@@ -33,7 +34,7 @@ bool undo_keep(struct undo *undo, const struct change *change, bool may_move);
 /* For an entry that was kept and then not replaced after all. */
 void undo_forget(struct undo *undo, const struct change *change);
 
-/* After the writing, however far it got. */
+/* After the writing, however far it got. A record that is not needed is dropped. */
 void undo_end(struct undo *undo, const struct plan *plan);
 void undo_close(struct undo *undo);
 
