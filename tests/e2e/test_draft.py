@@ -324,3 +324,17 @@ def test_a_copy_names_only_what_it_still_leaves_out(user):
     user.shell("chmod 644 a; rm b")
     said = Draft(user).run("cat a").stderr
     assert said.count("left out") == 1 and "left out c" in said
+
+
+def test_a_command_that_does_not_start_makes_no_draft_and_drops_none(user):
+    Draft(user).run("touch a")
+    assert user.run("--draft", "fix", "calc.py").returncode == 127
+    assert "took python3 as the draft's name" in user.run("--draft", "python3", "calc.py").stderr
+    assert list(drafts(user)) == ["fix"]
+
+
+@pytest.mark.parametrize("option, said", [("--draft=x", "`hutch draft diff x`"),
+                                          ("--discard", "were discarded")])
+def test_a_shell_says_what_became_of_its_changes(user, option, said):
+    assert said in user.hutch("shell", option, input="touch a\n", check=True).stderr
+    assert user.run(option, "touch", "a", check=True).stderr == ""

@@ -364,6 +364,22 @@ int draft_run_wind_down(struct draft_run *run)
     return run->is_ready && run->helper.pid ? run->helper.fd : -1;
 }
 
+/* A shell can last long enough for its user to forget how it was started. */
+static void note_fate(const struct draft_run *run, struct result *result)
+{
+    const char *name = run->draft.name;
+    if (!name) {
+        result_note(result, "Any changes to the workspace were discarded.");
+        return;
+    }
+    const char *place = run->plan->spec->workspace.path
+                            ? arena_printf(run->arena, " --workspace %s",
+                                           text_quote(run->arena, run->plan->workspace))
+                            : "";
+    result_note(result, "Any changes are in the draft; `hutch draft diff %s%s` shows them.", name,
+                place);
+}
+
 void draft_run_end(struct draft_run *run, struct result *result)
 {
     if (run->helper.pid) {
@@ -372,11 +388,18 @@ void draft_run_end(struct draft_run *run, struct result *result)
     }
     draft_run_tidy(run);
     struct error error;
-    bool unwanted = run->is_new && (!run->draft.name || !run->is_ready);
+    const char *name = run->draft.name;
+    bool never_ran = result->status == STATUS_NOT_STARTED;
+    bool unwanted = run->is_new && (!name || !run->is_ready || never_ran);
     if (unwanted && !draft_drop(&run->draft, &error) && run->is_ready)
         result_note(result, "The discarded changes are still on disk: %s.", error.text);
-    if (run->is_ready && !record_changes(run, &error))
+    if (run->is_ready && !unwanted && !record_changes(run, &error))
         result_note(result, "The draft's last changes are not on record: %s.", error.text);
+    if (unwanted && name && never_ran)
+        result_note(result, "--draft took %s as the draft's name, and no draft was made.", name);
+    if (run->plan->context->command.interactive && result->status != STATUS_SETUP_FAILED &&
+        !never_ran && run->is_ready)
+        note_fate(run, result);
     draft_close(&run->draft);
     fd_close(&run->listener);
 }
