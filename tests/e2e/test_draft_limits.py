@@ -73,3 +73,24 @@ def test_what_is_too_large_to_copy_for_an_undo_is_named(user):
     done = user.outside("unshare", "-Urm", "sh", "-ec", script, check=True,
                         env={"XDG_STATE_HOME": user.write(user.base / "state/.keep").parent})
     assert done.stdout.endswith("too large to keep for an undo: large\nsmall\n")
+
+
+def moves(draft):
+    return {change["path"] for change in draft.diff("--stat")["changes"] if "moved_to" in change}
+
+
+@pytest.mark.parametrize("over", [0, 1])
+def test_the_largest_file_whose_edited_move_is_found(user, over):
+    user.write("old", (b"x" * 63 + b"\n") * (1 << 16) + b"\n" * over)
+    Draft(user).run("mv old new; sed -i 1s/x/y/ new")
+    assert moves(Draft(user)) == (set() if over else {"old"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("over", [0, 1])
+def test_how_much_is_compared_to_find_edited_moves(user, over):
+    """The moved file comes last, after the others that are deleted."""
+    user.write("z", "a line of text.\n" * 64)
+    user.shell(f"truncate -s 4M $(seq 63); truncate -s {(4 << 20) - 1024 + over} 64")
+    Draft(user).run("rm $(seq 64); mv z new; echo more >> new")
+    assert moves(Draft(user)) == (set() if over else {"z"})
