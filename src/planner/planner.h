@@ -11,6 +11,11 @@ bool plan_make(struct plan *plan, const struct spec *spec, const struct context 
 bool plan_locate(struct plan *plan, const struct spec *spec, const struct context *context,
                  struct arena *arena, struct error *error);
 
+/* The first on the PATH that no sandbox could have put there, or NULL. `cure` installs one. */
+const char *plan_find_program(const struct spec *spec, const struct context *context,
+                              const char *name, const char *cure, struct arena *arena,
+                              struct error *error);
+
 /* The variables that the spec's -e options give, as NAME=VALUE. */
 string_list plan_variables(const struct spec *spec, char *const *env, struct arena *arena);
 

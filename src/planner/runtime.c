@@ -7,17 +7,18 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "planner/planner.h"
 #include "planner/steps.h"
 #include "runsc/runsc.h"
 
-/* runsc runs on the host's kernel, so it must not be one that a command could have put there. */
-static const char *find_runsc(struct planner *planner)
+/* It is to run outside, so it must not be one that a command could have put there. */
+static const char *find_program(struct planner *planner, const char *name, const char *cure)
 {
     const char *search_path = env_get(planner->plan->caller.env, "PATH") ?: "/usr/bin";
     string_list folders = text_split(planner->arena, search_path, ":");
     const char *planted = NULL;
     each (folder, &folders) {
-        const char *named = path_join(planner->arena, *folder, "runsc");
+        const char *named = path_join(planner->arena, *folder, name);
         if (**folder != '/' || access(named, X_OK) < 0)
             continue;
         struct stat status;
@@ -28,12 +29,24 @@ static const char *find_runsc(struct planner *planner)
     }
     if (planted)
         fail(planner->error,
-             "--runtime runsc: a sandbox can write to %s; put runsc elsewhere on "
-             "the PATH, such as in /usr/local/bin",
-             planted);
+             "a sandbox can write to %s; put %s elsewhere on the PATH, such as in /usr/local/bin",
+             planted, name);
     else
-        fail(planner->error, "--runtime runsc: there is no runsc on the PATH; " RUNSC_CURE);
+        fail(planner->error, "there is no %s on the PATH; %s", name, cure);
     return NULL;
+}
+
+/* A step that fails has still tainted what it got to, and is for the run itself to report. */
+const char *plan_find_program(const struct spec *spec, const struct context *context,
+                              const char *name, const char *cure, struct arena *arena,
+                              struct error *error)
+{
+    struct planner planner = {arena, spec, &(struct plan){spec, context}, error};
+    if (!plan_caller(&planner))
+        return NULL;
+    plan_workspace(&planner);
+    plan_rules(&planner);
+    return find_program(&planner, name, cure);
 }
 
 static bool refuse(const struct planner *planner, const char *option, const char *reason)
@@ -108,9 +121,11 @@ bool plan_runtime(struct planner *planner)
 {
     if (!uses_runsc(planner->plan))
         return true;
-    const char *runsc = check_options(planner) ? find_runsc(planner) : NULL;
-    if (!runsc)
+    if (!check_options(planner))
         return false;
+    const char *runsc = find_program(planner, "runsc", RUNSC_CURE);
+    if (!runsc)
+        return fail_within(planner->error, "--runtime runsc");
     const char *hutch = real_path(planner->arena, "/proc/self/exe");
     if (!hutch)
         return fail(planner->error, "hutch's own program was replaced or removed; start it again");

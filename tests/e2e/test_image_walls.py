@@ -199,3 +199,11 @@ def test_a_planted_link_is_no_image(user):
     user.hutch("image", "pull", user.base / "root.tar", check=True)
     for words in ["run", "--image", "./root", "true"], ["image", "pull", "./root"]:
         assert "symbolic link" in user.hutch(*words).stderr
+
+
+def test_the_workspace_supplies_no_skopeo(user):
+    origin = source(user, layer(entry("a")))
+    for place, runs in (user.project / ".venv/bin", False), (user.base / "bin", True):
+        user.write(place / "skopeo", f"#!/bin/sh\ntouch {user.base}/ran; exit 1", 0o755)
+        done = user.hutch("image", "pull", origin, env={"PATH": f"{place}:{user.env['PATH']}"})
+        assert ((user.base / "ran").exists(), done.returncode != 0) == (runs, runs)

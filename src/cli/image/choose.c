@@ -35,7 +35,9 @@ static bool open_or_pull(struct image *image, const struct invocation *invocatio
     if (!invocation->quiet && !invocation->json)
         say("the image %s is not here yet, and is pulled", name);
     /* The limits are the command's, and not the pull's. */
-    struct invocation pull = {.env = invocation->env,
+    const struct spec *spec = &invocation->spec;
+    struct invocation pull = {{.workspace = spec->workspace, .paths = spec->paths},
+                              .env = invocation->env,
                               .quiet = invocation->quiet || invocation->json};
     return image_pull(&(struct image){.name = name}, &pull,
                       arena_printf(arena, "docker://%s", name), arena, error) &&

@@ -11,6 +11,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/image/image.h"
+#include "planner/planner.h"
 #include "store/image/image.h"
 
 #if defined __x86_64__
@@ -19,16 +20,12 @@
 #define ARCHITECTURE "arm64"
 #endif
 
-static const char *find_skopeo(struct arena *arena, struct error *error)
+static const char *find_skopeo(const struct invocation *invocation, struct arena *arena,
+                               struct error *error)
 {
-    string_list folders = text_split(arena, getenv("PATH") ?: "/usr/bin", ":");
-    each (folder, &folders) {
-        const char *path = path_join(arena, *folder, "skopeo");
-        if (**folder == '/' && access(path, X_OK) == 0)
-            return path;
-    }
-    fail(error, "that takes skopeo, which is not on PATH; install the package skopeo");
-    return NULL;
+    struct context context = context_here(arena, invocation);
+    return plan_find_program(&invocation->spec, &context, "skopeo", "install the package skopeo",
+                             arena, error);
 }
 
 /* As for Docker, a registry on this machine needs no certificate. */
@@ -54,11 +51,13 @@ static bool fail_as_skopeo_said(struct arena *arena, int said, struct error *err
     return fail(error, "skopeo: %s", json_string_value(message) ?: line);
 }
 
-static bool copy(const struct image_stage *stage, const char *reference, bool shows_progress,
-                 struct error *error)
+static bool copy(const struct image_stage *stage, const struct invocation *invocation,
+                 const char *reference, struct error *error)
 {
     struct arena *arena = stage->arena;
-    struct helper_task task = {"skopeo", .program = find_skopeo(arena, error), .env = environ};
+    bool shows_progress = !invocation->quiet && !invocation->json;
+    struct helper_task task = {"skopeo", .program = find_skopeo(invocation, arena, error),
+                               .env = environ};
     scoped_fd said = memfd_create("skopeo", MFD_CLOEXEC);
     /* A layout's path ends at the first colon, so the stage goes by a descriptor. */
     scoped_fd folder = open(stage->path, O_PATH | O_CLOEXEC);
@@ -116,12 +115,13 @@ static bool check_platform(const json_t *config, struct error *error)
                 cpu);
 }
 
-bool image_fetch(const struct image_stage *stage, const char *reference, bool shows_progress,
-                 struct image *image, string_list *blobs, struct error *error)
+bool image_fetch(const struct image_stage *stage, const struct invocation *invocation,
+                 const char *reference, struct image *image, string_list *blobs,
+                 struct error *error)
 {
     struct arena *arena = stage->arena;
     const char *folder = path_join(arena, stage->path, "oci/blobs/sha256");
-    if (!hold_places(stage, folder, error) || !copy(stage, reference, shows_progress, error))
+    if (!hold_places(stage, folder, error) || !copy(stage, invocation, reference, error))
         return false;
 
     json_auto_t *index = load(arena, path_join(arena, stage->path, "oci/index.json"));

@@ -25,8 +25,9 @@ int image_build(struct invocation *invocation, const char *name, struct arena *a
 
 /* Has skopeo fetch `reference`. `blobs` gets the file of each layer, which is empty if it is held.
  */
-bool image_fetch(const struct image_stage *stage, const char *reference, bool shows_progress,
-                 struct image *image, string_list *blobs, struct error *error);
+bool image_fetch(const struct image_stage *stage, const struct invocation *invocation,
+                 const char *reference, struct image *image, string_list *blobs,
+                 struct error *error);
 
 /* unpack.c. Both work in a sandbox that can write to one new folder, and read `path`. */
 

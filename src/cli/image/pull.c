@@ -73,7 +73,7 @@ static bool pull_layers(const struct image_stage *stage, const struct invocation
 {
     bool shows_progress = !invocation->quiet && !invocation->json;
     string_list blobs = {0};
-    if (!image_fetch(stage, reference, shows_progress, image, &blobs, error))
+    if (!image_fetch(stage, invocation, reference, image, &blobs, error))
         return false;
     struct unpack_bound bound = bound_for(&invocation->spec, &blobs);
     for (size_t i = 0; i < blobs.count; i++) {
