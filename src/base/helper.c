@@ -148,6 +148,9 @@ bool helper_start(struct helper *helper, const struct helper_task *task, struct 
     scoped_fd ours = ends[0];
     scoped_fd theirs = ends[1];
 
+    /* A program answers with its status alone, which is lost while SIGCHLD is ignored. */
+    if (!task->function)
+        signal(SIGCHLD, SIG_DFL);
     pid_t pid = sys_clone((uint64_t)task->namespaces, -1, &helper->fd);
     if (pid < 0)
         return fail_errno(error, "start %s", task->name);

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tarfile
 from glob import glob
 from pathlib import Path
 
@@ -286,3 +287,32 @@ def test_mistakes(user, words, said):
     done = user.hutch(*words.split(), env={"PATH": "/nowhere"})
     assert done.returncode == 125 and said in done.stderr
     assert stored(user) == EMPTY
+
+
+def test_prune_keeps_the_layers_of_an_image_whose_record_it_cannot_read(user):
+    user.hutch("image", "pull", source(user, layer(entry("a"))), check=True)
+    [record] = store(user).glob("trees/*/record")
+    record.chmod(0)
+    prune(user)
+    assert stored(user)["layers"] == 1
+
+
+def test_a_hard_link_to_a_device_is_left_out_with_it(user):
+    tar = layer(entry("a"), entry("null", kind=tarfile.CHRTYPE), hard_link("too", "null"))
+    user.hutch("image", "pull", source(user, tar), check=True)
+    assert not [*store(user).rglob("too")]
+
+
+def test_a_pull_with_sigchld_ignored(user):
+    user.outside("env", "--ignore-signal=CHLD", user.binary, "image", "pull",
+                 source(user, layer(entry("a"))), check=True)
+
+
+@pytest.mark.parametrize("over", [0, 1])
+def test_the_largest_manifest(user, over):
+    layout = Layout(user)
+    small = layout.manifest(layer(entry("a")))["digest"].replace(":", "/")
+    padded = (layout.path / "blobs" / small).read_bytes().ljust((4 << 20) + over)
+    done = user.hutch("image", "pull", layout.source(layout.blob(padded, "manifest.v1+json")))
+    assert (done.returncode, "at most 4M" in done.stderr) == (125 * over, over), done.stderr
+    assert stored(user)["names"] == 1 - over

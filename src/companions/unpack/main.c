@@ -19,6 +19,7 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "store/image/layer.h"
 
@@ -32,6 +33,8 @@ struct unpacking {
     bool has_ended;
     uint64_t allowed;
     uint64_t streamed, written; /* each is held to `allowed` */
+    struct arena arena;
+    struct table left_out; /* the paths of devices */
     char last_path[PATH_MAX];
     int layer; /* the folder that has LAYER_FILES, which is the current one */
     char block[BLOCK_SIZE];
@@ -148,9 +151,15 @@ static bool unpack_entry(struct unpacking *work, struct archive_entry *entry, st
         return false;
     /* A sandbox has its own devices. */
     mode_t mode = archive_entry_mode(entry);
-    if (!*path || S_ISCHR(mode) || S_ISBLK(mode) || S_ISSOCK(mode))
+    bool lacks_target = target && faccessat(AT_FDCWD, target, F_OK, AT_SYMLINK_NOFOLLOW) < 0;
+    if (!*path)
         return true;
-    if (target && faccessat(AT_FDCWD, target, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+    if (S_ISCHR(mode) || S_ISBLK(mode) || S_ISSOCK(mode) ||
+        (lacks_target && table_get(&work->left_out, target))) {
+        table_add(&work->arena, &work->left_out, arena_strdup(&work->arena, path));
+        return true;
+    }
+    if (lacks_target)
         return put_off_link(work, &arena, path, target, error);
     /* tar links a file to itself if it was named twice. */
     if (target && same(target, path))

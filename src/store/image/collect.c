@@ -92,6 +92,9 @@ static bool throw_away(struct collection *collection, const char *kind, const ch
            fail_errno(error, "remove %s", path);
 }
 
+/* Among the needed layers, for a tree that stays and whose record cannot be read. */
+#define ANY_LAYER "*"
+
 /* `needed` gets the layers of the trees that stay. */
 static bool collect_trees(struct collection *collection, struct table *needed, struct error *error)
 {
@@ -116,6 +119,8 @@ static bool collect_trees(struct collection *collection, struct table *needed, s
         } else if (is_read) {
             each (layer, &image.layers)
                 table_add(arena, needed, *layer);
+        } else {
+            table_add(arena, needed, ANY_LAYER);
         }
     }
     return true;
@@ -132,7 +137,7 @@ static bool collect_layers(struct collection *collection, const struct table *ne
         uint64_t bytes = 0;
         text_to_number(read_link(arena, AT_FDCWD, size) ?: "", UINT64_MAX, &bytes);
         collection->bytes += bytes;
-        if (collection->was_busy || table_get(needed, *id))
+        if (collection->was_busy || table_get(needed, *id) || table_get(needed, ANY_LAYER))
             continue;
         collection->removed_layers++;
         if (!throw_away(collection, "layers", *id, bytes, error))
