@@ -33,3 +33,11 @@ def test_the_largest_picture_and_the_largest_file_to_edit(user, over):
     assert "scale it down" in picture["text"] if over else picture["type"] == "image"
     assert ("over 64 MiB" if over else "Edited") in edited
     assert file.read_bytes().endswith(b"old" if over else b"new")
+
+
+@pytest.mark.parametrize("start", ["", "a", "ab"])
+def test_a_long_line_is_cut_between_characters(user, start):
+    user.write("f", start + "語" * 20000)
+    with Client(user) as client:
+        said = "".join(part["text"] for part in client.call("read_file", path="f")["content"])
+    assert "Only the first" in said and "UTF-8" not in said and "\ufffd" not in said

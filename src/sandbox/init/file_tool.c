@@ -110,6 +110,15 @@ static void page_add(struct page *page, const char *bytes, size_t size)
     }
 }
 
+static size_t without_cut_character(const char *text, size_t size)
+{
+    for (size_t back = 1; back < 4 && back <= size; back++)
+        if ((text[size - back] & 0xc0) != 0x80)
+            return text[size - back] & 0x80 && !utf8_length(text + size - back, back) ? size - back
+                                                                                      : size;
+    return size;
+}
+
 /* It reads no further than the page, so the start of a huge log costs as little as a small file. */
 static bool print_lines(const struct file *file, struct page page, struct error *error)
 {
@@ -130,6 +139,7 @@ static bool print_lines(const struct file *file, struct page page, struct error 
 
     const char *text = buffer_text(&page.text);
     if (page.is_full && page.line == page.first) {
+        page.text.size = without_cut_character(text, page.text.size);
         dprintf(STDERR_FILENO,
                 "Only the first %zu bytes of line %" PRIu64
                 " are shown; a shell command gets the rest.",
