@@ -78,8 +78,9 @@ static bool spawn(const struct invocation *invocation, struct arena *arena, stru
     signal(SIGCHLD, SIG_DFL);
     if ((*pid = sys_clone(0, -1, &events[0].fd)) != 0)
         return *pid > 0;
+    int second = invocation->spec.merge_output ? out : err;
     if (!helper_die_with_parent() ||
-        (invocation->json && (setsid() < 0 || dup2(out, 1) < 0 || dup2(err, 2) < 0)))
+        (invocation->json && (setsid() < 0 || dup2(out, 1) < 0 || dup2(second, 2) < 0)))
         _exit(EXIT_SETUP_FAILED);
     become_command(invocation, arena);
 }

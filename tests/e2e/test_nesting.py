@@ -112,6 +112,11 @@ def test_if_inside_runs_the_command_as_it_is(user):
     assert as_is(user, "no-such-program")["exit_code"] == 127
 
 
+def test_if_inside_merges_output(user):
+    done = as_is(user, "--json", "--merge-output", "-c", "echo 1; echo 2 >&2; echo 3")
+    assert json.loads(done["stdout"])["stdout"] == "1\n2\n3\n"
+
+
 def test_if_inside_still_gives_a_result(user):
     inner = json.loads(as_is(user, "--json", "-c", "seq 50000; echo e >&2; exit 4")["stdout"])
     assert (inner["status"], inner["exit_code"], inner["stderr"]) == ("exited", 4, "e\n")
