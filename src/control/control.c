@@ -229,7 +229,9 @@ bool control_await(int socket, struct message *reply, int64_t moment, struct err
     struct pollfd event = {socket, POLLIN};
     if (TEMP_FAILURE_RETRY(poll(&event, 1, clock_poll_timeout(moment))) == 0)
         return fail(error, "the sandbox's supervisor does not answer");
-    if (!message_receive(socket, reply)) {
+    /* A peer that hangs up on an unread message resets the socket, ahead of its own last word. */
+    if (!message_receive(socket, reply) &&
+        (errno != ECONNRESET || !message_receive(socket, reply))) {
         if (errno != EPIPE && errno != ECONNRESET)
             return fail_errno(error, "hear from the sandbox's supervisor");
         fail(error, "the sandbox has ended");

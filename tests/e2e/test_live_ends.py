@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -89,3 +90,36 @@ def test_hutch_sh_uses_the_shell_that_the_sandbox_has(user, live, is_running):
         live.start("agent")
     done = user.outside(Path(user.binary).with_name("hutch-sh"), "-c", "echo $0")
     assert done.stdout == "/bin/sh\n", done.stderr
+
+
+def test_the_log_of_a_running_job_has_no_verdict(user, live):
+    live.start("web", "--", "sleep", "50")
+    assert user.hutch("logs", "web", check=True).stderr == ""
+
+
+BUSY_ONCE = """import os, select, signal, socket, struct, sys
+server = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+os.chdir(sys.argv[1]), server.bind(sys.argv[2]), server.listen(), print(flush=True)
+for answer in b"busy", b"refused\\0why=it came again":
+    with server.accept()[0] as client:
+        client.recv(1 << 16)
+        if answer == b"busy":
+            peer = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            os.kill(struct.unpack("3i", peer)[0], signal.SIGUSR1)
+            select.select([client], [], [])
+        client.send(answer + bytes(2))"""
+
+
+def test_a_signal_that_crosses_the_answer_busy_does_not_end_the_wait(user, live):
+    """The delay lets the stand-in for the supervisor hang up before its answer is read."""
+    live.start("box")
+    [path] = (user.home / ".local/state/hutch/live").glob("*-box")
+    live.close()
+    path.unlink(missing_ok=True)
+    with user.start("python3", "-ISc", BUSY_ONCE, path.parent, path.name,
+                    stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        done = user.outside("strace", "-o", "/dev/null", "-e", "inject=recvmsg:delay_enter=50ms",
+                            user.binary, "exec", "box", "true")
+        server.kill()
+    assert "it came again" in done.stderr

@@ -62,6 +62,8 @@ int command_logs(struct arena *arena, struct invocation *invocation, const struc
         if (message_is(&reply, "result") || message_is(&reply, "running")) {
             struct result result = {.arena = &scratch};
             control_unpack_result(&reply, &result);
+            if (message_is(&reply, "running"))
+                result.status = STATUS_EXITED; /* it has no end to report yet */
             report_print(invocation, &result);
         }
         if (!message_is(&reply, "output"))
