@@ -62,6 +62,9 @@ void serve_status(struct live *live, struct client *client, struct message *requ
         "pid", getpid(),
         "seconds", (json_int_t)(time(NULL) - live->started));
     /* clang-format on */
+    const struct spec *spec = live->plan->spec;
+    json_object_set_new(status, "draft_workspace",
+                        json_text(spec->draft ? live->plan->workspace : NULL));
     json_object_set_new(status, "questions",
                         describe_questions(live->supervisor.questions, request->arena));
     char *text = json_dumps(status, JSON_COMPACT);
@@ -71,6 +74,12 @@ void serve_status(struct live *live, struct client *client, struct message *requ
     message_add(&reply, "draft", live->plan->spec->draft);
     message_add(&reply, "shell", live->plan->shell);
     message_add_list(&reply, "hide", &hidden);
+    message_add(&reply, "workspace", live->plan->workspace);
+    message_add_list(&reply, "profile", &spec->profiles);
+    each (setting, &spec->settings) {
+        message_add(&reply, "option", setting->name);
+        message_add(&reply, "value", setting->value);
+    }
     client_send_last(client, &reply);
     free(text);
     json_decref(status);

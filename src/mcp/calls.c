@@ -42,7 +42,9 @@ static void record(struct calls *calls, const struct tool_use *use, struct resul
     const struct plan *plan = calls->toolbox->plan;
     string_list command = use ? tool_command(calls->toolbox, use, result->arena) : (string_list){0};
     const char *cwd = path_join(result->arena, plan->cwd, use && use->cwd ? use->cwd : "");
-    bool written = report_log(calls->log, plan->spec, plan->workspace, cwd, &command, result);
+    const struct joined *joined = calls->toolbox->joined;
+    bool written = report_log(calls->log, joined ? &joined->logged : plan->spec,
+                              joined ? joined->workspace : plan->workspace, cwd, &command, result);
     calls->log_error = written ? 0 : errno;
     if (!written)
         result_note(result, "Cannot write to %s: %s.", plan->spec->log_file, strerror(errno));
@@ -380,6 +382,8 @@ void calls_add(struct calls *calls, const struct demand *demand, size_t size)
         return;
     }
     struct tool_call *call = enqueue(calls, from, size);
+    if (use.cwd && is_one_of(use.cwd, "~ ~/*"))
+        use.cwd = arena_printf(&call->arena, "%s%s", calls->toolbox->plan->home, use.cwd + 1);
     call->use = use;
     call->can_elicit = demand->can_elicit;
     calls->elicitation.questions.can_be_heard |= demand->can_elicit;

@@ -53,7 +53,8 @@ string_list tool_command(const struct toolbox *toolbox, const struct tool_use *u
         /* Without the "--" a shell takes a command that starts with a dash for an option. */
         [TOOL_SHELL] = {tool_shell(toolbox), "-c", "--", use->source},
         [TOOL_PYTHON] = {"python3", "-B", "-c", use->source},
-        [TOOL_CHANGES] = {"hutch", "draft", "diff", toolbox->draft, "--workspace", plan->workspace},
+        [TOOL_CHANGES] = {"hutch", "draft", "diff", toolbox->draft, "--workspace",
+                          toolbox->joined ? toolbox->joined->workspace : plan->workspace},
         [TOOL_JOB] = {"hutch:job", digits(arena, use->job), use->kill ? "kill" : "input",
                       use->input.at},
         [TOOL_READ] = {FILE_TOOL, "read", use->path, digits(arena, use->offset ?: 1),

@@ -33,6 +33,12 @@ bool join_sandbox(struct joined *joined, struct invocation *invocation, struct a
     joined->draft = message_get(&reply, "draft");
     joined->shell = message_get(&reply, "shell");
     joined->hidden = message_list(&reply, "hide");
+    joined->workspace = message_get(&reply, "workspace") ?: address->workspace;
+    joined->logged.profiles = message_list(&reply, "profile");
+    string_list names = message_list(&reply, "option"), values = message_list(&reply, "value");
+    for (size_t i = 0; i < names.count && i < values.count; i++)
+        *list_push(arena, &joined->logged.settings) =
+            (struct setting){.name = names.items[i], .value = values.items[i]};
     spec->workspace.path = address->workspace;
     spec->draft = NULL; /* a profile may name another than the sandbox has */
     return true;

@@ -1,5 +1,6 @@
 """`hutch mcp --name`, and the options of `hutch exec` that are meant for programs."""
 
+import json
 import os
 import subprocess
 
@@ -87,3 +88,20 @@ def test_input_that_is_read_ahead_arrives_whole(user, source):
                       stderr=subprocess.STDOUT)
     outside, inside = done.stdout.splitlines()
     assert inside == outside
+
+
+@pytest.mark.parametrize("more", [{}, {"shell": "one"}])
+def test_a_call_can_start_at_the_home(user, more):
+    with Client(user) as client:
+        home = client.output("mkdir ~/sub; echo ~").strip()
+        assert client.output("pwd", cwd="~", **more) == f"{home}\n"
+        assert client.output("pwd", cwd="~/sub", **more) == f"{home}/sub\n"
+
+
+def test_a_joined_server_logs_the_policy_of_the_sandbox(user, live):
+    live.start("box", "--pids", "77", "-e", "KEY=made-up")
+    with Client(user, "--join", "box", "--log", "../log") as client:
+        client.output("true")
+    policy = json.loads((user.home / "log").read_text())["policy"]
+    assert (policy["profiles"], policy["options"]["pids"][-1], policy["options"]["env"]) == (
+        ["default"], "77", ["KEY"])

@@ -366,6 +366,8 @@ def test_the_draft_of_a_folder_in_an_image(python, user, place):
             box.run("echo 43 > answer")
             box.restore(mark)
             assert "-41\\n+42\\n" in box.diff()
+            with hutch.Sandbox.connect(box.name) as joined:
+                assert joined.diff() == box.diff()
             assert "never changes" in str(raised(hutch.HutchError, box.apply))
             box.discard()
     """)
@@ -405,4 +407,20 @@ def test_a_sandbox_works_with_no_place_for_its_name(python):
         with hutch.Sandbox() as box:
             assert box.run("true").ok
             assert "/proc/none" in str(raised(hutch.HutchError, box.read, "file"))
+    """)
+
+
+def test_a_forked_child_closes_nothing_of_its_parents(python):
+    python("""
+        import signal, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        with hutch.Sandbox(draft="task") as box:
+            process, mark = box.spawn("sleep 50"), box.checkpoint()
+            if not (child := os.fork()):
+                signal.alarm(10)
+                box.close()
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+            process.kill()
+            box.restore(mark)
     """)

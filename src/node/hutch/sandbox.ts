@@ -117,12 +117,14 @@ export class Sandbox implements AsyncDisposable {
   } = {}): Promise<Sandbox> {
     refuseOthers(others);
     const listed = jsonOf(await invoke(["ps", "--json", ...flags({ workspace })], { cwd })) as
-      { name: string; workspace: string; draft: string | null }[];
+      { name: string; workspace: string; draft: string | null; draft_workspace?: string }[];
     listed.sort((one, other) => other.workspace.length - one.workspace.length);
     const found = listed.find((entry) => entry.name === name) ??
       listed.find((entry) => entry.draft === name);
     if (!found) throw new SetupError(`no sandbox named ${name} is running here; see hutch ps --all`);
-    const box = new Sandbox({ cwd, name: found.name, workspace: found.workspace, draft: found.draft });
+    const box = new Sandbox({
+      cwd, name: found.name, draft: found.draft, workspace: found.draft_workspace ?? found.workspace,
+    });
     box.#isJoined = true;
     box.#place = [`--workspace=${found.workspace}`, found.name];
     box.#flags = flags({ join: found.name, workspace: found.workspace });

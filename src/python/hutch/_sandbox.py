@@ -80,8 +80,9 @@ class Requests:
         if not options.get("fresh") and not options.get("name"):
             self._flags += flags({"name_try": self._name})
         self._place: list[str] = []
-        self._processes: weakref.WeakSet[Process] = weakref.WeakSet()
-        self._marks: list[str] = []
+        # Each with the id of the process that made it, since a forked child must leave it be.
+        self._processes: weakref.WeakKeyDictionary[Process, int] = weakref.WeakKeyDictionary()
+        self._marks: dict[str, int] = {}
 
     @property
     def name(self) -> str:
@@ -96,7 +97,8 @@ class Requests:
         if not found:
             raise SetupError(f"no sandbox named {name} is running here; see hutch ps --all")
         entry = max(found, key=lambda entry: len(entry["workspace"]))
-        box = cls(cwd=cwd, name=entry["name"], workspace=entry["workspace"], draft=entry["draft"])
+        box = cls(cwd=cwd, name=entry["name"], draft=entry["draft"],
+                  workspace=entry.get("draft_workspace") or entry["workspace"])
         box._is_joined = True
         box._place = [f"--workspace={entry['workspace']}", entry["name"]]
         box._flags = flags({"join": entry["name"], "workspace": entry["workspace"]})
@@ -150,7 +152,7 @@ class Requests:
         process = Process([*self._reach(), *flags(options), *words_of(command)], self._cwd,
                           listener)
         with self._lock:
-            self._processes.add(process)
+            self._processes[process] = os.getpid()
         return process
 
     def _spawn(self, command: Command, timeout: Option, cwd: Option, env: Variables,
@@ -173,7 +175,7 @@ class Requests:
         wait(self._open())  # which makes the draft
         _draft.check(self._on_draft("copy", mark).run())
         if not name:
-            self._marks.append(mark)
+            self._marks[mark] = os.getpid()
         return mark
 
     def _restore(self, mark: str) -> None:
@@ -223,7 +225,7 @@ class Requests:
     def _close(self) -> None:
         with self._lock:
             self._closed = True
-            processes = list(self._processes)
+            processes = [one for one, pid in self._processes.items() if pid == os.getpid()]
         for process in processes:
             process._interrupt()
         for process in processes:
@@ -233,8 +235,9 @@ class Requests:
         if self._connection:
             self._connection.close()
         while self._marks:
-            mark: dict[str, Any] = {**self._options, "draft": self._marks.pop()}
-            _draft.invocation("discard", mark, self._cwd, []).run()
+            mark, pid = self._marks.popitem()
+            if pid == os.getpid():
+                _draft.invocation("discard", {**self._options, "draft": mark}, self._cwd, []).run()
 
 
 def listing(cwd: PathName | None, workspace: PathName | None) -> Invocation:
