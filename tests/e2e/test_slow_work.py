@@ -20,7 +20,7 @@ REWRITE = "for i in 1 2 3; do dd if=/dev/zero of=late/file bs=1M count=3 conv=fs
 class StalledServer(Client):
     def __init__(self, user, call, path, *options):
         self.trace, self.stops = user.home / "trace", 0
-        super().__init__(user, *options, under=[
+        super().__init__(user, "--limits-by", "watch", *options, under=[
             "strace", "-D", "-f", "-qq", "-o", self.trace, "-e", f"trace={call}",
             "-e", f"inject={call}:signal=STOP", *(["-P", user.project / path] if path else [])])
         self.request("tools/list")
