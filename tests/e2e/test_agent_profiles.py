@@ -113,9 +113,9 @@ def test_what_gains_a_guarded_name_is_set_aside(anyone):
     assert all("a program outside would load it (--guard)" in note for note in result["notes"])
 
 
-def test_a_folder_that_hides_from_the_search_is_named(user):
+def test_a_folder_that_the_command_closes_is_searched(user):
     result = user.result("--guard=.tool", "-c", "mkdir -p shut/.tool; chmod 111 shut")
-    assert f"Cannot search {user.project}/shut for what --guard names." in result["notes"]
+    assert result["notes"][0].startswith(f"Set aside {user.project}/shut/.tool")
 
 
 def test_a_guard_holds_in_a_live_sandbox(user, live):
