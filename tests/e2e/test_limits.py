@@ -241,6 +241,19 @@ def test_a_mapped_scratch_file_counts_once(watched):
     """, "--memory", "160M"))
 
 
+def test_a_scratch_file_that_is_unmapped_during_a_sample_counts_once(watched):
+    assert_survived(watched.python("""
+        import mmap, time
+        file = open("/dev/shm/block", "w+b")
+        for _ in range(70):
+            file.write(bytes(1 << 20))
+        own, end = b"x" * (50 << 20), time.monotonic() + 2
+        while time.monotonic() < end:
+            mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE).close()
+        print("survived")
+    """, "--memory", "160M"))
+
+
 def test_a_mapped_file_on_disk_does_not_count(watched):
     kind = watched.user.outside("stat", "-fc", "%T", ".", check=True).stdout.strip()
     if kind == "tmpfs":

@@ -191,8 +191,15 @@ uint64_t measure_exactly(struct gauge *gauge, const struct inside *inside, uint6
         return total;
     if (private + MAX(shared, objects) > limit)
         return private + MAX(shared, objects);
-    each (process, &processes)
-        if (process->shared)
-            total -= objects_mapped(&arena, inside, &open, process);
+    each (process, &processes) {
+        if (!process->shared)
+            continue;
+        /* An object that was unmapped meanwhile is not found here, and must not count twice. */
+        uint64_t mapped = objects_mapped(&arena, inside, &open, process);
+        struct process now = {.dir = process->dir};
+        read_status(&arena, inside->proc, &now);
+        take_shares(inside->proc, &now);
+        total -= MAX(mapped, process->shared - MIN(process->shared, now.shared));
+    }
     return total;
 }
