@@ -184,6 +184,8 @@ def test_a_key_is_swapped_back_in_a_body_with_no_length(me):
 
 def test_what_was_sent_arrives_after_the_command_has_ended(me):
     ended, got = me.project / "ended", []
+    # With or without hutch, a ticket that reaches a closed socket resets the connection.
+    me.world.tls.num_tickets = 0
 
     def talk(connection, head):
         wait_until(ended.exists)
