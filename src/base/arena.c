@@ -66,12 +66,18 @@ bool arena_share(struct arena *arena, size_t size)
     return map_block(arena, size, MAP_SHARED | MAP_NORESERVE);
 }
 
+void arena_share_no_further(struct arena *arena)
+{
+    if (madvise(arena->blocks, sizeof *arena->blocks + arena->blocks->size, MADV_DONTFORK) < 0)
+        out_of_memory();
+}
+
 bool arena_is_shared(const struct arena *arena)
 {
     return arena->blocks->is_mapped;
 }
 
-/* A private copy takes the block's place, so that no later child can write to it. */
+/* A private copy takes the block's place, which later children inherit like any other. */
 void arena_unshare(struct arena *arena)
 {
     struct arena_block *block = arena->blocks;

@@ -51,6 +51,7 @@ void arena_merge(struct arena *arena, struct arena *other);
  * part of `size` that is used takes memory. Once the child has ended, the parent unshares it.
  */
 bool arena_share(struct arena *arena, size_t size);
+void arena_share_no_further(struct arena *arena); /* with the children that are forked later */
 bool arena_is_shared(const struct arena *arena);
 void arena_unshare(struct arena *arena);
 

@@ -35,19 +35,26 @@ void chore_begin(struct chore *chore, chore_work *work, struct supervisor *super
     if (in_place || !arena_share(&chore->arena, GIB) ||
         !helper_start(&chore->helper, &task, &ignored))
         do_without_helper(chore);
+    else
+        arena_share_no_further(&chore->arena);
 }
 
 bool chore_is_done(struct chore *chore, bool may_wait)
 {
-    struct error ignored;
+    struct error error;
     if (!chore->helper.pid)
         return true;
     if (!may_wait && !helper_has_ended(&chore->helper))
         return false;
-    if (helper_wait(&chore->helper, &ignored))
+    if (helper_wait(&chore->helper, &error)) {
         arena_unshare(&chore->arena);
-    else
-        do_without_helper(chore);
+        return true;
+    }
+    do_without_helper(chore);
+    result_note(
+        &chore->result,
+        "A step was done twice, because %s. If that had set a file aside, no note names it.",
+        error.text);
     return true;
 }
 

@@ -15,7 +15,7 @@ enum job_state {
 };
 
 /* What a job that waits in a standing sandbox needs next: see upkeep.c. */
-enum check { CHECK_LOOK, CHECK_PLAN, CHECK_GUARDS, CHECK_LINKS, CHECK_NOTHING };
+enum check { CHECK_LOOK, CHECK_PLAN, CHECK_LINKS, CHECK_NOTHING };
 
 /* It belongs to the caller, who leaves it in place until it is finished. */
 struct job {

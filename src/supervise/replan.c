@@ -68,7 +68,7 @@ static void note_new_secrets(const struct plan *old, const struct plan *new, str
  * plan reviews the workspace after the new one is made, and the new one counts only if that found
  * nothing more.
  */
-bool replan(struct box *box, const string_list *own_outputs, struct chore *chore)
+bool replan(struct box *box, const string_list *own_outputs, bool needs_review, struct chore *chore)
 {
     struct arena *arena = &chore->arena;
     struct result *result = &chore->result;
@@ -82,7 +82,7 @@ bool replan(struct box *box, const string_list *own_outputs, struct chore *chore
         struct plan *plan = arena_alloc(arena, sizeof *plan);
         bool made = plan_make(plan, box->plan.spec, context, arena, &chore->error);
         size_t notes = result->notes.count;
-        if (box->is_busy)
+        if (needs_review)
             review_job(&box->review, result);
         if (result->notes.count != notes || notes >= MAX_NOTES)
             continue;

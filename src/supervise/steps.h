@@ -39,7 +39,8 @@ void note_sources(struct box *box);
 const char *replaced_source(const struct box *box);
 
 /* As part of a chore: makes a new plan for a lasting sandbox. */
-bool replan(struct box *box, const string_list *own_outputs, struct chore *chore);
+bool replan(struct box *box, const string_list *own_outputs, bool needs_review,
+            struct chore *chore);
 
 /* Whether slow work would hold nothing up: no process runs in any sandbox that the loop serves. */
 bool may_block(const struct supervisor *supervisor);

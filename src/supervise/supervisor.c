@@ -36,8 +36,7 @@ static bool serve_waiting_job(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
     struct job *job = first_waiting(supervisor);
-    if (!job || box->state != BOX_STANDING || box_is_occupied(box) ||
-        (box->unlinking.helper.pid && !helper_has_ended(&box->unlinking.helper)))
+    if (!job || box->state != BOX_STANDING || box_is_occupied(box) || box->unlinking.helper.pid)
         return false;
     const char *replaced = job->check == CHECK_LOOK ? replaced_source(box) : NULL;
     if (replaced)
@@ -111,7 +110,7 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
     if (box->state == BOX_PREPARING || box->state == BOX_WINDING_DOWN) {
         loop_watch(loop, &box->init_event, box->wait.fd, POLLIN);
         loop_wake_at(loop, box->wait.moment);
-    } else if (box->state != BOX_NONE) {
+    } else if (box_is_alive(box) || box->state == BOX_ENDING) {
         loop_watch(loop, &box->init_event, init_event_fd(box), POLLIN);
     }
     const struct helper *upkeep = box->guards.helper.pid ? &box->guards.helper : &box->chore.helper;
@@ -133,7 +132,7 @@ void supervisor_watch(struct supervisor *supervisor, struct loop *loop)
         if (!box->guards.helper.pid)
             lapses_watch(&box->lapses, loop);
         loopback_watch(&box->loopback, &box->sandbox, loop);
-        if (box->unlinking.helper.pid && first_waiting(supervisor))
+        if (box->unlinking.helper.pid)
             loop_watch(loop, &box->unlinking_event, box->unlinking.helper.fd, POLLIN);
     }
 

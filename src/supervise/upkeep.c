@@ -30,12 +30,20 @@ static void refuse(struct supervisor *supervisor, struct job *job, const struct 
 }
 
 /* The job that the step was taken for may have been cancelled meanwhile. */
-static void check_failed(struct supervisor *supervisor, enum check next, struct error *error)
+static void check_failed(struct supervisor *supervisor, struct error *error)
 {
     struct job *job = first_waiting(supervisor);
     fail_within(error, "cannot check the guards");
-    if (job && job->check == next && supervisor->box.state == BOX_STANDING)
+    if (job && job->check == CHECK_LINKS && supervisor->box.state == BOX_STANDING)
         refuse(supervisor, job, error);
+}
+
+static struct job *first_due(const struct supervisor *supervisor)
+{
+    struct job *job = supervisor->jobs;
+    while (job && job->review != REVIEW_DUE)
+        job = job->next;
+    return job;
 }
 
 /* Before a job. */
@@ -43,15 +51,8 @@ static void check_failed(struct supervisor *supervisor, enum check next, struct 
 static bool plan_for_job(struct chore *chore, struct supervisor *supervisor)
 {
     const struct job *job = first_waiting(supervisor);
-    return job && replan(&supervisor->box, &job->own_outputs, chore);
-}
-
-static bool look_at_guards(struct box *box, struct result *notes, struct error *error)
-{
-    lapses_look(box);
-    /* The job's process confines itself on another cpu during the steps that follow. */
-    return (!box->unlinking.helper.pid || hard_links_finish(&box->unlinking, notes, error)) &&
-           box_fork_spare(box, error);
+    bool needs_review = supervisor->box.is_busy || first_due(supervisor);
+    return job && replan(&supervisor->box, &job->own_outputs, needs_review, chore);
 }
 
 /* The search may take long, so if there is one the checks begin again after it. */
@@ -71,16 +72,13 @@ void advance_waiting_job(struct supervisor *supervisor, struct job *job)
     bool is_well = true;
     switch (job->check++) {
     case CHECK_LOOK:
-        is_well = look_at_guards(box, notes_of(supervisor), &error);
+        lapses_look(box);
+        /* The job's process confines itself on another cpu during the steps that follow. */
+        is_well = box_fork_spare(box, &error);
         break;
     case CHECK_PLAN:
         lapses_report(&box->lapses, notes_of(supervisor));
         chore_begin(&box->chore, plan_for_job, supervisor, may_block(supervisor));
-        break;
-    case CHECK_GUARDS:
-        if (!prepare_renew(box->prepared, box->newest, &error) ||
-            !guards_renew(&box->guards, &box->sandbox, box->newest, &error))
-            check_failed(supervisor, CHECK_LINKS, &error);
         break;
     case CHECK_LINKS:
         is_well = copy_hard_links(box, job, &error);
@@ -101,22 +99,21 @@ static bool review(struct chore *chore, struct supervisor *supervisor)
     struct box *box = &supervisor->box;
     const struct job *job = box->in_review;
     if (job && !job->ending.error && box->plan.spec) {
-        chore->result.duration = clock_now() - job->began;
-        remember_written_secrets(box->newest, &job->setup.argv, job->wrote_blocks, &chore->result);
+        chore->result.duration = job->result.duration;
+        remember_written_secrets(box->newest, &job->setup.argv, job->began, job->wrote_blocks,
+                                 &chore->result);
     }
     size_t notes = chore->result.notes.count;
     review_job(&box->review, &chore->result);
     /* A later job must not report the same. If this fails, that job plans again and says why. */
     return chore->result.notes.count == notes || box->state != BOX_STANDING ||
-           replan(box, &(string_list){0}, chore);
+           replan(box, &(string_list){0}, true, chore);
 }
 
 static bool begin_review(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
-    struct job *job = supervisor->jobs;
-    while (job && job->review != REVIEW_DUE)
-        job = job->next;
+    struct job *job = first_due(supervisor);
     bool is_over = box->state == BOX_IN_REVIEW;
     if (is_over ? !job && !box->is_busy : !job || box->state != BOX_STANDING)
         return false;
@@ -131,58 +128,94 @@ static void end_review(struct supervisor *supervisor, struct job *job)
 {
     struct box *box = &supervisor->box;
     job->review = REVIEW_DONE;
-    if (box->state != BOX_STANDING)
-        return;
-    lapses_report(&box->lapses, &job->result);
+    if (box->state == BOX_STANDING)
+        lapses_report(&box->lapses, &job->result);
     /* Nobody reads the result of a job that was cancelled. */
-    if (job->ending.cancelled_by)
+    if (job->ending.cancelled_by && supervisor->is_lasting)
         result_add_notes(notes_of(supervisor), &job->result.notes);
-    job_let_go(job);
+    if (box->state == BOX_STANDING)
+        job_let_go(job);
 }
 
 /* Outcomes. */
+
+/* What a chore has found may be the work of any job that has ended meanwhile. */
+static void spread_notes(struct supervisor *supervisor, const string_list *notes)
+{
+    const struct box *box = &supervisor->box;
+    if (!box->in_review || box->state != BOX_STANDING)
+        result_add_notes(notes_of(supervisor), notes);
+    for (struct job *job = supervisor->jobs; job; job = job->next)
+        if (job->review == REVIEW_DUE)
+            result_add_notes(&job->result, notes);
+}
+
+/* In an empty sandbox a review's plan needs no guards, since the next job will have its own. */
+static bool adopt_plan(struct supervisor *supervisor, struct error *error)
+{
+    struct box *box = &supervisor->box;
+    struct job *waiting = first_waiting(supervisor);
+    arena_free(&box->newest_arena);
+    box->newest_arena = arena_take(&box->chore.arena);
+    box->newest = box->chore.plan;
+    box->review = box->chore.review;
+    if (box->in_review && waiting)
+        waiting->check = CHECK_LOOK; /* this plan does not guard that job's own outputs */
+    return box->state != BOX_STANDING || (box->in_review && !box->is_busy) ||
+           (prepare_renew(box->prepared, box->newest, error) &&
+            guards_renew(&box->guards, &box->sandbox, box->newest, error));
+}
 
 static void take_outcome(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
     struct chore *chore = &box->chore;
-    struct job *reviewed = box->in_review, *waiting = first_waiting(supervisor);
-    result_add_notes(reviewed && box->state == BOX_STANDING ? &reviewed->result
-                                                            : notes_of(supervisor),
-                     &chore->result.notes);
-    if (chore->plan) {
-        arena_free(&box->newest_arena);
-        box->newest_arena = arena_take(&chore->arena);
-        box->newest = chore->plan;
-        box->review = chore->review;
-    }
-    if (reviewed && chore->plan && waiting)
-        waiting->check = CHECK_LOOK; /* that plan does not guard this job's own outputs */
-    if (reviewed)
-        end_review(supervisor, reviewed);
-    else if (!chore->succeeded)
-        check_failed(supervisor, CHECK_GUARDS, &chore->error);
+    spread_notes(supervisor, &chore->result.notes);
+    bool succeeded = chore->plan ? adopt_plan(supervisor, &chore->error) : chore->succeeded;
+    if (box->in_review)
+        end_review(supervisor, box->in_review);
+    else if (!succeeded)
+        check_failed(supervisor, &chore->error);
     box->in_review = NULL;
     chore_clear(chore);
 }
 
-/* A renewal comes first, because it uses the plan that a chore may replace. */
-void tend_box(struct supervisor *supervisor)
+static void tend_hard_links(struct supervisor *supervisor)
+{
+    struct unlinking *unlinking = &supervisor->box.unlinking;
+    struct job *job = first_waiting(supervisor);
+    struct error error;
+    if (unlinking->helper.pid && helper_has_ended(&unlinking->helper) &&
+        !hard_links_finish(unlinking, notes_of(supervisor), &error) && job &&
+        job->has_waited_for_links)
+        refuse(supervisor, job, &error);
+}
+
+/* False while a renewal is under way. */
+static bool tend_guards(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
     struct error error;
-    if (!box->has_stood)
-        return;
-    if (box->guards.helper.pid) {
-        if (!supervisor->has_stopped && !helper_has_ended(&box->guards.helper))
-            return;
-        bool is_renewed = guards_finish(&box->guards, &error);
-        if (box->lapses.is_mending)
-            lapses_mended(box, is_renewed ? NULL : &error);
-        else if (!is_renewed)
-            check_failed(supervisor, CHECK_LINKS, &error);
-    }
-    while ((box->chore.work || begin_review(supervisor)) &&
+    if (!box->guards.helper.pid)
+        return true;
+    if (!supervisor->has_stopped && !helper_has_ended(&box->guards.helper))
+        return false;
+    bool is_renewed = guards_finish(&box->guards, &error);
+    if (box->lapses.is_mending)
+        lapses_mended(box, is_renewed ? NULL : &error);
+    else if (!is_renewed)
+        check_failed(supervisor, &error);
+    return true;
+}
+
+/* A renewal comes before a chore, because it uses the plan that the chore may replace. */
+void tend_box(struct supervisor *supervisor)
+{
+    struct box *box = &supervisor->box;
+    if (box->state == BOX_STANDING)
+        tend_hard_links(supervisor);
+    while (box->has_stood && tend_guards(supervisor) &&
+           (box->chore.work || begin_review(supervisor)) &&
            chore_is_done(&box->chore, supervisor->has_stopped))
         take_outcome(supervisor);
 }

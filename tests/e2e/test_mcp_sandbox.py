@@ -102,7 +102,7 @@ def test_ending_a_call_ends_all_that_it_started_and_nothing_else(anyone, how):
         id = client.begin(f"trap '' TERM INT HUP; {own} & (setsid env -i {own} <&- >&- 2>&- &)\n"
                           f"echo before; nohup {own} > /dev/null & kill -STOP $$",
                           timeout=2 if how == "timeout" else 100)
-        wait_until(lambda: own.count() == 3)
+        wait_until(lambda: (own.count(), earlier.count(), beside.count()) == (3, 1, 1))
         if how == "timeout":
             result = client.finish(id)
             assert (result["status"], result["stdout"]) == ("timeout", "before\n")

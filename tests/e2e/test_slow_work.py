@@ -5,12 +5,13 @@ strace stops whichever process gets to the slow step, and the server must answer
 
 import os
 import re
-import select
+import shutil
 import signal
 import time
 
 import pytest
 
+from harness import children_of, proc_text, wait_until
 from mcp_client import Client
 
 BACKGROUND = "sleep 100 &"
@@ -33,20 +34,29 @@ class StalledServer(Client):
     def stopped(self):
         return re.findall(r"^(\d+) +--- stopped by", self.trace.read_text(), re.M)[self.stops:]
 
-    def outlast(self, command, signal_to_send=signal.SIGCONT):
-        """The result of a command that meets at least one stop."""
-        id, before, deadline = self.begin(command), self.stops, time.monotonic() + 60
-        while id not in self.early and not self.unread and \
-                not select.select([self.process.stdout], [], [], 0.01)[0]:
+    def idle(self):
+        for _ in range(10):
+            time.sleep(0.01)
+            assert self.tools()
+
+    def await_result(self, id, signal_to_send=signal.SIGCONT):
+        deadline = time.monotonic() + 60
+        while id not in self.early:
             assert time.monotonic() < deadline
             for pid in self.stopped():
-                for _ in range(10):
-                    time.sleep(0.01)
-                    assert self.tools()
+                self.idle()
                 self.stops += 1
                 os.kill(int(pid), signal_to_send)
-        assert self.stops > before
+            time.sleep(0.01)
+            self.tools()
         return self.finish(id)
+
+    def outlast(self, command, signal_to_send=signal.SIGCONT):
+        """The result of a command that meets at least one stop."""
+        before = self.stops
+        result = self.await_result(self.begin(command), signal_to_send)
+        assert self.stops > before
+        return result
 
 
 @pytest.mark.parametrize("options", [[], ["--fresh"]], ids=["shared", "fresh"])
@@ -65,6 +75,43 @@ def test_the_review(user, options, sent):
     with StalledServer(user, "setitimer", None, *options) as server:
         result = server.outlast(f"echo 'exit 1' > .envrc; {BACKGROUND}", sent)
         assert any(".envrc" in note for note in result["notes"]), result
+
+
+@pytest.mark.parametrize("sent", [signal.SIGCONT, signal.SIGKILL], ids=["slow", "killed"])
+def test_a_job_that_ends_during_the_plan_for_the_next_is_reviewed_by_the_old_one(user, sent):
+    with StalledServer(user, "setitimer", None, "--guard", "planted") as server:
+        first = server.begin("touch began; until [ -e go ]; do sleep 0.01; done; touch planted")
+        wait_until((user.project / "began").exists)
+        [init] = children_of(server.process.pid)
+        [running] = children_of(init)
+        second = server.begin("true")
+        [planner] = wait_until(server.stopped)
+        # Without the process for the second job, the first leaves the sandbox empty.
+        [spare] = wait_until(lambda: set(children_of(init)) - {running})
+        os.kill(spare, signal.SIGKILL)
+        wait_until(lambda: children_of(init) == [running])
+        user.write("go")
+        wait_until(lambda: running not in children_of(init))
+        server.idle()
+        server.stops += 1
+        os.kill(int(planner), sent)
+        assert "Set aside" in str(server.await_result(first)["notes"])
+        server.await_result(second)
+        assert not (user.project / "planted").exists()
+
+
+def test_no_sandbox_shares_memory_with_the_planner_of_another(root):
+    """Only root can read the maps of a sandbox's init."""
+    with StalledServer(root, "getdents64", "late", "--fresh") as server:
+        root.write("late/file")
+        server.begin("true")
+        wait_until(server.stopped)
+        assert " rw-s " in proc_text(server.process.pid, "maps")
+        shutil.rmtree(root.project / "late")
+        server.begin("touch began; sleep 100")
+        wait_until((root.project / "began").exists)
+        maps = [proc_text(pid, "maps") for pid in children_of(server.process.pid)]
+        assert [" rw-s " in text for text in maps] == [True, False]
 
 
 def test_renewing_a_guard(user):

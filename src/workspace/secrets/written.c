@@ -16,6 +16,9 @@
 
 static const int64_t brief_job = SECOND;
 
+/* Files are stamped by a clock that moves in ticks. */
+static const int64_t clocks_slack = 50 * MILLISECOND;
+
 /* On these file systems the kernel counts the blocks that a process writes. */
 static bool counts_writes(const char *path)
 {
@@ -58,8 +61,9 @@ static bool consider(struct search *search, struct job_facts *job, const char *p
     struct written_file *before = table_get(&memory->written_by_path, path);
     struct stat status;
     if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
-        stamp_of(&status).changed < job->began || list_has(&memory->known, name) ||
-        list_has(&search->plan->hidden, path) ||
+        stamp_of(&status).changed < job->began ||
+        stamp_of(&status).changed > job->began + job->duration + clocks_slack ||
+        list_has(&memory->known, name) || list_has(&search->plan->hidden, path) ||
         (before && stamp_same(before->stamp, stamp_of(&status))))
         return false;
 
@@ -75,8 +79,8 @@ static bool consider(struct search *search, struct job_facts *job, const char *p
     return true;
 }
 
-void remember_written_secrets(const struct plan *plan, const string_list *argv, bool wrote_blocks,
-                              struct result *result)
+void remember_written_secrets(const struct plan *plan, const string_list *argv, int64_t start,
+                              bool wrote_blocks, struct result *result)
 {
     /* Adding to a file that was written a moment ago takes no new block. */
     const struct spec *spec = plan->spec;
@@ -87,7 +91,7 @@ void remember_written_secrets(const struct plan *plan, const string_list *argv, 
     if (!mount || !(mount->flags & MOUNT_WRITABLE))
         return;
 
-    int64_t began = file_time_ago(result->duration);
+    int64_t began = file_time_ago(clock_now() - start);
     scoped_arena arena = {0};
     struct secret_names names = {0};
     struct memory memory = {0};

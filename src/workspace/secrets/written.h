@@ -4,6 +4,6 @@
 #include "plan/plan.h"
 #include "spec/result.h"
 
-/* `wrote_blocks` is what getrusage says of the job's processes. */
-void remember_written_secrets(const struct plan *plan, const string_list *argv, bool wrote_blocks,
-                              struct result *result);
+/* `start` is by clock_now. `wrote_blocks` is what getrusage says of the job's processes. */
+void remember_written_secrets(const struct plan *plan, const string_list *argv, int64_t start,
+                              bool wrote_blocks, struct result *result);
