@@ -59,7 +59,7 @@ struct box {
     struct scratch scratch;
     struct review review;
     struct chore chore;
-    struct job *in_review; /* by that chore, or NULL */
+    bool is_reviewing; /* that chore is a review */
     struct guards guards;
     struct lapses lapses;
     bool is_busy;  /* a process may have run inside since the last review */

@@ -57,6 +57,6 @@ struct job {
     int64_t next_interim, interim_line; /* for report_interim */
     bool has_ended;                     /* init has said so */
     enum check check;
-    enum { REVIEW_NONE, REVIEW_DUE, REVIEW_DONE } review;
+    enum { REVIEW_NONE, REVIEW_DUE, REVIEW_BEGUN, REVIEW_DONE } review;
     bool has_waited_for_links; /* a search for hard links was started for it */
 };

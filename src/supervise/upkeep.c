@@ -4,7 +4,8 @@
  *     before    look at the guards ─► plan ─► renew the guards ─► copy hard links
  *     after     review, and plan again if that found something
  *
- * A review that is due goes first, since a plan takes whatever it finds for the user's own.
+ * A review that is due goes first, since a plan takes whatever it finds for the user's own. One
+ * plan or review serves all the jobs that were waiting for it when it began.
  */
 #include "supervise/steps.h"
 #include "workspace/secrets/written.h"
@@ -29,18 +30,19 @@ static void refuse(struct supervisor *supervisor, struct job *job, const struct 
     job_finish(&supervisor->box, job);
 }
 
-/* The job that the step was taken for may have been cancelled meanwhile. */
+/* For the jobs that the newest plan was made for. They may have been cancelled meanwhile. */
 static void check_failed(struct supervisor *supervisor, struct error *error)
 {
-    struct job *job = first_waiting(supervisor);
     fail_within(error, "cannot check the guards");
-    if (job && job->check == CHECK_LINKS && supervisor->box.state == BOX_STANDING)
-        refuse(supervisor, job, error);
+    for (struct job *job = supervisor->jobs; job; job = job->next)
+        if (job->state == JOB_WAITING && job->check == CHECK_LINKS &&
+            supervisor->box.state == BOX_STANDING)
+            refuse(supervisor, job, error);
 }
 
-static struct job *first_due(const struct supervisor *supervisor)
+static bool is_review_due(const struct supervisor *supervisor)
 {
-    struct job *job = supervisor->jobs;
+    const struct job *job = supervisor->jobs;
     while (job && job->review != REVIEW_DUE)
         job = job->next;
     return job;
@@ -51,8 +53,17 @@ static struct job *first_due(const struct supervisor *supervisor)
 static bool plan_for_job(struct chore *chore, struct supervisor *supervisor)
 {
     const struct job *job = first_waiting(supervisor);
-    bool needs_review = supervisor->box.is_busy || first_due(supervisor);
+    bool needs_review = supervisor->box.is_busy || is_review_due(supervisor);
     return job && replan(&supervisor->box, &job->own_outputs, needs_review, chore);
+}
+
+/* A job whose own outputs are to be guarded needs a plan of its own. */
+static void begin_plan(struct supervisor *supervisor, struct job *first)
+{
+    for (struct job *job = first; job && !job->own_outputs.count; job = job->next)
+        if (job->state == JOB_WAITING)
+            job->check = CHECK_LINKS;
+    chore_begin(&supervisor->box.chore, plan_for_job, supervisor, may_block(supervisor));
 }
 
 /* The search may take long, so if there is one the checks begin again after it. */
@@ -78,7 +89,7 @@ void advance_waiting_job(struct supervisor *supervisor, struct job *job)
         break;
     case CHECK_PLAN:
         lapses_report(&box->lapses, notes_of(supervisor));
-        chore_begin(&box->chore, plan_for_job, supervisor, may_block(supervisor));
+        begin_plan(supervisor, job);
         break;
     case CHECK_LINKS:
         is_well = copy_hard_links(box, job, &error);
@@ -97,8 +108,9 @@ void advance_waiting_job(struct supervisor *supervisor, struct job *job)
 static bool review(struct chore *chore, struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
-    const struct job *job = box->in_review;
-    if (job && !job->ending.error && box->plan.spec) {
+    for (const struct job *job = supervisor->jobs; job; job = job->next) {
+        if (job->review != REVIEW_BEGUN || job->ending.error || !box->plan.spec)
+            continue;
         chore->result.duration = job->result.duration;
         remember_written_secrets(box->newest, &job->setup.argv, job->began, job->wrote_blocks,
                                  &chore->result);
@@ -113,11 +125,13 @@ static bool review(struct chore *chore, struct supervisor *supervisor)
 static bool begin_review(struct supervisor *supervisor)
 {
     struct box *box = &supervisor->box;
-    struct job *job = first_due(supervisor);
-    bool is_over = box->state == BOX_IN_REVIEW;
-    if (is_over ? !job && !box->is_busy : !job || box->state != BOX_STANDING)
+    bool is_over = box->state == BOX_IN_REVIEW, is_due = is_review_due(supervisor);
+    if (is_over ? !is_due && !box->is_busy : !is_due || box->state != BOX_STANDING)
         return false;
-    box->in_review = job;
+    for (struct job *job = supervisor->jobs; job; job = job->next)
+        if (job->review == REVIEW_DUE)
+            job->review = REVIEW_BEGUN;
+    box->is_reviewing = true;
     box->is_busy &= !is_over;
     chore_begin(&box->chore, review, supervisor, may_block(supervisor));
     return true;
@@ -143,10 +157,10 @@ static void end_review(struct supervisor *supervisor, struct job *job)
 static void spread_notes(struct supervisor *supervisor, const string_list *notes)
 {
     const struct box *box = &supervisor->box;
-    if (!box->in_review || box->state != BOX_STANDING)
+    if (!box->is_reviewing || box->state != BOX_STANDING)
         result_add_notes(notes_of(supervisor), notes);
     for (struct job *job = supervisor->jobs; job; job = job->next)
-        if (job->review == REVIEW_DUE)
+        if (job->review == REVIEW_DUE || job->review == REVIEW_BEGUN)
             result_add_notes(&job->result, notes);
 }
 
@@ -154,14 +168,14 @@ static void spread_notes(struct supervisor *supervisor, const string_list *notes
 static bool adopt_plan(struct supervisor *supervisor, struct error *error)
 {
     struct box *box = &supervisor->box;
-    struct job *waiting = first_waiting(supervisor);
     arena_free(&box->newest_arena);
     box->newest_arena = arena_take(&box->chore.arena);
     box->newest = box->chore.plan;
     box->review = box->chore.review;
-    if (box->in_review && waiting)
-        waiting->check = CHECK_LOOK; /* this plan does not guard that job's own outputs */
-    return box->state != BOX_STANDING || (box->in_review && !box->is_busy) ||
+    /* A review's plan guards no job's own outputs. */
+    for (struct job *job = supervisor->jobs; job && box->is_reviewing; job = job->next)
+        job->check = CHECK_LOOK;
+    return box->state != BOX_STANDING || (box->is_reviewing && !box->is_busy) ||
            (prepare_renew(box->prepared, box->newest, error) &&
             guards_renew(&box->guards, &box->sandbox, box->newest, error));
 }
@@ -172,11 +186,12 @@ static void take_outcome(struct supervisor *supervisor)
     struct chore *chore = &box->chore;
     spread_notes(supervisor, &chore->result.notes);
     bool succeeded = chore->plan ? adopt_plan(supervisor, &chore->error) : chore->succeeded;
-    if (box->in_review)
-        end_review(supervisor, box->in_review);
-    else if (!succeeded)
+    for (struct job *job = supervisor->jobs; job; job = job->next)
+        if (job->review == REVIEW_BEGUN)
+            end_review(supervisor, job);
+    if (!succeeded && !box->is_reviewing)
         check_failed(supervisor, &chore->error);
-    box->in_review = NULL;
+    box->is_reviewing = false;
     chore_clear(chore);
 }
 
