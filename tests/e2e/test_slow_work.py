@@ -21,7 +21,8 @@ REWRITE = "for i in 1 2 3; do dd if=/dev/zero of=late/file bs=1M count=3 conv=fs
 class StalledServer(Client):
     def __init__(self, user, call, path, *options):
         self.trace, self.stops = user.home / "trace", 0
-        super().__init__(user, "--limits-by", "watch", *options, under=[
+        # No limit has a helper of its own, unless the test asks for that.
+        super().__init__(user, "--memory=none", "--limits-by=watch", *options, under=[
             "strace", "-D", "-f", "-qq", "-o", self.trace, "-e", f"trace={call}",
             "-e", f"inject={call}:signal=STOP", *(["-P", user.project / path] if path else [])])
         self.request("tools/list")
@@ -100,6 +101,20 @@ def test_a_job_that_ends_during_the_plan_for_the_next_is_reviewed_by_the_old_one
         assert not (user.project / "planted").exists()
 
 
+def test_calls_that_wait_together_share_a_plan_and_its_failure(user):
+    with StalledServer(user, "setitimer", None, "--ro", user.write(user.home / "data")) as server:
+        server.outlast(BACKGROUND)
+        user.write(".env", "KEY=made-up")
+        before, ids = server.stops, [server.begin("wc -c < .env") for _ in range(20)]
+        assert [server.await_result(id)["stdout"] for id in ids] == ["0\n"] * 20
+        assert server.stops - before < 20
+
+        (user.home / "data").unlink()
+        ids = [server.begin("touch ran") for _ in range(5)]
+        assert [server.await_result(id)["status"] for id in ids] == ["setup_failed"] * 5
+        assert not (user.project / "ran").exists()
+
+
 def test_no_sandbox_shares_memory_with_the_planner_of_another(root):
     """Only root can read the maps of a sandbox's init."""
     with StalledServer(root, "getdents64", "late", "--fresh") as server:
@@ -112,6 +127,11 @@ def test_no_sandbox_shares_memory_with_the_planner_of_another(root):
         wait_until((root.project / "began").exists)
         maps = [proc_text(pid, "maps") for pid in children_of(server.process.pid)]
         assert [" rw-s " in text for text in maps] == [True, False]
+
+
+def test_the_first_sample_of_memory(user):
+    with StalledServer(user, "setitimer", None, "--memory=256M") as server:
+        assert server.outlast("sleep 0.5")["exit_code"] == 0
 
 
 def test_renewing_a_guard(user):
@@ -136,6 +156,6 @@ def test_moving_two_folders_of_a_draft(user):
     for name in "ab":
         user.write(user.project / name / "file", name)
     with StalledServer(user, "setfsuid", None, "--discard", "--draft-by", "overlay") as server:
-        result = server.outlast("""python3 -c "import os; os.rename('a', 'c')" &
-                                   python3 -c "import os; os.rename('b', 'd')"; wait; cat c/* d/*""")
+        move = "python3 -c 'import os, sys; os.rename(*sys.argv[1:])'"
+        result = server.outlast(f"{move} a c & {move} b d; wait; cat c/* d/*")
         assert (result["stdout"], result["stderr"]) == ("ab", "")

@@ -4,6 +4,7 @@
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -12,7 +13,6 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/helper.h"
 #include "base/text.h"
 #include "spec/units.h"
 
@@ -62,22 +62,33 @@ static bool open_inside(void *data, struct error *error)
            fail_errno(error, "reach the supervisor");
 }
 
-static bool ipc_open(struct ipc *ipc, int proc, const struct process *process)
+static void start_opening(struct ipc *ipc, int proc, const struct process *process)
 {
     scoped_arena arena = {0};
     int ends[2];
     scoped_fd folder =
         openat(proc, arena_printf(&arena, "%s/ns", process->dir), O_PATH | O_CLOEXEC);
     if (folder < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return false;
+        return;
     scoped_fd ours = ends[0], theirs = ends[1];
     struct helper_task task = {
         "a look at the sandbox",        open_inside, &(struct visit){folder, theirs},
         .fds = (int[]){folder, theirs}, 2,           .deadline = clock_now() + 5 * SECOND};
     struct error ignored;
+    if (!helper_start(&ipc->helper, &task, &ignored))
+        return;
+    ipc->answer = fd_take(&ours);
+    /* That is nearly always enough for this sample to be whole. */
+    poll(&(struct pollfd){ipc->helper.fd, POLLIN}, 1, 10);
+}
+
+static bool finish_opening(struct ipc *ipc)
+{
+    struct error ignored;
     int fds[IPC_KINDS];
-    if (!helper_run(&task, &ignored) ||
-        receive_with_fds(ours, ipc->is_open, sizeof ipc->is_open, fds, &(size_t){IPC_KINDS},
+    scoped_fd answer = ipc->answer;
+    if (!helper_wait(&ipc->helper, &ignored) ||
+        receive_with_fds(answer, ipc->is_open, sizeof ipc->is_open, fds, &(size_t){IPC_KINDS},
                          MSG_DONTWAIT) <= 0)
         return false;
     for (int kind = 0, count = 0; kind < IPC_KINDS; kind++)
@@ -136,9 +147,16 @@ static uint64_t measure_sockets(int diag)
 
 uint64_t ipc_measure(struct ipc *ipc, const struct inside *inside, const process_list *processes)
 {
-    each (process, processes)
-        if (process->private && ipc->attempts_made < MAX_ATTEMPTS)
-            ipc->attempts_made += ipc_open(ipc, inside->proc, process) ? MAX_ATTEMPTS : 1;
+    each (process, processes) {
+        if (!ipc->helper.pid && process->private && ipc->attempts_made < MAX_ATTEMPTS) {
+            ipc->attempts_made++;
+            start_opening(ipc, inside->proc, process);
+        }
+        if (ipc->helper.pid && !helper_has_ended(&ipc->helper))
+            break;
+        if (ipc->helper.pid && finish_opening(ipc))
+            ipc->attempts_made = MAX_ATTEMPTS;
+    }
 
     uint64_t bytes = 0;
     for (int kind = 0; kind < IPC_KINDS; kind++)
@@ -150,6 +168,9 @@ uint64_t ipc_measure(struct ipc *ipc, const struct inside *inside, const process
 
 void ipc_close(struct ipc *ipc)
 {
+    if (ipc->helper.pid)
+        close(ipc->answer);
+    helper_stop(&ipc->helper);
     for (int kind = 0; kind < IPC_KINDS; kind++)
         if (ipc->is_open[kind])
             close(ipc->fds[kind]);

@@ -1,6 +1,7 @@
 /* The memory that a sandbox's namespaces hold: System V objects, and Unix sockets' queues. */
 #pragma once
 
+#include "base/helper.h"
 #include "limits/watch/processes.h"
 
 enum { IPC_SEGMENTS, IPC_QUEUES, IPC_SEMAPHORES, IPC_SOCKETS, IPC_KINDS };
@@ -10,6 +11,8 @@ struct ipc {
     bool is_open[IPC_KINDS];
     int fds[IPC_KINDS];
     unsigned attempts_made;
+    struct helper helper; /* that opens them */
+    int answer;           /* on which it sends them */
 };
 
 /* The first use takes a helper process, which finds the namespaces by one of `processes`. */

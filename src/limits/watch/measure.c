@@ -1,6 +1,7 @@
 #include "limits/watch/measure.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -140,7 +141,18 @@ static bool maps_object(struct arena *arena, const struct inside *inside,
     return starts_with(name, "/SYSV") || (minor && is_scratch(inside, device));
 }
 
-/* A process's share of the objects that it maps. */
+/* Shared memory always has a file, if only one of the kernel's. */
+static bool maps_no_file(const char *line)
+{
+    int end = 0;
+    sscanf(line, "%*s %*s %*s 00:00 0%n", &end);
+    return end;
+}
+
+/*
+ * How much of a process's shared memory is counted as an object too. It may have unmapped one since
+ * that memory was measured, so whatever its other mappings cannot account for goes with them.
+ */
 static uint64_t objects_mapped(struct arena *arena, const struct inside *inside,
                                const struct nameless *open, const struct process *process)
 {
@@ -148,21 +160,23 @@ static uint64_t objects_mapped(struct arena *arena, const struct inside *inside,
     scoped_fd fd = openat(inside->proc, path, O_RDONLY | O_CLOEXEC);
     FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
     if (!maps)
-        return 0;
+        return errno == ENOENT || errno == ESRCH ? process->shared : 0;
     fd_take(&fd);
 
-    uint64_t mapped = 0;
+    uint64_t mapped = 0, others = 0;
     char *line = NULL;
     size_t capacity = 0;
-    for (bool counts = false; getline(&line, &capacity, maps) > 0;) {
+    for (uint64_t *sum = NULL; getline(&line, &capacity, maps) > 0;) {
         if (!isupper((unsigned char)line[0]))
-            counts = maps_object(arena, inside, open, line);
-        else if (counts)
-            mapped += text_field(line, "Pss:") * KIB;
+            sum = maps_object(arena, inside, open, line) ? &mapped
+                  : maps_no_file(line)                   ? NULL
+                                                         : &others;
+        else if (sum)
+            *sum += text_field(line, "Pss:") * KIB;
     }
     free(line);
     fclose(maps);
-    return MIN(mapped, process->shared);
+    return process->shared - MIN(others, process->shared - MIN(mapped, process->shared));
 }
 
 uint64_t measure_exactly(struct gauge *gauge, const struct inside *inside, uint64_t limit)
@@ -191,15 +205,8 @@ uint64_t measure_exactly(struct gauge *gauge, const struct inside *inside, uint6
         return total;
     if (private + MAX(shared, objects) > limit)
         return private + MAX(shared, objects);
-    each (process, &processes) {
-        if (!process->shared)
-            continue;
-        /* An object that was unmapped meanwhile is not found here, and must not count twice. */
-        uint64_t mapped = objects_mapped(&arena, inside, &open, process);
-        struct process now = {.dir = process->dir};
-        read_status(&arena, inside->proc, &now);
-        take_shares(inside->proc, &now);
-        total -= MAX(mapped, process->shared - MIN(process->shared, now.shared));
-    }
+    each (process, &processes)
+        if (process->shared)
+            total -= objects_mapped(&arena, inside, &open, process);
     return total;
 }
