@@ -8,7 +8,7 @@
 
 GUEST_WALLS ?= $(wildcard $(patsubst %,tests/e2e/test_%.py,process files filter))
 GUEST_TOOLS  = gcc libc6-dev libseccomp-dev libcap-ng-dev libjansson-dev
-GUEST_MORE   = bubblewrap busybox-static curl git libarchive13 make openssh-client openssl procps \
+GUEST_MORE   = bubblewrap busybox-static curl git less libarchive13 make openssh-client openssl \
                python3-pytest-xdist skopeo socat strace tmux
 GUEST_PYTHON = HUTCH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B
 

@@ -17,7 +17,10 @@ def test_a_checkpoint_is_one_moment_of_a_running_job(user, live, method):
     last = 0
     for name in "abc":
         wait_until(lambda: int(live.exec("box", "tail", "-1", "c20").stdout or 0) > last)
-        Draft(user).hutch("copy", name, check=True)
+        # The copy is slowed, so that a job which was not paused would get on meanwhile.
+        user.outside("strace", "-fqo", "/dev/null", "-e", "trace=openat,openat2", "-e",
+                     "inject=openat,openat2:delay_enter=2ms", user.binary, "draft", "copy",
+                     Draft(user).name, name, check=True)
         counts = [int(count) for count in
                   Draft(user, name=name).run("tail -qn1 $(seq -f c%g 20)").stdout.split()]
         assert counts == sorted(counts, reverse=True) and last < counts[-1] >= counts[0] - 1

@@ -412,6 +412,7 @@ def test_each_job_has_a_line_in_the_log(user, live):
         (["echo", "one"], 4), (["echo", "three"], 6)]
 
 
+@pytest.mark.slow
 def test_more_clients_than_jobs_wait_their_turn(user, live):
     live.start("box")
     clients = [live.spawn("box", "-c", f"echo {n}; until [ -e go ]; do sleep 0.5; done")
