@@ -31,7 +31,9 @@ def assert_ended(result, allow_with):
 @pytest.mark.parametrize("way", WAYS)
 def test_going_over_ends_the_sandbox(user, way):
     user.write("old", "text")
-    assert_ended(user.result("--disk", "10M", "-c", WAYS[way]), "--disk 20M")
+    assert_ended(user.result("--disk", "10M", "-c", f"{WAYS[way]}; : > finished"), "--disk 20M")
+    # The count at the end would give the same verdict, but only a short run may get that far.
+    assert way == "a short run" or not (user.project / "finished").exists()
 
 
 @pytest.mark.parametrize("options, place", [

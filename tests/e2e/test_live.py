@@ -345,7 +345,8 @@ def test_an_idle_supervisor_never_wakes(live):
 
 def test_the_sandboxs_limits_hold_for_each_job(live):
     live.start("box", "--timeout", "2s", "--max-output", "100")
-    assert live.result("box", "--timeout", "1h", "sleep", "20")["status"] == "timeout"
+    result = live.result("box", "--timeout", "1h", "sleep", "20")
+    assert result["status"] == "timeout" and "timeout of 2s" in result["message"]
     assert live.result("box", "seq", "1000")["truncated"]
     assert len(live.exec("box", "seq", "1000").stdout) < 200
     assert not live.result("box", "--max-output", "1M", "seq", "1000")["truncated"]
