@@ -79,6 +79,8 @@ typedef LIST(struct known_folder) known_folders;
 struct git_plan {
     /* The workspace's git data lies outside it. Under a draft that data is read-only. */
     bool outside;
+    /* If it is shown by itself beside writable refs: the sandbox must not outlast this file. */
+    const char *packed_refs;
 
     LIST(const struct git_folders *) repositories;
     string_list frozen; /* paths that were made read-only because git runs what they say */

@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "plan/workspace.h"
 #include "planner/planner.h"
 #include "supervise/steps.h"
 
@@ -14,10 +15,10 @@ struct source {
     ino_t inode;
 };
 
-static void note_source(struct box *box, const char *path)
+static void note_source(struct box *box, const char *path, bool counts_if_absent)
 {
-    struct stat status;
-    if (stat(path, &status) == 0)
+    struct stat status = {0};
+    if (stat(path, &status) == 0 || counts_if_absent)
         *list_push(box->arena, &box->sources) = (struct source){path, status.st_dev, status.st_ino};
 }
 
@@ -26,12 +27,14 @@ void note_sources(struct box *box)
 {
     const struct plan *plan = &box->plan;
     if (plan->workspace)
-        note_source(box, plan->workspace);
+        note_source(box, plan->workspace, false);
+    if (plan->git && plan->git->packed_refs)
+        note_source(box, plan->git->packed_refs, true);
     each (mount, &plan->mounts)
         if (mount->kind == MOUNT_BIND && mount->rule &&
             (mount->flags & MOUNT_SOCKET || mount->rule->dest || !plan->workspace ||
              !path_within(mount->source, plan->workspace)))
-            note_source(box, mount->source);
+            note_source(box, mount->source, false);
 }
 
 /* One that is simply gone may come back. Meanwhile no job can be planned, and each is told why. */

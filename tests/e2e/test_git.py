@@ -172,6 +172,22 @@ def test_a_bare_repository_around_the_workspace_loses_nothing(anyone, command):
               "git -C ../two show :new", cwd="../bare/one") == "one\n2\nstaged\n"
 
 
+@pytest.mark.parametrize("before", ["true", "git pack-refs --all"])
+def test_packing_a_bare_repository_outside_costs_no_history(user, live, before):
+    make_repository(user)
+    sh(user, f"git clone -q --bare . ../bare; cd ../bare; rm packed-refs; git branch main "
+             f"$(git -C ../project rev-parse HEAD); {before}; git worktree add -q one main")
+    top = user.home / "bare/one"
+    live.start("box", "--git", "rw", cwd=top)
+    live.exec("box", "git", "commit", "-q", "--allow-empty", "-m", "second", cwd=top, check=True)
+    with live.spawn("box", "-c", "echo; read line", cwd=top) as job:
+        job.stdout.readline()
+        sh(user, "git pack-refs --all", cwd=top)
+        assert "packed this repository's refs" in job.communicate("\n")[1]
+    live.exec("box", "git", "commit", "-q", "--allow-empty", "-m", "third", cwd=top, check=True)
+    assert sh(user, "git log --format=%s", cwd=top).split() == ["third", "second", "first"]
+
+
 def test_a_folder_of_a_repository_does_not_bring_its_history(user):
     make_repository(user)
     assert inside(user, "ls -A ..", "--workspace", ".", cwd="src") == "src\n"

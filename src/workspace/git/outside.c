@@ -41,6 +41,18 @@ static void stand_in_for(struct survey *survey, const struct repository *reposit
     }
 }
 
+/* Packing on the host removes the branches' own files, and the sandbox keeps the old list. */
+static void watch_packing(struct survey *survey, const struct repository *repository)
+{
+    const char *path = path_join(survey->arena, repository->common, "packed-refs");
+    survey->plan->git->packed_refs = path;
+    watch(survey, WATCH_TOLD, path,
+          "Git packed this repository's refs outside meanwhile, which hid the branches from the "
+          "sandbox. If it made a commit after that, see that `git log` still has the branch's "
+          "history; `git reflog` leads back to it.")
+        ->before = stamp_at(AT_FDCWD, path);
+}
+
 /* A bare repository may have its work trees within it, and the others are not this run's. */
 static void bind_parts(struct survey *survey, const struct repository *repository, bool writable)
 {
@@ -57,6 +69,8 @@ static void bind_parts(struct survey *survey, const struct repository *repositor
         else if (writable)
             stand_in_for(survey, repository, path);
     }
+    if (writable)
+        watch_packing(survey, repository);
     if (!same(repository->dir, repository->common))
         bind_data(survey, repository->dir, writable);
 }
