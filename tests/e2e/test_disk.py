@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -65,10 +66,19 @@ def test_space_that_is_over_the_size_is_never_reserved(user):
     assert not (user.project / "f").exists() or (user.project / "f").stat().st_blocks == 0
 
 
+def on_own_disk(size, script):
+    """Words that run the script in a folder on a new tmpfs. $DROP runs a program without caps."""
+    return ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-ec", f"""
+        mount -t tmpfs -o size={size} own "$PWD"; mkdir "$PWD/work"; cd "$PWD/work"
+        DROP='setpriv --inh-caps=-all --ambient-caps=-all'
+        {script}""", "sh"]
+
+
 def test_a_lasting_sandbox_is_charged_with_its_calls_and_not_with_the_hosts_writes(user):
-    with Client(user, "--disk", "10M") as client:
+    """On a disk of its own, since what other tests write during a call can be charged too."""
+    with Client(user, "--disk", "10M", under=on_own_disk("8G", 'exec $DROP "$@"')) as client:
         client.output("head -c 6M /dev/zero > a")
-        user.write("the-hosts", bytes(30 * MIB))
+        Path(f"/proc/{client.process.pid}/cwd/the-hosts").write_bytes(bytes(30 * MIB))
         client.output("true")
         assert client.shell("head -c 30M /dev/zero > b")["status"] == "signaled"
         assert client.output("rm b; echo on") == "on\n"
@@ -89,12 +99,11 @@ def on_a_small_disk(user, script, *options, beside=":"):
     `beside` runs outside the sandbox, once the script has made the file `started`.
     """
     run = shlex.join([user.binary, "run", "--json", *options, "-c", script])
-    done = user.outside("unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-ec", f"""
-        mount -t tmpfs -o size=128M small "$PWD"; mkdir "$PWD/work"; cd "$PWD/work"
-        setpriv --inh-caps=-all --ambient-caps=-all {run} &
+    done = user.outside(*on_own_disk("128M", f"""
+        $DROP {run} &
         timeout 30 sh -c 'until [ -e started ]; do sleep 0.01; done'
         {beside}
-        wait; stat -fc '%a %S' .""", check=True)
+        wait; stat -fc '%a %S' ."""), check=True)
     result, space = done.stdout.splitlines()
     blocks, size = space.split()
     return json.loads(result), int(blocks) * int(size)

@@ -66,6 +66,7 @@ struct disk {
     int64_t tallied_activity,
         activity_at_start;   /* at the start of the last tally, and of this one */
     struct change meanwhile; /* since the tally began */
+    int64_t settled_for;     /* the end of the latest job */
     int64_t tallied_at;      /* when the last tally began */
     int64_t rest_until;      /* after a tally that found nothing new */
 };
@@ -344,7 +345,10 @@ bool limits_settle(struct limits *limits, int64_t ended)
     struct disk *disk = limits->disk;
     if (!disk || !disk->limit || limits->disk_usage.is_over)
         return true;
-    sample(disk, &limits->inside);
+    /* Once only, since what the disk gains from then on is not this job's. */
+    if (disk->settled_for != ended)
+        sample(disk, &limits->inside);
+    disk->settled_for = ended;
     bool is_settled = is_known(disk, &limits->inside, disk->limit, ended);
     limits->disk_usage.is_over = disk->added > disk->limit;
     return is_settled;
