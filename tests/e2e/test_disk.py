@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from pathlib import Path
 
 import pytest
 
@@ -78,7 +77,7 @@ def test_a_lasting_sandbox_is_charged_with_its_calls_and_not_with_the_hosts_writ
     """On a disk of its own, since what other tests write during a call can be charged too."""
     with Client(user, "--disk", "10M", under=on_own_disk("8G", 'exec $DROP "$@"')) as client:
         client.output("head -c 6M /dev/zero > a")
-        Path(f"/proc/{client.process.pid}/cwd/the-hosts").write_bytes(bytes(30 * MIB))
+        user.shell(f"head -c 30M /dev/zero > /proc/{client.process.pid}/cwd/the-hosts")
         client.output("true")
         assert client.shell("head -c 30M /dev/zero > b")["status"] == "signaled"
         assert client.output("rm b; echo on") == "on\n"
