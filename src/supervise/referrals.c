@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "base/fd.h"
@@ -34,6 +36,9 @@ static int deny(const struct plan *plan, const struct call *call, const struct s
     } else if (call->verdict == CALL_ALLOW && same(call->name, "clone")) {
         detail = "clone, with a new namespace";
     } else if (call->verdict == CALL_ALLOW) {
+        /* ss and a hutch inside ask for the list of sockets in this way, and do without it. */
+        if (data->args[0] == AF_NETLINK && data->args[2] == NETLINK_SOCK_DIAG)
+            return EPERM;
         detail = arena_printf(result->arena, "%s, of family %d", call->name, (int)data->args[0]);
     }
     if ((same(call->name, "clone") || same(call->name, "unshare")) &&

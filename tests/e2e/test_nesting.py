@@ -18,6 +18,7 @@ def outer(user, *options):
 def test_hutch_runs_inside_with_walls_of_its_own(user):
     user.write("sub/file")
     script = "id -u; unshare -U true || echo refused; touch f ../g; chown $(id -u) f; echo $?"
+    script += "; sleep 1"  # long enough for the inner hutch to sample its memory
     result = user.result(*outer(user, *NESTING), user.binary, "run", "--json", "--user", "77",
                          "--workspace", "sub", "-c", script)
     inner = json.loads(result["stdout"])

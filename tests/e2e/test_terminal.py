@@ -208,6 +208,7 @@ def test_less_inside_on_a_pipe(terminal):
 
 
 def test_vim(terminal, user):
+    user.need("vim")
     terminal.enter("hutch run vim -u NONE note")
     terminal.expect(r"\[New")
     terminal.type("ityped\x1b:wq\r")
