@@ -1,4 +1,5 @@
 /* --runtime runsc: finds the program, and refuses what cannot hold under gVisor. */
+#include <errno.h>
 #include <fts.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
@@ -107,13 +108,29 @@ static bool freeze_privileged_files(struct planner *planner, struct origin origi
     FTS *tree = fts_open(folders.items, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
     if (!tree)
         return fail_errno(planner->error, "look for setuid files");
-    for (FTSENT *entry; (entry = fts_read(tree));) {
+    string_list found = {0};
+    int code = 0;
+    for (FTSENT *entry; !code && (errno = 0, entry = fts_read(tree));) {
         if (entry->fts_info == FTS_D && is_mounted_without_privileges(entry))
             fts_set(tree, entry, FTS_SKIP);
         if (entry->fts_info == FTS_F && has_privileges(entry))
-            guard_freeze(planner, arena_strdup(planner->arena, entry->fts_path), origin);
+            *list_push(planner->arena, &found) = arena_strdup(planner->arena, entry->fts_path);
+        if (entry->fts_errno != ENOENT && entry->fts_errno != EACCES)
+            code = entry->fts_errno;
     }
+    code = code ?: errno;
     fts_close(tree);
+    if ((errno = code))
+        return fail_errno(planner->error, "look for setuid files in the writable folders") ||
+               fail_hint(planner->error, "run as another user than root, or without runsc");
+
+    each (path, &found)
+        guard_freeze(planner, *path, origin);
+    if (found.count)
+        *list_push(planner->arena, &planner->plan->notes) = arena_printf(
+            planner->arena,
+            "Under runsc, root cannot change a privileged program. Found: %zu, such as %s.",
+            found.count, text_quote(planner->arena, found.items[0]));
     return true;
 }
 

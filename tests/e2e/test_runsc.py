@@ -131,8 +131,16 @@ def test_root_cannot_write_to_a_setuid_file_through_a_mapping(root):
     change = "import mmap; f = open('bin/program', 'r+b'); mmap.mmap(f.fileno(), 0)[:1] = b'n'"
     for mode, expected in (0o4755, "text"), (0o2755, "text"), (0o755, "next"):
         program = root.write("bin/program", "text", mode=mode)
-        with_runsc(root).run(*GVISOR, "python3", "-c", change)
+        done = with_runsc(root).run(*GVISOR, "python3", "-c", change)
         assert program.read_text() == expected
+        assert (f"such as {program}" in done.stderr) == (expected == "text")
+
+
+def test_root_is_refused_where_setuid_files_cannot_be_looked_for(root):
+    root.outside("bash", "-ec", "for i in $(seq 21); do mkdir $0; cd $0; done", "d" * 200,
+                 check=True)
+    result = with_runsc(root).result(*GVISOR, "true")
+    assert result["status"] == "setup_failed" and "look for setuid files" in result["message"]
 
 
 # What runsc needs is opened for runsc alone.
