@@ -46,14 +46,16 @@ class Machine:
     def _command(self, image, channel):
         emulator, console = EMULATORS[ARCH]
         # Debian's cloud kernels have NVMe and ext4 built in, so no initramfs is needed.
+        # QEMU translates code anew at each address, so without norandmaps a program takes six
+        # times as long to start.
         arguments = (
             f"root=/dev/nvme0n1 rootwait rw console={console} quiet panic=-1 mitigations=off "
-            "cryptomgr.notests init=/lib/systemd/systemd systemd.unit=agent.service"
+            "norandmaps cryptomgr.notests init=/lib/systemd/systemd systemd.unit=agent.service"
         )
         disk = str(image / "disk").replace(",", ",,")
         return [
             *emulator.split(),
-            *"-accel tcg -smp 2 -m 2G -nic none -nodefaults -display none -no-reboot".split(),
+            *"-accel tcg -smp 2 -m 4G -nic none -nodefaults -display none -no-reboot".split(),
             *["-kernel", image / "kernel", "-append", arguments],
             *["-serial", f"file:{self.console}"],
             *["-drive", f"if=none,id=disk,format=raw,snapshot=on,file={disk}"],

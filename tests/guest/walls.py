@@ -6,10 +6,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from gvisor import RUNSC
 from harness import BUILD, COMPANIONS, REPOSITORY
 
-from .machine import Machine
+from .machine import ARCH, Machine
 
+GUEST_RUNSC = Path("/var/cache/hutch-tests/runsc/usr/bin/runsc")
 PYTEST = """cd /opt/hutch; : > log
 (HOME=/root python3 -m pytest "$@" > log 2>&1; echo $? > code) < /dev/null > /dev/null 2>&1 &"""
 
@@ -32,11 +34,13 @@ def follow(machine):
 
 def main():
     with tempfile.TemporaryDirectory() as folder, Machine(Path(folder)) as machine:
-        sources = pack(REPOSITORY, "tests", "profiles", "man", "docs", "src", "scripts", "examples",
-                       "README.md", "VERSION")
+        sources = pack(REPOSITORY, "--exclude=./build", "--exclude=./.git", ".")
         programs = pack(BUILD, "hutch", "hutch-bwrap", *COMPANIONS)
         machine.sh("mkdir -p /opt/hutch/build; tar -C /opt/hutch -x", stdin=sources)
         machine.sh("tar -C /opt/hutch/build -x", stdin=programs)
+        if ARCH == "amd64" and RUNSC.exists():
+            machine.sh(f"mkdir -p {GUEST_RUNSC.parent}")
+            machine.install(RUNSC, GUEST_RUNSC)
         # The tests' controls expect a host with an address, and glibc does not count 127.0.0.1.
         machine.sh("ip address add 127.0.0.2/8 dev lo")
         print(machine.sh("uname -srm"), end="", flush=True)
