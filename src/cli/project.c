@@ -73,7 +73,8 @@ static void note_ignored(struct invocation *invocation, struct arena *arena,
                                             : "you have not trusted it");
     /* Walls that the caller counts on are gone, so only a result may take the warning's place. */
     if (project->trusted && invocation->quiet && !invocation->json &&
-        !invocation->spec.result_file && command->audience & (FOR_RUN | FOR_SHELL | FOR_START))
+        !invocation->spec.result_file &&
+        command->audience & (FOR_RUN | FOR_SHELL | FOR_START | FOR_MCP))
         say("%s", note);
 }
 

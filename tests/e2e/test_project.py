@@ -185,6 +185,7 @@ def test_quiet_does_not_hide_that_trust_has_lapsed(team):
     team.hutch("trust", check=True)
     team.write(".hutch.conf", "hide = notes\nhide = more\n")
     assert "has changed" in team.run("-q", "true", check=True).stderr
+    assert "has changed" in team.hutch("mcp", "-q", check=True).stderr
 
 
 def test_trust_names_the_sandboxes_that_keep_their_policy(team, live):
