@@ -7,9 +7,13 @@ import os
 import select
 import subprocess
 
+import pytest
+
 VERSION = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 META = {VERSION: "2026-07-28", CAPABILITIES: {}}
+
+either_way = pytest.mark.parametrize("way", [[], ["--fresh"]], ids=["shared", "fresh"])
 
 
 class Client:
@@ -111,3 +115,7 @@ def text_of(answer):
     [content] = answer["content"]
     assert content["type"] == "text"
     return content["text"]
+
+
+def wait_for(path):
+    return f"until [ -e {path} ]; do sleep 0.01; done"

@@ -6,11 +6,9 @@ import socket
 import pytest
 
 from images import pull
-from mcp_client import Client, text_of
+from mcp_client import Client, either_way, text_of
 
 MIB = 1 << 20
-
-either_way = pytest.mark.parametrize("way", [[], ["--fresh"]], ids=["shared", "fresh"])
 
 
 def described(user, *options):
