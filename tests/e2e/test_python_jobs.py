@@ -49,6 +49,29 @@ def test_folders_go_in_and_come_out_with_no_link_to_the_host(python):
     """)
 
 
+def test_data_of_the_wrong_type_starts_nothing(python):
+    python("""
+        Path("file").write_text("mine")
+        with hutch.Sandbox() as box:
+            for data in None, {}, {"a": 1}, ["line"]:
+                assert "text or bytes" in str(raised(TypeError, box.write, "file", data))
+            for run in hutch.run, box.run:
+                error = raised(TypeError, run, "cat > file", input={"a": 1}, max_output=9)
+                assert "text or bytes" in str(error)
+
+        async def main():
+            async with hutch.AsyncSandbox() as box:
+                calls = (box.write("file", None), hutch.run_async("cat > file", input=["a"]),
+                         box.run("cat > file", input=["a"], max_output=9))
+                for outcome in await asyncio.gather(*calls, return_exceptions=True):
+                    assert isinstance(outcome, TypeError)
+                assert await box.read("file") == b"mine"
+                await box.write("file", memoryview(b"abcd")[::2])
+                assert await box.read("file") == b"ac"
+        asyncio.run(main())
+    """)
+
+
 def test_reading_a_small_file_takes_little_memory(python):
     python("""
         import tracemalloc

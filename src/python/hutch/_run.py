@@ -14,8 +14,18 @@ Command = Union[str, Sequence[PathName]]
 LONGEST_ARGUMENT = 100_000
 
 
+def bytes_of(data: str | bytes) -> bytes:
+    """To be called before a command starts, which could empty a file and then get nothing."""
+    if isinstance(data, str):
+        return data.encode(errors="surrogateescape")
+    try:
+        return data if isinstance(data, bytes) else memoryview(data).tobytes()
+    except TypeError:
+        raise TypeError(f"data must be text or bytes, not {type(data).__name__}") from None
+
+
 def encode(data: str | bytes | None) -> bytes | None:
-    return data.encode(errors="surrogateescape") if isinstance(data, str) else data
+    return None if data is None else bytes_of(data)
 
 
 def words_of(command: Command) -> list[str]:

@@ -20,7 +20,7 @@ from ._process import AsyncProcess, Listener, Process, in_thread
 from ._program import (Answer, Invocation, Option, PathName, complaint, flags, launch, spell, stop,
                        with_asker)
 from ._result import HutchError, Result, SetupError, read_result
-from ._run import Command, encode, words_of
+from ._run import Command, bytes_of, encode, words_of
 from ._tools import Format, ToolCall, define, text_of
 
 S = TypeVar("S", bound="Sandbox")
@@ -287,8 +287,9 @@ class Sandbox(Requests):
         """Runs a list of words, or a string in the shell. `cwd` is a path inside."""
         if self._is_call(input, env, max_output, on_output):
             return result_of(wait(self._shell(command, timeout, cwd, input, env)))
+        data = encode(input)
         return self._start(command, timeout, cwd, env, max_output,
-                           listener=on_output or ignore)._finish(input)
+                           listener=on_output or ignore)._finish(data)
 
     def run_python(self, code: str, *, timeout: float | str | None = None) -> Result:
         """Runs the code with python3, in the workspace."""
@@ -307,7 +308,7 @@ class Sandbox(Requests):
 
     def write(self, path: PathName, data: str | bytes) -> None:
         """Makes the folders above it too."""
-        self._transfer(path).write(encode(data) or b"")
+        self._transfer(path).write(bytes_of(data))
 
     def upload(self, source: PathName, path: PathName) -> None:
         """Copies a file or folder of the host's to `path`."""
@@ -413,10 +414,11 @@ class AsyncSandbox(Requests):
                   on_output: Listener = None) -> Result:
         if self._is_call(input, env, max_output, on_output):
             return result_of(await wait_async(self._shell(command, timeout, cwd, input, env)))
+        data = encode(input)
         await self._stand()
         process = self._start(command, timeout, cwd, env, max_output,
                               listener=in_loop(on_output) if on_output else ignore)
-        return await in_thread(lambda: process._finish(input), process.kill)
+        return await in_thread(lambda: process._finish(data), process.kill)
 
     async def run_python(self, code: str, *, timeout: float | str | None = None) -> Result:
         if self._is_joined:
@@ -433,7 +435,7 @@ class AsyncSandbox(Requests):
         return await self._move(path, Transfer.read)
 
     async def write(self, path: PathName, data: str | bytes) -> None:
-        await self._move(path, lambda transfer: transfer.write(encode(data) or b""))
+        await self._move(path, lambda transfer: transfer.write(bytes_of(data)))
 
     async def upload(self, source: PathName, path: PathName) -> None:
         await self._move(path, lambda transfer: transfer.upload(os.path.abspath(source)))
