@@ -75,6 +75,12 @@ export function wordsOf(command: Command): string[] {
   return typeof command === "string" ? [`--command=${command}`] : ["--", ...command];
 }
 
+/** Checked before the command starts, which would wait for ever on an input that never ends. */
+export function checkInput(input: unknown): void {
+  if (typeof (input ?? "") !== "string" && !ArrayBuffer.isView(input))
+    throw new TypeError("input must be a string or bytes");
+}
+
 export function complaint(exitCode: number | string, stderr: string): string {
   return stderr.trim().replace(/^hutch: /, "") ||
     `hutch ended with status ${String(exitCode)} and gave no answer`;
@@ -181,6 +187,7 @@ export async function invoke(
     signal?: AbortSignal | undefined;
   },
 ): Promise<Said> {
+  checkInput(input);
   signal?.throwIfAborted();
   const stdin = input === undefined ? "ignore" : "pipe";
   const program = new Program(words, { cwd, ask, stdio: [stdin, "pipe", "pipe"] });

@@ -10,8 +10,8 @@ import { type Applied, Draft } from "./draft.js";
 import { Transfer } from "./files.js";
 import { type Process, RunningJob } from "./process.js";
 import {
-  abortable, collect, type Command, complaint, flags, invoke, jsonOf, type Options, Program,
-  type Variables, variablesOf, wordsOf,
+  abortable, checkInput, collect, type Command, complaint, flags, invoke, jsonOf, type Options,
+  Program, type Variables, variablesOf, wordsOf,
 } from "./program.js";
 import { camelCase, HutchError, readResult, type Result, SetupError } from "./result.js";
 import { define, type Format, type Part, textOf, type Tool, ToolCall } from "./tools.js";
@@ -329,6 +329,7 @@ export class Sandbox implements AsyncDisposable {
     const maxOutput = options.maxOutput ?? this.#options.maxOutput ?? MOST_OUTPUT;
     const failure = new AbortController();
     let heard: Promise<unknown> = Promise.resolve();
+    checkInput(input);
     signal?.throwIfAborted();
     const process = await this.#start(command, { timeout, chdir: cwd, env, maxOutput }, (text) => {
       heard = heard.then(() => failure.signal.aborted || onOutput?.(text))

@@ -47,6 +47,15 @@ test("options are those of the command, in either spelling", async () => {
   await assert.rejects((await open()).run("true", { memory: "1M" }), TypeError);
 });
 
+test("input of the wrong type starts nothing", async () => {
+  const box = await open(), wrong = { name: "TypeError", message: /input must be/ };
+  for (const input of [7, { a: 1 }, new ArrayBuffer(1)]) {
+    await assert.rejects(run("cat > file", { input, timeout: 5 }), wrong);
+    await assert.rejects(box.run("cat > file", { input, maxOutput: 9 }), wrong);
+  }
+  assert.ok(!fs.existsSync("file"));
+});
+
 test("a planted link does not choose the workspace", async () => {
   const here = process.cwd(), { PWD = top } = process.env;
   assert.ok((await run(["ln", "-s", fs.mkdtempSync(`${top}/private-`), "web"])).ok);
