@@ -342,6 +342,35 @@ def test_the_same_for_asyncio(python):
     """)
 
 
+def test_a_cancelled_copy_of_the_draft_does_not_happen_later(python):
+    python("""
+        import time
+        from hutch._program import Invocation
+        busy = []
+
+        def slowly(invocation, run=Invocation.run):
+            busy.append(invocation)
+            time.sleep(0.3)
+            try:
+                return run(invocation)
+            finally:
+                busy.pop()
+
+        async def main():
+            async with hutch.AsyncSandbox(draft="task") as box:
+                mark = await box.checkpoint()
+                Invocation.run = slowly
+                for copy in box.restore(mark), box.checkpoint(), box.fork("other"):
+                    task = asyncio.create_task(copy)
+                    while not busy and not task.done():
+                        await asyncio.sleep(0.01)
+                    task.cancel()
+                    await asyncio.wait([task])
+                    assert not busy
+        asyncio.run(main())
+    """)
+
+
 def test_polling_a_quiet_process_piles_up_no_threads(python):
     python("""
         async def main():

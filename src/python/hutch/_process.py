@@ -94,6 +94,18 @@ async def in_thread(work: Callable[[], T], undo: Callable[[], object] | None = N
         raise
 
 
+async def to_its_end(work: Callable[[], T]) -> T:
+    """For work that cannot be stopped. Cancelling waits, so that none of it happens later."""
+    def run() -> T:
+        try:
+            return work()
+        finally:
+            ended.set()
+
+    ended = threading.Event()
+    return await in_thread(run, ended.wait)
+
+
 class SharedWait(Generic[T]):
     """A wait in a thread. One that is cancelled goes on, and the next call takes it over."""
 

@@ -16,7 +16,7 @@ from ._ask import Asker, asking
 from ._connection import Connection, Refusal
 from ._draft import Applied
 from ._files import Transfer
-from ._process import AsyncProcess, Listener, Process, in_thread
+from ._process import AsyncProcess, Listener, Process, in_thread, to_its_end
 from ._program import (Answer, Invocation, Option, PathName, complaint, flags, launch, spell, stop,
                        with_asker)
 from ._result import HutchError, Result, SetupError, read_result
@@ -445,14 +445,14 @@ class AsyncSandbox(Requests):
 
     async def checkpoint(self, name: str | None = None) -> str:
         await wait_async(self._open())
-        return await in_thread(lambda: self._checkpoint(name))
+        return await to_its_end(lambda: self._checkpoint(name))
 
     async def restore(self, mark: str) -> None:
-        await in_thread(lambda: self._restore(mark))
+        await to_its_end(lambda: self._restore(mark))
 
     async def fork(self: A, draft: str) -> A:
         await wait_async(self._open())
-        return await in_thread(lambda: self._fork(draft))
+        return await to_its_end(lambda: self._fork(draft))
 
     async def _stand(self) -> None:
         if not self._place:
