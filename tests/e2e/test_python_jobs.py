@@ -371,6 +371,24 @@ def test_a_cancelled_copy_of_the_draft_does_not_happen_later(python):
     """)
 
 
+def test_a_checkpoint_that_close_overtakes_is_dropped(python):
+    python("""
+        from hutch._program import Invocation
+
+        def close_first(invocation, run=Invocation.run):
+            if "copy" in invocation.words:
+                box.close()
+            return run(invocation)
+
+        with hutch.Sandbox(draft="task") as box:
+            box.write("file", "")
+            Invocation.run = close_first
+            assert "closed" in str(raised(hutch.HutchError, box.checkpoint))
+        listed = Invocation(["draft", "list"]).run().stdout
+        assert b"task" in listed and b"mark-" not in listed
+    """)
+
+
 def test_polling_a_quiet_process_piles_up_no_threads(python):
     python("""
         async def main():

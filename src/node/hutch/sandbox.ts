@@ -137,9 +137,7 @@ export class Sandbox implements AsyncDisposable {
     return this.#closing ??= (async () => {
       await Promise.all([...this.#processes].map((process) => process.kill()));
       await Promise.all([this.#connection?.close(), this.#asker?.stop()]);
-      // One that is gone already needs no dropping.
-      for (const mark of this.#marks)
-        await this.#draft("discard").change("discard", [mark]).catch(() => undefined);
+      await this.#dropMarks();
     })();
   }
 
@@ -205,7 +203,11 @@ export class Sandbox implements AsyncDisposable {
     const draft = this.#draft("checkpoint"), mark = name ?? `mark-${randomBytes(6).toString("hex")}`;
     await this.#open(); // which makes the draft
     await draft.change("copy", [draft.name, mark]);
-    if (name === undefined) this.#marks.push(mark);
+    if (name === undefined) {
+      this.#marks.push(mark);
+      if (this.#closing) await this.#dropMarks();
+      this.#checkOpen();
+    }
     return mark;
   }
 
@@ -269,6 +271,12 @@ export class Sandbox implements AsyncDisposable {
 
   #draft(verb: string): Draft {
     return new Draft(this.#options, this.#cwd, verb);
+  }
+
+  async #dropMarks(): Promise<void> {
+    // One that is gone already needs no dropping.
+    for (const mark of this.#marks.splice(0))
+      await this.#draft("discard").change("discard", [mark]).catch(() => undefined);
   }
 
   #checkOpen(): void {

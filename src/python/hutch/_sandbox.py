@@ -176,6 +176,9 @@ class Requests:
         _draft.check(self._on_draft("copy", mark).run())
         if not name:
             self._marks[mark] = os.getpid()
+            if self._closed:
+                self._drop_marks()
+                raise HutchError("the sandbox is closed")
         return mark
 
     def _restore(self, mark: str) -> None:
@@ -234,9 +237,11 @@ class Requests:
             stop(self._asker)
         if self._connection:
             self._connection.close()
-        while self._marks:
-            mark, pid = self._marks.popitem()
-            if pid == os.getpid():
+        self._drop_marks()
+
+    def _drop_marks(self) -> None:
+        for mark in list(self._marks):
+            if self._marks.pop(mark, None) == os.getpid():
                 _draft.invocation("discard", {**self._options, "draft": mark}, self._cwd, []).run()
 
 

@@ -4,6 +4,8 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import fs from "node:fs";
+import { createRequire } from "node:module";
+import { join } from "node:path";
 import { afterEach, beforeEach, test } from "node:test";
 
 import { ConflictError, HutchError, run, runPython, Sandbox, SetupError } from "hutch";
@@ -214,6 +216,14 @@ test("checkpoints, forks and connections", async () => {
   await other.write("file", "three\n");
   await assert.rejects(other.apply(), (error) => error instanceof ConflictError && error.paths[0] === "file");
   await other.discard();
+});
+
+test("a checkpoint that close overtakes is dropped", async () => {
+  const box = await open({ draft: "task" }), joined = await Sandbox.connect(box.name);
+  await Promise.all([assert.rejects(joined.checkpoint(), /closed/), joined.close()]);
+  const program = join(createRequire(import.meta.url).resolve("hutch"), "../../bin/hutch");
+  const listed = String(execFileSync(program, ["draft", "list"]));
+  assert.ok(listed.includes("task") && !listed.includes("mark-"));
 });
 
 test("a model's calls", async () => {
