@@ -389,6 +389,20 @@ def test_a_checkpoint_that_close_overtakes_is_dropped(python):
     """)
 
 
+def test_an_asynchronous_wait_takes_a_timeout(python):
+    python("""
+        async def main():
+            async with hutch.AsyncSandbox() as box:
+                cat = await box.spawn("cat")
+                late, = await asyncio.gather(cat.wait(timeout=0.01), return_exceptions=True)
+                assert type(late) is TimeoutError
+                await cat.write("still here")
+                await cat.close_input()
+                assert (await cat.wait(60)).stdout == "still here" and (await cat.wait(0)).ok
+        asyncio.run(main())
+    """)
+
+
 def test_polling_a_quiet_process_piles_up_no_threads(python):
     python("""
         async def main():

@@ -306,8 +306,18 @@ class AsyncProcess:
     async def close_input(self) -> None:
         await in_thread(self._process.close_input)
 
-    async def wait(self) -> Result:
-        return await self._wait()
+    async def wait(self, timeout: float | None = None) -> Result:
+        import asyncio
+
+        waiting = asyncio.ensure_future(self._wait())
+        try:
+            await asyncio.wait([waiting], timeout=timeout)
+            # Before Python 3.11, wait_for raises a TimeoutError of asyncio's own.
+            if not waiting.done() and not self._process._job.ends_within(0):
+                raise TimeoutError(f"the process still runs after {timeout} seconds")
+            return await waiting
+        finally:
+            waiting.cancel()
 
     async def kill(self) -> None:
         await in_thread(self._process.kill)
