@@ -143,6 +143,16 @@ def test_a_call_has_its_own_variables_cap_and_listener(python):
     """)
 
 
+def test_a_patch_that_is_not_utf_8_can_be_input(python):
+    python("""
+        with hutch.Sandbox(draft="task") as box:
+            box.write("latin", b"caf\\xe9\\n")
+            for way in {}, {"max_output": 9}:
+                assert box.run("cat > /tmp/patch", input=box.diff(), **way).ok
+                assert b"+caf\\xe9\\n" in box.read("/tmp/patch")
+    """)
+
+
 def test_values_arrive_as_they_were_given(python):
     python("""
         assert hutch.run("echo $RATE", env={"RATE": 1e-5}).stdout == "1e-05\\n"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
+import re
 import threading
 import weakref
 from concurrent.futures import Future, InvalidStateError
@@ -35,6 +36,9 @@ FOR_A_PROGRAM = {"hutch/maxOutput": MOST_OUTPUT}
 
 # More than this is quicker through a pipe. In JSON a character takes up to six bytes.
 LONGEST_INPUT, TEXT_GROWTH = 6 << 20, 6
+
+# How a patch or a file's name holds a byte that is not UTF-8. JSON cannot carry it.
+ESCAPED_BYTE = re.compile(r"[\udc80-\udcff]")
 
 
 def result_of(reply: Any) -> Result:
@@ -208,9 +212,9 @@ class Requests:
     def _shell(self, command: Command, timeout: float | str | None, cwd: PathName | None,
                input: str | bytes | None, env: Variables) -> Future[Any]:
         meta = FOR_A_PROGRAM
-        if input is not None and not isinstance(input, str):
+        if input is not None and (not isinstance(input, str) or ESCAPED_BYTE.search(input)):
             meta = {**meta, "hutch/stdinIsBase64": True}
-            input = base64.b64encode(input).decode()
+            input = base64.b64encode(bytes_of(input)).decode()
         return self._request("tools/call", name="run_shell", _meta=meta, arguments={
             "command": shell_text(command), "timeout": timeout, "cwd": cwd and os.fspath(cwd),
             "stdin": input, "env": variables_of(env)})
