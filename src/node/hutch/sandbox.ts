@@ -62,6 +62,11 @@ function refuseOthers(others: object): void {
   for (const name of Object.keys(others)) throw new TypeError(`'${name}' is not an option here`);
 }
 
+/** JSON would turn NaN into null, which means no timeout. As text it is refused. */
+function timeoutOf(given: JobOptions["timeout"]): JobOptions["timeout"] {
+  return Number.isNaN(given) || given === -Infinity ? String(given) : given;
+}
+
 function shellText(command: Command): string {
   return typeof command === "string" ? command
     : command.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ");
@@ -158,9 +163,10 @@ export class Sandbox implements AsyncDisposable {
 
     // A call to the server is the quickest way, but has no streams.
     const stdin = isText ? input : input && Buffer.from(input).toString("base64");
-    return this.#call("run_shell",
-                      { command: shellText(command), timeout, cwd, stdin, env: env && variablesOf(env) },
-                      signal, { "hutch/stdinIsBase64": !isText });
+    return this.#call("run_shell", {
+      command: shellText(command), timeout: timeoutOf(timeout), cwd, stdin,
+      env: env && variablesOf(env),
+    }, signal, { "hutch/stdinIsBase64": !isText });
   }
 
   /** Runs the code with python3, in the workspace. */
@@ -168,7 +174,7 @@ export class Sandbox implements AsyncDisposable {
     Pick<CallOptions, "timeout" | "signal"> = {}): Promise<Result> {
     refuseOthers(others);
     return this.#isJoined ? this.run(["python3", "-B", "-u", "-"], { timeout, signal, input: code })
-      : this.#call("execute_python", { code, timeout }, signal);
+      : this.#call("execute_python", { code, timeout: timeoutOf(timeout) }, signal);
   }
 
   /** Starts a command. It has no timeout but the one given here. */

@@ -58,6 +58,15 @@ test("input of the wrong type starts nothing", async () => {
   assert.ok(!fs.existsSync("file"));
 });
 
+test("a timeout that is not a number is refused", async () => {
+  const box = await open();
+  for (const timeout of [NaN, -Infinity]) {
+    await assert.rejects(box.run("true", { timeout }), /timeout/);
+    await assert.rejects(box.runPython("", { timeout }), /timeout/);
+  }
+  assert.ok((await box.run("true", { timeout: Infinity })).ok);
+});
+
 test("a planted link does not choose the workspace", async () => {
   const here = process.cwd(), { PWD = top } = process.env;
   assert.ok((await run(["ln", "-s", fs.mkdtempSync(`${top}/private-`), "web"])).ok);
