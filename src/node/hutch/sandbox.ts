@@ -52,19 +52,29 @@ const MOST_OUTPUT = 64 << 20;
 /** More than this is quicker through a pipe. In JSON a character takes up to six bytes. */
 const LONGEST_INPUT = 6 << 20, TEXT_GROWTH = 6;
 
+/** What `hutch draft` takes. */
+const DRAFT_OPTIONS =
+  ["force", "ignored", "merge", "stat", "hide", "secrets", "image", "workspace", "quiet"];
+
 function withCamelCase<T extends object>(options: T): T {
   return Object.fromEntries(
     Object.entries(options).map(([name, value]) => [camelCase(name), value])) as T;
 }
 
 /** An option that is ignored could be a limit that its caller counts on. */
-function refuseOthers(others: object): void {
-  for (const name of Object.keys(others)) throw new TypeError(`'${name}' is not an option here`);
+function refuseOthers(given: object, known: string[] = []): void {
+  for (const name of Object.keys(given))
+    if (!known.includes(name)) throw new TypeError(`'${name}' is not an option here`);
 }
 
 /** JSON would turn NaN into null, which means no timeout. As text it is refused. */
 function timeoutOf(given: JobOptions["timeout"]): JobOptions["timeout"] {
   return Number.isNaN(given) || given === -Infinity ? String(given) : given;
+}
+
+/** A string would be taken apart, and each of its letters be a path. */
+function checkPaths(paths: unknown): void {
+  if (typeof paths === "string") throw new TypeError("paths must be a list");
 }
 
 function shellText(command: Command): string {
@@ -256,6 +266,7 @@ export class Sandbox implements AsyncDisposable {
   async diff({ paths = [], ...switches }: {
     paths?: readonly string[]; stat?: boolean; ignored?: boolean;
   } = {}): Promise<string> {
+    checkPaths(paths);
     return this.#draft("diff").diff(paths, switches);
   }
 
@@ -263,6 +274,9 @@ export class Sandbox implements AsyncDisposable {
   async apply({ paths = [], ...switches }: {
     paths?: readonly string[]; force?: boolean; ignored?: boolean; merge?: boolean;
   } = {}): Promise<Applied> {
+    // Checked first, since closing loses /tmp and the processes.
+    refuseOthers(switches, DRAFT_OPTIONS);
+    checkPaths(paths);
     const draft = this.#draft("apply");
     await this.close();
     return await draft.change("apply", [draft.name, ...paths], switches) as Applied;

@@ -235,6 +235,16 @@ test("a checkpoint that close overtakes is dropped", async () => {
   assert.ok(listed.includes("task") && !listed.includes("mark-"));
 });
 
+test("a mistake in the options of apply leaves the sandbox open", async () => {
+  const box = await open({ draft: "task" });
+  await box.run("touch a b ab");
+  await assert.rejects(box.diff({ paths: "ab" }), TypeError);
+  for (const options of [{ paths: "ab" }, { forse: true }, ["ab"]])
+    await assert.rejects(box.apply(options), TypeError);
+  assert.ok((await box.run("true")).ok);
+  assert.deepEqual((await box.apply({ paths: ["ab"], force: true })).applied, ["ab"]);
+});
+
 test("a model's calls", async () => {
   const box = await open(), picture = Buffer.from("\x89PNG\r\n\x1a\n" + "\0".repeat(20), "latin1");
   const warnings = [];
