@@ -39,6 +39,7 @@ const ERRORS = {
   EISDIR: "Is a directory",
   ENOTDIR: "Not a directory",
   EEXIST: "File exists",
+  ENOTEMPTY: "Directory not empty",
   ENOSPC: "No space left on device",
   EFBIG: "File too large",
   ELOOP: "Too many levels of symbolic links",
@@ -50,6 +51,22 @@ type Stream = Start["stdio"][number];
 async function withFile<T>(path: string, mode: string, use: (fd: number) => Promise<T>): Promise<T> {
   const file = await fs.open(path, mode);
   return use(file.fd).finally(() => file.close());
+}
+
+/** With the `code` and `path` of an error from node:fs. */
+function fileError(path: string, code: string, text: string): Error {
+  return Object.assign(new HutchError(`${path}: ${text}`), { code, path });
+}
+
+/** Makes an error of the host's one of ours, about the path that the caller gave. */
+export async function onHost(path: string, work: Promise<void>): Promise<void> {
+  try {
+    await work;
+  } catch (error) {
+    const { code = "", syscall, message } = error as NodeJS.ErrnoException;
+    if (!syscall || syscall.startsWith("spawn")) throw error;
+    throw fileError(path, code, (ERRORS as Record<string, string>)[code] ?? message);
+  }
 }
 
 /** One file or folder. */
@@ -185,8 +202,7 @@ export class Transfer {
     throw new HutchError(`${this.path}: ${result.stderr}`);
   }
 
-  /** With the `code` and `path` of an error from node:fs. */
   #error(code: string, text: string): Error {
-    return Object.assign(new HutchError(`${this.path}: ${text}`), { code, path: this.path });
+    return fileError(this.path, code, text);
   }
 }

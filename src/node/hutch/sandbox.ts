@@ -7,7 +7,7 @@ import { resolve } from "node:path";
 import type { Asker } from "./ask.js";
 import { Connection, Refusal } from "./connection.js";
 import { type Applied, Draft } from "./draft.js";
-import { Transfer } from "./files.js";
+import { onHost, Transfer } from "./files.js";
 import { type Process, RunningJob } from "./process.js";
 import {
   abortable, checkInput, collect, type Command, complaint, flags, invoke, jsonOf, type Options,
@@ -206,12 +206,14 @@ export class Sandbox implements AsyncDisposable {
 
   /** Copies a file or folder of the host's to `path`. */
   upload(source: string, path: string, { signal }: Abortable = {}): Promise<void> {
-    return this.#move(path, signal, (transfer) => transfer.upload(resolve(source)));
+    return this.#move(path, signal,
+                      (transfer) => onHost(source, transfer.upload(resolve(source))));
   }
 
   /** Copies a file or folder to `target` on the host. */
   download(path: string, target: string, { signal }: Abortable = {}): Promise<void> {
-    return this.#move(path, signal, (transfer) => transfer.download(resolve(target)));
+    return this.#move(path, signal,
+                      (transfer) => onHost(target, transfer.download(resolve(target))));
   }
 
   /** Copies the draft. Without a name, the copy is dropped at `close`. */

@@ -144,6 +144,15 @@ test("folders", async () => {
   assert.deepEqual(fs.readdirSync("."), ["back", "from", "one"]);
 });
 
+test("an error on the host names the path that was given", async () => {
+  fs.mkdirSync("full/sub", { recursive: true });
+  const box = await open(), error = (code, path) => ({ name: "HutchError", code, path });
+  await assert.rejects(box.upload("missing", "/tmp/in"), error("ENOENT", "missing"));
+  await assert.rejects(box.download("/etc/passwd", "full"), error("EISDIR", "full"));
+  await assert.rejects(box.download("full/sub", "full"), error("ENOTEMPTY", "full"));
+  await assert.rejects(box.download("missing", "out"), error("ENOENT", "missing"));
+});
+
 test("a file that is uploaded onto itself stays whole", async () => {
   const box = await open(), data = randomBytes(1 << 20);
   fs.writeFileSync("big", data);
