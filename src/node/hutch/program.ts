@@ -105,6 +105,13 @@ function isReal(path: string): boolean {
   return existsSync(path) && realpathSync(path) === path;
 }
 
+/** Node gives only a code, and blames the program for a directory that is missing. */
+function whyNotStarted({ code, message }: NodeJS.ErrnoException, cwd = "."): string {
+  if (code === "E2BIG") return "the command or an option is too long; each may have 128 KiB";
+  const isMissing = code === "ENOTDIR" || (code === "ENOENT" && !existsSync(cwd));
+  return isMissing ? "there is no such directory" : message;
+}
+
 /** One process of hutch's. */
 export class Program {
   /** Its exit code or signal. Rejects if it could not be started. */
@@ -124,12 +131,12 @@ export class Program {
         findProgram(), [verb, ...asks ? [`--ask-fd=${String(stdio.length)}`] : [], ...words],
         { cwd, env, detached, stdio: asks ? [...stdio, "pipe"] : stdio });
     } catch (error) {
-      throw error instanceof TypeError ? error : cannotStart((error as Error).message);
+      throw error instanceof TypeError ? error : cannotStart(whyNotStarted(error as Error, cwd));
     }
     const child = this.#child;
     this.ended = new Promise((done, fail) => {
       child.on("exit", (code, signal) => { done(code ?? String(signal)); });
-      child.on("error", (error) => { fail(cannotStart(error.message)); });
+      child.on("error", (error) => { fail(cannotStart(whyNotStarted(error, cwd))); });
     });
     this.ended.catch(() => undefined);
     // Out of descriptors, Node gives a child that has no list of streams.

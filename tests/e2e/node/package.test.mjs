@@ -41,8 +41,10 @@ test("options are those of the command, in either spelling", async () => {
   for (const start of [(options) => run("true", options), open]) {
     await assert.rejects(start({ memroy: "1G" }), (error) =>
       error instanceof SetupError && error.message.includes("--memory"));
-    for (const cwd of ["/nonexistent", "/etc/passwd"]) await assert.rejects(start({ cwd }), SetupError);
-    await assert.rejects(start({ env: { A: "x".repeat(128 << 10) } }), SetupError);
+    for (const cwd of ["/nonexistent", "/etc/passwd"])
+      await assert.rejects(start({ cwd }), { name: "SetupError", message: /no such directory/ });
+    await assert.rejects(start({ env: { A: "x".repeat(128 << 10) } }),
+                         { name: "SetupError", message: /too long/ });
     await assert.rejects(start({ memory: {} }), TypeError);
     await assert.rejects(start({ env: { "A=B": "C" } }), TypeError);
   }
