@@ -55,6 +55,21 @@ def test_the_manuals_typescript_compiles_and_runs(user, node):
     assert (user.project / "tested").exists()
 
 
+def test_the_types_ask_for_what_they_need(user, node):
+    (user.project / "node_modules").mkdir()
+    (user.project / "node_modules/@types").symlink_to(
+        REPOSITORY / "scripts/node/node_modules/@types")
+    user.write("first.mts", """
+        import { Sandbox } from "hutch";
+
+        await using box = await Sandbox.open();
+        (await box.read("file")).readUInt8(0);
+    """)
+    subprocess.run([REPOSITORY / "scripts/node/run", "tsc", "--strict", "--noEmit", "--module",
+                    "nodenext", "--target", "es2022", "first.mts"],
+                   cwd=user.project, check=True)
+
+
 def test_the_draft_of_a_folder_in_an_image(user, node):
     images.pull(user, "task", images.entry("testbed/answer", "41\n"))
     assert "-41\n+42\n" in node("--input-type=module", "-e", """

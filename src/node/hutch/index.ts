@@ -1,3 +1,6 @@
+/// <reference types="node" preserve="true" />
+/// <reference lib="esnext.disposable" preserve="true" />
+
 /** Run commands in a hutch sandbox. Options are those of hutch(1), which holds all policy. */
 
 export type { Answer, Asker, Question } from "./ask.js";
