@@ -82,6 +82,25 @@ def test_the_draft_of_a_folder_in_an_image(user, node):
     """)
 
 
+@pytest.mark.slow
+def test_a_read_takes_up_to_1_gib(node):
+    node("--input-type=module", "-e", """
+        import assert from "node:assert/strict";
+        import fs from "node:fs";
+        import { Sandbox } from "hutch";
+
+        const box = await Sandbox.open({ timeout: "none" });
+        fs.writeFileSync("sparse", "");
+        fs.truncateSync("sparse", 2 ** 30 + 1);
+        await assert.rejects(box.read("sparse"), { code: "EFBIG", message: /use download/ });
+        fs.truncateSync("sparse", 2 ** 30 - 1);
+        fs.appendFileSync("sparse", "!");
+        const bytes = await box.read("sparse");
+        assert.deepEqual([bytes.length, bytes.at(-1)], [2 ** 30, 33]);
+        await box.close();
+    """)
+
+
 def test_a_function_answers_questions(user, node):
     with resident(user) as me:
         me.world.site("one.test")
