@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "proxy/keys/grant.h"
 #include "report/mask.h"
 #include "spec/units.h"
 
@@ -147,6 +148,18 @@ static size_t logged_size(const struct setting *setting)
 }
 
 /* Each option that was set, with its values in order. */
+/* As after --credential $KEY@HOST, where no variable's name leads to the key for masking it. */
+static bool has_key_for_name(const struct setting *setting)
+{
+    scoped_arena arena = {0};
+    if (!is_one_of(setting->name, "credential credential-try credential-from"))
+        return false;
+    struct span rest = span_of(setting->value), name = span_take_until(&rest, "=@");
+    if (span_skip(&rest, "=env:"))
+        name = rest;
+    return looks_like_key(name) && !env_get(environ, arena_strndup(&arena, name.bytes, name.size));
+}
+
 static json_t *json_policy(const struct spec *spec, const char *workspace, bool has_command)
 {
     json_t *options = json_object();
@@ -154,7 +167,9 @@ static json_t *json_policy(const struct spec *spec, const char *workspace, bool 
         if (!json_object_get(options, setting->name))
             json_object_set_new(options, setting->name, json_array());
         json_array_append_new(json_object_get(options, setting->name),
-                              json_bytes(setting->value, logged_size(setting)));
+                              has_key_for_name(setting)
+                                  ? json_string("(withheld)")
+                                  : json_bytes(setting->value, logged_size(setting)));
     }
     /* Without a plan there are no words for -c, and only its option says what was to run. */
     if (has_command)

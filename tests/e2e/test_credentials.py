@@ -309,6 +309,17 @@ def test_bad_input_stops_the_run_and_shows_no_key(user, words, said):
     assert KEY not in done.stderr
 
 
+@pytest.mark.parametrize("words", [
+    "--credential {}@api.test", "--credential {}@https://api.test", "--credential {}",
+    "--credential sk-{}@api.test", "--credential-try {}@api.test", "--credential-from {}",
+    "--credential OTHER@api.test --credential-from OTHER=env:{}"])
+def test_a_key_in_the_place_of_its_name_is_neither_said_nor_logged(user, words):
+    token, log = "ghp_MadeUpForTheTests0123456789", user.home / "log"
+    done = user.run(f"--log={log}", *words.format(token).split(), "true", env={"KEY": token})
+    assert done.returncode == (0 if "-try" in words else 125)
+    assert token not in done.stderr + log.read_text() and "(withheld)" in log.read_text()
+
+
 def test_an_optional_key_and_a_closed_network(me):
     script = f"echo ${{KEY:+set}}; {FETCH}"
     assert me.run("--credential-try=KEY@api.test", "-c", script).stdout == "set\nhello"

@@ -69,9 +69,14 @@ bool locate_key(struct planner *planner, struct key_plan *key)
         return locate_file(planner, key, origin);
     if (key->source == KEY_FROM_VARIABLE &&
         !*(env_get(planner->plan->caller.env, key->from) ?: "")) {
-        fail(planner->error,
-             "%s: %s is not set; export it, or say where the key is with --credential-from",
-             key->origin, key->from);
+        if (looks_like_key(span_of(key->from)))
+            fail(planner->error,
+                 "%s: no variable has that name, which looks like a key; write the name without $",
+                 key->origin);
+        else
+            fail(planner->error,
+                 "%s: %s is not set; export it, or say where the key is with --credential-from",
+                 key->origin, key->from);
         key->from = NULL;
     }
     return true;

@@ -8,6 +8,18 @@ bool is_variable_name(struct span name)
     return name.size && span_only(name, LETTERS DIGITS "_") && !isdigit(name.bytes[0]);
 }
 
+bool looks_like_key(struct span name)
+{
+    enum { SHORTEST = 16 };
+    bool has_small = false, has_other = false;
+    for (size_t i = 0; i < name.size; i++) {
+        unsigned char letter = (unsigned char)name.bytes[i];
+        has_small |= islower(letter) != 0;
+        has_other |= isupper(letter) || isdigit(letter);
+    }
+    return name.size >= SHORTEST && has_small && has_other;
+}
+
 static bool parse_methods(struct grant *grant, struct arena *arena, struct span rest,
                           struct error *error)
 {
@@ -31,7 +43,8 @@ bool grant_parse(struct grant *grant, struct arena *arena, const char *text, str
         return fail(error, "write NAME@HOST, where NAME is the name of a variable, not its value");
     *grant = (struct grant){arena_strndup(arena, name.bytes, name.size)};
     if (url_split(rest).scheme.size)
-        return fail(error, "give the host without its scheme, as in %s@example.org", grant->name);
+        return fail(error, "give the host without its scheme, as in %s@example.org",
+                    looks_like_key(name) ? "NAME" : grant->name);
 
     struct span host = span_take_until(&rest, "/,"), path = span_take_until(&rest, ",");
     if (memchr(host.bytes, '*', host.size))

@@ -7,6 +7,9 @@
 /* Letters, digits and '_', and no digit first. */
 bool is_variable_name(struct span name);
 
+/* Whether $NAME may have been typed for NAME. A token such as ghp_... is a valid name too. */
+bool looks_like_key(struct span name);
+
 /* NAME@HOST[:PORT][/PATH][,METHOD...]. The error does not repeat the text. */
 bool grant_parse(struct grant *grant, struct arena *arena, const char *text, struct error *error);
 
