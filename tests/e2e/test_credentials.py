@@ -320,6 +320,13 @@ def test_a_key_in_the_place_of_its_name_is_neither_said_nor_logged(user, words):
     assert token not in done.stderr + log.read_text() and "(withheld)" in log.read_text()
 
 
+@pytest.mark.parametrize("name", ["token.txt", ".env"])
+def test_no_flag_is_offered_for_showing_the_file_of_a_key(me, name):
+    me.write(name, KEY)
+    [blocked] = me.result(GRANT, f"--credential-from=KEY=file:{name}", "cat", name)["blocked"]
+    assert "hidden by --credential-from" in blocked["detail"] and not blocked["allow_with"]
+
+
 def test_an_optional_key_and_a_closed_network(me):
     script = f"echo ${{KEY:+set}}; {FETCH}"
     assert me.run("--credential-try=KEY@api.test", "-c", script).stdout == "set\nhello"

@@ -55,18 +55,25 @@ static bool locate_file(struct planner *planner, struct key_plan *key, struct or
                 key->from, key->name);
 }
 
+/* The --credential-from that counts for this key, or NULL. */
+static const struct rule *source_of(struct planner *planner, const char *name)
+{
+    const struct rule *last = NULL;
+    const char *start = arena_printf(planner->arena, "%s=", name);
+    each (rule, &planner->spec->credential_sources)
+        if (starts_with(rule->text, start))
+            last = rule;
+    return last;
+}
+
 /* If there is none, the planner's error says why. */
 bool locate_key(struct planner *planner, struct key_plan *key)
 {
-    struct origin origin = {0};
+    const struct rule *source = source_of(planner, key->name);
     key->source = KEY_FROM_VARIABLE;
     key->from = key->name;
-    const char *start = arena_printf(planner->arena, "%s=", key->name);
-    each (rule, &planner->spec->credential_sources)
-        if (starts_with(rule->text, start) && parse_source(planner, rule, key))
-            origin = rule->origin;
-    if (key->source == KEY_FROM_FILE)
-        return locate_file(planner, key, origin);
+    if (source && parse_source(planner, source, key) && key->source == KEY_FROM_FILE)
+        return locate_file(planner, key, source->origin);
     if (key->source == KEY_FROM_VARIABLE &&
         !*(env_get(planner->plan->caller.env, key->from) ?: "")) {
         if (looks_like_key(span_of(key->from)))
@@ -191,14 +198,19 @@ bool plan_key_guards(struct planner *planner)
             key->from = with_safe_path(planner, key->from);
         if (key->source != KEY_FROM_FILE || key->size)
             continue;
+        /* No hint offers to lift the user's own guard, as it would that of a secret's name. */
+        struct origin origin = source_of(planner, key->name)->origin;
         view_list views = views_of(planner, key->from);
-        each (view, &views)
+        each (view, &views) {
             if (view->mount->rule && same(view->mount->source, key->from))
                 return fail(planner->error,
                             "%s would show %s, which holds the key %s; leave it out",
                             view->mount->origin.label, key->from, key->name);
-        if (guard_hide(planner, key->from, NULL, own_origin(key->origin)) &&
-            !list_has(&plan->hidden, key->from))
+            each (guard, &planner->guards)
+                if (guard->kind == MOUNT_HIDE && same(guard->dest, view->dest))
+                    guard->origin = origin;
+        }
+        if (guard_hide(planner, key->from, NULL, origin) && !list_has(&plan->hidden, key->from))
             *list_push(planner->arena, &plan->hidden) = key->from;
     }
     /* Or the command could add an authority of its own for the next run. */
