@@ -183,6 +183,13 @@ def test_plain_http_takes_a_key_to_loopback(me, host, way):
     assert done.stdout == "hellohello" and sent(server) == [f"Bearer {KEY}"] * 2
 
 
+def test_both_names_of_loopback_take_a_key_over_tls(me):
+    server = me.world.secure_site("localhost", address="127.0.0.1", port=0)
+    urls = f"https://localhost:{server.port} https://127.0.0.1:{server.port}"
+    done = me.run(f"--credential=KEY@localhost:{server.port}", "-c", f"{CURL} {BEARER} {urls}")
+    assert done.stdout == "hellohello" and sent(server) == [f"Bearer {KEY}"] * 2, done.stderr
+
+
 def test_methods_and_paths(either):
     me = either
     rules = "--credential=KEY@api.test/repos/me/,get", "--credential=KEY@api.test/search,POST"

@@ -32,6 +32,20 @@ static void add_host(struct keeper *keeper, const struct endpoint *endpoint)
     *list_push(&keeper->arena, &keeper->hosts) = *endpoint;
 }
 
+/* Where one port inside serves both names, a client may come by either. */
+static void add_other_names(struct keeper *keeper)
+{
+    static const struct endpoint names[] = {{.host = "localhost"}, {.host = "127.0.0.1"}};
+    each (key, &keeper->keys)
+        each (grant, &key->grants)
+            for (size_t i = 0; i < COUNT(names); i++) {
+                struct endpoint other = names[i];
+                other.port = grant->endpoint.port;
+                if (is_server_of(&grant->endpoint, &other))
+                    add_host(keeper, &other);
+            }
+}
+
 static struct span take_text(struct span *rest)
 {
     struct span text = span_take(rest, strnlen(rest->bytes, rest->size));
@@ -61,8 +75,10 @@ static bool read_keys(struct keeper *keeper, struct error *error)
             add_host(keeper, &grant->endpoint);
         }
     }
-    return keeper->hosts.count <= MAX_HOSTS ||
-           fail(error, "at most %d hosts can have keys", MAX_HOSTS);
+    if (keeper->hosts.count > MAX_HOSTS)
+        return fail(error, "at most %d hosts can have keys", MAX_HOSTS);
+    add_other_names(keeper);
+    return true;
 }
 
 static bool read_bundles(struct keeper *keeper, char **paths, struct error *error)
