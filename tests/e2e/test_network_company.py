@@ -159,6 +159,14 @@ def test_the_mirrors_of_yarn_corepack_and_go_are_passed_on_without_credentials(m
     assert done.stdout == "hello" * 3
 
 
+def test_the_indexes_in_uv_index_are_passed_on_with_their_names(me):
+    me.world.site("a.test", "b.test", address=PRIVATE)
+    env = {"UV_INDEX": "corp=http://me:decoy@a.test/simple http://b.test/a=b"}
+    assert variables(me, "-p", "install", env=env)["UV_INDEX"] == (
+        "corp=http://a.test/simple http://b.test/a=b")
+    assert me.run("-p", "install", *CURL, "a.test", "b.test", env=env).stdout == "hello" * 2
+
+
 def test_the_global_npmrc_gives_its_registry_and_not_its_token(me):
     folder = me.world.folder / "usr-local-etc"
     folder.mkdir(mode=0o755)

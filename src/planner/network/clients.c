@@ -157,7 +157,7 @@ bool config_read_pip(struct planner *planner, struct config *config)
 {
     static const char *const variables[] = {
         "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_CERT",
-        "UV_INDEX_URL",  "UV_EXTRA_INDEX_URL",  "UV_DEFAULT_INDEX",
+        "UV_INDEX_URL",  "UV_EXTRA_INDEX_URL",  "UV_DEFAULT_INDEX", "UV_INDEX",
     };
     string_list paths = pip_files(planner);
     each (path, &paths)

@@ -71,6 +71,13 @@ static const char *allow_index(struct mirrors *mirrors, struct span text, bool i
                 : NULL;
 }
 
+/* Of the NAME= that uv takes before an index's URL, or 0. */
+static size_t name_size(struct span word)
+{
+    struct span name = span_take_until(&word, "=");
+    return word.size > 1 && span_only(name, LETTERS DIGITS "-_.") ? name.size + 1 : 0;
+}
+
 /* Each of these passes one setting on as a variable. */
 
 static bool pass_indexes(struct mirrors *mirrors, const struct config_entry *entry,
@@ -78,10 +85,13 @@ static bool pass_indexes(struct mirrors *mirrors, const struct config_entry *ent
 {
     string_list urls = {0};
     for (struct span rest = entry->value, word; (word = take_word(&rest)).size;) {
+        bool takes_name = is_one_of(variable, "UV_INDEX UV_DEFAULT_INDEX");
+        struct span name = span_take(&word, takes_name ? name_size(word) : 0);
         const char *url = allow_index(mirrors, word, false, origin_of(entry));
         if (!url)
             return false;
-        *list_push(mirrors->arena, &urls) = url;
+        *list_push(mirrors->arena, &urls) =
+            arena_printf(mirrors->arena, "%.*s%s", SPAN_ARGUMENTS(name), url);
     }
     if (urls.count)
         plan_setenv(mirrors->planner->plan, mirrors->arena, variable,
@@ -124,6 +134,7 @@ static const struct {
     {"cert", "PIP_CERT", pass_certificates},
     {NULL, "UV_INDEX_URL", pass_indexes},
     {NULL, "UV_EXTRA_INDEX_URL", pass_indexes},
+    {NULL, "UV_INDEX", pass_indexes},
     {NULL, "UV_DEFAULT_INDEX", pass_indexes},
 };
 
