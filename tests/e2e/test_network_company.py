@@ -167,6 +167,15 @@ def test_the_indexes_in_uv_index_are_passed_on_with_their_names(me):
     assert me.run("-p", "install", *CURL, "a.test", "b.test", env=env).stdout == "hello" * 2
 
 
+def test_the_proxy_that_go_env_wrote_is_passed_on(me):
+    me.write(me.home / ".config/go/env", "GOFLAGS=-v\nGOPROXY=https://me:decoy@a.test/go,direct\n")
+    chosen = me.write(me.home / "chosen", "GOPROXY=https://b.test\n")
+    seen = [variables(me, "-p", "install", env=env).get("GOPROXY")
+            for env in ({}, {"GOENV": str(chosen)}, {"GOENV": "off"}, {"GOPROXY": "off"})]
+    assert "decoy" not in seen[0] and seen[0].endswith("@a.test/go,direct")
+    assert seen[1:] == ["https://b.test", None, "off"]
+
+
 def test_the_global_npmrc_gives_its_registry_and_not_its_token(me):
     folder = me.world.folder / "usr-local-etc"
     folder.mkdir(mode=0o755)

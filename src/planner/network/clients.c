@@ -75,7 +75,7 @@ void config_parse(struct config *config, struct arena *arena, enum config_dialec
             struct span key = span_take_until(&line, dialect == DIALECT_PIP ? "=:" : "=");
             span_take(&line, line.size != 0);
             struct span value =
-                dialect == DIALECT_PIP ? span_trim(line) : npm_value(span_trim(line));
+                dialect == DIALECT_NPM ? npm_value(span_trim(line)) : span_trim(line);
             struct config_entry *entry = list_push(arena, &config->entries);
             *entry = (struct config_entry){section, span_trim(key), value, file};
             open = dialect == DIALECT_PIP ? entry : NULL;
@@ -189,6 +189,18 @@ bool config_read_npm(struct planner *planner, struct config *config)
             return false;
     add_variable(planner, config, "NPM_CONFIG_REGISTRY");
     add_variable(planner, config, "npm_config_registry");
+    return true;
+}
+
+bool config_read_go(struct planner *planner, struct config *config)
+{
+    struct arena *arena = planner->arena;
+    const char *own = variable_or(planner, "XDG_CONFIG_HOME",
+                                  path_join(arena, planner->plan->caller.home, ".config"));
+    const char *path = variable_or(planner, "GOENV", path_join(arena, own, "go/env"));
+    if (!same(path, "off") && !read_config(planner, config, DIALECT_GO, path))
+        return false;
+    add_variable(planner, config, "GOPROXY");
     return true;
 }
 

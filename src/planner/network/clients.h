@@ -1,5 +1,5 @@
-/* The caller's settings for pip and npm, and its .netrc, read in the order in which those programs
- * read them. */
+/* The caller's settings for pip, npm and Go, and its .netrc, read in the order in which those
+ * programs read them. */
 #pragma once
 
 #include "base/stamp.h"
@@ -27,13 +27,14 @@ struct config {
 
 bool config_read_pip(struct planner *planner, struct config *config);
 bool config_read_npm(struct planner *planner, struct config *config);
+bool config_read_go(struct planner *planner, struct config *config);
 
 /* Its entries have the machine as their section, and the first one counts. */
 bool config_read_netrc(struct planner *planner, struct config *config);
 
 void config_drop(struct config *config);
 
-enum config_dialect { DIALECT_PIP, DIALECT_NPM, DIALECT_NETRC };
+enum config_dialect { DIALECT_PIP, DIALECT_NPM, DIALECT_NETRC, DIALECT_GO };
 
 void config_parse(struct config *config, struct arena *arena, enum config_dialect dialect,
                   struct span text, const char *file);

@@ -270,8 +270,15 @@ static bool plan_yarn(struct mirrors *mirrors)
 static bool plan_go(struct mirrors *mirrors)
 {
     struct buffer passed = {.arena = mirrors->arena};
-    struct span rest = span_of(env_get(mirrors->planner->plan->caller.env, "GOPROXY") ?: "");
-    while (rest.size) {
+    size_t first = mirrors->config->entries.count;
+    if (!config_read_go(mirrors->planner, mirrors->config))
+        return false;
+    struct config_entry found = {.key = span_of("GOPROXY")};
+    for (size_t i = first; i < mirrors->config->entries.count; i++)
+        if (span_is(mirrors->config->entries.items[i].key, "GOPROXY"))
+            found = mirrors->config->entries.items[i];
+    const char *origin = origin_of(&found);
+    for (struct span rest = found.value; rest.size;) {
         struct span word = span_trim(span_take_until(&rest, ",|"));
         /* Go takes a bare host for https. This is copied only if it has no password. */
         if (!url_split(word).scheme.size && !url_split(word).credentials.size &&
@@ -279,13 +286,13 @@ static bool plan_go(struct mirrors *mirrors)
             word = span_of(arena_printf(mirrors->arena, "https://%.*s", SPAN_ARGUMENTS(word)));
         const char *url = !word.size || span_is(word, "direct") || span_is(word, "off")
                               ? copy(mirrors->arena, word)
-                              : allow_index(mirrors, word, false, "GOPROXY");
+                              : allow_index(mirrors, word, false, origin);
         if (!url)
             return false;
         buffer_printf(&passed, "%s%s", url, copy(mirrors->arena, span_take(&rest, rest.size != 0)));
     }
     if (passed.size)
-        plan_setenv(mirrors->planner->plan, mirrors->arena, "GOPROXY", passed.bytes, "GOPROXY");
+        plan_setenv(mirrors->planner->plan, mirrors->arena, "GOPROXY", passed.bytes, origin);
     return true;
 }
 
