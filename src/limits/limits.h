@@ -53,6 +53,9 @@ struct limits *limits_open(struct arena *arena, const struct limit_values *wante
 bool limits_watch_disk(struct limits *limits, uint64_t size, const string_list *folders,
                        struct error *error);
 
+/* Whether hutch itself, having written `taken`, may add `size` to the file system of `fd`. */
+bool limits_disk_has_room(int fd, uint64_t taken, uint64_t size);
+
 /* Before a job in an idle sandbox: what has been written meanwhile is the host's doing. */
 void limits_resume(struct limits *limits);
 

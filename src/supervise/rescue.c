@@ -15,6 +15,8 @@
 #include "base/stamp.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "limits/limits.h"
+#include "plan/builder.h"
 #include "store/draft/content.h"
 #include "store/store.h"
 
@@ -231,9 +233,26 @@ const char *rescue_folder(const struct plan *plan, struct arena *arena)
 }
 
 struct copying {
+    const struct plan *plan;
     struct side from, to;
-    uint64_t room;
+    uint64_t *taken;
+    const char *refusal; /* the latest */
 };
+
+static const char *why_no_room(const struct copying *copying, int folder, uint64_t size)
+{
+    uint64_t disk = copying->plan->limits.disk, total = *copying->taken + size;
+    /* Hard links could make a copy far larger than the scratch. */
+    if (total > (2 * scratch_size(copying->plan->spec) ?: UINT64_MAX))
+        return "it is more than twice --tmp-size";
+    if (disk == DISK_UNGUARDED)
+        return NULL;
+    if (disk && total > disk)
+        return "it is more than --disk allows";
+    return limits_disk_has_room(folder, *copying->taken, size)
+               ? NULL
+               : "it would leave the disk nearly full, which only --disk none allows";
+}
 
 static bool visit_to_copy(struct tour *tour, struct spot *spot)
 {
@@ -246,31 +265,36 @@ static bool visit_to_copy(struct tour *tour, struct spot *spot)
     uint64_t size = (uint64_t)MAX(status.st_blocks, 1) * 512;
     struct attributes attributes = attributes_like(&status);
     attributes.mode |= S_ISDIR(status.st_mode) ? S_IRWXU : 0;
-    errno = EDQUOT;
-    int parent = size > copying->room ? -1 : side_parent(&copying->to, spot->path);
+    int parent = side_parent(&copying->to, spot->path);
+    const char *refusal = why_no_room(copying, parent, size);
+    if (refusal) {
+        copying->refusal = refusal;
+        return false;
+    }
     if (parent < 0 || !content_make(&copying->from, spot->path, parent, spot->name, &attributes)) {
         tour->error = errno;
         return false;
     }
-    copying->room -= size;
+    *copying->taken += size;
     return S_ISDIR(status.st_mode);
 }
 
-bool rescue_copy(const struct stray *stray, const char *folder, uint64_t *room)
+const char *rescue_copy(const struct plan *plan, const struct stray *stray, const char *folder,
+                        uint64_t *taken)
 {
     scoped_arena arena = {0};
-    struct copying copying = {.room = *room};
+    struct copying copying = {plan, .taken = taken};
     struct tour tour = {visit_to_copy, &copying};
     scoped_fd source = open_folder_of(&arena, stray);
     if (source < 0 || !side_open(&copying.from, source, "."))
-        return false;
+        return strerror(errno);
     if (side_open(&copying.to, AT_FDCWD, folder))
         take_tour(&tour, source, path_name(stray->path));
     else
         tour.error = errno;
     side_close(&copying.from);
     side_close(&copying.to);
-    *room = copying.room;
-    errno = tour.error;
-    return !tour.error;
+    if (copying.refusal || !tour.error)
+        return copying.refusal;
+    return tour.error == E2BIG ? "it has too many files" : strerror(tour.error);
 }

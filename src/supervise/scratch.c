@@ -209,7 +209,7 @@ void scratch_warn(struct scratch *scratch, const struct plan *plan, const struct
 }
 
 static void rescue(struct scratch *scratch, const struct plan *plan, stray_list group,
-                   uint64_t *room, struct arena *arena, struct result *result)
+                   uint64_t *taken, struct arena *arena, struct result *result)
 {
     string_list paths = {0};
     const char *folder = NULL, *fault = plan->workspace ? NULL : "there is no workspace";
@@ -219,11 +219,13 @@ static void rescue(struct scratch *scratch, const struct plan *plan, stray_list 
         table_add(arena, &scratch->told, *list_push(arena, &paths) = stray->path);
         if (!folder && !fault && !(folder = rescue_folder(plan, arena)))
             fault = strerror(errno);
-        if (folder && !rescue_copy(stray, folder, room))
-            fault = errno == E2BIG ? "it has too many files" : strerror(errno);
+        if (folder)
+            fault = rescue_copy(plan, stray, folder, taken) ?: fault;
     }
     if (!paths.count)
         return;
+    if (folder && fault && rmdir(folder) == 0)
+        folder = NULL;
     const char *outcome =
         !folder ? arena_printf(arena, "It is gone, and could not be saved: %s", fault)
         : fault ? arena_printf(arena, "Not all of it could be saved in %s: %s",
@@ -239,12 +241,9 @@ void scratch_settle(struct scratch *scratch, const struct plan *plan, const stru
 {
     stray_list strays = find_strays(arena, scratch, plan, sandbox);
     rescue_find(plan, &strays);
-    /* Hard links could make a copy far larger than the scratch. */
-    uint64_t room = 2 * scratch_size(plan->spec) ?: UINT64_MAX;
-    if (plan->limits.disk && plan->limits.disk < DISK_UNGUARDED)
-        room = MIN(room, plan->limits.disk);
+    uint64_t taken = 0;
     for (stray_list rest = strays; rest.count;)
-        rescue(scratch, plan, take_neighbours(arena, &rest), &room, arena, result);
+        rescue(scratch, plan, take_neighbours(arena, &rest), &taken, arena, result);
     tell(scratch, plan, strays, "is gone", arena, result);
 
     const struct mount *mounts[MAX_SCRATCH];

@@ -1,5 +1,6 @@
 """What a command leaves in the sandbox's own /tmp and home is saved or named, if it matters."""
 
+import json
 import os
 import shlex
 import time
@@ -7,6 +8,7 @@ import time
 import pytest
 
 from mcp_client import Client
+from test_disk import on_own_disk
 from tmux import Tmux
 
 
@@ -63,6 +65,25 @@ def test_what_cannot_be_saved_is_named(user):
     precious(user, "d/n", "x" * 600_000)
     [note] = user.result("--disk", "1M", "-c", "mv d /tmp; ln /tmp/d/n /tmp/d/again")["notes"]
     assert "Not all of it could be saved" in note and len(rescued(user)) == 1
+    assert "more than --disk allows" in note
+
+
+@pytest.mark.parametrize("used, size, options, is_saved", [
+    (0, "23M", "", True), (0, "25M", "", False), (0, "25M", "--disk none", True),
+    (28, "900K", "", True), (28, "1100K", "", False)])
+def test_saving_does_not_fill_the_disk(user, used, size, options, is_saved):
+    """The store has a disk of 32M, on which the guard's mark is at 8M."""
+    path = precious(user, user.base / "data/n")
+    done = user.outside(*on_own_disk("32M", f"""
+        head -c {used}M /dev/zero > ../used; mkdir -m 700 ../state
+        head -c {size} /dev/zero > {path}; touch -d '2020-01-01 00:00:00.5' {path}
+        XDG_STATE_HOME=${{PWD%/*}}/state $DROP {user.binary} run --json {options} \\
+            --rw {path.parent} mv {path} /var/tmp
+        find ../state -name n | wc -l"""), check=True)
+    result, copies = done.stdout.splitlines()
+    [note] = json.loads(result)["notes"]
+    assert int(copies) == is_saved
+    assert ("It is saved" if is_saved else "could not be saved: it would leave the disk") in note
 
 
 @pytest.mark.parametrize("command", [
