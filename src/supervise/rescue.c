@@ -22,7 +22,6 @@
 
 enum {
     MAX_ENTRIES = 100000, /* for each kind of walk */
-    MAX_SUSPECTS = 256,   /* files in one stray */
     MAX_NEW_FOLDERS = 2,  /* above a moved file. Deeper down are the trees of caches and tests */
     SAMPLE_SIZE = 64 * 1024,
 };
@@ -87,7 +86,6 @@ struct inquiry {
     struct arena *arena;
     struct stray *stray; /* whose turn it is */
     LIST(struct suspect) suspects;
-    size_t in_stray;
     int64_t last_born, last_change; /* of any suspect; to any folder of the host's */
     struct table outlines, missing; /* the suspects' likenesses, and whether an original is */
     size_t missing_count;
@@ -144,7 +142,6 @@ static bool visit_stray(struct tour *tour, struct spot *spot)
     inquiry->missing_count += !table_get(&inquiry->missing, likeness);
     table_put(arena, &inquiry->missing, likeness, "yes");
     inquiry->last_born = MAX(inquiry->last_born, born);
-    tour->is_done = ++inquiry->in_stray == MAX_SUSPECTS;
     return false;
 }
 
@@ -192,6 +189,14 @@ static void tour_host(struct tour *tour, const struct plan *plan, unsigned flags
             take_tour(tour, AT_FDCWD, mount->source);
 }
 
+/* Nothing was moved to a scratch mount before this. */
+static int64_t birth_of_mount(const struct stray *stray)
+{
+    struct statx status;
+    bool is_known = look(&(struct spot){.dir = stray->fd, .name = "."}, &status);
+    return is_known && status.stx_mask & STATX_BTIME ? time_of(status.stx_btime) : 1;
+}
+
 void rescue_find(const struct plan *plan, stray_list *strays)
 {
     scoped_arena arena = {0};
@@ -201,15 +206,19 @@ void rescue_find(const struct plan *plan, stray_list *strays)
     each (stray, strays) {
         scoped_fd folder = open_folder_of(&arena, stray);
         inquiry.stray = stray;
-        inquiry.in_stray = inside.is_done = 0;
+        inside.error = 0;
         take_tour(&inside, folder, path_name(stray->path));
+        if ((stray->is_in_doubt |= inside.error != 0))
+            inquiry.last_born = MAX(inquiry.last_born, birth_of_mount(stray));
     }
-    if (!inquiry.suspects.count)
+    if (!inquiry.last_born)
         return;
 
     /* In doubt it is kept. */
     tour_host(&changes, plan, MOUNT_WRITABLE);
     int64_t last_change = changes.entries > MAX_ENTRIES ? NEVER : inquiry.last_change;
+    each (stray, strays)
+        stray->is_in_doubt = stray->is_in_doubt && birth_of_mount(stray) <= last_change;
     bool may_be_moved = false;
     each (suspect, &inquiry.suspects)
         may_be_moved |= suspect->born <= last_change;

@@ -14,10 +14,11 @@ struct stray {
     const char *path;   /* inside */
     bool is_deliberate; /* it lies where tools put no temporary files */
     bool is_moved;      /* it is, or holds, the only copy of a file of the host's */
+    bool is_in_doubt;   /* the search left out something in it or beside it, which may be such */
 };
 typedef LIST(struct stray) stray_list;
 
-/* Sets `is_moved`. No process may be left inside. */
+/* Sets `is_moved`, and settles `is_in_doubt`. No process may be left inside. */
 void rescue_find(const struct plan *plan, stray_list *strays);
 
 /* A new folder in the store, or NULL with errno set. */

@@ -140,6 +140,8 @@ static stray_list find_strays(struct arena *arena, const struct scratch *scratch
                 if (!is_known)
                     *list_push(arena, &strays) = stray;
             }
+            if (strays.count && folder_next(&folder))
+                strays.items[strays.count - 1].is_in_doubt = true;
         }
     }
     return strays;
@@ -244,6 +246,12 @@ void scratch_settle(struct scratch *scratch, const struct plan *plan, const stru
     uint64_t taken = 0;
     for (stray_list rest = strays; rest.count;)
         rescue(scratch, plan, take_neighbours(arena, &rest), &taken, arena, result);
+    each (stray, &strays)
+        if (stray->is_in_doubt)
+            result_note(result,
+                        "The sandbox's own %s had too many files to search, or a closed folder. If "
+                        "anything was moved there, it may be gone.",
+                        stray->scratch->dest);
     tell(scratch, plan, strays, "is gone", arena, result);
 
     const struct mount *mounts[MAX_SCRATCH];

@@ -100,6 +100,37 @@ def test_copies_and_temporary_files_are_silent(user, command):
     assert (result["exit_code"], result["notes"], rescued(user)) == (0, [], {})
 
 
+@pytest.mark.parametrize("more", [0, 1])
+@pytest.mark.parametrize("folder, bound", [("/var/tmp", 10_000), ("/var/tmp/a", 100_000)])
+def test_a_search_that_stops_short_says_so(user, folder, bound, more):
+    """--disk keeps most of the empty files out of the copy."""
+    precious(user, "n")
+    user.write("script", f"mkdir -p {folder}; mv n {folder}; cd {folder}\n"
+                         f"seq {bound - 1 + more} | xargs touch")
+    notes = " ".join(user.result("--disk", "64K", "sh", "script")["notes"])
+    assert ("/var/tmp had too many files" in notes) == bool(more)
+    assert more or "seems to have been moved" in notes
+
+
+def test_a_closed_folder_is_named_only_if_something_may_have_been_moved(user):
+    precious(user, "d/n")
+    time.sleep(0.05)
+    user.write("../script", "mkdir /tmp/d; cd /var/tmp; seq 10001 | xargs touch; chmod 0 /tmp/d")
+    assert user.result("--ro", "../script", "sh", "../script")["notes"] == []
+    [note] = user.result("-c", "mv d /tmp; chmod 0 /tmp/d")["notes"]
+    assert "a closed folder" in note
+
+
+def test_a_file_that_is_moved_among_many_copies_is_saved(user):
+    for number in range(300):
+        precious(user, f"d/{number}", str(number))
+    precious(user, "n")
+    user.write("script", "cp -a d /tmp; mkdir /tmp/d/deeper; $1 n /tmp/d/deeper; touch output")
+    assert user.result("sh", "script", "cp -p")["notes"] == []
+    user.run("sh", "script", "mv", check=True)
+    assert rescued(user)["d/deeper/n"] == "precious"
+
+
 def test_a_draft_has_the_original_still(user):
     path = precious(user, "n")
     user.run("--discard", "mv", "n", "/tmp", check=True)
