@@ -8,6 +8,7 @@
 #include "planner/planner.h"
 #include "proxy/keys/grant.h"
 #include "proxy/policy.h"
+#include "report/mask.h"
 #include "report/report.h"
 #include "spec/units.h"
 #include "supervise/box.h"
@@ -210,7 +211,8 @@ static struct section list_process(struct arena *arena, const struct plan *plan)
     return section;
 }
 
-static void print_section(struct arena *arena, const struct section *section)
+static void print_section(struct arena *arena, const struct spec *spec,
+                          const struct section *section)
 {
     printf("\n%s\n", section->title);
     each (row, &section->rows) {
@@ -218,7 +220,7 @@ static void print_section(struct arena *arena, const struct section *section)
         if (third && !same(second, third))
             second = arena_printf(arena, "%s (%s)", second, third);
         printf("  %-16s %-44s # %s\n", text_escape(arena, row->cells[0]),
-               text_escape(arena, second), text_escape(arena, row->origin));
+               text_escape(arena, mask_keys(arena, spec, second)), text_escape(arena, row->origin));
     }
 }
 
@@ -261,13 +263,14 @@ static bool explain(struct arena *arena, const struct invocation *invocation, st
         for (size_t i = 0; i < COUNT(sections); i++)
             json_object_set_new(all, sections[i].key, section_json(&sections[i]));
         json_object_set_new(all, "env_left_out", json_texts(&left_out));
-        return json_write_line(STDOUT_FILENO, all) || fail_errno(error, "write the plan");
+        return json_write_line(STDOUT_FILENO, mask_keys_in_json(spec, all)) ||
+               fail_errno(error, "write the plan");
     }
 
     printf("Workspace: %s\n", plan.workspace ? text_escape(arena, plan.workspace) : "none");
     printf("Profiles:  %s\n", text_escape(arena, text_join(arena, &spec->profiles, ", ")));
     for (size_t i = 0; i < COUNT(sections); i++)
-        print_section(arena, &sections[i]);
+        print_section(arena, spec, &sections[i]);
     if (left_out.count)
         printf("\nYour variables that are left out; -e NAME passes one on\n  %s\n",
                text_escape(arena, text_join(arena, &left_out, " ")));
@@ -284,6 +287,7 @@ int command_explain(struct arena *arena, struct invocation *invocation, const st
 
     struct result result = {.arena = arena};
     result_fail(&result, fault ?: &error);
+    mask_keys_in_result(&invocation->spec, &result);
     if (!invocation->json || !json_write_line(STDOUT_FILENO, report_json(&result)))
         say("%s", result.message);
     return result.exit_code;

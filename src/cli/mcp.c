@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "mcp/server.h"
+#include "report/mask.h"
 
 int command_mcp(struct arena *arena, struct invocation *invocation, const struct error *fault)
 {
@@ -13,6 +14,6 @@ int command_mcp(struct arena *arena, struct invocation *invocation, const struct
         return exit_code;
 
     /* Standard output is the protocol's alone, and clients show standard error in their logs. */
-    say("%s", fault ? fault->text : error.text);
+    say("%s", mask_keys(arena, &invocation->spec, fault ? fault->text : error.text));
     return EXIT_SETUP_FAILED;
 }

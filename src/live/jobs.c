@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "live/live.h"
+#include "report/mask.h"
 #include "report/report.h"
 #include "supervise/steps.h"
 
@@ -170,6 +171,7 @@ struct message jobs_report(struct live *live, struct live_job *record, struct ar
         job_report_so_far(&live->supervisor.box, job);
     if (!live->is_in_server)
         offer_to_allow(live, record);
+    mask_keys_in_result(live->plan->spec, &job->result);
     return control_pack_result(arena, record->told_end ? "result" : "running", &job->result);
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "live/live.h"
+#include "report/mask.h"
 #include "report/report.h"
 
 static json_t *describe_job(const struct live *live, const struct live_job *record)
@@ -67,7 +68,7 @@ void serve_status(struct live *live, struct client *client, struct message *requ
                         json_text(spec->draft ? live->plan->workspace : NULL));
     json_object_set_new(status, "questions",
                         describe_questions(live->supervisor.questions, request->arena));
-    char *text = json_dumps(status, JSON_COMPACT);
+    char *text = json_dumps(mask_keys_in_json(spec, status), JSON_COMPACT);
     struct message reply = message_new(request->arena, "status");
     string_list hidden = live_hidden(live->plan->spec, request->arena);
     message_add(&reply, "json", text);

@@ -10,6 +10,7 @@
 #include "mcp/changes.h"
 #include "mcp/command.h"
 #include "mcp/overflow.h"
+#include "report/mask.h"
 #include "report/report.h"
 
 /* A client that asks for progress renews its own timeout with each notification. */
@@ -51,8 +52,9 @@ static void record(struct calls *calls, const struct tool_use *use, struct resul
 }
 
 /* Only the model reads a call's result, and what hutch has to say is the user's business too. */
-static void warn(struct calls *calls, const struct result *result)
+static void warn(struct calls *calls, struct result *result)
 {
+    mask_keys_in_result(calls->toolbox->plan->spec, result);
     if (result->status == STATUS_SETUP_FAILED && result->message)
         outbox_say(calls->warnings, result->message);
     each (blocked, &result->blocked)

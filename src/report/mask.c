@@ -12,20 +12,25 @@
 /* Anything shorter would be found in ordinary words. */
 enum { MIN_MASKED_SIZE = 8 };
 
-/* The options are read here, and not the plan, because a run may fail before it has one. */
+static bool is_grant(const struct setting *setting)
+{
+    return is_one_of(setting->name, "credential credential-try");
+}
+
+/* It goes by the settings: a run may fail before it has a plan, and who joins has nothing else. */
 static struct key_plan locate(struct arena *arena, const struct spec *spec, const char *grant)
 {
     const char *name = arena_strndup(arena, grant, strcspn(grant, "=@"));
     struct key_plan key = {name, .source = KEY_FROM_VARIABLE, .from = name};
-    each (rule, &spec->credential_sources) {
-        struct span rest = span_of(rule->text);
-        if (!span_skip(&rest, name))
+    each (setting, &spec->settings) {
+        struct span rest = span_of(setting->value);
+        if (!same(setting->name, "credential-from") || !span_skip(&rest, name))
             continue;
         if (span_skip(&rest, "=env:")) {
             key = (struct key_plan){name, .source = KEY_FROM_VARIABLE, .from = rest.bytes};
         } else if (span_skip(&rest, "=file:")) {
             const char *path = expand_tilde(arena, environ, rest.bytes);
-            if (rule->origin.kind == ORIGIN_PROJECT)
+            if (setting->origin.kind == ORIGIN_PROJECT)
                 path = path_join(arena, spec->project, path);
             key = (struct key_plan){name, .source = KEY_FROM_FILE, .from = path};
         } else if (span_skip(&rest, "=command:")) {
@@ -75,33 +80,45 @@ static void mask_all(json_t *json, const char *name, struct span key)
 
 json_t *mask_keys_in_json(const struct spec *spec, json_t *json)
 {
-    const rule_list *lists[] = {&spec->credentials, &spec->optional_credentials};
-    for (size_t i = 0; i < COUNT(lists); i++)
-        each (rule, lists[i]) {
-            scoped_arena arena = {0};
-            scoped_value value;
-            struct key_plan key = locate(&arena, spec, rule->text);
-            if (read_key(&arena, key, &value))
-                mask_all(json, key.name, value.span);
-        }
+    each (setting, &spec->settings) {
+        if (!is_grant(setting))
+            continue;
+        scoped_arena arena = {0};
+        scoped_value value;
+        struct key_plan key = locate(&arena, spec, setting->value);
+        if (read_key(&arena, key, &value))
+            mask_all(json, key.name, value.span);
+    }
     return json;
 }
 
 const char *mask_keys(struct arena *arena, const struct spec *spec, const char *text)
 {
+    if (!text)
+        return NULL;
     json_t *json = mask_keys_in_json(spec, json_string_nocheck(text));
-    text = arena_strdup(arena, json_string_value(json) ?: "");
+    const char *masked = json_string_value(json) ?: "";
+    text = same(masked, text) ? text : arena_strdup(arena, masked);
     json_decref(json);
     return text;
+}
+
+void mask_keys_in_result(const struct spec *spec, struct result *result)
+{
+    result->message = mask_keys(result->arena, spec, result->message);
+    each (note, &result->notes)
+        *note = mask_keys(result->arena, spec, *note);
+    each (blocked, &result->blocked) {
+        blocked->detail = mask_keys(result->arena, spec, blocked->detail);
+        blocked->allow_with = mask_keys(result->arena, spec, blocked->allow_with);
+    }
 }
 
 bool has_key_from_command(const struct spec *spec)
 {
     scoped_arena arena = {0};
-    const rule_list *lists[] = {&spec->credentials, &spec->optional_credentials};
-    for (size_t i = 0; i < COUNT(lists); i++)
-        each (rule, lists[i])
-            if (locate(&arena, spec, rule->text).source == KEY_FROM_COMMAND)
-                return true;
+    each (setting, &spec->settings)
+        if (is_grant(setting) && locate(&arena, spec, setting->value).source == KEY_FROM_COMMAND)
+            return true;
     return false;
 }

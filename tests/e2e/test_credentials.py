@@ -14,6 +14,7 @@ from gvisor import with_runsc
 from harness import wait_until
 from images import pull
 from key_world import BEARER, CURL, FETCH, GRANT, KEY, SHOW_EVERYTHING, basic, key_holder, sent
+from mcp_client import Client
 from network_world import OTHER_PUBLIC, PUBLIC, descendants, proxy_processes, receive_all
 
 # Sends its standard input over one connection, and prints all that comes back.
@@ -497,3 +498,28 @@ def test_a_message_repeats_no_key(user, flags):
 def test_a_live_sandbox_logs_no_key(user, live):
     live.exec(live.start("box", GRANT, "--log=../log", env={"KEY": KEY}), "true", KEY, check=True)
     assert wait_until(lambda: '["true", "(the key KEY)"]' in (user.home / "log").read_text())
+
+
+def test_a_later_jobs_key_is_not_repeated(user, live):
+    live.start("box", GRANT, env={"KEY": KEY})
+    live.exec("box", "--detach", "true", KEY, check=True)
+    for words in ["ps"], ["ps", "--json"], ["exec", "box", KEY], ["exec", "box", "--json", KEY]:
+        done = user.hutch(*words)
+        assert KEY not in done.stdout + done.stderr and "(the key KEY)" in done.stdout + done.stderr
+    with Client(user, "--join", "box", "--log=../log", env={"KEY": KEY}) as client:
+        client.output(f"true {KEY}")
+    assert "true (the key KEY)" in (user.home / "log").read_text()
+
+
+def test_a_servers_warning_repeats_no_key(user):
+    with Client(user, GRANT, env={"KEY": "made-up-key"}) as client:
+        client.shell("echo > ~/made-up-key")
+    assert "(the key KEY) was written" in client.stderr and "made-up" not in client.stderr
+
+
+@pytest.mark.parametrize("words", [
+    ["explain", f"--env=A={KEY}"], ["explain", "--json", "echo", KEY],
+    ["explain", f"--memory={KEY}"], ["mcp", f"--memory={KEY}"]])
+def test_other_commands_repeat_no_key(user, words):
+    done = user.hutch(words[0], GRANT, *words[1:], env={"KEY": KEY})
+    assert KEY not in done.stdout + done.stderr and "(the key KEY)" in done.stdout + done.stderr
