@@ -73,6 +73,7 @@ int live_start(struct invocation *invocation, struct live_address *address, stru
     /* The plan's own command is the shell, which a job gets if it names none. */
     struct spec *spec = &invocation->spec;
     struct context context = context_here(arena, invocation);
+    context.first_job = context.command;
     context.command = (struct command_line){.interactive = true};
     context.own_outputs = (string_list){0};
     context.shows_progress = false;

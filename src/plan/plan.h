@@ -128,6 +128,7 @@ struct context {
     string_list own_outputs; /* the files to which the caller has redirected hutch's own words */
     bool is_live; /* the sandbox lasts, and `command` is only what a job gets that names none */
     const char *live_name;
+    struct command_line first_job; /* that of `hutch start` */
     const struct plan *built; /* that of the standing sandbox whose guards are renewed, or NULL */
 };
 

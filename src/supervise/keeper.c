@@ -97,11 +97,12 @@ static bool check_stays_outside(const struct plan *plan, struct span value, stru
         if (holds((struct span){mount->data, mount->data_size}, value))
             return fail(error, "the file %s (%s) would bring it inside; leave that out",
                         mount->dest, mount->origin.label);
-    each (word, &plan->argv)
-        if (holds(span_of(*word), value))
-            return fail(error, "the command line would bring it inside; have the shell in there "
-                               "expand the variable, with -c and single quotes");
-    return true;
+    const struct command_line *first = &plan->context->first_job;
+    bool is_held = holds(span_of(first->shell_text ?: ""), value);
+    each (word, first->words.count ? &first->words : &plan->argv)
+        is_held |= holds(span_of(*word), value);
+    return !is_held || fail(error, "the command line would bring it inside; have the shell in "
+                                   "there expand the variable, with -c and single quotes");
 }
 
 static bool write_text(int file, struct span text)

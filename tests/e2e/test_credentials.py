@@ -523,3 +523,10 @@ def test_a_servers_warning_repeats_no_key(user):
 def test_other_commands_repeat_no_key(user, words):
     done = user.hutch(words[0], GRANT, *words[1:], env={"KEY": KEY})
     assert KEY not in done.stdout + done.stderr and "(the key KEY)" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("words", [["echo", KEY], ["-c", f"echo {KEY}"]])
+def test_a_key_in_the_command_of_hutch_start_stops_it(user, live, words):
+    done = user.hutch("start", "box", GRANT, *words, env={"KEY": KEY})
+    assert done.returncode == 125 and "would bring it inside" in done.stderr
+    assert live.ps() == []
