@@ -94,6 +94,15 @@ static void note_company(const struct job *job, struct result *result)
                             "what hit that wall.");
 }
 
+/* The newest plan, as if it had been made for this job alone. */
+static struct plan plan_for(const struct box *box, const struct job *job)
+{
+    struct plan plan = *box->newest;
+    plan.argv = job->setup.argv;
+    plan.cwd = job->setup.cwd;
+    return plan;
+}
+
 /*
  * The proxy and the covers of hidden files cannot tell one job from another, and reading their
  * evidence clears it. So it is read whenever a job comes or goes, for all the jobs that are inside.
@@ -108,8 +117,12 @@ static void share_evidence(struct box *box)
             continue;
         if (!is_read && box->gateway)
             gateway_report(box->gateway, &news);
-        if (!is_read && box->plan.spec)
-            hint_at_hidden_files(box->newest, box->sandbox.covers, &news);
+        if (!is_read && box->plan.spec) {
+            struct plan plan = plan_for(box, slot->job);
+            if (slot->job->had_company)
+                plan.argv.count = 0; /* the news is for the others too */
+            hint_at_hidden_files(&plan, box->sandbox.covers, &news);
+        }
         is_read = true;
         take_news(&slot->job->result, &news);
         if (news.blocked.count)
@@ -218,12 +231,11 @@ static void report_walls(struct box *box, struct job *job)
         gateway_report(box->gateway, result);
     keeper_report_uses(box->keeper, result);
     if (!job->ending.error && box->plan.spec) {
-        const string_list *argv = &job->setup.argv;
+        struct plan plan = plan_for(box, job);
         report_evidence(box, job, result);
-        if (box->launch.only_job)
-            hint_at_hidden_files(box->newest, box->sandbox.covers, result);
+        hint_at_hidden_files(&plan, box->launch.only_job ? box->sandbox.covers : -1, result);
         if (result->exit_code != 0)
-            hint_at_named_paths(box->newest, argv, result);
+            hint_at_named_paths(&plan, &plan.argv, result);
     }
     referrals_report(&box->referrals, &job->observed, result);
 }

@@ -84,6 +84,29 @@ def test_a_hidden_file_that_was_archived_unread(user, command, is_named):
         assert hints(user, *words) == ["--ro a/.env"] * is_named
 
 
+@pytest.mark.parametrize("cwd, command, expected", [
+    (".", "tar cf b.tar a", ["--ro a/.env"]), ("a", "tar cf ../b.tar .", ["--ro a/.env"]),
+    ("other", "tar cf ../b.tar .", []), ("a", "mv .env b", ["--secrets show"]),
+])
+def test_a_later_jobs_command_line_is_read_too(user, live, cwd, command, expected):
+    plant(user, "a/.env")
+    user.write("other/file")
+    with Client(user) as client:
+        results = [client.shell(command, cwd=cwd)]
+    results.append(live.result(live.start("box"), "--chdir", cwd, *command.split()))
+    for result in results:
+        assert [entry["allow_with"] for entry in result["blocked"]] == expected
+
+
+def test_a_job_is_not_told_what_another_has_archived(user, live):
+    plant(user, "a/.env")
+    other = live.spawn(live.start("box"), "-c", "echo; until [ -e done ]; do sleep 0.05; done")
+    other.stdout.readline()
+    assert len(live.result("box", "tar", "cf", "b.tar", "a")["blocked"]) == 1
+    user.write("done")
+    assert not other.communicate(timeout=30)[1]
+
+
 @pytest.mark.parametrize("command", ["cp file ~/archive/", "mv file ~/archive/"])
 def test_why_names_a_folder_that_was_to_take_a_file(user, command):
     user.write("file")

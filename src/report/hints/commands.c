@@ -113,8 +113,8 @@ operand_list operands_of(struct arena *arena, const struct plan *plan, const str
     struct reader reader = {arena, plan};
     if (argv->count > 2 && same(argv->items[0], FILE_TOOL) && !same(argv->items[1], "read"))
         add(&reader, USE_WRITE, path_join(arena, plan->cwd, argv->items[2]));
-    else if (argv->count > 2 && same(argv->items[1], "-c") && ends_with(argv->items[0], "sh"))
-        read_shell_text(&reader, argv->items[2]);
+    else if (argv->count > 2 && ends_with(argv->items[0], "sh") && has_letter(argv->items[1], 'c'))
+        read_shell_text(&reader, argv->items[2 + (argv->count > 3 && same(argv->items[2], "--"))]);
     else
         read_command(&reader, *argv);
     return reader.operands;

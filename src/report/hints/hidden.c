@@ -103,12 +103,12 @@ void hint_at_hidden_files(const struct plan *plan, int covers, struct result *re
 {
     scoped_arena arena = {0};
     LIST(const struct mount *) read = {0};
-    operand_list operands = plan->hidden.count && !plan->context->is_live
-                                ? operands_of(&arena, plan, &plan->argv)
-                                : (operand_list){0};
+    operand_list operands =
+        plan->hidden.count ? operands_of(&arena, plan, &plan->argv) : (operand_list){0};
     each (mount, &plan->mounts)
-        if (covers >= 0 && mount->kind == MOUNT_HIDE &&
-            (was_read(&arena, covers, mount) || is_used(&operands, mount, USE_STORE)) &&
+        if (mount->kind == MOUNT_HIDE &&
+            ((covers >= 0 && was_read(&arena, covers, mount)) ||
+             is_used(&operands, mount, USE_STORE)) &&
             (!is_toolchains_own(mount) || plan->spec->why))
             *list_push(&arena, &read) = mount;
 

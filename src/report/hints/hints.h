@@ -29,8 +29,8 @@ operand_list operands_of(struct arena *arena, const struct plan *plan, const str
 
 /* hidden.c */
 
-/* Names the hidden files that were read, going by their covers in that folder, and by a run's
- * command line. */
+/* Names the hidden files that were read, going by their covers in that folder, unless it is -1,
+ * and by the plan's command line. */
 void hint_at_hidden_files(const struct plan *plan, int covers, struct result *result);
 
 /* For a job that failed: one hidden file in the way of each operand that it was to change. */
