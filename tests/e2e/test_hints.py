@@ -84,6 +84,16 @@ def test_a_hidden_file_that_was_archived_unread(user, command, is_named):
         assert hints(user, *words) == ["--ro a/.env"] * is_named
 
 
+@pytest.mark.parametrize("text, is_named", [
+    ("cat > script <<END\ntar cf b.tar a\nEND", False), ("tar cf b.tar file # and not a", False),
+    ("rsync() { :; }; rsync file a </dev/null", False), ("# don't\ntar cf b.tar a <file", True),
+])
+def test_what_the_shell_does_not_run_gets_no_hint(user, text, is_named):
+    user.write("file")
+    plant(user, "a/.env")
+    assert hints(user, "bash", "-ec", text) == hints(user, "-c", text) == ["--ro a/.env"] * is_named
+
+
 @pytest.mark.parametrize("cwd, command, expected", [
     (".", "tar cf b.tar a", ["--ro a/.env"]), ("a", "tar cf ../b.tar .", ["--ro a/.env"]),
     ("other", "tar cf ../b.tar .", []), ("a", "mv .env b", ["--secrets show"]),

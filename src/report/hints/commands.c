@@ -41,7 +41,7 @@ static bool stores_operands(const char *program, const string_list *words)
     for (size_t i = 1; i < words->count; i++) {
         const char *word = words->items[i];
         const char *letters = word[0] == '-' ? word + 1 : is_tar && i == 1 ? word : "";
-        if (is_one_of(word, "--exclude* --filter* --directory* --dry-run --no-recursion") ||
+        if (is_one_of(word, "--exclude* --filter* --files-from* --dir* --dry-run --no-recursion") ||
             (*letters != '-' && strpbrk(letters, is_tar ? "CX" : "CFfn")))
             return false;
         stores |= is_tar && (same(word, "--create") || (*letters != '-' && strchr(letters, 'c')));
@@ -76,7 +76,7 @@ static const char *take_word(struct arena *arena, const char **text)
 {
     struct buffer word = {.arena = arena};
     const char *at = *text;
-    for (char quote = 0; *at && (quote || !strchr(" \t;&|\n()>", *at)); at++) {
+    for (char quote = 0; *at && (quote || !strchr(" \t;&|\n()<>", *at)); at++) {
         if (*at == quote || (!quote && strchr("'\"", *at))) {
             quote = quote ? '\0' : *at;
             continue;
@@ -91,8 +91,16 @@ static const char *take_word(struct arena *arena, const char **text)
 static void read_shell_text(struct reader *reader, const char *text)
 {
     string_list words = {0};
-    while (*(text += strspn(text, " \t"))) {
-        if (strchr(";&|\n()", *text)) {
+    /* The lines after a << are data, and where they end is not worked out. */
+    for (bool has_document = false;
+         *(text += strspn(text, " \t")) && !(has_document && *text == '\n');) {
+        if (*text == '#') {
+            text = strchrnul(text, '\n');
+        } else if (*text == '<') {
+            has_document |= strspn(text, "<") == 2;
+            text += strspn(text, "< \t");
+            take_word(reader->arena, &text);
+        } else if (strchr(";&|\n()", *text)) {
             read_command(reader, words);
             words.count = 0;
             text++;
