@@ -345,10 +345,13 @@ def test_the_advice_for_commits_on_both_sides_keeps_them_all(user, first, cwd, m
     assert (user.project / "a").read_text() == "0\n1\n" and not user.git("status", "--short")
 
 
-def test_force_names_the_commit_that_it_takes_off_a_branch(user):
-    said = commit_on_both_sides(user).hutch("apply", "--force", check=True).stderr
+@pytest.mark.parametrize("then, cwd", [(":", "."), ("git pack-refs --all", "."), (":", "..")])
+def test_force_names_the_commit_that_it_takes_off_a_branch(user, then, cwd):
+    draft, place = commit_on_both_sides(user), ["--workspace", "project"] * (cwd == "..")
+    user.shell(then)
+    said = draft.hutch("apply", "--force", *place, cwd=cwd, check=True).stderr
     assert "replaced the host's change: .git/logs/HEAD\n" in said
-    user.shell(re.search("git branch .*", said)[0])
+    user.shell(re.search("to keep its commits: (.*)", said)[1], cwd=cwd)
     assert {"agent", "mine"} < {*user.git("log", "--all", "--format=%s").splitlines()}
 
 

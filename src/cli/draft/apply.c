@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/draft/draft.h"
+#include "spec/units.h"
 #include "store/draft/patch.h"
 
 static void account_for(struct applied *applied, struct changes *changes, struct arena *arena)
@@ -47,17 +48,27 @@ static const char *some_of(struct arena *arena, const string_list *paths)
                : text;
 }
 
+/* The start of a command for that repository. */
+static const char *git_for(const struct draft_request *request, const char *git_folder)
+{
+    struct arena *arena = request->arena;
+    const char *path = path_join(arena, request->plan.workspace, git_folder);
+    if (!request->invocation.spec.workspace.path && same(git_folder, ".git"))
+        return "git";
+    /* A submodule's data lies in another's .git, and git can be run right there. */
+    return arena_printf(
+        arena, "git -C %s",
+        text_quote(arena, *in_git_folder(git_folder) ? path : path_parent(arena, path)));
+}
+
 /* The draft's git answers from inside a sandbox, and the host's checks each object that it gets. */
 static void say_how_to_fetch(const struct draft_request *request, const char *git_folder,
                              const char *branch)
 {
     struct arena *arena = request->arena;
-    const char *workspace = request->plan.workspace, *git = "git", *place = "";
-    if (request->invocation.spec.workspace.path || !same(git_folder, ".git")) {
-        const char *top = path_parent(arena, path_join(arena, workspace, git_folder));
-        git = arena_printf(arena, "git -C %s", text_quote(arena, top));
-        place = arena_printf(arena, " --workspace %s", text_quote(arena, workspace));
-    }
+    const char *git = git_for(request, git_folder), *place = "";
+    if (!same(git, "git"))
+        place = arena_printf(arena, " --workspace %s", text_quote(arena, request->plan.workspace));
     /* Git refuses some of the places where a draft's name can have a dot. */
     char *remote = arena_printf(arena, "draft/%s", request->name);
     for (char *dot; (dot = strchr(remote, '.'));)
@@ -93,25 +104,38 @@ static void advise_on_commits(const struct draft_request *request, const struct 
         say("then apply what the draft did not commit, by its paths, and discard the draft");
 }
 
-static bool is_branch(const struct change *change)
+/* The commit that the host has for a ref, in its own file or among the packed ones, or NULL. */
+static const char *commit_of(struct view *view, const char *git_folder, const char *ref)
 {
-    return change->class == CHANGE_GIT_DATA && S_ISREG(change->before.mode) &&
-           strstr(change->path, "/refs/heads/") && !strstr(change->path, "/logs/refs/heads/");
+    struct arena *arena = view->arena;
+    scoped_fd own = content_open(&view->host, path_join(arena, git_folder, ref), S_IFREG);
+    if (own >= 0)
+        return read_all(arena, own, 256, NULL);
+    scoped_arena scratch = {0};
+    scoped_fd all = content_open(&view->host, path_join(arena, git_folder, "packed-refs"), S_IFREG);
+    const char *text = all < 0 ? NULL : read_all(&scratch, all, 64 * MIB, NULL);
+    const char *at = text ? strstr(text, arena_printf(arena, " %s\n", ref)) : NULL;
+    while (at && at > text && at[-1] != '\n')
+        at--;
+    return at ? arena_strndup(arena, at, strcspn(at, " ")) : NULL;
 }
 
 /* Before the writing: --force replaces the reflog too, so nothing else would name these commits. */
-static void note_replaced_branches(struct applied *applied, const struct changes *changes,
-                                   struct view *view)
+static void note_replaced_branches(const struct draft_request *request, struct applied *applied,
+                                   const struct changes *changes, struct view *view)
 {
     each (change, &changes->list) {
-        if (!change->selected || !change->conflict || !is_branch(change))
+        if (!change->selected || !change->conflict || change->class != CHANGE_GIT_DATA)
             continue;
-        scoped_fd fd = content_open(&view->host, change->path, S_IFREG);
-        const char *text = fd < 0 ? NULL : read_all(view->arena, fd, 256, NULL);
+        const char *ref = strstr(change->path, "/refs/heads/");
+        if (!ref || strstr(change->path, "/logs/refs/heads/"))
+            continue;
+        const char *folder = arena_strndup(view->arena, change->path, (size_t)(ref - change->path));
+        const char *text = commit_of(view, folder, ref + 1);
         if (text && strspn(text, "0123456789abcdef") >= 40)
             *list_push(view->arena, &applied->branches) = arena_printf(
-                view->arena, "%s was at %.12s; to keep its commits: git branch was-%.7s %.12s",
-                text_quote(view->arena, change->path), text, text, text);
+                view->arena, "%s was at %.12s; to keep its commits: %s branch was-%.7s %.12s",
+                text_quote(view->arena, change->path), text, git_for(request, folder), text, text);
     }
 }
 
@@ -276,7 +300,7 @@ bool apply_draft(struct draft_request *request)
     applied.top_mode = changes.top_mode;
     if (applied.conflicts.count && !arguments->force)
         return refuse(request, &changes, &applied);
-    note_replaced_branches(&applied, &changes, &view);
+    note_replaced_branches(request, &applied, &changes, &view);
     if (!check_replacements(&changes, error) || !write_changes(request, &changes, &view, &applied))
         return false;
     applied.dropped = !applied.remaining && !draft.is_mounted;
