@@ -34,6 +34,16 @@ void result_note(struct result *result, const char *format, ...)
         *list_push(result->arena, &result->notes) = arena_strdup(result->arena, note);
 }
 
+void result_remember(struct result *result, string_list *list, size_t limit, const char *text)
+{
+    if (list_has(list, text))
+        return;
+    if (list->count < limit)
+        *list_push(result->arena, list) = arena_strdup(result->arena, text);
+    else
+        result_note(result, "The command tried more hosts than are recorded.");
+}
+
 void result_use_key(struct result *result, const char *use)
 {
     if (result->key_uses.count < MAX_KEY_USES)

@@ -78,12 +78,15 @@ struct result {
 };
 
 /* A command cannot grow a result without bound: one last note says that more was left out. */
-enum { MAX_BLOCKED = 64, MAX_NOTES = 256, MAX_KEY_USES = 20000 };
+enum { MAX_BLOCKED = 64, MAX_NOTES = 256, MAX_KEY_USES = 20000, MAX_RECORDED_HOSTS = 1024 };
 
 /* Both copy their text and ignore a repeat. */
 void result_block(struct result *result, enum wall wall, const char *detail,
                   const char *allow_with);
 void result_note(struct result *result, const char *format, ...) PRINTF_LIKE(2);
+
+/* Adds what is said of a host to a list in the result's arena, once. At `limit` it makes a note. */
+void result_remember(struct result *result, string_list *list, size_t limit, const char *text);
 
 void result_use_key(struct result *result, const char *use);
 void result_add_key_uses(struct result *result, const struct result *from);

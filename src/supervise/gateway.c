@@ -9,21 +9,11 @@
 #include "base/text.h"
 #include "supervise/keeper.h"
 
-enum { MAX_RECORDED_HOSTS = 1024, MAX_RECORDED_FAILURES = 8, WIND_DOWN_SECONDS = 5 };
+enum { MAX_RECORDED_FAILURES = 8, WIND_DOWN_SECONDS = 5 };
 enum { MAX_RETIRING = 32 };
 
 /* A command that floods the proxy must not keep the supervisor from its deadline. */
 enum { REPLIES_IN_A_TURN = 1024 };
-
-static void remember(struct result *record, string_list *list, size_t limit, const char *text)
-{
-    if (list_has(list, text))
-        return;
-    if (list->count < limit)
-        *list_push(record->arena, list) = arena_strdup(record->arena, text);
-    else
-        result_note(record, "The command tried more hosts than are recorded.");
-}
 
 static void record_reply(struct gateway *gateway, const struct dial_reply *reply)
 {
@@ -33,17 +23,17 @@ static void record_reply(struct gateway *gateway, const struct dial_reply *reply
     record->arena = &gateway->arena;
     switch (reply->kind) {
     case REPLY_REACHED:
-        remember(record, &record->hosts_reached, MAX_RECORDED_HOSTS, host);
+        result_remember(record, &record->hosts_reached, MAX_RECORDED_HOSTS, host);
         if (*reply->why)
-            remember(record, &gateway->failures, MAX_RECORDED_FAILURES, reply->why);
+            result_remember(record, &gateway->failures, MAX_RECORDED_FAILURES, reply->why);
         break;
     case REPLY_REFUSED:
         if (*host)
-            remember(record, &record->hosts_refused, MAX_RECORDED_HOSTS, host);
+            result_remember(record, &record->hosts_refused, MAX_RECORDED_HOSTS, host);
         result_block(record, WALL_NETWORK, reply->why, reply_allow_with(&scratch, reply));
         break;
     case REPLY_FAILED:
-        remember(record, &gateway->failures, MAX_RECORDED_FAILURES, reply->why);
+        result_remember(record, &gateway->failures, MAX_RECORDED_FAILURES, reply->why);
         break;
     case REPLY_QUESTION:
     case REPLY_WIND_DOWN:

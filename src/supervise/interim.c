@@ -7,18 +7,12 @@
 #include "report/report.h"
 #include "supervise/steps.h"
 
-static void add_hosts(struct arena *arena, string_list *all, const string_list *news)
-{
-    enum { MOST_HOSTS = 1024 };
-    each (host, news)
-        if (all->count < MOST_HOSTS && !list_has(all, *host))
-            *list_push(arena, all) = arena_strdup(arena, *host);
-}
-
 void take_news(struct result *result, const struct result *news)
 {
-    add_hosts(result->arena, &result->hosts_reached, &news->hosts_reached);
-    add_hosts(result->arena, &result->hosts_refused, &news->hosts_refused);
+    each (host, &news->hosts_reached)
+        result_remember(result, &result->hosts_reached, MAX_RECORDED_HOSTS, *host);
+    each (host, &news->hosts_refused)
+        result_remember(result, &result->hosts_refused, MAX_RECORDED_HOSTS, *host);
     if (news->ports.count)
         result->ports.count = 0;
     each (port, &news->ports)
