@@ -8,7 +8,7 @@ import pytest
 
 from harness import wait_until
 from live import Live
-from network_world import LINK_LOCAL, PRIVATE, resident
+from network_world import LINK_LOCAL, PRIVATE, PUBLIC, resident
 from tmux import PROMPT, Tmux
 
 CURL = "curl -sS --max-time 100"
@@ -177,6 +177,33 @@ def test_an_answer_may_repeat_the_longest_question(me):
     asked = run_asked(me, fetch(host))
     asked.socket.sendall(json.dumps({**asked.next(), "answer": "once"}).encode() + b"\n")
     assert asked.result()["stdout"] == "200 "
+
+
+def test_an_answer_is_read_up_to_2048_bytes(me):
+    """The line begins with blanks, so its last byte counts."""
+    asked = run_asked(me, fetch("one.test", "one.test"))
+    for size in 2049, 2048:
+        line = json.dumps({"id": asked.next()["id"], "answer": "once"})
+        asked.socket.sendall(line.rjust(size).encode() + b"\n")
+    assert asked.result()["stdout"] == "403 200 "
+
+
+def test_256_connections_wait_for_an_answer(me):
+    """They name an address, since the test's name server would drop some of so many lookups."""
+    me.write("job.py", rf"""
+import os, select, socket
+proxy = "127.0.0.1", int(os.environ["http_proxy"].split(":")[2])
+tunnels = [socket.create_connection(proxy) for _ in range(257)]
+for tunnel in tunnels:
+    tunnel.sendall(b"CONNECT {PUBLIC}:80 HTTP/1.1\r\n\r\n")
+assert select.select(tunnels, [], [], 30)[0]
+open("full", "w")
+print(sorted(int(tunnel.recv(4096).split()[1]) for tunnel in tunnels))""")
+    asked = run_asked(me, "python3 -IS job.py")
+    wait_until((me.project / "full").exists)
+    _, result = asked.answer_all("once")
+    assert json.loads(result["stdout"]) == [200] * 256 + [403]
+    assert result["blocked"][0]["detail"].endswith("too many connections wait for an answer")
 
 
 def test_with_nobody_to_ask_the_answer_is_no(me):

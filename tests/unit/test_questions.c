@@ -40,9 +40,10 @@ static void no_answer_means_no(void **state)
     (void)state;
     struct questions questions;
     open_for_a_person(&questions);
+    int64_t began = clock_now();
     int first = wait_for(&questions, 1), second = wait_for(&questions, 2);
     uint64_t id = questions_first(&questions)->id;
-    assert_in_range(questions_first(&questions)->deadline, 1, clock_now() + ASK_SECONDS * SECOND);
+    assert_in_range(questions_first(&questions)->deadline - 60 * SECOND, began, clock_now());
     questions.waiters.items[0].question.deadline = clock_now();
     questions_serve(&questions);
     expect(first, "no answer came in time");
@@ -75,6 +76,7 @@ static void a_pause_keeps_earlier_answers_and_ends(void **state)
     (void)state;
     struct questions questions;
     open_for_a_person(&questions);
+    int64_t began = clock_now();
     for (int port = 1; port <= 2 * MAX_NOES; port++) {
         int dialer = wait_for(&questions, (uint16_t)port);
         bool is_yes = port == MAX_NOES;
@@ -85,6 +87,7 @@ static void a_pause_keeps_earlier_answers_and_ends(void **state)
     expect(wait_for(&questions, 100), "--ask is pausing after many refusals");
     expect(wait_for(&questions, MAX_NOES), "");
 
+    assert_in_range(questions.peace_until - 5 * 60 * SECOND, began, clock_now());
     questions.peace_until = clock_now();
     close(wait_for(&questions, 100));
     assert_non_null(questions_first(&questions));
