@@ -116,6 +116,20 @@ def test_the_most_paths_in_many_folders_take_little_cpu_time(user, count):
     assert ("the first 2048 refused paths only" in done.stderr) == (count > 2048)
 
 
+@pytest.mark.parametrize("excess", [0, 1])
+def test_5000_names_are_searched_for_a_secret(user, excess):
+    """A folder's own names come before those below it, so the secret's is the last."""
+    user.write(user.home / "data/sub/.env")
+    user.shell(f"cd ~/data; seq {4998 + excess} | xargs touch")
+    assert suggested(user, "ls ~/data") == [f"--ro {user.home}/data"] * excess
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+def test_three_levels_are_searched_for_a_secret(user, excess):
+    user.write(user.home / "data" / ("sub/" * (2 + excess)) / ".env")
+    assert suggested(user, "ls ~/data") == [f"--ro {user.home}/data"] * excess
+
+
 def test_boiling_stops_short_of_the_home_and_of_secrets(user):
     names = [f"file{n}" for n in range(12)] + [f"other/file{n}" for n in range(4)]
     for name in *names, "other/sub/.env":

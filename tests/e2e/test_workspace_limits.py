@@ -1,5 +1,6 @@
 """Each limit in the manual's pages on the workspace, from just below and just above."""
 
+import json
 import os
 
 import pytest
@@ -82,6 +83,21 @@ def test_all_of_gits_configuration(user, excess, count, line, lines):
     assert_planned(user, excess, "256 MiB or 2000000 settings")
 
 
+@pytest.mark.slow
+def test_an_index_of_1_gib(user):
+    """A hole fills it, as an optional extension between the entries and the checksum."""
+    make_repository(user)
+    plant(user, ".env")
+    user.git("add", ".env")
+    with open(user.project / ".git/index", "r+b") as index:
+        end = index.seek(-20, os.SEEK_END)
+        index.write(b"HOLE" + (1024 * MIB - end - 8 - 20).to_bytes(4, "big"))
+        index.truncate(1024 * MIB)
+    result = user.result("cat", ".env")
+    assert result["stdout"] == (user.project / ".env").read_text() != ""
+    assert result["notes"] == []
+
+
 def test_an_index_of_more_than_1_gib(user):
     make_repository(user)
     names = plant(user, ".env")
@@ -116,6 +132,15 @@ def test_2000_folders_are_covered_on_every_run(user):
     assert assert_planned(user, 0, "stopped short").count("/.env") == 2000
 
 
+@both_sides
+def test_folders_that_the_first_run_reads(user, excess):
+    """They are read as they are listed, so the last in the list has the secret."""
+    done = user.shell(f"""unshare -Urm bash -ec '
+        mount -t tmpfs disk .; cd $PWD; mkdir {{1..{50000 + excess}}}
+        : > $(ls -U | tail -1)/.env; $HUTCH_BIN explain'""")
+    assert done.stdout.count("/.env") == 1 - excess and "stopped short" in done.stdout
+
+
 @pytest.mark.slow
 @both_sides
 def test_new_folders_that_a_later_run_reads(user, excess):
@@ -124,6 +149,23 @@ def test_new_folders_that_a_later_run_reads(user, excess):
     sh(user, f"cd new; mkdir {{1..{5000 + excess}}}; for n in *; do : > $n/.env; done")
     plan = user.hutch("explain", check=True).stdout
     assert plan.count("/.env") == 5000 and "stopped short" in plan
+
+
+@pytest.mark.slow
+def test_folders_searched_for_a_guarded_name(user):
+    """The top, 4,999 folders in it, and 5,000 more in each of 99 of those, which are one by mounts.
+
+    The first run starts with 500,000 and adds one.
+    """
+    done = user.shell("""unshare -Urm bash -ec '
+        mount -t tmpfs disk .; cd $PWD; mkdir {1..4999} 1/{1..5000}
+        for n in {2..99}; do mount --bind 1 $n; done
+        $HUTCH_BIN run --guard .claude --json mkdir more
+        $HUTCH_BIN run --guard .claude true'""", check=False)
+    result = json.loads(done.stdout)
+    assert result["exit_code"] == 0
+    assert "Only the first 500000 folders were searched for what --guard names." in result["notes"]
+    assert done.returncode == 125 and "more than 500000 folders" in done.stderr
 
 
 @both_sides
