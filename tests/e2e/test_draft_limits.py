@@ -1,6 +1,8 @@
 """The limits of drafts, from both sides. Some more are beside the tests of their commands."""
 
 import json
+import os
+import re
 
 import pytest
 
@@ -73,6 +75,23 @@ def test_what_is_too_large_to_copy_for_an_undo_is_named(user):
     done = user.outside("unshare", "-Urm", "sh", "-ec", script, check=True,
                         env={"XDG_STATE_HOME": user.write(user.base / "state/.keep").parent})
     assert done.stdout.endswith("too large to keep for an undo: large\nsmall\n")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("over", [0, 1])
+def test_one_apply_copies_1g_for_an_undo(user, over):
+    """On a tmpfs a file takes whole pages and nothing else. The two files add up."""
+    page = os.sysconf("SC_PAGE_SIZE")
+    sizes = {"large": (1 << 30) - page, "small": page + over}
+    script = f"""mount -t tmpfs none $XDG_STATE_HOME; mount -t tmpfs none .; cd $PWD
+        fallocate -l {sizes["large"]} large; head -c {sizes["small"]} /dev/zero > small
+        H={user.binary}; $H run --draft fix rm large small
+        $H draft apply fix >&2; $H draft undo -q; stat -c '%n %s' *"""
+    done = user.outside("unshare", "-Urm", "sh", "-ec", script, check=True,
+                        env={"XDG_STATE_HOME": user.write(user.base / "state/.keep").parent})
+    lost = re.findall("too large to keep for an undo: (.*)", done.stderr)
+    assert len(lost) == over
+    assert done.stdout.splitlines() == [f"{name} {sizes[name]}" for name in sizes if [name] != lost]
 
 
 def moves(draft):

@@ -87,6 +87,20 @@ def test_a_bomb_is_refused_before_it_is_written(user):
     assert "the most for its packed size" in refusal(user, header)
 
 
+@pytest.mark.parametrize("excess", [0, 1])
+def test_the_default_bound_on_what_is_unpacked(user, excess):
+    """The one entry is a hole, so the tar has its least size."""
+    packed = 10240
+    size = (256 << 20) + 100 * packed - 4096 + excess
+    user.shell(f"truncate -s {size} hole; tar --sparse -cf root.tar hole")
+    assert (user.project / "root.tar").stat().st_size == packed
+    done = user.hutch("image", "pull", "./root.tar", "t")
+    assert done.returncode == 125 * excess, done.stderr
+    assert ("the most for its packed size" in done.stderr) == bool(excess)
+    assert {path.stat().st_size for path in store(user).rglob("hole")} == (
+        set() if excess else {size})
+
+
 @pytest.mark.parametrize("tars", [
     lambda: [layer(entry("zeros", bytes(2 << 20)))],
     lambda: [layer(entry(name, bytes(600 << 10))) for name in "ab"],
