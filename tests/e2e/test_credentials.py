@@ -69,6 +69,7 @@ def test_the_server_gets_the_key_and_the_command_never_does(either):
 
 @pytest.mark.parametrize("key, prefix", [
     ("sk-ant-api03-" + "Z" * 95, "sk-ant-api03-"), ("github_pat_11" + "Z" * 80, "github_pat_"),
+    ("abcdef-ghijkl-" + "Z" * 80, "abcdef-ghijkl-"), ("abcdef-zzzzzzz-" + "Z" * 80, "abcdef-"),
     ("zzzzzzzz-zzzz-zzzz-zzzz-zzzzzzzzzzzz", ""), ("zz-zz", ""), ("Z" * 8192, "")])
 def test_a_stand_in_has_the_keys_length_and_prefix_and_stays_the_same(me, key, prefix):
     first, second = (me.run(GRANT, "-c", f"{FETCH} >&2; echo $KEY", env={"KEY": key}).stdout.strip()

@@ -7,7 +7,9 @@ import re
 import shlex
 import signal
 import socket
+import subprocess
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -156,6 +158,33 @@ print({server.makefile().readline() for server in servers})
     assert user.run("--reach", "db:7000", PYTHON, "-c", script).stdout == "{'db x\\n'}\n"
     supervisor = live.pid("db")
     wait_until(lambda: len(children_of(supervisor)) == 1)
+
+
+def test_64_connections_are_opened_at_a_time_and_the_others_wait(user, live):
+    """While the server's queue is full, each that is being opened keeps a helper."""
+    live.detach(live.start("db"), PYTHON, "-c", """
+import os, socket, time
+server = socket.create_server(("127.0.0.1", 7000), backlog=0)
+socket.create_connection(("127.0.0.1", 7000)).close()
+open("full", "w")
+while not os.path.exists("go"):
+    time.sleep(0.02)
+server.listen(128)
+while True:
+    server.accept()[0].sendall(b"x")
+""")
+    wait_until((user.project / "full").exists)
+    supervisor = live.pid("db")
+    client = user.start(user.binary, "run", "--reach", "db:7000", PYTHON, "-c", """
+import socket
+servers = [socket.create_connection(("127.0.0.1", 7000)) for _ in range(66)]
+print(b"".join(server.recv(1) for server in servers).decode())
+""", stdout=subprocess.PIPE, text=True)
+    wait_until(lambda: len(children_of(supervisor)) >= 1 + 64)
+    time.sleep(0.5)
+    helpers = len(children_of(supervisor)) - 1
+    user.write("go")
+    assert (helpers, client.communicate(timeout=60)[0]) == (64, "x" * 66 + "\n")
 
 
 def test_a_picked_port_is_told_before_the_command_and_in_the_result(user):
