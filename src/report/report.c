@@ -147,7 +147,6 @@ static size_t logged_size(const struct setting *setting)
     return same(name, "env") ? strcspn(value, "=") : strlen(value);
 }
 
-/* Each option that was set, with its values in order. */
 /* As after --credential $KEY@HOST, where no variable's name leads to the key for masking it. */
 static bool has_key_for_name(const struct setting *setting)
 {
@@ -160,6 +159,7 @@ static bool has_key_for_name(const struct setting *setting)
     return looks_like_key(name) && !env_get(environ, arena_strndup(&arena, name.bytes, name.size));
 }
 
+/* Each option that was set, with its values in order. */
 static json_t *json_policy(const struct spec *spec, const char *workspace, bool has_command)
 {
     json_t *options = json_object();

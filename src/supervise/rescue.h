@@ -24,7 +24,6 @@ void rescue_find(const struct plan *plan, stray_list *strays);
 /* A new folder in the store, or NULL with errno set. */
 const char *rescue_folder(const struct plan *plan, struct arena *arena);
 
-/* Copies all that it can, and adds its size to `taken`. Says why if any is missing, or gives NULL.
- */
+/* Copies all that it can, and adds that to `taken`. Says why if any is missing, or gives NULL. */
 const char *rescue_copy(const struct plan *plan, const struct stray *stray, const char *folder,
                         uint64_t *taken);
