@@ -120,12 +120,19 @@ static bool read_path(const struct assignment *to, const char *text, const char 
            fail(to->error, "a path can have at most %d bytes", PATH_MAX - 1);
 }
 
+/* Clients name a socket by a URL, as in DOCKER_HOST. */
+static const char *without_scheme(const struct path_rule *rule, const char *text)
+{
+    bool is_url = rule->access == ACCESS_SOCKET && starts_with(text, "unix:///");
+    return is_url ? text + strlen("unix://") : text;
+}
+
 /* PATH[:DEST]. A DEST is absolute, so any other colon is part of the path. */
 static bool read_path_rule(const struct assignment *to, struct path_rule *rule)
 {
     *rule = (struct path_rule){
         .access = to->option->access, .origin = to->origin, .is_optional = to->option->is_optional};
-    char *path = arena_strdup(to->arena, to->value), *colon = NULL;
+    char *path = arena_strdup(to->arena, without_scheme(rule, to->value)), *colon = NULL;
     if (rule->access != ACCESS_TMPFS && rule->access != ACCESS_HIDE)
         for (char *at = path; (at = strchr(at, ':')); at++)
             if (at[1] == '/' || same(at + 1, "~") || starts_with(at + 1, "~/"))
@@ -148,7 +155,7 @@ static bool read_path_rule(const struct assignment *to, struct path_rule *rule)
     const char *value = is_variable ? env_get(to->invocation->env, path + 1) : path;
     if (is_variable && (!value || !*value))
         return rule->is_optional || fail(to->error, "%s is not set", path + 1);
-    return read_path(to, arena_strdup(to->arena, value), &rule->path);
+    return read_path(to, arena_strdup(to->arena, without_scheme(rule, value)), &rule->path);
 }
 
 static bool add_path_rule(const struct assignment *to)

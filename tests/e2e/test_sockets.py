@@ -224,3 +224,13 @@ def test_the_agent_signs_and_its_key_stays_outside(me, forge):
     me.run("--socket", "$SSH_AUTH_SOCK", *sign, check=True)
     assert "SSH SIGNATURE" in (me.project / "key.pub.sig").read_text()
     assert me.run(*forge, "test", "-e", me.home / ".ssh").returncode == 1
+
+
+def test_a_socket_can_be_named_by_its_url(user, stack):
+    path = listen(stack, user, user.base / "run/engine.sock")
+    assert user.run(*CONNECT, path).stdout == "ENOENT\n"
+    for given in f"unix://{path}", "$ENGINE":
+        done = user.run("--socket", given, *CONNECT, path, env={"ENGINE": f"unix://{path}"})
+        assert done.stdout == "ok\n"
+    assert user.run("--socket", f"unix://{path}:/tmp/s", *CONNECT, "/tmp/s").stdout == "ok\n"
+    assert "DEST must be an absolute path" in user.run("--socket", f"{path}:s", "true").stderr
