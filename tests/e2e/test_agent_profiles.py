@@ -72,6 +72,18 @@ def test_a_profile_reaches_its_vendor_and_the_registries_alone(me, agent):
     assert me.run("-p", agent, "-c", script).stdout.split() == [AGENTS[agent][1], "pypi.org"]
 
 
+@pytest.mark.parametrize("agent, variable", [
+    ("claude", "ANTHROPIC_BASE_URL"), ("codex", "OPENAI_BASE_URL"),
+    ("gemini", "GOOGLE_GEMINI_BASE_URL")])
+def test_a_gateway_that_would_get_a_stand_in_is_named(me, agent, variable):
+    key = variable.removeprefix("GOOGLE_").replace("BASE_URL", "API_KEY")
+    me.env.update({key: KEY, variable: "https://llm.test:8443/v1", "APP_BASE_URL": "https://a.test"})
+    flags, lend = ("-p", agent, "-e", "APP_BASE_URL"), f"--credential {key}@llm.test:8443"
+    [note] = me.result(*flags, "true")["notes"]
+    assert note.endswith(lend + ".")
+    assert me.result(*flags, *lend.split(), "true")["notes"] == []
+
+
 def test_instructions_are_shown_and_settings_and_logins_are_not(user):
     for name in "CLAUDE.md", "settings.json", ".credentials.json":
         user.write(user.home / ".claude" / name, f"the host's {name}\n")

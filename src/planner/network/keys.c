@@ -161,6 +161,33 @@ static void replace_value(struct planner *planner, struct variable *variable,
     *variable = (struct variable){variable->name, key->marker, key->origin};
 }
 
+/* ANTHROPIC_BASE_URL sends ANTHROPIC_API_KEY elsewhere, where --allow-host alone earns a 401. */
+static void note_gateway(struct planner *planner, const struct keys_plan *keys,
+                         const struct variable *variable)
+{
+    struct endpoint gateway;
+    struct error ignored;
+    const char *name = NULL;
+    if (!ends_with(variable->name, "_BASE_URL") ||
+        !endpoint_parse(&gateway, url_split(span_of(variable->value)).authority, &ignored))
+        return;
+    each (key, &keys->keys) {
+        if (!name &&
+            memmem(variable->name, strlen(variable->name), key->name, strcspn(key->name, "_") + 1))
+            name = key->name;
+        each (grant, &key->grants)
+            if (same(grant->endpoint.host, gateway.host))
+                return;
+    }
+    if (name && starts_with(variable->value, "https://"))
+        *list_push(planner->arena, &planner->plan->notes) = arena_printf(
+            planner->arena,
+            "%s names %s, which would get only a stand-in for %s. Lend it the key with "
+            "--credential %s@%s.",
+            variable->name, gateway.host, name, name,
+            endpoint_text(planner->arena, &gateway, HTTPS_PORT));
+}
+
 /* With a virtualenv activated, `python3` in a key's command would be the workspace's own. */
 static const char *with_safe_path(struct planner *planner, const char *command)
 {
@@ -192,6 +219,7 @@ bool plan_key_guards(struct planner *planner)
         const struct key_plan *key = key_held_in(keys, variable->name);
         if (key && !same(variable->value, key->marker))
             replace_value(planner, variable, key);
+        note_gateway(planner, keys, variable);
     }
     each (key, &keys->keys) {
         if (key->source == KEY_FROM_COMMAND)
