@@ -200,8 +200,10 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Makes the folders above it too. */
-  write(path: string, data: string | Uint8Array, { signal }: Abortable = {}): Promise<void> {
-    return this.#move(path, signal, (transfer) => transfer.write(data));
+  async write(path: string, data: string | Uint8Array, options: Abortable = {}): Promise<void> {
+    // Who asks to append, as node:fs lets them, must not lose the file.
+    if ("flag" in options && options.flag !== "w") throw new TypeError("write takes no flag");
+    await this.#move(path, options.signal, (transfer) => transfer.write(data));
   }
 
   /** Copies a file or folder of the host's to `path`. */

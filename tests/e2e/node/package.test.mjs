@@ -155,6 +155,12 @@ test("an error on the host names the path that was given", async () => {
   await assert.rejects(box.download("missing", "out"), error("ENOENT", "missing"));
 });
 
+test("a write that asks to append replaces nothing", async () => {
+  fs.writeFileSync("log", "one");
+  await assert.rejects((await open()).write("log", "two", { flag: "a" }), TypeError);
+  assert.equal(fs.readFileSync("log", "utf8"), "one");
+});
+
 test("a file that is uploaded onto itself stays whole", async () => {
   const box = await open(), data = randomBytes(1 << 20);
   fs.writeFileSync("big", data);
