@@ -23,6 +23,7 @@ struct planner {
     LIST(struct resolved_rule) rules;
     string_list venvs;   /* folders in the workspace that may be virtualenvs; repeats do no harm */
     string_list bundles; /* the caller's own files of certificate authorities */
+    rule_list indexes;   /* the package indexes that are folders of the host's */
     mount_list guards;   /* order_mounts merges them into the plan */
     struct table index;
 };

@@ -176,6 +176,37 @@ def test_the_proxy_that_go_env_wrote_is_passed_on(me):
     assert seen[1:] == ["https://b.test", None, "off"]
 
 
+@pytest.mark.parametrize("path, text, variable", [
+    (".config/uv/uv.toml", '[[index]]\nurl = "http://a.test"\n', "UV_DEFAULT_INDEX"),
+    (".config/uv/uv.toml", '[pip]\nindex-url = "http://a.test"\n', "UV_INDEX"),
+    (".yarnrc.yml", 'npmRegistryServer: "http://a.test"\n', "YARN_NPM_REGISTRY_SERVER")])
+def test_an_index_that_is_not_passed_on_gets_a_note(user, path, text, variable):
+    user.write(user.home / path, "# " + text.replace("\n", "\n# "))
+    assert user.result("-p", "install", "true")["notes"] == []
+    user.write(user.home / path, text)
+    [note] = user.result("-p", "install", "true")["notes"]
+    assert path in note and variable in note
+    assert user.result("-p", "install", "true", env={variable: "http://a.test"})["notes"] == []
+
+
+@pytest.mark.parametrize("variable, scheme", [("PIP_INDEX_URL", "file://"), ("PIP_FIND_LINKS", "")])
+def test_an_index_in_a_folder_gets_the_flag_that_shows_it(user, variable, scheme):
+    folder = user.write(user.home / "wheels/tiny.whl").parent
+    env, look = {variable: f"{scheme}{folder}"}, ("-c", f"ls ${{{variable}#file://}}")
+    assert f"--ro {folder}." in user.result("-p", "install", "true", env=env)["notes"][0]
+    result = user.result("-p", "install", "--ro", folder, *look, env=env)
+    assert (result["stdout"], result["notes"]) == ("tiny.whl\n", [])
+
+
+def test_pip_stays_off_the_public_index_if_it_was_told_to(me):
+    me.world.site("a.test", address=PRIVATE)
+    me.write(me.home / ".config/pip/pip.conf",
+             "[install]\nno-index = yes\nfind-links = wheels http://me:decoy@a.test/w\n")
+    inside = variables(me, "-p", "install")
+    assert (inside["PIP_NO_INDEX"], inside["PIP_FIND_LINKS"]) == ("yes", "wheels http://a.test/w")
+    assert me.run("-p", "install", *CURL, "a.test").stdout == "hello"
+
+
 def test_the_global_npmrc_gives_its_registry_and_not_its_token(me):
     folder = me.world.folder / "usr-local-etc"
     folder.mkdir(mode=0o755)

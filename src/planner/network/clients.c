@@ -119,6 +119,12 @@ static const char *variable_or(const struct planner *planner, const char *name,
     return value && *value ? value : fallback;
 }
 
+static const char *own_config(const struct planner *planner, const char *name)
+{
+    const char *usual = path_join(planner->arena, planner->plan->caller.home, ".config");
+    return path_join(planner->arena, variable_or(planner, "XDG_CONFIG_HOME", usual), name);
+}
+
 static void add_variable(struct planner *planner, struct config *config, const char *name)
 {
     const char *value = variable_or(planner, name, NULL);
@@ -147,17 +153,18 @@ static string_list pip_files(struct planner *planner)
         *list_push(arena, &paths) = chosen;
         return paths;
     }
-    const char *own = variable_or(planner, "XDG_CONFIG_HOME", path_join(arena, home, ".config"));
     *list_push(arena, &paths) = path_join(arena, home, ".pip/pip.conf");
-    *list_push(arena, &paths) = path_join(arena, own, "pip/pip.conf");
+    *list_push(arena, &paths) = own_config(planner, "pip/pip.conf");
     return paths;
 }
 
 bool config_read_pip(struct planner *planner, struct config *config)
 {
     static const char *const variables[] = {
-        "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_CERT",
-        "UV_INDEX_URL",  "UV_EXTRA_INDEX_URL",  "UV_DEFAULT_INDEX", "UV_INDEX",
+        "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS",
+        "PIP_NO_INDEX",  "PIP_TRUSTED_HOST",    "PIP_CERT",
+        "UV_INDEX_URL",  "UV_EXTRA_INDEX_URL",  "UV_DEFAULT_INDEX",
+        "UV_INDEX",
     };
     string_list paths = pip_files(planner);
     each (path, &paths)
@@ -194,14 +201,20 @@ bool config_read_npm(struct planner *planner, struct config *config)
 
 bool config_read_go(struct planner *planner, struct config *config)
 {
-    struct arena *arena = planner->arena;
-    const char *own = variable_or(planner, "XDG_CONFIG_HOME",
-                                  path_join(arena, planner->plan->caller.home, ".config"));
-    const char *path = variable_or(planner, "GOENV", path_join(arena, own, "go/env"));
+    const char *path = variable_or(planner, "GOENV", own_config(planner, "go/env"));
     if (!same(path, "off") && !read_config(planner, config, DIALECT_GO, path))
         return false;
     add_variable(planner, config, "GOPROXY");
     return true;
+}
+
+bool config_skim_others(struct planner *planner, struct config *config)
+{
+    struct arena *arena = planner->arena;
+    return read_config(planner, config, DIALECT_PIP, "/etc/uv/uv.toml") &&
+           read_config(planner, config, DIALECT_PIP, own_config(planner, "uv/uv.toml")) &&
+           read_config(planner, config, DIALECT_PIP,
+                       path_join(arena, planner->plan->caller.home, ".yarnrc.yml"));
 }
 
 bool config_read_netrc(struct planner *planner, struct config *config)

@@ -29,6 +29,9 @@ bool config_read_pip(struct planner *planner, struct config *config);
 bool config_read_npm(struct planner *planner, struct config *config);
 bool config_read_go(struct planner *planner, struct config *config);
 
+/* The files of uv and Yarn, read only roughly: their keys are right, but not their values. */
+bool config_skim_others(struct planner *planner, struct config *config);
+
 /* Its entries have the machine as their section, and the first one counts. */
 bool config_read_netrc(struct planner *planner, struct config *config);
 

@@ -1,4 +1,5 @@
 /* --mirrors: the package indexes that the caller has configured. Their credentials stay outside. */
+#include "base/stamp.h"
 #include "base/text.h"
 #include "planner/network/network.h"
 #include "planner/network/tokens.h"
@@ -51,8 +52,11 @@ static const char *allow_index(struct mirrors *mirrors, struct span text, bool i
                                const char *origin)
 {
     struct url url = url_split(text);
-    if (span_is(url.scheme, "file") || text.bytes[0] == '/')
+    if (span_is(url.scheme, "file") || text.bytes[0] == '/') {
+        *list_push(mirrors->arena, &mirrors->planner->indexes) = (struct rule){
+            copy(mirrors->arena, url.scheme.size ? url.path : text), own_origin(origin)};
         return copy(mirrors->arena, text);
+    }
 
     struct host_rule rule = {.mirror = true, .origin = origin};
     if (!parse_index(&url, &rule.endpoint)) {
@@ -87,7 +91,10 @@ static bool pass_indexes(struct mirrors *mirrors, const struct config_entry *ent
     for (struct span rest = entry->value, word; (word = take_word(&rest)).size;) {
         bool takes_name = is_one_of(variable, "UV_INDEX UV_DEFAULT_INDEX");
         struct span name = span_take(&word, takes_name ? name_size(word) : 0);
-        const char *url = allow_index(mirrors, word, false, origin_of(entry));
+        bool is_relative = ends_with(variable, "_FIND_LINKS") && *word.bytes != '/' &&
+                           !url_split(word).scheme.size;
+        const char *url = is_relative ? copy(mirrors->arena, word)
+                                      : allow_index(mirrors, word, false, origin_of(entry));
         if (!url)
             return false;
         *list_push(mirrors->arena, &urls) =
@@ -113,6 +120,15 @@ static bool pass_hosts(struct mirrors *mirrors, const struct config_entry *entry
     return true;
 }
 
+static bool pass_switch(struct mirrors *mirrors, const struct config_entry *entry,
+                        const char *variable)
+{
+    if (entry->value.size && span_only(entry->value, LETTERS DIGITS))
+        plan_setenv(mirrors->planner->plan, mirrors->arena, variable,
+                    copy(mirrors->arena, entry->value), origin_of(entry));
+    return true;
+}
+
 static bool pass_certificates(struct mirrors *mirrors, const struct config_entry *entry,
                               const char *variable)
 {
@@ -130,6 +146,8 @@ static const struct {
 } pip_settings[] = {
     {"index-url", "PIP_INDEX_URL", pass_indexes},
     {"extra-index-url", "PIP_EXTRA_INDEX_URL", pass_indexes},
+    {"find-links", "PIP_FIND_LINKS", pass_indexes},
+    {"no-index", "PIP_NO_INDEX", pass_switch},
     {"trusted-host", "PIP_TRUSTED_HOST", pass_hosts},
     {"cert", "PIP_CERT", pass_certificates},
     {NULL, "UV_INDEX_URL", pass_indexes},
@@ -296,6 +314,28 @@ static bool plan_go(struct mirrors *mirrors)
     return true;
 }
 
+/* Inside, uv or Yarn would ask the public registry for the names of private packages. */
+static bool note_other_files(struct planner *planner)
+{
+    scoped_config config = {0};
+    bool has_uv = false, has_yarn = plan_getenv(planner->plan, "YARN_NPM_REGISTRY_SERVER");
+    each (variable, &planner->plan->env)
+        has_uv |= is_one_of(variable->name, "UV_INDEX* UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL");
+    if (!config_skim_others(planner, &config))
+        return false;
+    each (entry, &config.entries) {
+        bool is_yarn = ends_with(entry->file, ".yml"), *is_settled = is_yarn ? &has_yarn : &has_uv;
+        const char *keys = is_yarn ? "npmRegistryServer" : "url index index-url extra-index-url";
+        if (*is_settled || !is_one_of(copy(planner->arena, entry->key), keys))
+            continue;
+        *is_settled = true;
+        *list_push(planner->arena, &planner->plan->notes) = arena_printf(
+            planner->arena, "The package index in %s is not used inside. Set %s to it.",
+            entry->file, is_yarn ? "YARN_NPM_REGISTRY_SERVER" : "UV_DEFAULT_INDEX or UV_INDEX");
+    }
+    return true;
+}
+
 bool plan_mirrors(struct planner *planner, struct network_plan *network)
 {
     scoped_config others = {0}, npms = {0};
@@ -304,5 +344,19 @@ bool plan_mirrors(struct planner *planner, struct network_plan *network)
         return false;
     mirrors.config = &npms;
     mirrors.uses_netrc = false;
-    return plan_npm(&mirrors) && plan_yarn(&mirrors);
+    return plan_npm(&mirrors) && plan_yarn(&mirrors) && note_other_files(planner);
+}
+
+/* After the user's mounts. */
+bool plan_local_indexes(struct planner *planner)
+{
+    struct arena *arena = planner->arena;
+    each (index, &planner->indexes) {
+        const char *path = resolve_loosely(planner, index->text, NULL);
+        if (may_exist(path) && !seen_at(planner, path))
+            *list_push(arena, &planner->plan->notes) = arena_printf(
+                arena, "The package index that %s names is not inside. Show it with --ro %s.",
+                index->origin.label, text_quote(arena, index->text));
+    }
+    return true;
 }
