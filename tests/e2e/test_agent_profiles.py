@@ -77,7 +77,7 @@ def test_a_profile_reaches_its_vendor_and_the_registries_alone(me, agent):
     ("gemini", "GOOGLE_GEMINI_BASE_URL")])
 def test_a_gateway_that_would_get_a_stand_in_is_named(me, agent, variable):
     key = variable.removeprefix("GOOGLE_").replace("BASE_URL", "API_KEY")
-    me.env.update({key: KEY, variable: "https://llm.test:8443/v1", "APP_BASE_URL": "https://a.test"})
+    me.env.update({key: KEY, variable: "https://llm.test:8443/v1", "APP_BASE_URL": "https://app"})
     flags, lend = ("-p", agent, "-e", "APP_BASE_URL"), f"--credential {key}@llm.test:8443"
     [note] = me.result(*flags, "true")["notes"]
     assert note.endswith(lend + ".")
