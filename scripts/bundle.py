@@ -5,7 +5,6 @@ from __future__ import annotations
 import gzip
 import io
 import os
-import shutil
 import subprocess
 import tarfile
 import tempfile
@@ -55,12 +54,11 @@ def source_archive(extras: dict[str, bytes]) -> bytes:
 
 
 def library_versions() -> bytes:
-    if shutil.which("dpkg-query"):
-        query = ["dpkg-query", "-Wf", "${source:Package} ${source:Version}\n", *LIBRARIES]
-    else:
-        query = ["sh", "-c", "getconf GNU_LIBC_VERSION; for name in libseccomp libcap-ng jansson; "
-                             "do echo $name $(pkg-config --modversion $name); done"]
-    return subprocess.run(query, stdout=subprocess.PIPE).stdout
+    """Debian's names lead to the very source. The libraries may come from elsewhere, though."""
+    script = """dpkg-query -Wf '${source:Package} ${source:Version}\\n' "$@" 2>/dev/null ||
+        { getconf GNU_LIBC_VERSION; for name in libseccomp libcap-ng jansson; do
+            echo $name $(pkg-config --modversion $name); done; }"""
+    return subprocess.check_output(["sh", "-c", script, "sh", *LIBRARIES])
 
 
 def notices() -> dict[str, bytes]:
