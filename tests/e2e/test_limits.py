@@ -271,6 +271,7 @@ def test_a_mapped_file_on_disk_does_not_count(watched):
 
 @pytest.mark.parametrize("runtime", ["java", "node", "asan"])
 def test_watch_ignores_address_space(user, runtime):
+    user.need("cc" if runtime == "asan" else runtime)
     if runtime == "java":
         user.write("Main.java", "class Main { public static void main(String[] a) throws Exception"
                                 '{ Thread.sleep(300); System.out.println("survived"); } }')
@@ -475,7 +476,7 @@ def test_each_end_of_a_limits_range_runs_and_no_more(holder, option, last, beyon
 def test_a_sandbox_has_at_most_64_scratch_mounts(user):
     def run(count):
         return user.run(*(f"--tmpfs=/s{number}" for number in range(count)), "true")
-    room = 64 - 4 - os.path.isdir("/run/postgresql")
+    room = 64 - len(["/tmp", "/var/tmp", "/dev/shm", "/home", user.home])
     assert run(room).returncode == 0
     assert "at most 64 scratch mounts" in run(room + 1).stderr
 

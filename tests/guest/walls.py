@@ -35,7 +35,7 @@ def follow(machine):
 def main():
     with tempfile.TemporaryDirectory() as folder, Machine(Path(folder)) as machine:
         sources = pack(REPOSITORY, "--exclude=./build", "--exclude=./.git", ".")
-        programs = pack(BUILD, "hutch", "hutch-bwrap", *COMPANIONS)
+        programs = pack(BUILD, "hutch", "hutch-bwrap", "completions", *COMPANIONS)
         machine.sh("mkdir -p /opt/hutch/build; tar -C /opt/hutch -x", stdin=sources)
         machine.sh("tar -C /opt/hutch/build -x", stdin=programs)
         if ARCH == "amd64" and RUNSC.exists():
