@@ -10,9 +10,9 @@ GUEST_WALLS ?= $(wildcard $(patsubst %,tests/e2e/test_%.py,process files filter)
 GUEST_TOOLS  = gcc libc6-dev libseccomp-dev libcap-ng-dev libjansson-dev
 GUEST_MORE   = bash-completion bsdutils bubblewrap busybox-static ca-certificates curl \
                docker-registry e2fsprogs fish git git-lfs gpg gpg-agent less libarchive13 make \
-               ncurses-bin nodejs npm openssh-client openssh-server openssl php-cli pkgconf \
-               python3-pip python3-pytest-cov python3-pytest-xdist python3-venv redis-server \
-               ripgrep skopeo socat strace tmux vim zsh zstd
+               ncurses-bin nodejs npm openssh-client openssh-server openssl parallel php-cli \
+               pkgconf python3-pip python3-pytest-cov python3-pytest-xdist python3-venv \
+               redis-server ripgrep skopeo socat strace tmux vim zsh zstd
 GUEST_PYTHON = HUTCH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B
 
 .PHONY: guest-6.12 guest-walls guest-suite guest-arm64
