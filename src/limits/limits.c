@@ -169,7 +169,7 @@ void limits_attach(struct limits *limits, int proc, const int *scratch, size_t s
 
 int limits_event_fd(const struct limits *limits)
 {
-    return limits->event_fd;
+    return limits->by[LIMIT_MEMORY] == BY_WATCH ? watch_event_fd(limits->watch) : limits->event_fd;
 }
 
 int64_t limits_next_check(const struct limits *limits)
@@ -184,6 +184,8 @@ bool limits_exceeded(struct limits *limits)
         is_over |= cgroup2_exceeded(limits);
     if (limits->by[LIMIT_MEMORY] == BY_CGROUP1)
         is_over |= cgroup1_exceeded(limits);
+    if (limits->by[LIMIT_MEMORY] == BY_WATCH)
+        watch_collect(limits->watch);
     if (clock_now() >= limits->next_sample)
         is_over |= watch_exceeded(limits);
     limits->out_of_memory |= is_over && !limits->kills_alone;

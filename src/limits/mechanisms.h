@@ -87,6 +87,8 @@ bool watch_open(struct limits *limits, struct error *error);
 bool watch_enter(const struct watch *watch, struct error *error);
 bool watch_confine(const struct watch *watch, struct error *error);
 void watch_attach(struct limits *limits);
+int watch_event_fd(const struct watch *watch); /* when it is readable, watch_collect is due */
+void watch_collect(struct watch *watch);
 bool watch_exceeded(struct limits *limits);
 void watch_close(struct watch *watch);
 

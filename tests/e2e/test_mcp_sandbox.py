@@ -305,7 +305,7 @@ def test_pids_counts_only_the_commands_processes(anyone):
              "        os.fork() or time.sleep(30) or os._exit(0)\n        count += 1\n"
              "finally:\n    print(count)")
     with Client(anyone, "--pids", "8") as client:
-        assert client.output("echo warm") == "warm\n"
+        client.output("sleep 0.6")  # watch's first sample sends a helper inside for a moment
         result = client.python(forks)
         assert result["stdout"] == "7\n"
         assert [hit["wall"] for hit in result["blocked"]] == ["pids"]

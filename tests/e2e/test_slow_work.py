@@ -134,6 +134,17 @@ def test_the_first_sample_of_memory(user):
         assert server.outlast("sleep 0.5")["exit_code"] == 0
 
 
+def test_a_first_sample_that_outlasts_its_job_takes_no_process_from_the_next(user):
+    """Its helper joins the sandbox's user namespace, and counts there until it is reaped."""
+    with StalledServer(user, "setns", None, "--memory=256M") as server:
+        call = server.begin("until [ -e go ]; do sleep 0.01; done")
+        [helper] = wait_until(server.stopped)
+        user.write("go")
+        server.finish(call)
+        with pytest.raises(ProcessLookupError):
+            wait_until(lambda: os.kill(int(helper), signal.SIGCONT))
+
+
 def test_renewing_a_guard(user):
     with StalledServer(user, "setgid", None) as server:
         server.output(BACKGROUND)

@@ -145,6 +145,12 @@ static uint64_t measure_sockets(int diag)
     return MAX(to_read, sent);
 }
 
+void ipc_collect(struct ipc *ipc)
+{
+    if (ipc->helper.pid && helper_has_ended(&ipc->helper) && finish_opening(ipc))
+        ipc->attempts_made = MAX_ATTEMPTS;
+}
+
 uint64_t ipc_measure(struct ipc *ipc, const struct inside *inside, const process_list *processes)
 {
     each (process, processes) {
@@ -152,10 +158,9 @@ uint64_t ipc_measure(struct ipc *ipc, const struct inside *inside, const process
             ipc->attempts_made++;
             start_opening(ipc, inside->proc, process);
         }
-        if (ipc->helper.pid && !helper_has_ended(&ipc->helper))
+        ipc_collect(ipc);
+        if (ipc->helper.pid)
             break;
-        if (ipc->helper.pid && finish_opening(ipc))
-            ipc->attempts_made = MAX_ATTEMPTS;
     }
 
     uint64_t bytes = 0;

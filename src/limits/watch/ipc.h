@@ -18,4 +18,7 @@ struct ipc {
 /* The first use takes a helper process, which finds the namespaces by one of `processes`. */
 uint64_t ipc_measure(struct ipc *ipc, const struct inside *inside, const process_list *processes);
 
+/* Reaps that helper if it has ended. Until then it takes one of the sandbox's processes. */
+void ipc_collect(struct ipc *ipc);
+
 void ipc_close(struct ipc *ipc);

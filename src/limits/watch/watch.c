@@ -151,6 +151,17 @@ static void kill_largest(struct limits *limits)
     limits->watch->victim = pid;
 }
 
+int watch_event_fd(const struct watch *watch)
+{
+    const struct helper *helper = &watch->sampler.gauge.ipc.helper;
+    return helper->pid ? helper->fd : -1;
+}
+
+void watch_collect(struct watch *watch)
+{
+    ipc_collect(&watch->sampler.gauge.ipc);
+}
+
 bool watch_exceeded(struct limits *limits)
 {
     struct watch *watch = limits->watch;
