@@ -290,6 +290,9 @@ def test_watch_ignores_address_space(user, runtime):
 
 # Processes
 
+# The first sample of the memory sends a helper inside for a moment, which would count too.
+EIGHT = "--pids", "8", "--memory", "none"
+
 FORKS = """
     import os, time
     forked = 0
@@ -315,7 +318,7 @@ def skip_if_only_sampled(holder):
 def test_strict_stops_forks_after_31(holder):
     skip_if_only_sampled(holder)
     before = open("/proc/sys/kernel/pid_max").read()
-    result = holder.python(FORKS, "-p", "strict")
+    result = holder.python(FORKS, "-p", "strict", "--memory", "none")
     assert result["stdout"] == "31\n"
     assert "pids" in walls(result)
     without_cgroup = "watch" if holder.user.is_root else "rlimit"
@@ -336,7 +339,7 @@ def test_threads_count_as_processes(holder):
                 threading.Thread(target=time.sleep, args=[20], daemon=True).start()
         except RuntimeError:
             print(started)
-    """, "--pids", "8")
+    """, *EIGHT)
     assert result["stdout"] == "7\n"
 
 
@@ -355,14 +358,14 @@ def test_the_command_cannot_raise_its_process_limit(holder):
     for path, value in ("/proc/sys/kernel/ns_last_pid", "1"), ("/sys/fs/cgroup/pids.max", "max"):
         with contextlib.suppress(OSError), open(path, "r+") as file:
             file.write(value)
-    """.rstrip(" ") + FORKS, "--pids", "8")
+    """.rstrip(" ") + FORKS, *EIGHT)
     assert result["stdout"] == "7\n"
 
 
 def test_the_callers_other_processes_do_not_count(user):
     others = [user.start("sleep", "60") for _ in range(10)]
     try:
-        assert Holder(user, "watch").python(FORKS, "--pids", "8")["stdout"] == "7\n"
+        assert Holder(user, "watch").python(FORKS, *EIGHT)["stdout"] == "7\n"
     finally:
         for other in others:
             other.kill()

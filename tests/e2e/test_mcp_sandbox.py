@@ -304,8 +304,8 @@ def test_pids_counts_only_the_commands_processes(anyone):
     forks = ("import os, time\ncount = 0\ntry:\n    while count < 50:\n"
              "        os.fork() or time.sleep(30) or os._exit(0)\n        count += 1\n"
              "finally:\n    print(count)")
-    with Client(anyone, "--pids", "8") as client:
-        client.output("sleep 0.6")  # watch's first sample sends a helper inside for a moment
+    with Client(anyone, "--pids", "8", "--memory", "none") as client:
+        assert client.output("echo warm") == "warm\n"
         result = client.python(forks)
         assert result["stdout"] == "7\n"
         assert [hit["wall"] for hit in result["blocked"]] == ["pids"]

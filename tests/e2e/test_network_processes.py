@@ -120,8 +120,9 @@ for forks in range(50):
         break
 print(forks)
 """
-    done = either.run("--pids=8", "--publish=8000", *allow("a.test"), "python3", "-ISc", script)
-    assert done.stdout == either.run("--pids=8", "python3", "-ISc", script).stdout != ""
+    count = "--pids=8", "--memory=none", "python3", "-ISc", script
+    done = either.run("--publish=8000", *allow("a.test"), *count)
+    assert done.stdout == either.run(*count).stdout != ""
 
 
 def test_32_old_proxies_can_have_connections(me, live):
