@@ -2,7 +2,7 @@
 #
 # make guest-6.12    the same tests on Debian's other kernel
 # make guest-walls   the end-to-end tests of the walls, inside the guest; takes GUEST_KERNEL=6.12
-# make guest-suite   likewise, all the end-to-end tests of `make check`, which takes hours
+# make guest-suite   likewise, all the end-to-end tests of `make check`, which takes 45 minutes
 # make guest-arm64   a cross build, then both kinds of test in an arm64 guest; needs the packages
 #                    qemu-system-arm, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross
 

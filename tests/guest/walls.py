@@ -21,7 +21,7 @@ def pack(folder, *names):
 
 
 def follow(machine):
-    """Shows the output as it comes, since the whole suite takes hours. Gives the exit code."""
+    """Shows the output as it comes, since the whole suite takes long. Gives the exit code."""
     shown, code = 0, ""
     while not code:
         time.sleep(10)
