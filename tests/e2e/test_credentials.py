@@ -373,7 +373,7 @@ def test_a_live_sandbox_keeps_its_keys_through_hutch_allow(me, live):
 
 @pytest.mark.slow
 def test_under_gvisor(me):
-    assert with_runsc(me).run(GRANT, "--runtime=runsc", "-c", FETCH).stdout == "hello"
+    assert with_runsc(me).run(GRANT, "--runtime=runsc", "-c", FETCH, check=True).stdout == "hello"
     assert sent(me.api) == [f"Bearer {KEY}"]
 
 
