@@ -98,7 +98,8 @@ static bool is_memfd(int dir, const char *link)
 static bool is_nameless(int dir, const char *link, struct statx *file)
 {
     char target[PATH_MAX + 1];
-    target[MAX(readlinkat(dir, link, target, PATH_MAX), 0)] = '\0';
+    ssize_t size = readlinkat(dir, link, target, PATH_MAX);
+    target[MAX(size, 0)] = '\0';
     return ends_with(target, " (deleted)") &&
            statx(dir, link, AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_BTIME, file) == 0;
 }
