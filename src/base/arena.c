@@ -7,8 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <unistd.h>
+
+#include "base/minmax.h"
 
 struct arena_block {
     struct arena_block *next;

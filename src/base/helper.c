@@ -6,7 +6,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -16,6 +15,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/kernel.h"
+#include "base/minmax.h"
 
 /* The one message from a helper. The returned data follows it. */
 struct answer {

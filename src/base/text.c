@@ -2,10 +2,10 @@
 
 #include <ctype.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 
 bool ends_with(const char *text, const char *end)
 {

@@ -1,5 +1,5 @@
-#include <sys/param.h>
 
+#include "base/minmax.h"
 #include "base/text.h"
 #include "control/control.h"
 

@@ -1,10 +1,10 @@
 #include "limits/limits.h"
 
 #include <errno.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "limits/mechanisms.h"
 
 static struct limits new_limits(struct arena *arena, const struct limit_values *wanted,

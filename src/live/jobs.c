@@ -1,11 +1,11 @@
 /* The jobs of a live sandbox, from a client's request to the line in the log. */
 #include <errno.h>
 #include <signal.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "live/live.h"

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 
 int log_open(struct log *log, struct arena *arena, struct error *error)
 {

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "live/live.h"
 #include "report/mask.h"
 #include "report/report.h"

@@ -1,8 +1,8 @@
 #include "mcp/answer.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
+#include "base/minmax.h"
 #include "base/text.h"
 #include "mcp/base64.h"
 #include "report/report.h"

@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/param.h>
 #include <sys/ttydefaults.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "mcp/command.h"
 
 /* A terminal that collects lines drops what is beyond this in one of them. */

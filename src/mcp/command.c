@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "base/path.h"
 #include "live/live.h"
 #include "mcp/base64.h"

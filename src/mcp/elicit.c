@@ -1,8 +1,8 @@
 #include "mcp/elicit.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
+#include "base/minmax.h"
 #include "spec/units.h"
 
 /* A question's id, as the id of a request and as a ticket. */

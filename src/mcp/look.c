@@ -1,7 +1,8 @@
 #include "mcp/look.h"
 
 #include <signal.h>
-#include <sys/param.h>
+
+#include "base/minmax.h"
 
 /* After input, a job's answer is taken to be complete once it has been quiet for a while. */
 static const int64_t answer_quiet = SECOND / 4, answer_limit = 3 * SECOND;

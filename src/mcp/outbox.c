@@ -3,8 +3,9 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
-#include <sys/param.h>
 #include <unistd.h>
+
+#include "base/minmax.h"
 
 static int add_bytes(const char *bytes, size_t size, void *lines)
 {

@@ -1,7 +1,8 @@
 #include "mcp/outline.h"
 
 #include <string.h>
-#include <sys/param.h>
+
+#include "base/minmax.h"
 
 static const char id_key[] = "\"id\":";
 enum { ID_KEY_SIZE = sizeof id_key - 1 };

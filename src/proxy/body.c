@@ -1,7 +1,6 @@
 #include "proxy/body.h"
 
-#include <sys/param.h>
-
+#include "base/minmax.h"
 #include "proxy/span.h"
 
 /* Lines end in CRLF and nothing else: a server that split them otherwise would see another end. */

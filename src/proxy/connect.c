@@ -5,10 +5,10 @@
 #include <nss.h>
 #include <poll.h>
 #include <sys/auxv.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "proxy/flow.h"
 #include "proxy/http.h"
 

@@ -1,9 +1,9 @@
 /* What the supervisor makes ready: the limits, the filters and the control socket. */
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "runsc/host.h"
 #include "sandbox/confine.h"
 

@@ -1,9 +1,9 @@
 /* How each kind of option reads its value into the invocation. */
 #include <inttypes.h>
 #include <limits.h>
-#include <sys/param.h>
 #include <sys/sysinfo.h>
 
+#include "base/minmax.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "spec/env_file.h"

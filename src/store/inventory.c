@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/minmax.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "spec/places.h"

@@ -5,7 +5,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"

@@ -1,11 +1,11 @@
 #include "supervise/gateway.h"
 
 #include <errno.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "supervise/keeper.h"
 

@@ -5,7 +5,6 @@
 #include <linux/nsfs.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -14,6 +13,7 @@
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "limits/watch/affinity.h"
 #include "spec/units.h"

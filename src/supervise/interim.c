@@ -2,8 +2,8 @@
  * A shell lasts for hours, so its user is told of a wall when the output next pauses, and not at
  * the end. That is usually at a prompt, which is then drawn again below hutch's lines.
  */
-#include <sys/param.h>
 
+#include "base/minmax.h"
 #include "report/report.h"
 #include "supervise/steps.h"
 

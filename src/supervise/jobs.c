@@ -1,11 +1,11 @@
 /* The steps of a job's life. */
 #include <errno.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "base/path.h"
 #include "report/hints/hints.h"
 #include "spec/units.h"

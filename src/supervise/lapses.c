@@ -6,9 +6,9 @@
 #include "supervise/lapses.h"
 
 #include <fcntl.h>
-#include <sys/param.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "spec/units.h"

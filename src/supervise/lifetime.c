@@ -1,8 +1,8 @@
 /* The two ends of a box's life: how it comes to stand, and what follows its end. */
 #include <signal.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "planner/planner.h"
 #include "report/diagnosis/diagnose.h"

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/kernel.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "store/draft/holder.h"
 

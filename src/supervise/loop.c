@@ -1,7 +1,8 @@
 #include "supervise/loop.h"
 
 #include <errno.h>
-#include <sys/param.h>
+
+#include "base/minmax.h"
 
 void loop_watch(struct loop *loop, struct pollfd *event, int fd, short events)
 {

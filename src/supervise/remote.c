@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "supervise/steps.h"
 

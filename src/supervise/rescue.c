@@ -4,13 +4,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/folder.h"
+#include "base/minmax.h"
 #include "base/path.h"
 #include "base/stamp.h"
 #include "base/table.h"

@@ -1,12 +1,12 @@
 #include "supervise/scratch.h"
 
 #include <errno.h>
-#include <sys/param.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/folder.h"
+#include "base/minmax.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/builder.h"

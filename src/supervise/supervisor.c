@@ -1,12 +1,12 @@
 #include "supervise/supervisor.h"
 
 #include <signal.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "sandbox/channel.h"
 #include "spec/units.h"

@@ -3,8 +3,8 @@
  * and comes back in no head. The input is the command's bytes, \1, and the server's.
  */
 #include <assert.h>
-#include <sys/param.h>
 
+#include "base/minmax.h"
 #include "proxy/encoding.h"
 #include "proxy/keys/exchange.h"
 #include "proxy/keys/grant.h"

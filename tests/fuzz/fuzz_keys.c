@@ -1,7 +1,7 @@
 /* A grant reads back as it is written, a stand-in is fit for a header, and so is a decoded key. */
 #include <assert.h>
-#include <sys/param.h>
 
+#include "base/minmax.h"
 #include "proxy/encoding.h"
 #include "proxy/keys/grant.h"
 #include "proxy/keys/value.h"

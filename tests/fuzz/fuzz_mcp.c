@@ -1,8 +1,8 @@
 /* From the client's bytes to the server's replies, with everything but the sandbox. */
 #include <assert.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
+#include "base/minmax.h"
 #include "mcp/protocol.h"
 #include "mcp/tools.h"
 

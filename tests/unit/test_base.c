@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/minmax.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -104,6 +105,17 @@ static void a_file_over_its_limit_is_refused_not_cut(void **state)
     assert_int_equal(errno, EFBIG);
 }
 
+static void min_and_max_evaluate_each_argument_once(void **state)
+{
+    (void)state;
+    int up = 1, down = 9;
+    assert_int_equal(MIN(up++, down--), 1);
+    assert_int_equal(MAX(up++, MAX(down--, 0)), 8);
+    assert_int_equal(up, 3);
+    assert_int_equal(down, 7);
+    assert_int_equal(MAX(1, INT64_C(1) << 40), INT64_C(1) << 40);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -114,6 +126,7 @@ int main(void)
         cmocka_unit_test(numbers_do_not_wrap),
         cmocka_unit_test(no_link_is_followed),
         cmocka_unit_test(a_file_over_its_limit_is_refused_not_cut),
+        cmocka_unit_test(min_and_max_evaluate_each_argument_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

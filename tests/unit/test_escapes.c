@@ -3,8 +3,8 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
+#include "base/minmax.h"
 #include "supervise/streams/escapes.h"
 
 /* Last, because it defines a macro named `fail`. */

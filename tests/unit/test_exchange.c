@@ -2,8 +2,8 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
-#include <sys/param.h>
 
+#include "base/minmax.h"
 #include "proxy/keys/exchange.h"
 
 #include <cmocka.h>

@@ -3,11 +3,11 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/minmax.h"
 #include "base/path.h"
 #include "cli/commands.h"
 #include "planner/planner.h"

@@ -12,12 +12,12 @@
 #include <inttypes.h>
 #include <openssl/evp.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/minmax.h"
 #include "base/path.h"
 #include "base/table.h"
 #include "base/text.h"

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "limits/cgroup1/place.h"
 #include "limits/leaf.h"
 #include "limits/mechanisms.h"

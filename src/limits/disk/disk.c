@@ -11,11 +11,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/param.h>
 #include <sys/statfs.h>
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/minmax.h"
 #include "base/path.h"
 #include "base/stamp.h"
 #include "base/text.h"

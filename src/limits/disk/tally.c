@@ -5,12 +5,12 @@
 #include <poll.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/folder.h"
+#include "base/minmax.h"
 #include "limits/watch/processes.h"
 
 enum { MAX_DEPTH = 512 };

@@ -7,12 +7,12 @@
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "spec/units.h"
 

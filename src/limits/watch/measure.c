@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/sysinfo.h>
@@ -16,6 +15,7 @@
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "spec/units.h"
 

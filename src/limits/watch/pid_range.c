@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/fd.h"
 #include "base/kernel.h"
+#include "base/minmax.h"
 #include "limits/leaf.h"
 #include "limits/mechanisms.h"
 

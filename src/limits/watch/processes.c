@@ -4,13 +4,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/folder.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "spec/units.h"
 

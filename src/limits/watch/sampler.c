@@ -1,8 +1,7 @@
 #include "limits/watch/sampler.h"
 
-#include <sys/param.h>
-
 #include "base/clock.h"
+#include "base/minmax.h"
 #include "spec/units.h"
 
 /* A few processes can fill fresh memory at about this rate. */

@@ -2,13 +2,13 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/kernel.h"
+#include "base/minmax.h"
 #include "limits/watch/affinity.h"
 #include "limits/watch/pid_range.h"
 #include "limits/watch/sampler.h"

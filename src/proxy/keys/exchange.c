@@ -1,7 +1,6 @@
 #include "proxy/keys/exchange.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 
 void exchange_start(struct exchange *exchange, const struct site *site)
 {

@@ -1,7 +1,7 @@
 /* From the command's request to the one that the server gets. */
 #include <stdio.h>
-#include <sys/param.h>
 
+#include "base/minmax.h"
 #include "proxy/encoding.h"
 #include "proxy/keys/grant.h"
 #include "proxy/keys/swap.h"

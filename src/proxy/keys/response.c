@@ -1,6 +1,6 @@
 /* From the server's response to the one that the command gets. */
-#include <sys/param.h>
 
+#include "base/minmax.h"
 #include "proxy/keys/swap.h"
 #include "proxy/keys/value.h"
 

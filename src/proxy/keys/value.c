@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/files.h"
+#include "base/minmax.h"
 #include "base/sha.h"
 #include "proxy/encoding.h"
 

@@ -1,13 +1,13 @@
 /* Which paths a system call names, and what it means to do to them. */
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/un.h>
 
 #include "base/files.h"
+#include "base/minmax.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "report/why/why.h"

@@ -5,12 +5,12 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "base/fd.h"
 #include "base/kernel.h"
+#include "base/minmax.h"
 #include "runsc/guest/guest.h"
 #include "sandbox/confine.h"
 #include "sandbox/sandbox.h"

@@ -1,10 +1,10 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/files.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "runsc/guest/guest.h"
 

@@ -6,12 +6,12 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "base/fd.h"
 #include "base/kernel.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "sandbox/channel.h"
 #include "sandbox/confine.h"

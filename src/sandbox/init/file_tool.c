@@ -7,7 +7,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -15,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "base/text.h"
 
 enum { MAX_EDITED = 64 << 20, PIECE = 16 << 10, KEPT_SHARE = 32 };

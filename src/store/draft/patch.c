@@ -1,6 +1,5 @@
 #include "store/draft/patch.h"
-
-#include <sys/param.h>
+#include "base/minmax.h"
 
 #define PLAIN ""
 #define BOLD "\033[1m"

@@ -7,9 +7,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "base/text.h"
 #include "report/report.h"
 #include "spec/units.h"

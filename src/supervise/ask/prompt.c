@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 
 enum { BEL = 7, ESC = 27, DEL = 127 };
 

@@ -1,8 +1,8 @@
 #include "supervise/streams/capture.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
+#include "base/minmax.h"
 #include "base/text.h"
 #include "spec/units.h"
 

@@ -3,9 +3,9 @@
 
 #include <fnmatch.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/minmax.h"
 
 enum { ENQ = 5, BEL = 7, SHIFT_OUT = 14, SHIFT_IN = 15, CAN = 24, SUB = 26, ESC = 27, DEL = 127 };
 

@@ -8,11 +8,11 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 
 enum { WIDE_PIPE = 1 << 20 };
 

@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "spec/units.h"
 
 enum { BUFFER_SIZE = 64 * KIB, WIDE_PIPE = MIB };

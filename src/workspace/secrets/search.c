@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/param.h>
 
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/folder.h"
+#include "base/minmax.h"
 #include "base/path.h"
 
 enum {

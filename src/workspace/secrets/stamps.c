@@ -3,10 +3,10 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/minmax.h"
 #include "workspace/secrets/search.h"
 
 /* Starting a thread costs as much as a hundred stats. */
