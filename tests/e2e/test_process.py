@@ -16,6 +16,9 @@ from probes import inside, outside, python
 
 NAMESPACES = "cgroup ipc mnt net pid user uts".split()
 
+# If a signal comes just as a sleep begins, Python runs the handler only when the sleep is over.
+AWAIT_SIGNAL = "\nprint()\nfor _ in range(800): time.sleep(0.05)"
+
 
 @pytest.fixture
 def marker():
@@ -216,8 +219,7 @@ def test_the_deadline_holds_against_a_reader_that_stalls(anyone):
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"])
 def test_a_signal_is_forwarded_and_cancels(user, name):
     number = signal.Signals[name]
-    code = f"signal.signal({number:d}, lambda *_: sys.exit(print('got it')))\n" \
-        "print(); time.sleep(40)"
+    code = f"signal.signal({number:d}, lambda *_: sys.exit(print('got it')))" + AWAIT_SIGNAL
     with start_and_wait(user, "-q", "--result", "result.json", *python(code),
                         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as run:
         run.send_signal(number)
@@ -234,7 +236,7 @@ def test_a_command_that_ignores_the_cancellation_is_killed(user, marker):
 
 
 def test_other_signals_are_only_forwarded(user):
-    code = "signal.signal(signal.SIGUSR1, lambda *_: sys.exit(9)); print(); time.sleep(40)"
+    code = "signal.signal(signal.SIGUSR1, lambda *_: sys.exit(9))" + AWAIT_SIGNAL
     with start_and_wait(user, *python(code),
                         preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)) as run:
         run.send_signal(signal.SIGHUP)  # as under nohup

@@ -112,7 +112,8 @@ def test_the_name_from_inside_is_escaped(dev):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_reaches_the_run(dev, number):
-    dev.write("test_a.py", "import time\ndef test(): open('started', 'w'); time.sleep(60)\n")
+    dev.write("test_a.py", "import time\ndef test():\n    open('started', 'w')\n"
+              "    for _ in range(1200): time.sleep(0.05)\n")
     child = dev.start("env", "--default-signal", "pytest", "--hutch", stdout=subprocess.PIPE,
                       start_new_session=True)
     wait_until((dev.project / "started").exists, 60)
