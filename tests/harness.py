@@ -76,17 +76,22 @@ class User:
             options.setdefault("stdin", subprocess.DEVNULL)
         return options
 
+    def _launch(self, how, command, more):
+        words, options = [os.fspath(word) for word in command], self.options(**more)
+        if "ASAN_OPTIONS" in options["env"] and "strace" in map(os.path.basename, words):
+            options["env"]["ASAN_OPTIONS"] += ":detect_leaks=0"  # which needs ptrace for itself
+        return how(words, **options)
+
     def start(self, *command, **more):
         """Starts any command as this user, outside the sandbox."""
-        return subprocess.Popen([os.fspath(word) for word in command], **self.options(**more))
+        return self._launch(subprocess.Popen, command, more)
 
     def outside(self, *command, check=False, **more):
         """Runs any command as this user, outside the sandbox, and captures its output as text."""
         defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 120}
         if more.get("text", True):
             defaults.update(text=True, errors="surrogateescape")
-        done = subprocess.run([os.fspath(word) for word in command],
-                              **self.options(**{**defaults, **more}))
+        done = self._launch(subprocess.run, command, {**defaults, **more})
         assert not check or done.returncode == 0, (command, done.stdout, done.stderr)
         return done
 

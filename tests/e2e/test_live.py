@@ -318,8 +318,7 @@ def test_idle_counts_from_the_last_job(live):
 
 def test_a_sandbox_is_not_idle_before_its_first_job(user, live):
     user.outside("strace", "-o", "/dev/null", "-e", "inject=sendmsg:delay_enter=300ms:when=1",
-                 user.binary, "start", "box", "--idle", "1ms", "--", "touch", "ran", check=True,
-                 env={"ASAN_OPTIONS": "detect_leaks=0"})
+                 user.binary, "start", "box", "--idle", "1ms", "--", "touch", "ran", check=True)
     wait_until(lambda: live.ps() == [])
     assert (user.project / "ran").exists()
 

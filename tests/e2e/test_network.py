@@ -53,8 +53,7 @@ def network_blocks(result):
 def failing(user, call, error, *words):
     """hutch run WORDS..., with every use of one system call made to fail."""
     return user.outside("strace", "-fqq", "-o", "/dev/null", f"--trace={call}",
-                        f"--inject={call}:error={error}", user.binary, "run", *words,
-                        env={"ASAN_OPTIONS": "detect_leaks=0"})
+                        f"--inject={call}:error={error}", user.binary, "run", *words)
 
 
 def echo(connection, _):
@@ -159,7 +158,7 @@ def test_a_static_build_loads_none_of_the_hosts_resolver_modules(me):
     me.world.site("a.test")
     (me.world.etc / "nsswitch.conf").write_text("hosts: files absent dns\n")
     done = me.outside("strace", "-fqq", "--trace=openat", me.binary, "run", *allow("a.test"),
-                      *CURL, "a.test", env={"ASAN_OPTIONS": "detect_leaks=0"})
+                      *CURL, "a.test")
     is_static = b"/ld-linux" not in Path(me.binary).read_bytes()[:4096]
     assert done.stdout == "hello" and ("libnss_absent" not in done.stderr) == is_static
 

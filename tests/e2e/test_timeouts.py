@@ -243,8 +243,7 @@ def assert_deadline(user, name, stated, flag, request="", port="${http_proxy##*:
     for attempt in range(3):
         trace = user.write(user.home / f"{name}-{stated}-{attempt}.trace")
         run = user.start("strace", "-DfqqY", "-o", trace, "--trace=?poll,ppoll", "--raw=?poll",
-                         user.binary, "run", flag, "-c", script,
-                         env={"ASAN_OPTIONS": "detect_leaks=0"})
+                         user.binary, "run", flag, "-c", script)
         try:
             wait_until(lambda: longest_wait(trace, name) > stated * 0.55)
         finally:

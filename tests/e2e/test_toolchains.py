@@ -388,7 +388,7 @@ def test_a_plain_path_costs_few_system_calls(user):
     def count(*flags):
         trace = user.project / "trace"
         user.outside("strace", "-o", trace, "-e", "trace=%file", user.binary, "explain", *flags,
-                     "true", env={"PATH": "/usr/bin:/bin", "ASAN_OPTIONS": "detect_leaks=0"},
+                     "true", env={"PATH": "/usr/bin:/bin"},
                      check=True)
         return len(trace.read_text().splitlines())
 
