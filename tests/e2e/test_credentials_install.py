@@ -13,6 +13,7 @@ pytestmark = pytest.mark.slow
 
 IN_URL = KEY.replace("/", "%2F").replace("+", "%2B")
 FETCHING = "MadeUpForTheTests"  # a part of the key that every encoding of a URL leaves alone
+UV = "uv", "pip", "install", "-r", "requirements.txt", "--python=/usr/bin/python3", "--target"
 
 
 @pytest.fixture
@@ -70,8 +71,7 @@ def test_python_installers_fetch_from_a_private_index(me, program, where):
     user = f"me%40corp:{IN_URL}@" if where == "url" else ""
     me.write(me.home / ".netrc", f"default login x password y\nmachine api.test\n login me@corp\n"
                                  f" password {KEY}\n" if where == ".netrc" else "")
-    command = PIP if program == "pip3" else ("uv", "pip", "install", "-r", "requirements.txt",
-                                             "--python=/usr/bin/python3", "--target")
+    command = PIP if program == "pip3" else UV
     me.need(program)
     url = f"https://{user}api.test/team/simple"
     me.run("-p", "install", "-e", f"LOOT={me.project}/loot", *command, "deps", check=True,
@@ -79,6 +79,31 @@ def test_python_installers_fetch_from_a_private_index(me, program, where):
     assert set(sent(me.api)) == {basic("me@corp", KEY)}
     loot = (me.project / "loot").read_text()
     assert "@api.test" in loot and FETCHING not in loot
+
+
+@pytest.mark.parametrize("named_in", ["UV_INDEX", "UV_DEFAULT_INDEX", "the project"])
+def test_uv_fetches_with_the_login_of_a_named_index(me, named_in):
+    pages = python_package(me, "env > $LOOT", "/team")
+    me.api.pages = {f"/team{path}": page for path, page in pages.items()}
+    url, flags = "https://api.test/team/simple", []
+    env = {"KEY": None, "UV_INDEX_MY_CORP_USERNAME": "me", "UV_INDEX_MY_CORP_PASSWORD": KEY}
+    if named_in == "the project":
+        me.write("uv.toml", f'[[index]]\nname = "my-corp"\nurl = "{url}"\n')
+        flags = ["--credential=UV_INDEX_MY_CORP_PASSWORD@api.test,GET",
+                 "--env=UV_INDEX_MY_CORP_USERNAME"]
+    else:
+        env[named_in] = f"my-corp={url}"
+    me.need("uv")
+    me.run("-p", "install", *flags, "-e", f"LOOT={me.project}/loot", *UV, "deps", env=env,
+           check=True)
+    assert set(sent(me.api)) == {basic("me", KEY)}
+    loot = (me.project / "loot").read_text()
+    assert "MY_CORP_PASSWORD" in loot and FETCHING not in loot
+
+
+def test_a_user_name_with_no_password_may_be_a_token_and_stays_outside(me):
+    env = {"UV_INDEX": "corp=https://api.test/simple", "UV_INDEX_CORP_USERNAME": KEY}
+    assert KEY not in me.run("-p", "install", "env", env=env, check=True).stdout
 
 
 @needs("go")

@@ -95,7 +95,8 @@ static bool pass_indexes(struct mirrors *mirrors, const struct config_entry *ent
                            !url_split(word).scheme.size;
         const char *url = is_relative ? copy(mirrors->arena, word)
                                       : allow_index(mirrors, word, false, origin_of(entry));
-        if (!url)
+        if (!url ||
+            (name.size && !lend_uv_login(mirrors, (struct span){name.bytes, name.size - 1}, url)))
             return false;
         *list_push(mirrors->arena, &urls) =
             arena_printf(mirrors->arena, "%.*s%s", SPAN_ARGUMENTS(name), url);

@@ -219,5 +219,19 @@ bool lend_variable(struct mirrors *mirrors, const char *name, const char *text)
     key.is_token = true;
     return !key.from || !endpoint_parse(&endpoint, url.authority, &ignored) ||
            !is_allowed(mirrors, &endpoint) || !can_lend(mirrors, &endpoint, name) ||
-           lend(mirrors, &key, &endpoint, url.path, true);
+           lend(mirrors, &key, &endpoint, url.path, !mirrors->uses_netrc);
+}
+
+bool lend_uv_login(struct mirrors *mirrors, struct span index, const char *url)
+{
+    struct plan *plan = mirrors->planner->plan;
+    char *stem = arena_printf(mirrors->arena, "UV_INDEX_%.*s", SPAN_ARGUMENTS(index));
+    for (char *letter = stem; *letter; letter++)
+        *letter = isalnum((unsigned char)*letter) ? (char)toupper(*letter) : '_';
+    const char *password = arena_printf(mirrors->arena, "%s_PASSWORD", stem),
+               *user = arena_printf(mirrors->arena, "%s_USERNAME", stem);
+    /* With no password, the user's name would be the token. */
+    if (env_get(plan->caller.env, user) && *(env_get(plan->caller.env, password) ?: ""))
+        plan_setenv(plan, mirrors->arena, user, env_get(plan->caller.env, user), user);
+    return lend_variable(mirrors, password, url);
 }

@@ -27,3 +27,6 @@ bool lend_npm_token(struct mirrors *mirrors, const struct config_entry *entry,
 
 /* For a token in a variable, which goes with the index at `url`. */
 bool lend_variable(struct mirrors *mirrors, const char *name, const char *url);
+
+/* For the variables in which uv finds the login for the index that it calls `index`. */
+bool lend_uv_login(struct mirrors *mirrors, struct span index, const char *url);
