@@ -124,6 +124,23 @@ def test_pip_with_a_private_mirror(me):
     assert sent(mirror) == [basic("me", "decoy")] * 2
 
 
+@needs("pip3")
+@pytest.mark.parametrize("place", ["a server", "a folder"])
+def test_pip_that_is_kept_off_the_public_index(me, place):
+    pages = python_package(me, "true", "")
+    public = me.world.secure_site("pypi.org", pages=pages)
+    me.world.site("links.corp.test", address=PRIVATE, pages=pages)
+    folder = me.write(me.home / "links/answer-1.tar.gz", pages["/answer-1.tar.gz"]).parent
+    links = folder if place == "a folder" else "http://links.corp.test/simple/answer/"
+    me.write(me.home / ".config/pip/pip.conf", f"[global]\nno-index = yes\nfind-links = {links}\n"
+             f"trusted-host = links.corp.test\ncert = {me.world.authority}\n")
+    result = me.result("-p", "install", *PIP, "deps")
+    if place == "a folder":
+        assert result["exit_code"] == 1 and f"--ro {folder}." in result["notes"][0]
+        result = me.result("-p", "install", "--ro", folder, *PIP, "deps")
+    assert (result["exit_code"], result["notes"], public.connections) == (0, [], 0), result
+
+
 def node_package(me, script):
     """The pages of a registry with one package, which the project's lockfile names."""
     package = tarball("package", {

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from harness import TOOLS
-from network_world import resident
+from network_world import PRIVATE, resident
 from test_network_install import tarball
 
 pytestmark = pytest.mark.slow
@@ -69,6 +69,20 @@ def test_yarn_keeps_a_node_modules_that_the_users_own_settings_ask_for(me):
     me.shell("yarn")
     done = me.run("-c", "yarn && node -r answer -e 0 && cat ~/.yarnrc.yml", check=True)
     assert "decoy" not in done.stdout
+
+
+def test_yarn_uses_a_private_registry_once_its_variable_is_set_as_the_note_says(me):
+    need_yarn(me)
+    pages = {}
+    publish(pages, "answer", {"index.js": "console.log('private')"})
+    pages["/answer"] = pages["/answer"].replace(b"registry.npmjs.org", b"npm.corp.test")
+    me.world.secure_site("npm.corp.test", address=PRIVATE, pages=pages)
+    me.write(me.home / ".yarnrc.yml",
+             'enableTelemetry: false\nnpmRegistryServer: "https://npm.corp.test"\n')
+    assert "YARN_NPM_REGISTRY_SERVER" in me.result("-p", "install", "true")["notes"][0]
+    me.run("-p", "install", "yarn", env={"YARN_NPM_REGISTRY_SERVER": "https://npm.corp.test"},
+           check=True)
+    assert me.run("yarn", "test").stdout == "private\n"
 
 
 @pytest.mark.parametrize("first", ["inside", "outside"])
