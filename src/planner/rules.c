@@ -73,7 +73,7 @@ static bool resolve_rule(struct planner *planner, const struct path_rule *rule)
         copy_links(planner, &links, rule->origin);
     } else if (!(resolved.path = resolve_strictly(planner, rule->path, NULL, &links))) {
         if (!rule->is_optional && planner->error->code == ENOENT && strchr(rule->path, ':'))
-            return fail_hint(planner->error, "in PATH:DEST, DEST must be an absolute path");
+            return fail_hint(planner->error, "if this is PATH:DEST, DEST must be an absolute path");
         return rule->is_optional &&
                (planner->error->code == ENOENT || planner->error->code == ENOTDIR);
     } else if (path_within(resolved.path, planner->plan->caller.state_dir) &&

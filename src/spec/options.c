@@ -126,7 +126,7 @@ const struct option_entry option_table[] = {
     {"reach", 0, "[NAME:]PORT[:INSIDE]", POLICY | FOR_ALLOW,
      "show a server of the host's, or of a live sandbox's",
      ADD_REACH, AT(reach), .maximum = 64},
-    {"socket", 0, "PATH[:DEST]", POLICY, "connect to this Unix socket of the host's",
+    {"socket", 0, "PATH[:DEST]", POLICY, "connect to this Unix socket (or unix:// URL) of the host's",
      ADD_PATH_RULE, .access = ACCESS_SOCKET},
     {"socket-try", 0, "PATH[:DEST]", POLICY, "as --socket, if the socket exists",
      ADD_PATH_RULE, .access = ACCESS_SOCKET, .is_optional = true},
