@@ -222,7 +222,8 @@ def test_another_sandboxs_namespaces_can_be_joined(user):
         theirs = first.stdout.readline() + first.stdout.readline()
         pid = json.loads((user.project / "info").read_text())["child-pid"]
         done = user.shell(f"{user.bwrap_binary} --ro-bind / / --userns 3 --pidns 4 --proc /proc sh "
-                          f"-c '{show}; id -u' 3</proc/{pid}/ns/user 4</proc/{pid}/ns/pid")
+                          f"-c '{show}; id -u' 3</proc/{pid}/ns/user 4</proc/{pid}/ns/pid",
+                          env={"LSAN_OPTIONS": "detect_leaks=0"})  # which hangs after a setns
     assert done.stdout == theirs + "7\n"
 
 

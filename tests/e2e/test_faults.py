@@ -29,6 +29,8 @@ STEP = int(os.environ.get("FAULT_STEP", 3))
 # .env. The command reads that file, so a cover that is missing shows all the same.
 NO_WALL = r"mount /\.hutch\b|mount \S*/\.env |variable (SHELL=|npm_config_)"
 
+MEMORY_ERROR = r"ERROR: AddressSanitizer: |: runtime error: "
+
 
 @pytest.fixture(scope="module")
 def tools(programs):
@@ -85,6 +87,8 @@ def differences(walls, expected):
 
 
 def breaches(walls, expected, done):
+    if re.search(MEMORY_ERROR, done.stderr):
+        return [done.stderr]
     if walls is None:
         # The loader gives 127, and malloc or the C library may abort, before there is a result.
         if done.returncode == 0 or not (done.stdout or done.stderr):
@@ -169,7 +173,9 @@ def test_nor_does_it_in_the_set_up_of_a_feature(user, tools, feature):
                 call, done, walls = run(process, index)
                 if not call:
                     break
-                if walls is None:
+                if re.search(MEMORY_ERROR, done.stderr):
+                    found = [done.stderr]
+                elif walls is None:
                     refusals += 1
                     # hutch start has returned by the time that its job is lost.
                     is_told = done.stderr if done.returncode else feature == "live"
