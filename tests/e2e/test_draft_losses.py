@@ -355,6 +355,13 @@ def test_force_names_the_commit_that_it_takes_off_a_branch(user, then, cwd):
     assert {"agent", "mine"} < {*user.git("log", "--all", "--format=%s").splitlines()}
 
 
+def test_so_does_its_json(user):
+    draft = commit_on_both_sides(user)
+    mine = user.git("rev-parse", "--short=12", "HEAD").strip()
+    [note] = json.loads(draft.hutch("apply", "--force", "--json", check=True).stdout)["notes"]
+    assert f"was at {mine}; to keep its commits: git branch" in note
+
+
 @both_methods
 def test_the_drafts_of_a_moved_project_can_follow_it(user, method):
     user.shell("seq 3 | tee a b")

@@ -83,13 +83,14 @@ json_t *json_of_applied(const struct draft_request *request, const struct applie
     json_t *merged = json_array();
     each (merge, &applied->merges)
         json_array_append_new(merged, json_text(merge->target->path));
-    json_t *object = json_pack(
-        "{ss so so so sI sI sb so so so so so}", "name", request->name, "applied",
-        json_texts(&applied->paths), "conflicts", json_texts(&applied->conflicts), "held",
-        json_texts(&applied->held), "ignored", (json_int_t)applied->ignored, "remaining",
-        (json_int_t)applied->remaining, "dropped", applied->dropped, "merged", merged, "waiting",
-        json_texts(&applied->waiting), "kept", json_texts(&applied->kept), "undo",
-        json_text(applied->undo), "not_undoable", json_texts(&applied->too_large));
+    json_t *object =
+        json_pack("{ss so so so sI sI sb so so so so so so}", "name", request->name, "applied",
+                  json_texts(&applied->paths), "conflicts", json_texts(&applied->conflicts), "held",
+                  json_texts(&applied->held), "ignored", (json_int_t)applied->ignored, "remaining",
+                  (json_int_t)applied->remaining, "dropped", applied->dropped, "merged", merged,
+                  "waiting", json_texts(&applied->waiting), "kept", json_texts(&applied->kept),
+                  "undo", json_text(applied->undo), "not_undoable", json_texts(&applied->too_large),
+                  "notes", json_texts(&applied->branches));
     add_top_mode(request->arena, object, applied->top_mode);
     if (*request->error.text)
         json_object_set_new(object, "error", json_text(request->error.text));

@@ -24,6 +24,7 @@ class Applied:
     waiting: list[str] = field(default_factory=list)
     undo: str | None = None
     not_undoable: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def name_of(sandbox: Mapping[str, Option], verb: str) -> str:
