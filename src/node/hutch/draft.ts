@@ -15,6 +15,7 @@ export interface Applied {
   waiting: string[];
   undo: string | null;
   notUndoable: string[];
+  notes: string[];
 }
 
 export class Draft {
@@ -26,7 +27,7 @@ export class Draft {
     this.name = sandbox.draft;
   }
 
-  async diff(paths: readonly string[], switches: object): Promise<string> {
+  async diff(paths: readonly string[], switches: object): Promise<Buffer> {
     const said = await this.#invoke("diff", flags(switches), [this.name, ...paths]);
     if (said.exitCode !== 0) throw new HutchError(complaint(said.exitCode, said.stderr));
     return said.stdout;

@@ -87,10 +87,14 @@ export function complaint(exitCode: number | string, stderr: string): string {
 }
 
 /** All that comes from a stream. It never fails: how hutch ended tells whether that is all. */
+function collectBytes(stream: Readable): Promise<Buffer> {
+  const pieces: Buffer[] = [];
+  stream.on("data", (piece: Buffer) => pieces.push(piece));
+  return new Promise<void>((done) => stream.on("close", done)).then(() => Buffer.concat(pieces));
+}
+
 export function collect(stream: Readable): Promise<string> {
-  const pieces: string[] = [];
-  stream.setEncoding("utf8").on("data", (piece: string) => pieces.push(piece));
-  return new Promise<void>((done) => stream.on("close", done)).then(() => pieces.join(""));
+  return collectBytes(stream).then(String);
 }
 
 export interface Start {
@@ -183,7 +187,7 @@ export async function abortable<T>(signal: AbortSignal | undefined, stop: () => 
 
 export interface Said {
   exitCode: number | string;
-  stdout: string;
+  stdout: Buffer;
   stderr: string;
 }
 
@@ -200,13 +204,13 @@ export async function invoke(
   const program = new Program(words, { cwd, ask, stdio: [stdin, "pipe", "pipe"] });
   if (input !== undefined) program.pipe(0).end(input);
   const [exitCode, stdout, stderr] = await abortable(signal, () => program.stop(), () =>
-    Promise.all([program.ended, collect(program.pipe(1)), collect(program.pipe(2))]));
+    Promise.all([program.ended, collectBytes(program.pipe(1)), collect(program.pipe(2))]));
   return { exitCode, stdout, stderr };
 }
 
 export function jsonOf(said: Said): unknown {
   try {
-    return JSON.parse(said.stdout);
+    return JSON.parse(String(said.stdout));
   } catch {
     throw new HutchError(complaint(said.exitCode, said.stderr));
   }

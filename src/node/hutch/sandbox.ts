@@ -40,6 +40,12 @@ export interface CallOptions extends JobOptions, Abortable {
   onOutput?: ((text: string) => unknown) | undefined;
 }
 
+interface DiffOptions {
+  paths?: readonly string[];
+  stat?: boolean;
+  ignored?: boolean;
+}
+
 interface Reply {
   content: Part[];
   isError?: boolean;
@@ -266,10 +272,13 @@ export class Sandbox implements AsyncDisposable {
     }
   }
 
-  /** The draft as a patch. */
-  async diff({ paths = [], ...switches }: {
-    paths?: readonly string[]; stat?: boolean; ignored?: boolean;
-  } = {}): Promise<string> {
+  /** The draft as a patch to read: bytes that are not UTF-8 become U+FFFD. */
+  async diff(options: DiffOptions = {}): Promise<string> {
+    return String(await this.patch(options));
+  }
+
+  /** The draft as a patch, byte for byte. */
+  async patch({ paths = [], ...switches }: DiffOptions = {}): Promise<Buffer> {
     checkPaths(paths);
     return this.#draft("diff").diff(paths, switches);
   }

@@ -244,6 +244,14 @@ test("checkpoints, forks and connections", async () => {
   await other.discard();
 });
 
+test("a patch that is not UTF-8 applies", async () => {
+  const box = await open({ draft: "task" }), latin = Buffer.from("caf\xe9\n", "latin1");
+  await box.write("menu", latin);
+  assert.match(await box.diff(), /\+caf\uFFFD/);
+  execFileSync("git", ["apply"], { input: await box.patch() });
+  assert.deepEqual(fs.readFileSync("menu"), latin);
+});
+
 test("a checkpoint that close overtakes is dropped", async () => {
   const box = await open({ draft: "task" }), joined = await Sandbox.connect(box.name);
   await Promise.all([assert.rejects(joined.checkpoint(), /closed/), joined.close()]);
