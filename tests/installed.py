@@ -2,6 +2,7 @@
 
 import sys
 
+from gvisor import RUNSC, with_runsc
 from harness import COMPANIONS
 from images import busybox, layer
 
@@ -16,6 +17,13 @@ def assert_works(user, program):
     if "hutch-unpack" in COMPANIONS:
         hutch("image", "pull", user.write(user.base / "tiny.tar", layer(*busybox())))
         assert hutch("run", "--image", "tiny", "cat", "/etc/os-release") == "ID=tiny\n"
+        # In these two hutch runs inside, where the image has none of its libraries.
+        connector = "$(sed -n 's/ProxyCommand \\(.*\\) proxy .*/\\1/p' /etc/ssh/ssh_config)"
+        assert hutch("run", "--image", "tiny", "--allow-host=unused.test", "-c",
+                     f"{connector} --version") == hutch("--version")
+        if RUNSC.exists():
+            with_runsc(user)
+            assert hutch("run", "--image", "tiny", "--runtime=runsc", "echo", "ran") == "ran\n"
 
     hutch("start", "box", "--idle", "1m")
     try:

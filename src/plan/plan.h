@@ -181,6 +181,7 @@ struct plan {
     const char *etc_names;       /* for the store to remember, or NULL: see store/root.h */
     const char *image_scratch;   /* a folder for this sandbox alone: see store/image/run.h */
     const char *image_read_only; /* the rest of "The image is read-only", or NULL */
+    string_list guest_init;      /* under gVisor: the words that start hutch inside */
     string_list notes;
     LIST(struct movable) movable; /* with nesting: the guarded paths of the workspace */
     struct git_plan *git;         /* NULL outside a repository */

@@ -143,13 +143,12 @@ bool plan_runtime(struct planner *planner)
     const char *runsc = find_program(planner, "runsc", RUNSC_CURE);
     if (!runsc)
         return fail_within(planner->error, "--runtime runsc");
-    const char *hutch = real_path(planner->arena, "/proc/self/exe");
-    if (!hutch)
-        return fail(planner->error, "hutch's own program was replaced or removed; start it again");
 
     struct origin origin = spec_origin(planner->spec, "runtime");
     add_bind(planner, runsc, RUNSC_PROGRAM, 0, origin);
-    add_bind(planner, hutch, RUNSC_GUEST_INIT, 0, origin);
+    planner->plan->guest_init = add_own_program(planner, RUNSC_GUEST_INIT, 0, origin);
+    if (!planner->plan->guest_init.count)
+        return fail(planner->error, "hutch's own program was replaced or removed; start it again");
     add_mount(planner, MOUNT_DIRECTORY, RUNSC_STAGE, origin);
     return freeze_privileged_files(planner, origin);
 }

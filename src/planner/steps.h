@@ -47,3 +47,7 @@ const char *system_path(const struct planner *planner, const char *path);
 /* Shows a folder (S_IFDIR) or file (S_IFREG) that lies at `source` with no link on the way. */
 void add_system_bind(struct planner *planner, const char *source, const char *dest, mode_t type,
                      unsigned flags, struct origin origin);
+
+/* Shows hutch itself at `dest`. Gives the words that start it there, or none if it is gone. */
+string_list add_own_program(struct planner *planner, const char *dest, unsigned flags,
+                            struct origin origin);

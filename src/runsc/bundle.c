@@ -105,15 +105,20 @@ bool bundle_write(const struct plan *plan, struct arena *arena, struct error *er
         if (!add_mount(described, &mounts.items[i], arena, error))
             return false;
 
+    json_t *words = json_array();
+    each (word, &plan->guest_init)
+        json_array_append_new(words, json_string(*word));
+    json_array_append_new(words, json_string("guest"));
+
     /* clang-format off */
     json_t *config = json_pack(
-        "{s:s, s:s, s:{s:s, s:b}, s:o, s:{s:[s, s], s:s, s:{s:O, s:O, s:o}}}",
+        "{s:s, s:s, s:{s:s, s:b}, s:o, s:{s:o, s:s, s:{s:O, s:O, s:o}}}",
         "ociVersion", "1.0.0",
         "hostname", plan->hostname,
         "root", "path", STAGE_ROOT, "readonly", (mounts.items[0].flags & ST_RDONLY) != 0,
         "mounts", described,
         "process",
-            "args", RUNSC_GUEST_INIT, "guest",
+            "args", words,
             "cwd", "/",
             "capabilities", "bounding", rights, "permitted", rights, "effective", rights);
     /* clang-format on */

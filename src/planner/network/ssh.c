@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "planner/network/network.h"
 #include "planner/network/ssh_files.h"
+#include "planner/steps.h"
 #include "planner/system/image.h"
 
 #define DROP_INS "/etc/ssh/ssh_config.d"
@@ -65,16 +66,15 @@ static void list_hosts(struct ssh *ssh, const struct network_plan *network)
 static void add_proxy_command(struct planner *planner, struct ssh *ssh, uint16_t port,
                               struct origin origin)
 {
-    const char *program = real_path(planner->arena, "/proc/self/exe");
-    if (!program)
+    string_list words = add_own_program(planner, CONNECTOR, MOUNT_OPTIONAL, origin);
+    if (!words.count)
         return;
-    add_bind(planner, program, CONNECTOR, MOUNT_OPTIONAL, origin);
     buffer_printf(&ssh->config,
                   "Match host *,!localhost,!127.0.0.1,!::1\n"
-                  "    ProxyCommand " CONNECTOR " proxy connect %u '%%h' %%p\n"
+                  "    ProxyCommand %s proxy connect %u '%%h' %%p\n"
                   "    ProxyUseFdpass yes\n"
                   "    ServerAliveInterval 240\n", /* The proxy gives up on a silent tunnel. */
-                  port);
+                  text_join(planner->arena, &words, " "), port);
 }
 
 bool plan_ssh(struct planner *planner)
