@@ -275,7 +275,7 @@ static bool visit_to_copy(struct tour *tour, struct spot *spot)
     struct attributes attributes = attributes_like(&status);
     attributes.mode |= S_ISDIR(status.st_mode) ? S_IRWXU : 0;
     int parent = side_parent(&copying->to, spot->path);
-    const char *refusal = why_no_room(copying, parent, size);
+    const char *refusal = parent < 0 ? NULL : why_no_room(copying, parent, size);
     if (refusal) {
         copying->refusal = refusal;
         return false;

@@ -70,7 +70,7 @@ def test_what_cannot_be_saved_is_named(user):
 
 @pytest.mark.parametrize("used, size, options, is_saved", [
     (0, "23M", "", True), (0, "25M", "", False), (0, "25M", "--disk none", True),
-    (28, "900K", "", True), (28, "1100K", "", False)])
+    (23, "2M", "", True), (28, "1900K", "", True), (28, "2100K", "", False)])
 def test_saving_does_not_fill_the_disk(user, used, size, options, is_saved):
     """The store has a disk of 32M, on which the guard's mark is at 8M."""
     path = precious(user, user.base / "data/n")

@@ -288,7 +288,6 @@ static bool takes_the_last(const struct volume *volume, int64_t taken)
     return volume->free < volume->reserve && taken >= MAX(volume->free, TRIFLE);
 }
 
-/* A disk that is below the mark already may still take a trifle, as it may from a sandbox. */
 bool limits_disk_has_room(int fd, uint64_t taken, uint64_t size)
 {
     struct statfs system;
@@ -296,9 +295,8 @@ bool limits_disk_has_room(int fd, uint64_t taken, uint64_t size)
     if (fstatfs(fd, &system) < 0 || !system.f_blocks)
         return true;
     read_space(&volume, &system);
-    int64_t left = volume.free - MAX((int64_t)size, (int64_t)system.f_frsize);
-    return volume.free < volume.reserve ? (int64_t)(taken + size) < MIN(left, TRIFLE)
-                                        : left >= volume.reserve;
+    volume.free -= MAX((int64_t)size, (int64_t)system.f_frsize);
+    return volume.free > 0 && !takes_the_last(&volume, (int64_t)(taken + size));
 }
 
 static void begin_judging(struct volume *volume)
