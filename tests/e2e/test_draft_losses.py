@@ -355,8 +355,14 @@ def test_force_names_the_commit_that_it_takes_off_a_branch(user, then, cwd):
     assert {"agent", "mine"} < {*user.git("log", "--all", "--format=%s").splitlines()}
 
 
-def test_so_does_its_json(user):
-    draft = commit_on_both_sides(user)
+@pytest.mark.parametrize("packing", [":", "git pack-refs --all"])
+def test_so_does_its_json(user, packing):
+    user.write("a", "0\n")
+    commit_all(user)
+    user.shell(packing)
+    draft = Draft(user)
+    draft.run("echo 1 >> a; git commit -qam agent", "--git", "rw")
+    user.shell(f"touch b; git add b; git commit -qm mine; {packing}")
     mine = user.git("rev-parse", "--short=12", "HEAD").strip()
     [note] = json.loads(draft.hutch("apply", "--force", "--json", check=True).stdout)["notes"]
     assert f"was at {mine}; to keep its commits: git branch" in note

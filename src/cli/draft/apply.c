@@ -125,7 +125,8 @@ static void note_replaced_branches(const struct draft_request *request, struct a
                                    const struct changes *changes, struct view *view)
 {
     each (change, &changes->list) {
-        if (!change->selected || !change->conflict || change->class != CHANGE_GIT_DATA)
+        /* A branch that the host has packed shows its conflict only in other files. */
+        if (!change->selected || !applied->git_conflicts || change->class != CHANGE_GIT_DATA)
             continue;
         const char *ref = strstr(change->path, "/refs/heads/");
         if (!ref || strstr(change->path, "/logs/refs/heads/"))
