@@ -84,6 +84,14 @@ def test_a_gateway_that_would_get_a_stand_in_is_named(me, agent, variable):
     assert me.result(*flags, *lend.split(), "true")["notes"] == []
 
 
+@pytest.mark.parametrize("variable, is_named", [
+    ("SENTRY_API_BASE_URL=https://other.test", False), ("API_BASE_URL=https://a.test:8443", True)])
+def test_a_gateway_is_told_by_the_whole_name_and_the_port(user, variable, is_named):
+    result = user.result("--credential=API_KEY@a.test", "-e", variable, "true",
+                         env={"API_KEY": KEY})
+    assert (result["exit_code"], len(result["notes"])) == (0, is_named)
+
+
 def test_instructions_are_shown_and_settings_and_logins_are_not(user):
     for name in "CLAUDE.md", "settings.json", ".credentials.json":
         user.write(user.home / ".claude" / name, f"the host's {name}\n")

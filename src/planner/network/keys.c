@@ -171,12 +171,13 @@ static void note_gateway(struct planner *planner, const struct keys_plan *keys,
     if (!ends_with(variable->name, "_BASE_URL") ||
         !endpoint_parse(&gateway, url_split(span_of(variable->value)).authority, &ignored))
         return;
+    const char *stem = variable->name;
+    stem += starts_with(stem, "GOOGLE_GEMINI_") ? strlen("GOOGLE_") : 0;
     each (key, &keys->keys) {
-        if (!name &&
-            memmem(variable->name, strlen(variable->name), key->name, strcspn(key->name, "_") + 1))
+        if (!name && strncmp(key->name, stem, strlen(stem) - strlen("BASE_URL")) == 0)
             name = key->name;
         each (grant, &key->grants)
-            if (same(grant->endpoint.host, gateway.host))
+            if (is_server_of(&grant->endpoint, &gateway))
                 return;
     }
     if (name && starts_with(variable->value, "https://"))
