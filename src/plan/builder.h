@@ -24,6 +24,7 @@ struct planner {
     string_list venvs;   /* folders in the workspace that may be virtualenvs; repeats do no harm */
     string_list bundles; /* the caller's own files of certificate authorities */
     rule_list indexes;   /* the package indexes that are folders of the host's */
+    bool has_mirrors;    /* the caller's package indexes are passed on */
     mount_list guards;   /* order_mounts merges them into the plan */
     struct table index;
 };

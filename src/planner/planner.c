@@ -34,7 +34,7 @@ static step *const steps[] = {
     plan_accounts,
     plan_user_environment,
     plan_key_guards,
-    plan_local_indexes,
+    plan_missing_indexes,
     order_mounts,
     plan_draft,
     plan_movable_guards,

@@ -29,7 +29,7 @@ bool plan_spellings(struct planner *planner);
 bool plan_accounts(struct planner *planner);
 bool plan_user_environment(struct planner *planner);
 bool plan_key_guards(struct planner *planner);
-bool plan_local_indexes(struct planner *planner);
+bool plan_missing_indexes(struct planner *planner);
 bool plan_draft(struct planner *planner);
 
 /* Where a host path is shown unless the user says otherwise: one in the workspace moves with it. */

@@ -101,9 +101,22 @@ def test_uv_fetches_with_the_login_of_a_named_index(me, named_in):
     assert "MY_CORP_PASSWORD" in loot and FETCHING not in loot
 
 
-def test_a_user_name_with_no_password_may_be_a_token_and_stays_outside(me):
-    env = {"UV_INDEX": "corp=https://api.test/simple", "UV_INDEX_CORP_USERNAME": KEY}
-    assert KEY not in me.run("-p", "install", "env", env=env, check=True).stdout
+@pytest.mark.parametrize("password", [None, "x-oauth-basic"])
+def test_a_token_in_the_place_of_a_users_name_is_lent_too(me, password):
+    env = {"UV_INDEX": "corp=https://api.test/simple", "UV_INDEX_CORP_USERNAME": KEY,
+           "UV_INDEX_CORP_PASSWORD": password}
+    script = f'env; {CURL} -u "$UV_INDEX_CORP_USERNAME:$UV_INDEX_CORP_PASSWORD" https://api.test'
+    assert KEY not in me.run("-p", "install", "-c", script, env=env, check=True).stdout
+    assert sent(me.api) == [basic(KEY, password or "")]
+
+
+@needs("pip3")
+def test_the_login_for_a_page_of_links_covers_the_files_beside_it(me):
+    page, source = python_package(me, "true", ".").values()
+    me.api.pages = {"/whl/index.html": page, "/whl/answer-1.tar.gz": source}
+    me.run("-p", "install", *PIP, "deps", check=True, env={
+        "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": f"https://me:{IN_URL}@api.test/whl/index.html"})
+    assert set(sent(me.api)) == {basic("me", KEY)}
 
 
 @needs("go")

@@ -179,6 +179,8 @@ def test_the_proxy_that_go_env_wrote_is_passed_on(me):
 @pytest.mark.parametrize("path, text, variable", [
     (".config/uv/uv.toml", '[[index]]\nurl = "http://a.test"\n', "UV_DEFAULT_INDEX"),
     (".config/uv/uv.toml", '[pip]\nindex-url = "http://a.test"\n', "UV_INDEX"),
+    (".yarnrc.yml", 'npmScopes:\n  corp:\n    npmRegistryServer: "http://a.test"\n',
+     "YARN_NPM_REGISTRY_SERVER"),
     (".yarnrc.yml", 'npmRegistryServer: "http://a.test"\n', "YARN_NPM_REGISTRY_SERVER")])
 def test_an_index_that_is_not_passed_on_gets_a_note(user, path, text, variable):
     user.write(user.home / path, "# " + text.replace("\n", "\n# "))
@@ -187,6 +189,15 @@ def test_an_index_that_is_not_passed_on_gets_a_note(user, path, text, variable):
     [note] = user.result("-p", "install", "true")["notes"]
     assert path in note and variable in note
     assert user.result("-p", "install", "true", env={variable: "http://a.test"})["notes"] == []
+    assert user.result("-p", "install", f"--env={variable}=http://a.test", "true")["notes"] == []
+
+
+def test_an_index_may_be_named_from_the_project_or_the_home(user):
+    user.write(user.home / "wheels/tiny.whl")
+    env = {"UV_INDEX": "./wheels own=../more", "PIP_FIND_LINKS": "~/wheels"}
+    result = user.result("-p", "install", "printenv", *env, env=env)
+    assert result["stdout"] == f"./wheels own=../more\n{user.home}/wheels\n"
+    assert f"--ro {user.home}/wheels." in result["notes"][0]
 
 
 @pytest.mark.parametrize("variable, scheme", [("PIP_INDEX_URL", "file://"), ("PIP_FIND_LINKS", "")])

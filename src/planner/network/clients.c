@@ -59,6 +59,7 @@ void config_parse(struct config *config, struct arena *arena, enum config_dialec
     struct span section = span_of("");
     struct config_entry *open = NULL; /* pip's values go on over lines that are indented further */
     size_t open_indent = 0;
+    bool takes_colon = dialect == DIALECT_PIP || dialect == DIALECT_FLAT;
     while (text.size) {
         struct span whole = span_take_until(&text, "\n"), line = span_trim(whole);
         size_t indent = (size_t)(line.bytes - whole.bytes);
@@ -72,7 +73,7 @@ void config_parse(struct config *config, struct arena *arena, enum config_dialec
             section = span_take_until(&line, "]");
             open = NULL;
         } else {
-            struct span key = span_take_until(&line, dialect == DIALECT_PIP ? "=:" : "=");
+            struct span key = span_take_until(&line, takes_colon ? "=:" : "=");
             span_take(&line, line.size != 0);
             struct span value =
                 dialect == DIALECT_NPM ? npm_value(span_trim(line)) : span_trim(line);
@@ -211,9 +212,9 @@ bool config_read_go(struct planner *planner, struct config *config)
 bool config_skim_others(struct planner *planner, struct config *config)
 {
     struct arena *arena = planner->arena;
-    return read_config(planner, config, DIALECT_PIP, "/etc/uv/uv.toml") &&
-           read_config(planner, config, DIALECT_PIP, own_config(planner, "uv/uv.toml")) &&
-           read_config(planner, config, DIALECT_PIP,
+    return read_config(planner, config, DIALECT_FLAT, "/etc/uv/uv.toml") &&
+           read_config(planner, config, DIALECT_FLAT, own_config(planner, "uv/uv.toml")) &&
+           read_config(planner, config, DIALECT_FLAT,
                        path_join(arena, planner->plan->caller.home, ".yarnrc.yml"));
 }
 

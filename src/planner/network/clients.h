@@ -37,7 +37,8 @@ bool config_read_netrc(struct planner *planner, struct config *config);
 
 void config_drop(struct config *config);
 
-enum config_dialect { DIALECT_PIP, DIALECT_NPM, DIALECT_NETRC, DIALECT_GO };
+/* DIALECT_FLAT gives each line's key, which is enough to skim TOML and YAML. */
+enum config_dialect { DIALECT_PIP, DIALECT_NPM, DIALECT_NETRC, DIALECT_GO, DIALECT_FLAT };
 
 void config_parse(struct config *config, struct arena *arena, enum config_dialect dialect,
                   struct span text, const char *file);

@@ -91,8 +91,11 @@ static bool pass_indexes(struct mirrors *mirrors, const struct config_entry *ent
     for (struct span rest = entry->value, word; (word = take_word(&rest)).size;) {
         bool takes_name = is_one_of(variable, "UV_INDEX UV_DEFAULT_INDEX");
         struct span name = span_take(&word, takes_name ? name_size(word) : 0);
-        bool is_relative = ends_with(variable, "_FIND_LINKS") && *word.bytes != '/' &&
-                           !url_split(word).scheme.size;
+        if (*word.bytes == '~')
+            word = span_of(expand_tilde(mirrors->arena, mirrors->planner->plan->caller.env,
+                                        copy(mirrors->arena, word)));
+        bool is_relative = (ends_with(variable, "_FIND_LINKS") || *word.bytes == '.') &&
+                           *word.bytes != '/' && !url_split(word).scheme.size;
         const char *url = is_relative ? copy(mirrors->arena, word)
                                       : allow_index(mirrors, word, false, origin_of(entry));
         if (!url ||
@@ -340,16 +343,17 @@ static bool note_other_files(struct planner *planner)
 bool plan_mirrors(struct planner *planner, struct network_plan *network)
 {
     scoped_config others = {0}, npms = {0};
+    planner->has_mirrors = true;
     struct mirrors mirrors = {planner, planner->arena, network, &others, .uses_netrc = true};
     if (!config_read_netrc(planner, &others) || !plan_pip(&mirrors) || !plan_go(&mirrors))
         return false;
     mirrors.config = &npms;
     mirrors.uses_netrc = false;
-    return plan_npm(&mirrors) && plan_yarn(&mirrors) && note_other_files(planner);
+    return plan_npm(&mirrors) && plan_yarn(&mirrors);
 }
 
-/* After the user's mounts. */
-bool plan_local_indexes(struct planner *planner)
+/* After the user's mounts and variables. */
+bool plan_missing_indexes(struct planner *planner)
 {
     struct arena *arena = planner->arena;
     each (index, &planner->indexes) {
@@ -359,5 +363,5 @@ bool plan_local_indexes(struct planner *planner)
                 arena, "The package index that %s names is not inside. Show it with --ro %s.",
                 index->origin.label, text_quote(arena, index->text));
     }
-    return true;
+    return !planner->has_mirrors || note_other_files(planner);
 }

@@ -64,7 +64,7 @@ static struct key_plan key_at(struct mirrors *mirrors, struct span token, const 
 
 /*
  * On a forge the same token reads source code too, so it is kept to the index's own path. pip's
- * files lie beside its "simple" pages; those of devpi and Azure lie anywhere on their hosts.
+ * files lie beside its pages; those of devpi and Azure lie anywhere on their hosts.
  */
 static const char *fetched_below(struct arena *arena, struct span path)
 {
@@ -76,7 +76,7 @@ static const char *fetched_below(struct arena *arena, struct span path)
     char *prefix = arena_strndup(arena, plain.bytes, plain.size);
     if (ends_with(prefix, "/+simple") || strstr(prefix, "/_packaging/") || !path_is_direct(plain))
         return "";
-    if (ends_with(prefix, "/simple"))
+    if (ends_with(prefix, "/simple") || ends_with(prefix, ".html"))
         *strrchr(prefix, '/') = '\0';
     return prefix;
 }
@@ -230,8 +230,12 @@ bool lend_uv_login(struct mirrors *mirrors, struct span index, const char *url)
         *letter = isalnum((unsigned char)*letter) ? (char)toupper(*letter) : '_';
     const char *password = arena_printf(mirrors->arena, "%s_PASSWORD", stem),
                *user = arena_printf(mirrors->arena, "%s_USERNAME", stem);
-    /* With no password, the user's name would be the token. */
-    if (env_get(plan->caller.env, user) && *(env_get(plan->caller.env, password) ?: ""))
-        plan_setenv(plan, mirrors->arena, user, env_get(plan->caller.env, user), user);
-    return lend_variable(mirrors, password, url);
+    /* Some indexes take their token as the user's name, with no password or a fixed one. */
+    const char *name = env_get(plan->caller.env, user);
+    bool is_token = name && (!*(env_get(plan->caller.env, password) ?: "") ||
+                             (looks_like_key(span_of(name)) && !strchr(name, '@')));
+    if (name && !is_token)
+        plan_setenv(plan, mirrors->arena, user, name, user);
+    return (!is_token || lend_variable(mirrors, user, url)) &&
+           lend_variable(mirrors, password, url);
 }
