@@ -219,7 +219,7 @@ static void print_section(struct arena *arena, const struct spec *spec,
         const char *second = row->cells[1], *third = row->cells[2];
         if (third && !same(second, third))
             second = arena_printf(arena, "%s (%s)", second, third);
-        printf("  %-16s %-44s # %s\n", text_escape(arena, row->cells[0]),
+        printf("  %-16s %-44s # %s\n", text_escape(arena, mask_keys(arena, spec, row->cells[0])),
                text_escape(arena, mask_keys(arena, spec, second)), text_escape(arena, row->origin));
     }
 }

@@ -59,7 +59,8 @@ static void mask_string(json_t *json, const char *name, struct span key)
     const char *rest = json_string_value(json), *end = rest + json_string_length(json);
     for (const char *at; (at = memmem(rest, (size_t)(end - rest), key.bytes, key.size));) {
         buffer_add(&masked, rest, (size_t)(at - rest));
-        buffer_printf(&masked, "(the key %s)", name);
+        bool names_itself = memmem(name, strlen(name), key.bytes, key.size);
+        buffer_printf(&masked, names_itself ? "(withheld)" : "(the key %s)", name);
         rest = at + key.size;
     }
     if (!masked.size)

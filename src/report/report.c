@@ -147,16 +147,20 @@ static size_t logged_size(const struct setting *setting)
     return same(name, "env") ? strcspn(value, "=") : strlen(value);
 }
 
+static bool is_key_and_no_variable(struct span name)
+{
+    scoped_arena arena = {0};
+    return looks_like_key(name) && !env_get(environ, arena_strndup(&arena, name.bytes, name.size));
+}
+
 /* As after --credential $KEY@HOST, where no variable's name leads to the key for masking it. */
 static bool has_key_for_name(const struct setting *setting)
 {
-    scoped_arena arena = {0};
     if (!is_one_of(setting->name, "credential credential-try credential-from"))
         return false;
     struct span rest = span_of(setting->value), name = span_take_until(&rest, "=@");
-    if (span_skip(&rest, "=env:"))
-        name = rest;
-    return looks_like_key(name) && !env_get(environ, arena_strndup(&arena, name.bytes, name.size));
+    return is_key_and_no_variable(name) ||
+           (span_skip(&rest, "=env:") && is_key_and_no_variable(rest));
 }
 
 /* Each option that was set, with its values in order. */

@@ -79,7 +79,9 @@ def test_bad_input_stops_the_run_and_shows_no_key(user, words, said):
 @pytest.mark.parametrize("words", [
     "--credential {}@api.test", "--credential {}@https://api.test", "--credential {}",
     "--credential sk-{}@api.test", "--credential-try {}@api.test", "--credential-from {}",
-    "--credential OTHER@api.test --credential-from OTHER=env:{}"])
+    "--credential OTHER@api.test --credential-from OTHER=env:{}",
+    "--credential {0}@api.test --credential-from {0}=env:KEY",
+    "--credential {0}@api.test --credential-from {0}=env:UNSET"])
 def test_a_key_in_the_place_of_its_name_is_neither_said_nor_logged(user, words):
     token, log = "ghp_MadeUpForTheTests0123456789", user.home / "log"
     done = user.run(f"--log={log}", *words.format(token).split(), "true", env={"KEY": token})
@@ -185,6 +187,11 @@ def test_a_servers_warning_repeats_no_key(user):
 def test_other_commands_repeat_no_key(user, words):
     done = user.hutch(words[0], GRANT, *words[1:], env={"KEY": KEY})
     assert KEY not in done.stdout + done.stderr and "(the key KEY)" in done.stdout + done.stderr
+
+
+def test_nor_does_explain_as_the_name_of_a_variable(user):
+    said = user.hutch("explain", GRANT, "--env=MadeUpKey=1", env={"KEY": "MadeUpKey"}).stdout
+    assert "MadeUpKey" not in said and "(the key KEY)" in said
 
 
 @pytest.mark.parametrize("words", [["echo", KEY], ["-c", f"echo {KEY}"]])
