@@ -58,9 +58,9 @@ const MOST_OUTPUT = 64 << 20;
 /** More than this is quicker through a pipe. In JSON a character takes up to six bytes. */
 const LONGEST_INPUT = 6 << 20, TEXT_GROWTH = 6;
 
-/** What `hutch draft` takes. */
-const DRAFT_OPTIONS =
-  ["force", "ignored", "merge", "stat", "hide", "secrets", "image", "workspace", "quiet"];
+/** What `hutch draft apply` takes. */
+const APPLY_OPTIONS =
+  ["force", "ignored", "merge", "hide", "secrets", "image", "workspace", "quiet"];
 
 function withCamelCase<T extends object>(options: T): T {
   return Object.fromEntries(
@@ -208,7 +208,8 @@ export class Sandbox implements AsyncDisposable {
   /** Makes the folders above it too. */
   async write(path: string, data: string | Uint8Array, options: Abortable = {}): Promise<void> {
     // Who asks to append, as node:fs lets them, must not lose the file.
-    if ("flag" in options && options.flag !== "w") throw new TypeError("write takes no flag");
+    if (((options as { flag?: unknown }).flag ?? "w") !== "w")
+      throw new TypeError("write takes no flag");
     await this.#move(path, options.signal, (transfer) => transfer.write(data));
   }
 
@@ -288,7 +289,7 @@ export class Sandbox implements AsyncDisposable {
     paths?: readonly string[]; force?: boolean; ignored?: boolean; merge?: boolean;
   } = {}): Promise<Applied> {
     // Checked first, since closing loses /tmp and the processes.
-    refuseOthers(switches, DRAFT_OPTIONS);
+    refuseOthers(switches, APPLY_OPTIONS);
     checkPaths(paths);
     const draft = this.#draft("apply");
     await this.close();

@@ -246,7 +246,8 @@ test("checkpoints, forks and connections", async () => {
 
 test("a patch that is not UTF-8 applies", async () => {
   const box = await open({ draft: "task" }), latin = Buffer.from("caf\xe9\n", "latin1");
-  await box.write("menu", latin);
+  await box.write("menu", "replaced", "utf8");
+  await box.write("menu", latin, { flag: undefined });
   assert.match(await box.diff(), /\+caf\uFFFD/);
   execFileSync("git", ["apply"], { input: await box.patch() });
   assert.deepEqual(fs.readFileSync("menu"), latin);
@@ -264,7 +265,7 @@ test("a mistake in the options of apply leaves the sandbox open", async () => {
   const box = await open({ draft: "task" });
   await box.run("touch a b ab");
   await assert.rejects(box.diff({ paths: "ab" }), TypeError);
-  for (const options of [{ paths: "ab" }, { forse: true }, ["ab"]])
+  for (const options of [{ paths: "ab" }, { forse: true }, { stat: true }, ["ab"]])
     await assert.rejects(box.apply(options), TypeError);
   assert.ok((await box.run("true")).ok);
   assert.deepEqual((await box.apply({ paths: ["ab"], force: true })).applied, ["ab"]);
