@@ -306,6 +306,14 @@ static bool is_in_use(const struct live *live, const struct live_job *record)
     return false;
 }
 
+void jobs_free(struct live *live)
+{
+    for (struct live_job *record; (record = live->jobs);) {
+        live->jobs = record->next;
+        free_record(record);
+    }
+}
+
 void jobs_tend(struct live *live)
 {
     for (struct live_job *record = live->jobs; record; record = record->next) {

@@ -119,6 +119,7 @@ struct message jobs_report(struct live *live, struct live_job *record, struct ar
 
 /* Tells the owners what is new, and lets go of the jobs that nobody will ask for. */
 void jobs_tend(struct live *live);
+void jobs_free(struct live *live);
 
 /* queries.c */
 

@@ -248,6 +248,7 @@ void live_close(struct live *live, struct result *last)
         fd_close(&client->socket);
     }
     tend(live);
+    jobs_free(live);
 }
 
 void live_serve(struct live *live, int starter)
