@@ -121,13 +121,13 @@ $(FUZZERS): %: %.o $(LIBRARY)
 test: all
 	HUTCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(if $(J),-n $(J) --dist loadgroup) $(T)
 
-# End-to-end tests on programs built with ASan and UBSan, less one that caps the address space.
+# End-to-end tests on programs built with ASan and UBSan. SANITIZED_TESTS=tests/e2e runs them all.
 SANITIZED_TESTS ?= $(patsubst %,tests/e2e/test_%.py,process files streams result options terminal \
                                                     live image_walls ask_mcp)
 
 test-sanitized:
 	ASAN_OPTIONS=abort_on_error=1 $(MAKE) test BUILD=$(abspath $(BUILD))/sanitized CFLAGS='-O1 -g' \
-	    SANITIZE=address,undefined T='$(SANITIZED_TESTS) -k "not memory_does_not_grow"' J=3
+	    SANITIZE=address,undefined T='$(SANITIZED_TESTS) -m "not unsanitized"' J=3
 
 # End-to-end tests with the default runtime set to gVisor's.
 RUNSC_TESTS ?= $(patsubst %,tests/e2e/test_%.py,process streams result environment secrets draft)

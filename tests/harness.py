@@ -23,12 +23,8 @@ TOOLS = Path("/var/cache" if os.getuid() == 0 else
 # When the tests run as root, "unprivileged" is this uid, which has no entry in /etc/passwd.
 UNPRIVILEGED = 61000
 
-TRACERS = {"strace", "fail_call"}
+TRACER = r"(^|/)(strace|fail_call)\b"
 IS_SANITIZED = "ASAN_OPTIONS" in os.environ
-
-
-def skip_if_sanitized(why):
-    return pytest.mark.skipif(IS_SANITIZED, reason=f"under the sanitizers: {why}")
 
 
 class User:
@@ -85,7 +81,8 @@ class User:
 
     def _launch(self, how, command, more):
         words, options = [os.fspath(word) for word in command], self.options(**more)
-        if "ASAN_OPTIONS" in options["env"] and TRACERS & set(map(os.path.basename, words)):
+        is_traced = any(re.search(TRACER, os.fsdecode(word)) for word in words)
+        if "ASAN_OPTIONS" in options["env"] and is_traced:
             options["env"]["ASAN_OPTIONS"] += ":detect_leaks=0"  # which needs ptrace for itself
         return how(words, **options)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from gvisor import with_runsc
-from harness import skip_if_sanitized, wait_until
+from harness import wait_until
 from images import pull
 from key_world import BEARER, CURL, FETCH, GRANT, KEY, SHOW_EVERYTHING, basic, key_holder, sent
 from network_world import OTHER_PUBLIC, PUBLIC, descendants, proxy_processes, receive_all
@@ -317,7 +317,7 @@ def memory_of(pid):
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can look into these processes")
-@skip_if_sanitized("they keep a copy of the environment")
+@pytest.mark.unsanitized("they keep a copy of the environment")
 def test_the_keeper_is_confined_and_no_other_process_has_the_key(me):
     second = me.write(me.home / "second", "the-key-of-another-host")
     hold = "exec 3<>/dev/tcp/127.0.0.1/${https_proxy##*:}; printf 'CONNECT api.test:443 " \

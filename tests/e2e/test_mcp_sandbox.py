@@ -223,6 +223,7 @@ def test_a_client_that_does_not_read_can_still_cancel(user):
         assert client.finish(loud)["stdout"].endswith("\n100000\n")
 
 
+@pytest.mark.unsanitized("they hold on to freed memory")
 def test_replies_that_nobody_reads_take_bounded_memory(user):
     """Each reply has 2 MB, and the 64 calls that run at once can all end together."""
     def peak():

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import IS_SANITIZED, wait_until
 from network_world import proxy_processes
 from test_network import allow, either, failing, me, running  # noqa: F401
 
@@ -48,7 +48,7 @@ def test_the_relay_is_confined(either, running):
     assert all(name.isdigit() for name in os.listdir(relay / "root"))
     assert memory_holds(broker.name, secret) and not memory_holds(relay.name, token)
     # AddressSanitizer keeps a copy of the environment for itself.
-    assert not memory_holds(relay.name, secret) or "libasan" in (relay / "maps").read_text()
+    assert not memory_holds(relay.name, secret) or IS_SANITIZED
     assert {os.readlink(fd).split(":")[0] for fd in (relay / "fd").iterdir()} == {"socket", "pipe"}
     for process in relay, broker:
         status = dict(line.split(":\t") for line in (process / "status").read_text().splitlines())

@@ -170,6 +170,7 @@ def test_any_bytes_make_valid_json(user):
     assert '"a\\u0000b' + "\ufffd" * 4 + '\\u001B"' in done.stdout.decode("utf-8")
 
 
+@pytest.mark.unsanitized("they need more address space")
 def test_memory_does_not_grow_with_the_output(user):
     done = user.shell("ulimit -v 40000; $HUTCH_BIN run --json head -c 300M /dev/zero | tail -c 400")
     assert '"stdout_bytes": 314572800' in done.stdout
