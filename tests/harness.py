@@ -23,6 +23,8 @@ TOOLS = Path("/var/cache" if os.getuid() == 0 else
 # When the tests run as root, "unprivileged" is this uid, which has no entry in /etc/passwd.
 UNPRIVILEGED = 61000
 
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+
 TRACER = r"(^|/)(strace|fail_call)\b"
 IS_SANITIZED = "ASAN_OPTIONS" in os.environ
 

@@ -14,10 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import REPOSITORY, processes_with, wait_until
+from harness import KERNEL, REPOSITORY, processes_with, wait_until
 
 HOST = ["--ro-bind", "/", "/", "--dev", "/dev"]
-KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 MANUAL = (REPOSITORY / "man/hutch-bwrap.1").read_text()
 REFUSED = re.findall(r"Fl -([a-z0-9-]+)", MANUAL.split(".Sh REFUSED")[1].split(".Sh")[0])
 

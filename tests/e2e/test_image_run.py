@@ -1,13 +1,11 @@
 """--image: what the image decides, and that all else works as it does without one."""
 
 import json
-import platform
-import re
 import socket
 
 import pytest
 
-from harness import wait_until
+from harness import KERNEL, wait_until
 from images import entry, folder, pull, symlink
 from mcp_client import Client, text_of
 from probes import PYTHON
@@ -70,7 +68,7 @@ def test_limits_count_what_is_written_to_the_image(user):
     user.run(*image, "-c", fill, check=True)
     result = user.result(*image, "--user", "0", "--disk", "1M", "-c", f"{fill}; sleep 60")
     assert [each["wall"] for each in result["blocked"]] == ["disk"]
-    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) >= (6, 6):
+    if KERNEL >= (6, 6):
         assert "No space left" in user.run(*image, "--tmp-size", "1M", "-c", fill).stderr
 
 

@@ -10,7 +10,7 @@ import textwrap
 import pytest
 
 from cgroups import leaves_of, private_cgroups
-from harness import wait_until
+from harness import KERNEL, wait_until
 
 MIB = 1 << 20
 CGROUPS = ("cgroup1", "cgroup2")
@@ -310,8 +310,7 @@ FORKS = """
 
 
 def skip_if_only_sampled(holder):
-    version = tuple(int(part) for part in os.uname().release.split(".")[:2])
-    if holder.user.is_root and holder.mode == "watch" and version < (6, 14):
+    if holder.user.is_root and holder.mode == "watch" and KERNEL < (6, 14):
         pytest.skip("before Linux 6.14 watch can only sample root's processes")
 
 
