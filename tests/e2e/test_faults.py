@@ -112,7 +112,9 @@ def breaches(walls, expected, done):
 
 
 @pytest.mark.parametrize("error", ERRORS)
-@pytest.mark.parametrize("process", PROCESSES)
+@pytest.mark.parametrize("process", [
+    "supervisor", "init", "command",
+    pytest.param("head_start", marks=pytest.mark.unsanitized("that build has no head start"))])
 def test_a_failed_call_never_costs_a_wall(anyone, tools, process, error):
     if process == "head_start" and len(os.sched_getaffinity(0)) < 2:
         pytest.skip("with one cpu no process makes the namespaces ahead")

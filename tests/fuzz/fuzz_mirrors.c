@@ -18,6 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct config config = {0};
     config_parse(&config, &arena, DIALECT_PIP, text, "pip.conf");
     config_parse(&config, &arena, DIALECT_NPM, text, ".npmrc");
+    config_parse(&config, &arena, DIALECT_FLAT, text, "uv.toml");
     config_parse(&config, &arena, DIALECT_NETRC, text, ".netrc");
     each (entry, &config.entries)
         assert(lies_in(entry->section, text) && lies_in(entry->key, text) &&
