@@ -1,5 +1,6 @@
 """--credential: where a key goes, and what comes back."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -309,7 +310,9 @@ def test_in_an_image(me):
 
 
 def memory_of(pid):
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+    """Nothing, for a helper that has ended since it was listed."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError), \
+            open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
             start, end = (int(each, 16) for each in line.split()[0].split("-"))
             if line.split()[1].startswith("rw") and end - start < 1 << 28:
@@ -336,7 +339,7 @@ def test_the_keeper_is_confined_and_no_other_process_has_the_key(me):
                     if any(key.encode() in part for part in memory_of(pid))]
         keeper, session = wait_until(keepers)
         wait_until(lambda: holders(second.read_text()) == [keeper])
-        assert holders(KEY) == [run.pid, keeper, session]
+        wait_until(lambda: holders(KEY) == [run.pid, keeper, session])
         status = Path(f"/proc/{session}/status").read_text()
         assert "Seccomp:\t2" in status and f"CapPrm:\t{0:016}" in status
         assert not os.path.exists(f"/proc/{session}/root/etc")
