@@ -188,6 +188,7 @@ def test_an_index_that_is_not_passed_on_gets_a_note(user, path, text, variable):
     user.write(user.home / path, text)
     [note] = user.result("-p", "install", "true")["notes"]
     assert path in note and variable in note
+    assert user.result("-p", "install", "--env=UV_INDEX_A_USERNAME=me", "true")["notes"] == [note]
     assert user.result("-p", "install", "true", env={variable: "http://a.test"})["notes"] == []
     assert user.result("-p", "install", f"--env={variable}=http://a.test", "true")["notes"] == []
 
@@ -198,6 +199,8 @@ def test_an_index_may_be_named_from_the_project_or_the_home(user):
     result = user.result("-p", "install", "printenv", *env, env=env)
     assert result["stdout"] == f"./wheels own=../more\n{user.home}/wheels\n"
     assert f"--ro {user.home}/wheels." in result["notes"][0]
+    done = user.run("-p", "install", "env", env={"UV_INDEX": ".me:decoy@a.test/simple"})
+    assert done.returncode == 125 and "decoy" not in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("variable, scheme", [("PIP_INDEX_URL", "file://"), ("PIP_FIND_LINKS", "")])

@@ -82,6 +82,14 @@ static size_t name_size(struct span word)
     return word.size > 1 && span_only(name, LETTERS DIGITS "-_.") ? name.size + 1 : 0;
 }
 
+/* Such a word goes inside as it is, so a login before a bare host must not pass for one. */
+static bool is_relative(struct span word, const char *variable)
+{
+    if (url_split(word).scheme.size || *word.bytes == '/')
+        return false;
+    return ends_with(variable, "_FIND_LINKS") || span_skip(&word, "./") || span_skip(&word, "../");
+}
+
 /* Each of these passes one setting on as a variable. */
 
 static bool pass_indexes(struct mirrors *mirrors, const struct config_entry *entry,
@@ -94,10 +102,9 @@ static bool pass_indexes(struct mirrors *mirrors, const struct config_entry *ent
         if (*word.bytes == '~')
             word = span_of(expand_tilde(mirrors->arena, mirrors->planner->plan->caller.env,
                                         copy(mirrors->arena, word)));
-        bool is_relative = (ends_with(variable, "_FIND_LINKS") || *word.bytes == '.') &&
-                           *word.bytes != '/' && !url_split(word).scheme.size;
-        const char *url = is_relative ? copy(mirrors->arena, word)
-                                      : allow_index(mirrors, word, false, origin_of(entry));
+        const char *url = is_relative(word, variable)
+                              ? copy(mirrors->arena, word)
+                              : allow_index(mirrors, word, false, origin_of(entry));
         if (!url ||
             (name.size && !lend_uv_login(mirrors, (struct span){name.bytes, name.size - 1}, url)))
             return false;
@@ -324,7 +331,8 @@ static bool note_other_files(struct planner *planner)
     scoped_config config = {0};
     bool has_uv = false, has_yarn = plan_getenv(planner->plan, "YARN_NPM_REGISTRY_SERVER");
     each (variable, &planner->plan->env)
-        has_uv |= is_one_of(variable->name, "UV_INDEX* UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL");
+        has_uv |=
+            is_one_of(variable->name, "UV_INDEX UV_INDEX_URL UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL");
     if (!config_skim_others(planner, &config))
         return false;
     each (entry, &config.entries) {
